@@ -1,0 +1,60 @@
+# Settings that every target shares, and one function for each kind of target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_program(WHICHRANK_CCACHE ccache)
+if(WHICHRANK_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${WHICHRANK_CCACHE})
+endif()
+
+add_library(whichrank_settings INTERFACE)
+target_include_directories(whichrank_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(whichrank_settings INTERFACE WHICHRANK_VERSION="${PROJECT_VERSION}")
+target_compile_options(whichrank_settings INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong -ffunction-sections -fdata-sections
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> # GCC 12 misreads std::string's operator+ (GCC bug 105329)
+  $<$<BOOL:${WHICHRANK_WERROR}>:-Werror>)
+target_link_options(whichrank_settings INTERFACE LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
+if(WHICHRANK_SANITIZE)
+  target_compile_options(whichrank_settings INTERFACE -fsanitize=${WHICHRANK_SANITIZE} -fno-sanitize-recover=all)
+  target_link_options(whichrank_settings INTERFACE -fsanitize=${WHICHRANK_SANITIZE})
+endif()
+
+# whichrank_library(NAME DEPENDENCY...): every .cpp file in or below this folder, but main.cpp.
+function(whichrank_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC whichrank_settings ${ARGN})
+endfunction()
+
+# whichrank_program(NAME DEPENDENCY...): this folder's main.cpp, as bin/NAME.
+function(whichrank_program name)
+  add_executable(${name} main.cpp)
+  target_link_libraries(${name} PRIVATE whichrank_settings ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  install(TARGETS ${name})
+endfunction()
+
+# whichrank_test(NAME DEPENDENCY...): the .cpp files of this folder, as one GoogleTest program.
+function(whichrank_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE test_support GTest::gmock_main ${ARGN})
+  if(NOT WHICHRANK_SANITIZE)
+    target_compile_options(${name} PRIVATE -O0) # a third of the compile time
+  endif()
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit TIMEOUT 300)
+endfunction()
+
+# whichrank_script_test(NAME LABEL SCRIPT [ARG...]): a test that exits 77 to skip. BIN names the built programs.
+function(whichrank_script_test name label script)
+  add_test(NAME ${label}.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${label}.${name} PROPERTIES
+    LABELS ${label} SKIP_RETURN_CODE 77 TIMEOUT 900 ENVIRONMENT BIN=${PROJECT_BINARY_DIR}/bin)
+endfunction()

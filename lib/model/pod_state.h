@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/model/finding.h"
+
+namespace whichrank {
+
+enum class PodFate {
+  starting,
+  running,
+  succeeded,
+  failed,
+  oom_killed,
+  evicted,
+  preempted,
+  deleted,
+  unschedulable,
+  node_lost,
+  blocked,  // by the preflight
+};
+
+// What the cluster knows of a pod, apart from its output.
+struct PodState {
+  std::string pod;
+  std::string kube_namespace;
+  std::string node;
+  std::string address;       // the pod's IP, which its peers' errors quote
+  std::optional<int> index;  // its place in the job: torchrun's node rank, not a process rank
+  PodFate fate = PodFate::running;
+  std::optional<int> exit_code;
+  std::string message;                  // the cluster's words for the fate
+  std::optional<double> ended_at;       // seconds since 1970
+  std::vector<Finding> findings;        // its preflight's, then the agent's for its node as it is now
+  std::vector<std::string> kernel_log;  // its node's Xid and OOM lines since the pod started
+};
+
+}  // namespace whichrank

@@ -1,0 +1,1 @@
+whichrank_test(model_test model)
