@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/model/finding.h"
+#include "lib/model/json.h"
+#include "lib/model/rank_set.h"
+#include "lib/model/result.h"
+
+namespace whichrank {
+
+inline constexpr std::size_t kDigestLimit = 16 << 10;
+
+// One rule's message from one process, however often it was printed.
+struct Observation {
+  std::string rule;
+  std::string reason;  // with `weight`, all that a reader who lacks the rule needs
+  int weight = 0;      // how near to a root cause such a message is; 0 if it is no failure by itself
+  std::string source;
+  std::int64_t line = 0;
+  std::string text;  // masked; empty when quoting is off
+  std::int64_t count = 1;
+
+  std::optional<int> rank;  // global
+  std::optional<int> local_rank;
+  std::optional<int> pid;
+  std::string host;
+
+  std::int64_t order = 0;       // its place among the pod's lines
+  std::optional<double> time;   // the collector's stamp, in seconds since 1970
+  std::optional<double> clock;  // the program's own stamp, in seconds since New Year, local time
+  int attempt = 0;              // how often the launcher had restarted the workers
+  int steps_after = 0;          // progress since it was last printed, counted up to 2
+  bool uncaught = false;        // part of a traceback that ended the process
+  bool handled = false;         // an exception that was caught
+
+  std::map<std::string, std::string> fields;  // what the rule captured
+};
+
+// One entry of a flight recorder.
+struct Operation {
+  std::int64_t sequence = 0;
+  std::string name;         // "all_reduce", "recv"
+  std::string shape;        // "4096 Float"; empty where members may differ, as in all-to-all
+  std::optional<int> peer;  // of a send or receive: a global rank, or -1 if it cannot be translated
+};
+
+// How far one rank got in one process group.
+struct GroupProgress {
+  std::string group;
+  std::int64_t enqueued = 0;  // collectives only
+  std::int64_t completed = 0;
+  bool exact = false;                // from entries: the recorder's counters also count sends and receives
+  std::optional<Operation> pending;  // the oldest that has not completed
+  std::vector<Operation> recent;     // the last completed collectives
+};
+
+// What the cross-rank verdict needs of one flight-recorder dump.
+struct Trace {
+  int rank = 0;
+  std::string source;
+  std::vector<GroupProgress> groups;  // those with pending work first, oldest first
+  std::string code;                   // user code of the oldest pending operation, else of the last one
+  std::optional<double> began;        // time of the process's first operation, if the ring still holds it
+  std::optional<double> newest;
+};
+
+struct ProcessGroup {
+  std::string description;
+  RankSet members;
+};
+
+// A process that NCCL's RAS report singles out.
+struct RasSuspect {
+  enum class State { behind, unresponsive, dead };
+  State state = State::behind;
+  std::optional<int> rank;  // global
+  int pid = 0;
+  std::string address;
+  std::string operation;  // the one that it has not launched
+};
+
+struct RasSample {
+  std::string source;
+  int processes = 0;
+  std::vector<RasSuspect> suspects;
+};
+
+struct Process {
+  int pid = 0;
+  std::optional<int> rank;
+  bool stopped = false;  // its launcher signalled it, after another worker had failed
+};
+
+// What one pod's evidence says, without judgement of who is at fault.
+struct Digest {
+  std::string pod;
+  std::optional<int> index;  // its place in the job, if its environment or its launcher's label says
+  std::optional<int> world_size;
+  std::uint64_t lines = 0;
+  bool excerpt = false;  // its lines may be a part of its output, so silence proves nothing
+
+  RankSet ranks;    // known to write to this pod's output
+  RankSet waiting;  // those that reported a timeout or a lost peer
+  std::vector<Process> processes;
+  std::vector<std::string> hosts;
+  std::vector<std::string> addresses;
+  std::string repeated_host;  // a hostname that was seen with two addresses on one interface
+
+  std::vector<Observation> observations;
+  std::map<std::string, ProcessGroup> groups;
+  std::vector<Trace> traces;
+  std::vector<RasSample> ras;
+  std::vector<Finding> findings;  // of a preflight report among the evidence
+
+  std::optional<std::int64_t> last_step;
+  std::optional<double> last_progress_at;
+  std::vector<std::string> last_lines;
+  std::string transport;                    // NCCL's choice: "IB", "Socket", "EFA" or "other"
+  std::map<int, std::int64_t> rdma_errors;  // by ibv_wc_status
+  std::vector<std::string> notes;           // what was cut or refused
+};
+
+Json to_json(const Digest& digest);
+
+// For untrusted input: every list is bounded and every string printable.
+Result<Digest> digest_from_json(const Json& json);
+
+// JSON text that sheds the least useful parts until it fits. Limits under 512 bytes may be exceeded.
+std::string encode_digest(const Digest& digest, std::size_t limit = kDigestLimit);
+
+// Drops all free text that came from the log. Names, numbers and addresses stay.
+void remove_quotes(Digest& digest);
+
+}  // namespace whichrank

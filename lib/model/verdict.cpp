@@ -1,0 +1,128 @@
+#include "lib/model/verdict.h"
+
+#include <fmt/core.h>
+
+#include "lib/model/text.h"
+
+namespace whichrank {
+namespace {
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+class Page {
+ public:
+  explicit Page(bool colour) : colour_(colour) {}
+
+  std::string styled(std::string_view style, std::string_view text) const {
+    return colour_ ? fmt::format("\x1b[{}m{}\x1b[0m", style, printable(text)) : printable(text);
+  }
+  void heading(std::string_view title) { text_ += "\n" + styled("1", title) + "\n"; }
+  void line(const std::string& text) { text_ += text + "\n"; }
+  void fact(std::string_view name, std::string_view value) {
+    if (!value.empty()) line(fmt::format("  {:<11}{}", name, printable(value)));
+  }
+  const std::string& text() const { return text_; }
+
+ private:
+  bool colour_;
+  std::string text_;
+};
+
+void write_facts(const Verdict& verdict, Page& page) {
+  constexpr std::size_t kMostCulprits = 8;
+  page.line("");
+  for (std::size_t i = 0; i < verdict.culprits.size() && i < kMostCulprits; ++i) {
+    page.fact(i == 0 ? "Culprit" : "", to_text(verdict.culprits[i]));
+  }
+  if (verdict.culprits.size() > kMostCulprits) {
+    page.fact("", fmt::format("and {} more", verdict.culprits.size() - kMostCulprits));
+  }
+  if (verdict.culprits.empty()) page.fact("Culprit", "none singled out");
+  if (verdict.waiting_count > 0) {
+    page.fact("Waiting", (verdict.waiting_count == 1 ? "rank " : "ranks ") + verdict.waiting_ranks);
+  }
+  page.fact("Waiting at", verdict.waiting_code);
+  if (verdict.last_step) page.fact("Last step", std::to_string(*verdict.last_step));
+  page.fact("Owner", verdict.owner);
+  page.fact("Certainty", verdict.certainty);
+}
+
+}  // namespace
+
+Json to_json(const Verdict& verdict) {
+  Json json = Json::object();
+  json["schema"] = 1;
+  json["reason"] = verdict.reason;
+  json["owner"] = verdict.owner;
+  json["certainty"] = verdict.certainty;
+  json["summary"] = verdict.summary;
+  json["next"] = verdict.next;
+  Json& culprits = json["culprits"] = Json::array();
+  for (const Culprit& culprit : verdict.culprits) {
+    culprits.push_back(
+        {{"rank", or_null(culprit.rank)}, {"pod", or_null(culprit.pod)}, {"node", or_null(culprit.node)}});
+  }
+  Json& causes = json["causes"] = Json::array();
+  for (const Cause& cause : verdict.causes) {
+    causes.push_back({{"id", cause.id}, {"status", cause.status}, {"why", cause.why}, {"next", cause.next}});
+  }
+  Json& evidence = json["evidence"] = Json::array();
+  for (const Evidence& item : verdict.evidence) {
+    evidence.push_back({{"source", item.source},
+                        {"line", item.line},
+                        {"text", item.text},
+                        {"count", item.count},
+                        {"pod", or_null(item.pod)},
+                        {"rank", or_null(item.rank)},
+                        {"time", or_null(item.time)}});
+  }
+  json["notes"] = verdict.notes;
+  json["waiting_ranks"] = verdict.waiting_ranks;
+  json["waiting_count"] = verdict.waiting_count;
+  json["waiting_code"] = or_null(verdict.waiting_code);
+  json["last_step"] = or_null(verdict.last_step);
+  json["culprit_last_lines"] = verdict.culprit_last_lines;
+  json["failed_at"] = or_null(verdict.failed_at);
+  return json;
+}
+
+std::string to_text(const Culprit& culprit) {
+  std::vector<std::string> parts;
+  if (culprit.rank) parts.push_back(fmt::format("rank {}", *culprit.rank));
+  if (!culprit.pod.empty()) parts.push_back("pod " + culprit.pod);
+  if (!culprit.node.empty()) parts.push_back("node " + culprit.node);
+  if (parts.size() < 2) return join(parts, "");
+  return fmt::format("{} ({})", parts[0], join({parts.begin() + 1, parts.end()}, ", "));
+}
+
+std::string to_text(const Verdict& verdict, bool colour) {
+  Page page(colour);
+  if (verdict.failed()) {
+    page.line(page.styled("1;31", verdict.reason) + ": " + page.styled("1", verdict.summary));
+    page.line(page.styled("1;36", "Next") + ": " + printable(verdict.next));
+    write_facts(verdict, page);
+  } else {
+    page.line(page.styled("1;32", verdict.summary));
+  }
+  if (!verdict.causes.empty()) page.heading("Causes");
+  for (const Cause& cause : verdict.causes) {
+    page.line(fmt::format("  {} ({}): {}", page.styled("1", cause.id), printable(cause.status), printable(cause.why)));
+    if (cause.status != "ruled-out" && cause.next != verdict.next) page.line("    " + printable(cause.next));
+  }
+  if (!verdict.evidence.empty()) page.heading("Evidence");
+  for (const Evidence& item : verdict.evidence) {
+    const std::string place = item.source + (item.line > 0 ? fmt::format(":{}", item.line) : "");
+    page.line("  " + page.styled("2", place + (item.count > 1 ? fmt::format(" ({} times)", item.count) : "")));
+    page.line("    " + printable(item.text));
+  }
+  if (!verdict.notes.empty()) page.heading("Notes");
+  for (const std::string& note : verdict.notes) page.line("  " + printable(note));
+  return page.text();
+}
+
+}  // namespace whichrank
