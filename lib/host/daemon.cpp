@@ -1,0 +1,48 @@
+#include "lib/host/daemon.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <condition_variable>
+#include <csignal>
+#include <cstdio>
+#include <thread>
+
+#include "lib/model/text.h"
+
+namespace whichrank::host {
+
+std::stop_token stop_on_signal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+
+  const std::stop_source source;
+  std::thread([signals, source] {
+    int received = 0;
+    sigwait(&signals, &received);
+    source.request_stop();
+  }).detach();
+  return source.get_token();
+}
+
+bool pause(double seconds, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, std::chrono::duration<double>(seconds), [] { return false; });
+  return !stop.stop_requested();
+}
+
+void say(std::string_view message) {
+  std::fputs(fmt::format("{}: {}\n", program_invocation_short_name, printable(message)).c_str(), stderr);
+}
+
+void exit_now(int status) {
+  std::fflush(nullptr);
+  std::_Exit(status);
+}
+
+}  // namespace whichrank::host

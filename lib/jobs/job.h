@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lib/model/json.h"
+
+namespace whichrank::jobs {
+
+// The job that a pod belongs to, and its place there.
+struct Membership {
+  std::string api_version;  // empty if the job is only a label
+  std::string kind;
+  std::string name;
+  std::string uid;       // empty if this pod does not know it
+  std::string key;       // equal for all pods of one job, in one namespace
+  std::string selector;  // a label selector that finds them, and perhaps more; empty for a lone pod
+  std::string attempt;   // empty unless the job's controller counts attempts
+  std::string slot;      // a pod that replaces this one has the same; empty if pods are interchangeable
+  std::optional<int> index;
+  bool launches = false;  // it may hold the ranks' output while it uses no GPU
+};
+
+Membership membership_of(const Json& pod);
+
+// The literal value that the first container to set `name` gives it.
+std::string literal_setting(const Json& pod, std::string_view name);
+
+}  // namespace whichrank::jobs

@@ -1,0 +1,108 @@
+#include "lib/jobs/notice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "lib/model/names.h"
+#include "lib/model/text.h"
+
+namespace whichrank::jobs {
+namespace {
+
+constexpr std::size_t kMaxAnnotationLines = 24;
+
+std::string text_at(const Json& json, std::string_view key) {
+  return shorten(printable(json_string(json, {key})), 700);
+}
+
+// Users' rules name reasons too, and a label's value is restricted.
+std::string label_safe(std::string reason) {
+  std::erase_if(reason, [](unsigned char c) { return std::isalnum(c) == 0; });
+  return reason.empty() ? "Unrecognized" : reason.substr(0, 63);
+}
+
+}  // namespace
+
+bool Notice::blames(const std::string& pod) const {
+  return std::find(culprit_pods.begin(), culprit_pods.end(), pod) != culprit_pods.end();
+}
+
+Notice notice_of(const Json& verdict) {
+  Notice notice{.reason = label_safe(text_at(verdict, "reason")),
+                .owner = text_at(verdict, "owner"),
+                .certainty = text_at(verdict, "certainty"),
+                .summary = text_at(verdict, "summary"),
+                .next = text_at(verdict, "next")};
+  notice.gist = notice.reason;
+  for (const Json& culprit : json_array(verdict, {"culprits"})) {
+    const std::string pod = text_at(culprit, "pod");
+    if (!pod.empty() && !notice.blames(pod)) notice.culprit_pods.push_back(pod);
+  }
+  notice.gist += " " + join(notice.culprit_pods, " ");
+  for (const Json& cause : json_array(verdict, {"causes"})) {
+    const std::string status = text_at(cause, "status");
+    if (status == "ruled-out") {
+      notice.ruled_out.push_back(text_at(cause, "id"));
+    } else if (notice.cause.empty()) {
+      notice.cause = fmt::format("{} cause: {}. {}", status == "confirmed" ? "Confirmed" : "Possible",
+                                 text_at(cause, "id"), text_at(cause, "why"));
+      if (notice.next.empty()) notice.next = text_at(cause, "next");
+    }
+  }
+  return notice;
+}
+
+std::string annotation_text(std::string_view text) {
+  std::vector<std::string> lines;
+  for (const std::string& line : split(text, '\n')) {
+    for (std::string& piece : wrap(printable(line), kAnnotationWidth)) lines.push_back(std::move(piece));
+  }
+  lines.resize(std::min(lines.size(), kMaxAnnotationLines));
+  return join(lines, "\n");
+}
+
+std::string diagnosis_annotation(const Notice& notice, const std::string& pod) {
+  std::string role;
+  if (!pod.empty() && !notice.culprit_pods.empty()) {
+    role = notice.blames(pod) ? "look at this pod. " : "the trouble began in another pod. ";
+  }
+  std::string text = fmt::format("{}: {}{}\n{}\n", notice.reason, role, notice.summary, notice.cause);
+  if (!notice.ruled_out.empty()) text += "Ruled out: " + join(notice.ruled_out, ", ") + ".\n";
+  if (!notice.next.empty()) text += "Next: " + notice.next;
+  return annotation_text(text);
+}
+
+std::string event_message(const Notice& notice) {
+  return notice.next.empty() ? notice.summary : notice.summary + " Next: " + notice.next;
+}
+
+std::string condition_type(const Notice& notice, const std::string& pod) {
+  if (notice.owner == "code") return notice.certainty == "proven" ? names::kCodeFault : "";
+  if (notice.certainty == "unknown") return "";
+  if (notice.owner == "fabric") return names::kFabricFault;
+  if (notice.owner == "node") return notice.blames(pod) ? names::kNodeFault : "";
+  return "";
+}
+
+std::string preflight_annotation(const PreflightReport& report) {
+  std::string text = report.blocked ? "Blocked.\n" : "Go.\n";
+  std::map<Status, std::vector<std::string>> quiet;
+  for (const Status status : {Status::fail, Status::warn, Status::unknown, Status::pass, Status::skip}) {
+    for (const Finding& finding : report.checks) {
+      if (finding.status != status) continue;
+      if (status == Status::pass || status == Status::skip) {
+        quiet[status].push_back(finding.id);
+        continue;
+      }
+      text += fmt::format("{} {}: {}\n", to_string(status), finding.id, shorten(finding.summary, 500));
+      if (status != Status::unknown && !finding.next.empty()) text += "Next: " + shorten(finding.next, 500) + "\n";
+    }
+  }
+  for (const auto& [status, ids] : quiet) text += fmt::format("{}: {}\n", to_string(status), join(ids, ", "));
+  return annotation_text(text);
+}
+
+}  // namespace whichrank::jobs

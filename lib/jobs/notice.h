@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/model/finding.h"
+#include "lib/model/json.h"
+
+namespace whichrank::jobs {
+
+// `kubectl describe` cuts an annotation's lines at 138 bytes.
+inline constexpr std::size_t kAnnotationWidth = 130;
+
+// The part of a verdict that goes on pods.
+struct Notice {
+  std::string reason;
+  std::string owner;
+  std::string certainty;
+  std::string summary;
+  std::string cause;  // the likeliest, as a sentence
+  std::string next;
+  std::string gist;  // equal for verdicts that blame the same pods for the same thing
+  std::vector<std::string> ruled_out;
+  std::vector<std::string> culprit_pods;
+
+  bool blames(const std::string& pod) const;
+};
+
+// From a verdict's JSON, or a Diagnosis's status.
+Notice notice_of(const Json& verdict);
+
+std::string diagnosis_annotation(const Notice& notice, const std::string& pod);
+std::string event_message(const Notice& notice);
+
+// The type of the condition that `pod` gets, or "". Only a culprit is said to be on a faulty node.
+std::string condition_type(const Notice& notice, const std::string& pod);
+
+std::string preflight_annotation(const PreflightReport& report);
+
+// Text of any origin, fit for an annotation.
+std::string annotation_text(std::string_view text);
+
+}  // namespace whichrank::jobs

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "lib/kube/client.h"
+#include "lib/model/json.h"
+
+namespace whichrank::kube {
+
+struct Reply {
+  int status = 0;  // 0 if the server was not reached
+  Json body;
+  std::string trouble;  // one line, if not ok()
+
+  bool ok() const { return status >= 200 && status < 300; }
+  bool worth_retrying() const { return status == 0 || status == 401 || status == 429 || status >= 500; }
+};
+
+// Percent-encodes a path segment or a query value.
+std::string url_encode(std::string_view text);
+
+// "/api/v1/namespaces/NAMESPACE/PLURAL[/NAME]", or the like for another API version or without a namespace.
+std::string object_path(std::string_view api_version, std::string_view kube_namespace, std::string_view plural,
+                        std::string_view name = "");
+
+// The Kubernetes API server, in JSON.
+class Api {
+ public:
+  // From the pod's service account, or from the folder that WHICHRANK_SERVICE_ACCOUNT names.
+  static Result<Api> in_cluster();
+  explicit Api(Endpoint endpoint) : client_(std::move(endpoint)) {}
+
+  // The same connections, with another deadline for each call.
+  Api within(double seconds) const;
+
+  Reply get(const std::string& path) const;
+  Reply create(const std::string& path, const Json& object) const;
+  Reply replace(const std::string& path, const Json& object) const;
+  Reply remove(const std::string& path) const;
+  Reply merge_patch(const std::string& path, const Json& patch) const;
+  Reply strategic_patch(const std::string& path, const Json& patch) const;
+
+  const Client& client() const { return client_; }
+
+ private:
+  Reply call(Call request) const;
+
+  Client client_;
+  double timeout_ = 10;
+};
+
+}  // namespace whichrank::kube

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/registry.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "lib/kube/server.h"
+
+namespace whichrank::kube {
+
+// One program's metrics, and the server for /metrics, /healthz and /readyz. Names get the prefix whichrank_.
+class Metrics {
+ public:
+  prometheus::Family<prometheus::Counter>& counters(const std::string& name, const std::string& help);
+  prometheus::Family<prometheus::Gauge>& gauges(const std::string& name, const std::string& help);
+
+  // Counts, and logs unless it repeats the last trouble of its kind. `kind` is a label, so it must be a constant.
+  void trouble(const std::string& kind, const std::string& message);
+
+  std::string text() const;
+
+  // Returns the port.
+  Result<int> serve(const std::string& address, std::function<bool()> ready = nullptr);
+
+ private:
+  prometheus::Registry registry_;
+  prometheus::Family<prometheus::Counter>& errors_ = counters("errors_total", "Trouble of whichrank's own, by kind.");
+  std::mutex mutex_;
+  std::map<std::string, std::string> last_trouble_;
+  std::unique_ptr<Server> server_;
+};
+
+}  // namespace whichrank::kube

@@ -1,0 +1,104 @@
+#include "lib/kube/watch.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "lib/host/daemon.h"
+#include "lib/model/text.h"
+
+namespace whichrank::kube {
+namespace {
+
+constexpr int kPageSize = 100;  // a parsed pod takes about 100 KiB
+constexpr int kWatchSeconds = 120;
+constexpr std::size_t kMaxEventBytes = 4 << 20;
+
+class Watcher {
+ public:
+  Watcher(const Api& api, std::string query, const WatchHandlers& handlers)
+      : api_(api), query_(std::move(query)), handlers_(handlers) {}
+
+  Result<> step(const std::stop_token& stop) { return version_.empty() ? list() : follow(stop); }
+
+ private:
+  Result<> list() {
+    std::set<std::string> listed;
+    Reply page;
+    do {
+      const std::string next = url_encode(json_string(page.body, {"metadata", "continue"}));
+      page = api_.within(30).get(fmt::format("{}&limit={}&continue={}", query_, kPageSize, next));
+      if (!page.ok()) return Error{page.trouble};
+      for (const Json& object : json_array(page.body, {"items"})) listed.insert(note_changed(object));
+    } while (!json_string(page.body, {"metadata", "continue"}).empty());
+
+    for (const std::string& uid : std::exchange(known_, listed)) {
+      if (!listed.contains(uid)) handlers_.deleted(uid);
+    }
+    version_ = json_string(page.body, {"metadata", "resourceVersion"});
+    if (handlers_.listed) handlers_.listed();
+    return {};
+  }
+
+  Result<> follow(const std::stop_token& stop) {
+    const Call call{.path = fmt::format("{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
+                                        query_, kWatchSeconds, url_encode(version_)),
+                    .timeout = kWatchSeconds + 10,
+                    .stop = stop};
+    std::string pending;
+    const Result<int> status = api_.client().stream(call, [&](std::string_view bytes) {
+      for (std::size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
+        if (const auto event = parse_json(pending.append(bytes.substr(0, end)))) apply(*event);
+        pending.clear();
+        bytes.remove_prefix(end + 1);
+      }
+      if (pending.append(bytes).size() > kMaxEventBytes) version_.clear();
+      return !version_.empty();
+    });
+    if (version_.empty()) return Error{"the watch fell too far behind; listing again"};
+    if (!status) return status.error();
+    if (*status == 200) return {};
+    // 504 is the answer of a server that was restored to an earlier version than ours.
+    if (*status == 410 || *status == 504) version_.clear();
+    return Error{fmt::format("the API server said {} to a watch", *status)};
+  }
+
+  void apply(const Json& event) {
+    const std::string type = json_string(event, {"type"});
+    const Json& object = json_at(event, {"object"});
+    if (type.empty() || version_.empty()) return;
+    if (type == "ERROR") return version_.clear();
+    version_ = json_string(object, {"metadata", "resourceVersion"}, version_);
+    if (type == "BOOKMARK") return;
+    const std::string uid = note_changed(object);  // a deletion carries the object's last state
+    if (type != "DELETED") return;
+    known_.erase(uid);
+    handlers_.deleted(uid);
+  }
+
+  std::string note_changed(const Json& object) {
+    handlers_.changed(object);
+    return *known_.insert(json_string(object, {"metadata", "uid"})).first;
+  }
+
+  const Api& api_;
+  const std::string query_;
+  const WatchHandlers& handlers_;
+  std::string version_;
+  std::set<std::string> known_;
+};
+
+}  // namespace
+
+void watch(const Api& api, const std::string& path, const std::string& label_selector, const WatchHandlers& handlers,
+           const std::stop_token& stop) {
+  Watcher watcher(api, path + "?labelSelector=" + url_encode(label_selector), handlers);
+  double delay = 0;
+  while (host::pause(delay, stop)) {
+    const Result<> result = watcher.step(stop);
+    delay = result ? 0.05 : std::min(2 * delay + 0.25, 5.0);
+    if (!result && !stop.stop_requested()) handlers.trouble("watching " + path + ": " + result.error().message);
+  }
+}
+
+}  // namespace whichrank::kube

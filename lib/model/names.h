@@ -1,0 +1,34 @@
+#pragma once
+
+// The names that whichrank gives to things in a cluster. Users' scripts depend on them.
+namespace whichrank::names {
+
+inline constexpr const char* kPreflightContainer = "whichrank-preflight";
+inline constexpr const char* kSidecarContainer = "whichrank-sidecar";
+
+// Set by users.
+inline constexpr const char* kInjectLabel = "whichrank.dev/inject";
+inline constexpr const char* kJobLabel = "whichrank.dev/job";
+inline constexpr const char* kAttemptLabel = "whichrank.dev/attempt";
+inline constexpr const char* kIndexLabel = "whichrank.dev/index";
+inline constexpr const char* kLogsAnnotation = "whichrank.dev/logs";
+inline constexpr const char* kSkipAnnotation = "whichrank.dev/skip";
+inline constexpr const char* kEnvironmentAnnotation = "whichrank.dev/environment";
+inline constexpr const char* kEvidenceAnnotation = "whichrank.dev/evidence";
+
+// Set by whichrank.
+inline constexpr const char* kInjectedLabel = "whichrank.dev/injected";
+inline constexpr const char* kUnreportedLabel = "whichrank.dev/unreported";
+inline constexpr const char* kReasonLabel = "whichrank.dev/reason";
+inline constexpr const char* kVerdictLabel = "whichrank.dev/verdict";
+inline constexpr const char* kPreflightAnnotation = "whichrank.dev/preflight";
+inline constexpr const char* kDiagnosisAnnotation = "whichrank.dev/diagnosis";
+inline constexpr const char* kNoteAnnotation = "whichrank.dev/note";
+inline constexpr const char* kNodeFault = "whichrank.dev/NodeFault";
+inline constexpr const char* kFabricFault = "whichrank.dev/FabricFault";
+inline constexpr const char* kCodeFault = "whichrank.dev/CodeFault";
+inline constexpr const char* kFaultTaint = "whichrank.dev/node-fault";
+
+inline constexpr const char* kTokenAudience = "whichrank.dev";
+
+}  // namespace whichrank::names
