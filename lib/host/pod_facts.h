@@ -1,0 +1,15 @@
+#pragma once
+
+#include "lib/host/tree.h"
+#include "lib/model/node_facts.h"
+#include "lib/model/pod_facts.h"
+
+namespace whichrank::host {
+
+// This process's environment, overlaid with `declared`: NAME=VALUE, separated by line ends or semicolons.
+Settings read_settings(std::string_view declared);
+
+// In a `captured` tree every GPU counts as the job's, and this process's limits are not read.
+PodFacts read_pod_facts(const Tree& tree, const NodeFacts& node, Settings settings, bool captured);
+
+}  // namespace whichrank::host
