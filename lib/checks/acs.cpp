@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <set>
+
+#include "lib/checks/gpus.h"
+#include "lib/checks/selection.h"
+
+namespace whichrank::checks {
+namespace {
+
+constexpr int kTranslationBlocking = 0x02;
+constexpr int kDirectTranslated = 0x40;
+
+// Two of the job's devices under one switch.
+struct Path {
+  const PciDevice* gpu;
+  const PciDevice* other;
+  std::string port;  // if the other is a network card
+  std::vector<std::string> bridges;
+
+  std::string name() const {
+    return fmt::format("GPU {} and {}", gpu->address, port.empty() ? "GPU " + other->address : port);
+  }
+};
+
+std::vector<Path> paths_of(const Inputs& inputs, const std::vector<const PciDevice*>& gpus) {
+  std::vector<Path> paths;
+  const auto add = [&](const PciDevice* gpu, const PciDevice* other, const std::string& port) {
+    if (other == nullptr) return;
+    if (auto bridges = bridges_between(*gpu, *other); !bridges.empty())
+      paths.push_back({gpu, other, port, std::move(bridges)});
+  };
+  const std::vector<const RdmaPort*> ports = usable_ports(inputs.node, inputs.pod);
+  const std::string gpudirect = setting(inputs.pod, "NCCL_NET_GDR_LEVEL");
+  const bool gpu_to_gpu = setting(inputs.pod, "NCCL_P2P_DISABLE") != "1";
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    for (std::size_t j = i + 1; j < gpus.size() && gpu_to_gpu; ++j) add(gpus[i], gpus[j], "");
+    if (gpudirect == "0" || gpudirect == "LOC") continue;
+    for (const RdmaPort* port : ports) add(gpus[i], inputs.node.find_pci(port->pci_address), port->name());
+  }
+  return paths;
+}
+
+// Whether every transfer that was tried over the path arrived intact; nothing if none was tried.
+std::optional<bool> transfer_verdict(const Inputs& inputs, const Path& path) {
+  const auto address = [&](int index) {
+    const GpuInfo* gpu = inputs.probes.find_gpu(index);
+    return gpu != nullptr ? gpu->address : "";
+  };
+  std::optional<bool> verdict;
+  for (const ProbeStep& step : inputs.probes.steps) {
+    if (inputs.probes.find_gpu(step.gpu) == nullptr) continue;
+    const bool on_path = path.port.empty()
+                             ? step.task == Task::peer_copy && std::set{address(step.gpu), address(step.peer)} ==
+                                                                   std::set{path.gpu->address, path.other->address}
+                             : step.port == path.port && address(step.gpu) == path.gpu->address;
+    const bool broke = step.outcome == Outcome::wrong_data || step.outcome == Outcome::hardware_error ||
+                       (step.outcome == Outcome::hung && !is_shared(*inputs.probes.find_gpu(step.gpu)));
+    if (on_path && (step.ok() || broke)) verdict = verdict.value_or(true) && step.ok();
+  }
+  return verdict;
+}
+
+bool goes_direct_by_ats(const Path& path, const PciDevice& bridge) {
+  const bool translated = path.other->ats_enabled && (!path.port.empty() || path.gpu->ats_enabled);
+  return translated && (bridge.acs_control & (kDirectTranslated | kTranslationBlocking)) == kDirectTranslated;
+}
+
+// Paths with the same verdict, told as one.
+struct Group {
+  std::vector<std::string> paths;
+  std::set<std::string> bridges;
+};
+
+Problem redirect_problem(const Inputs& inputs, const Group& group, Status status, const std::string& remark) {
+  std::vector<std::string> words;
+  std::vector<std::string> targets;
+  for (const std::string& address : group.bridges) {
+    words.push_back(fmt::format("{} (0x{:04x})", address, inputs.node.find_pci(address)->acs_control));
+    targets.push_back(shell_word(address));
+  }
+  const std::string command =
+      targets.size() == 1 ? fmt::format("setpci -s {} ECAP_ACS+0x6.w=0000", targets.front())
+                          : fmt::format("for b in {}; do setpci -s $b ECAP_ACS+0x6.w=0000; done", join(targets, " "));
+  const std::size_t more = group.paths.size() - 1;
+  return {status,
+          fmt::format("ACS on {} redirects traffic between {}{} through the CPU.{}", listed(words, 3),
+                      group.paths.front(), more > 0 ? ", and " + counted(more, "more pair") + "," : "", remark),
+          fmt::format("Turn ACS off in the node's firmware, which weakens isolation between devices. Until the next "
+                      "boot, as root: `{}`",
+                      command),
+          "acs-enabled"};
+}
+
+Problem unreadable(const std::string& what, const std::string& address) {
+  return {Status::unknown, fmt::format("The ACS settings of {} could not be read: that takes CAP_SYS_ADMIN.", what),
+          fmt::format("Install the whichrank node agent, or on the node run `sudo setpci -s {} ECAP_ACS+0x6.w`",
+                      shell_word(address))};
+}
+
+void judge_paths(const Inputs& inputs, const std::vector<Path>& paths, Tally& tally) {
+  Group broken, doubtful, unseen;
+  std::size_t excused = 0;
+  for (const Path& path : paths) {
+    const Link link = path.port.empty() ? link_between(inputs, path.gpu->address, path.other->address) : Link::pcie;
+    if (link == Link::direct) continue;
+    const std::optional<bool> transfer = transfer_verdict(inputs, path);
+    for (const std::string& address : path.bridges) {
+      const PciDevice* bridge = inputs.node.find_pci(address);
+      const bool seen = bridge != nullptr && bridge->config_read;
+      if (seen && (!bridge->redirects() || goes_direct_by_ats(path, *bridge))) continue;
+      if (transfer.value_or(false)) {
+        ++excused;
+        continue;
+      }
+      Group& group = !seen ? unseen : link == Link::pcie || transfer.has_value() ? broken : doubtful;
+      if (group.paths.empty() || group.paths.back() != path.name()) group.paths.push_back(path.name());
+      group.bridges.insert(address);
+    }
+  }
+  if (!broken.paths.empty()) tally.add(redirect_problem(inputs, broken, Status::fail, ""));
+  if (!doubtful.paths.empty()) {
+    Problem problem = redirect_problem(inputs, doubtful, Status::warn,
+                                       " That is harmless if they use NVLink or xGMI, which is not known.");
+    problem.cause.clear();
+    tally.add(std::move(problem));
+  }
+  if (!unseen.paths.empty()) {
+    tally.add(
+        unreadable(counted(unseen.bridges.size(), "bridge") + " between the job's devices", *unseen.bridges.begin()));
+  }
+  if (excused > 0) tally.details["settled_by_transfer"] = true;
+  // Across the root complex, and with devices that we did not pair, ACS may still matter.
+  const bool all_clear = std::ranges::all_of(inputs.node.pci, [](const PciDevice& device) {
+    return !device.is_bridge() || (device.config_read && (!device.redirects() || device.bridges.empty()));
+  });
+  if (tally.empty() && all_clear) tally.rule_out("acs-enabled");
+}
+
+}  // namespace
+
+Finding judge_acs(const Inputs& inputs, const Thresholds& /*thresholds*/) {
+  const NodeFacts& node = inputs.node;
+  Tally tally;
+  std::vector<std::string> unread;
+  tally.details["acs_control"] = Json::object();
+  for (const PciDevice& device : node.pci) {
+    if (device.acs_control >= 0)
+      tally.details["acs_control"][device.address] = fmt::format("{:04x}", device.acs_control);
+    if (device.is_bridge() && !device.config_read) unread.push_back(device.address);
+  }
+  if (!unread.empty()) tally.details["unread"] = unread;
+
+  std::vector<const PciDevice*> gpus;
+  const std::vector<std::string> addresses = job_gpus(inputs);
+  for (const std::string& address : addresses) {
+    if (const PciDevice* gpu = node.find_pci(address)) gpus.push_back(gpu);
+  }
+  const auto unidentified =
+      std::ranges::find_if(node.pci, [](const PciDevice& device) { return device.class_code < 0; });
+  if (!node.pci_read || gpus.size() < addresses.size() || (gpus.empty() && unidentified != node.pci.end())) {
+    tally.add({Status::unknown, "The PCI devices could not be read from sysfs.",
+               "See that `ls /sys/bus/pci/devices` lists them here."});
+    return tally.finish("");
+  }
+  if (node.virtual_machine && (!gpus.empty() || std::ranges::any_of(node.pci, &PciDevice::is_bridge))) {
+    tally.add({Status::unknown, "This is a virtual machine, which cannot see the ACS settings of its host's switches.",
+               "If GPUDirect is slow or fails, ask the provider whether ATS is enabled on the network cards."});
+    return tally.finish("");
+  }
+  if (gpus.empty()) {
+    if (!unread.empty()) tally.add(unreadable(counted(unread.size(), "bridge"), unread.front()));
+    Finding finding = tally.finish("This job has no GPU.");
+    if (tally.empty()) finding.status = Status::skip;
+    return finding;
+  }
+
+  const std::vector<Path> paths = paths_of(inputs, gpus);
+  judge_paths(inputs, paths, tally);
+  if (paths.empty()) return tally.finish("No two of the job's devices share a PCIe switch.");
+  if (tally.details.contains("settled_by_transfer")) {
+    return tally.finish("ACS is on or could not be read, but verified transfers crossed those switches.");
+  }
+  return tally.finish(
+      fmt::format("ACS redirects nothing that the job sends through a switch ({}).", counted(paths.size(), "pair")));
+}
+
+}  // namespace whichrank::checks

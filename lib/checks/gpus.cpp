@@ -1,0 +1,118 @@
+#include "lib/checks/gpus.h"
+
+#include <algorithm>
+
+namespace whichrank::checks {
+namespace {
+
+bool is_amd(const Inputs& inputs, const std::string& address) {
+  if (const PciDevice* device = inputs.node.find_pci(address)) return device->vendor == kAmdVendor;
+  return !inputs.probes.gpus.empty() && inputs.probes.gpus.front().rocm;
+}
+
+}  // namespace
+
+std::vector<std::string> job_gpus(const Inputs& inputs) {
+  if (inputs.probes.gpus.empty()) return inputs.pod.gpus;
+  std::vector<std::string> addresses;
+  for (const GpuInfo& gpu : inputs.probes.gpus) {
+    if (std::ranges::count(addresses, gpu.address) == 0) addresses.push_back(gpu.address);
+  }
+  return addresses;
+}
+
+std::string gpu_name(const Inputs& inputs, int index) {
+  const GpuInfo* gpu = inputs.probes.find_gpu(index);
+  return gpu != nullptr ? fmt::format("GPU {} ({})", index, gpu->address) : fmt::format("GPU {}", index);
+}
+
+bool is_shared(const GpuInfo& gpu) { return gpu.mps || gpu.others_bytes > 0; }
+
+std::optional<Finding> without_gpus(const Inputs& inputs) {
+  if (inputs.pod.captured) return skipped("It needs a live GPU.");
+  if (!inputs.probes.gpus.empty()) return std::nullopt;
+  const ProbeStep* start = inputs.probes.find(Task::start);
+  if (inputs.pod.gpus.empty() && (start == nullptr || start->outcome == Outcome::absent)) {
+    return skipped("This job has no GPU.");
+  }
+  const bool slow = start != nullptr && start->outcome == Outcome::stalled;
+  const bool amd = !inputs.pod.gpus.empty() && is_amd(inputs, inputs.pod.gpus.front());
+  return Finding{
+      .status = Status::unknown,
+      .summary = slow ? fmt::format("The GPU driver had not started after {:.0f} s.", start->seconds)
+                      : fmt::format("No GPU could be probed: {}.", start != nullptr ? start->detail : "no probe ran"),
+      .next = amd    ? "Use the ROCm image of whichrank, and see that `rocminfo` works in this pod."
+              : slow ? "On the node, see that persistence mode is on: `nvidia-smi -q | grep Persistence`"
+                     : "See that `nvidia-smi` works in this pod."};
+}
+
+std::string inspect_gpu(const Inputs& inputs, const std::string& address) {
+  return (is_amd(inputs, address) ? "amd-smi metric --gpu " : "nvidia-smi -q -i ") + shell_word(address);
+}
+
+std::string service_gpu(const Inputs& inputs, const std::string& address) {
+  return fmt::format("{}, then on it run `{}` and `{} {}`; replace the GPU if the fault returns.", cordon(inputs),
+                     inspect_gpu(inputs, address),
+                     is_amd(inputs, address) ? "amd-smi reset --gpureset --gpu" : "nvidia-smi --gpu-reset -i",
+                     shell_word(address));
+}
+
+Problem step_problem(const Inputs& inputs, const GpuInfo& gpu, const ProbeStep* step, std::string_view work) {
+  const std::string name = gpu_name(inputs, gpu.index);
+  const std::string look = fmt::format("On the node run `{}`", inspect_gpu(inputs, gpu.address));
+  if (const ProbeStep* context = inputs.probes.find(Task::context, gpu.index); context != nullptr && !context->ok()) {
+    if (context->outcome == Outcome::stalled) {
+      return {Status::unknown, fmt::format("The driver took over {:.0f} s to open {}.", context->seconds, name), look};
+    }
+    step = context;
+    work = "start-up";
+  }
+  if (step == nullptr) return {Status::unknown, fmt::format("{} did not get as far as {}.", name, work), look};
+
+  const std::string service = service_gpu(inputs, gpu.address);
+  switch (step->outcome) {
+    case Outcome::wrong_data:
+      return {Status::fail, fmt::format("{} gave wrong data in {}: {}.", name, work, step->detail), service,
+              "gpu-fault"};
+    case Outcome::hardware_error:
+      return {Status::fail, fmt::format("{} had a hardware error in {}: {}.", name, work, step->detail), service,
+              "gpu-fault"};
+    case Outcome::hung:
+      if (!is_shared(gpu))
+        return {Status::fail, fmt::format("{} hung in {}: {}.", name, work, step->detail), service, "gpu-fault"};
+      return {Status::warn,
+              fmt::format("{} is shared with other processes, and did not finish {}: {}.", name, work, step->detail),
+              look};
+    case Outcome::stalled:
+      return {Status::warn,
+              fmt::format("The driver gave no answer for {:.0f} s in {} of {}.", step->seconds, work, name), look};
+    case Outcome::refused:
+      return {Status::warn, fmt::format("{} failed in {}: {}.", name, work, step->detail), look};
+    case Outcome::busy:
+      return {Status::unknown, fmt::format("{} is in use by others, which prevented {}: {}.", name, work, step->detail),
+              look};
+    default:
+      return {Status::unknown, fmt::format("{} could not be put through {}: {}.", name, work, step->detail), look};
+  }
+}
+
+Link link_between(const Inputs& inputs, const std::string& a, const std::string& b) {
+  const PciDevice* first = inputs.node.find_pci(a);
+  const PciDevice* second = inputs.node.find_pci(b);
+  if (first != nullptr && second != nullptr && first->xgmi_known && second->xgmi_known) {
+    return std::ranges::count(first->xgmi_peers, b) > 0 ? Link::direct : Link::pcie;
+  }
+  const auto health = std::ranges::find(inputs.probes.health, a, &GpuHealth::address);
+  if (health == inputs.probes.health.end() || !health->nvlink_known) return Link::not_known;
+  return std::ranges::count(health->nvlink_peers, b) > 0 ? Link::direct : Link::pcie;
+}
+
+Json steps_json(const Inputs& inputs, std::initializer_list<Task> tasks) {
+  Json steps = Json::array();
+  for (const ProbeStep& step : inputs.probes.steps) {
+    if (std::ranges::count(tasks, step.task) > 0) steps.push_back(step);
+  }
+  return steps;
+}
+
+}  // namespace whichrank::checks
