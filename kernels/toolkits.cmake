@@ -1,0 +1,68 @@
+# Finds nvcc and hipcc. They only compile kernels, so neither needs to be a language of the project.
+
+set(WHICHRANK_GPU_TOOLKITS "cuda;hip" CACHE STRING "The toolkits to look for")
+
+if(DEFINED ENV{WHICHRANK_TOOLS})
+  set(tools $ENV{WHICHRANK_TOOLS})
+elseif(DEFINED ENV{XDG_CACHE_HOME})
+  set(tools $ENV{XDG_CACHE_HOME}/whichrank)
+else()
+  set(tools $ENV{HOME}/.cache/whichrank)
+endif()
+
+if(cuda IN_LIST WHICHRANK_GPU_TOOLKITS)
+  find_program(WHICHRANK_NVCC nvcc HINTS ${tools}/cuda/bin PATHS /usr/local/cuda/bin)
+endif()
+if(WHICHRANK_NVCC)
+  file(REAL_PATH ${WHICHRANK_NVCC} nvcc)
+  cmake_path(GET nvcc PARENT_PATH nvcc_folder)
+  file(GLOB cuda_headers ${nvcc_folder}/../targets/*/include)
+  find_path(WHICHRANK_CUDA_INCLUDE nvml.h HINTS ${cuda_headers} ${nvcc_folder}/../include)
+endif()
+
+if(hip IN_LIST WHICHRANK_GPU_TOOLKITS)
+  find_program(WHICHRANK_HIPCC hipcc HINTS /opt/rocm/bin)
+  find_library(WHICHRANK_HIP_LIBRARY amdhip64 HINTS /opt/rocm/lib)
+  find_path(WHICHRANK_HIP_INCLUDE hip/hip_runtime_api.h HINTS /opt/rocm/include)
+endif()
+
+# whichrank_cuda_image(OUTPUT SOURCE): machine code for V100 to Blackwell, as far as this nvcc knows them, and PTX for
+# what comes later. The code for sm_80 also runs on 86 and 89.
+function(whichrank_cuda_image output source)
+  execute_process(COMMAND ${WHICHRANK_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
+  set(targets -gencode=arch=compute_80,code=compute_80)
+  foreach(sm 70 75 80 90 100 120)
+    if(NOT known MATCHES "sm_${sm}\n")
+      continue()
+    elseif(sm LESS 80 AND known MATCHES "sm_70\n")
+      list(APPEND targets -gencode=arch=compute_70,code=sm_${sm})
+    elseif(sm LESS 80)
+      list(APPEND targets -gencode=arch=compute_75,code=sm_75)
+    else()
+      list(APPEND targets -gencode=arch=compute_80,code=sm_${sm})
+    endif()
+  endforeach()
+  add_custom_command(OUTPUT ${output} VERBATIM COMMENT "Compiling ${source} for CUDA"
+    DEPENDS ${source} ${PROJECT_SOURCE_DIR}/kernels/probes.cu ${PROJECT_SOURCE_DIR}/kernels/abi.h
+    COMMAND ${WHICHRANK_NVCC} --fatbin --no-compress -std=c++17 -O3 -Wno-deprecated-gpu-targets ${targets}
+      -I${PROJECT_SOURCE_DIR} ${source} -o ${output})
+endfunction()
+
+# whichrank_hip_image(OUTPUT SOURCE): for MI50 to MI350, as far as this hipcc knows them.
+function(whichrank_hip_image output source)
+  set(targets --offload-arch=gfx906 --offload-arch=gfx908 --offload-arch=gfx90a)
+  execute_process(COMMAND ${WHICHRANK_HIPCC} --version OUTPUT_VARIABLE version ERROR_QUIET)
+  string(REGEX MATCH "HIP version: ([0-9]+\\.[0-9]+)" ignored "${version}")
+  set(version ${CMAKE_MATCH_1})
+  if(version VERSION_GREATER_EQUAL 6.0)
+    list(APPEND targets --offload-arch=gfx942)
+  else()
+    message(NOTICE "HIP ${version} cannot compile for MI300 and later: the HIP module will say `unknown` on them.")
+  endif()
+  if(version VERSION_GREATER_EQUAL 7.0)
+    list(APPEND targets --offload-arch=gfx950)
+  endif()
+  add_custom_command(OUTPUT ${output} VERBATIM COMMENT "Compiling ${source} for HIP"
+    DEPENDS ${source} ${PROJECT_SOURCE_DIR}/kernels/abi.h
+    COMMAND ${WHICHRANK_HIPCC} --genco -std=c++17 -O3 ${targets} -I${PROJECT_SOURCE_DIR} ${source} -o ${output})
+endfunction()
