@@ -1,0 +1,17 @@
+#include <cstdio>
+
+#include "preflight/guard.h"
+#include "preflight/probes/probes.h"
+#include "preflight/run.h"
+
+int main(int argc, char** argv) {
+  using namespace whichrank::preflight;
+  Options options;
+  if (const auto parsed = parse_options(argc, argv, options); !parsed) return refuse_input(options, parsed.error());
+  if (!options.answer.empty()) {
+    std::fputs(options.answer.c_str(), stdout);
+    return 0;
+  }
+  const auto code = run_guarded([&] { return run(options); }, longest_run_seconds(options.config));
+  return code ? *code : survive(options, code.error());
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "preflight/probes/gpu.h"
+
+// The probes of one GPU by itself.
+
+namespace whichrank::preflight {
+
+// The compute and memory tests: once, or over and over until a burn-in ends or one of them fails.
+void exercise(Gpu& gpu, Clock::time_point burn_in_end, Reporter& reporter);
+
+// Finds the speed that the GPU's PCIe link reaches when it has work.
+void load_link(Gpu& gpu, Reporter& reporter);
+
+// What the compute kernel must find.
+const kernels::Answers& known_answers();
+
+}  // namespace whichrank::preflight

@@ -1,0 +1,191 @@
+#include "preflight/run.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+
+#include <chrono>
+#include <cstdio>
+#include <future>
+#include <thread>
+
+#include "lib/host/archive.h"
+#include "lib/host/node_facts.h"
+#include "lib/host/pod_facts.h"
+#include "lib/model/text.h"
+#include "preflight/cluster_link.h"
+#include "preflight/peers_file.h"
+#include "preflight/probes/probes.h"
+#include "preflight/report.h"
+#include "preflight/topology.h"
+
+namespace whichrank::preflight {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+void complain(const std::string& message) {
+  std::fputs(fmt::format("whichrank-preflight: {}\n", shorten(printable(message), 600)).c_str(), stderr);
+}
+
+bool wants_colour() {
+  return ::isatty(STDOUT_FILENO) == 1 && host::environment("NO_COLOR").empty() && host::environment("TERM") != "dumb";
+}
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : std::size_t{1} << 16;
+}
+
+Result<> print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    return host::system_error("write", "standard output");
+  return {};
+}
+
+// A copy that cannot be written must neither block a healthy pod nor free a blocked one.
+void publish(const Options& options, const PreflightReport& report) {
+  Json json = to_json(report);
+  if (!options.notes.empty()) json["notes"] = options.notes;
+  std::string table = as_table(report, wants_colour(), terminal_width());
+  for (const std::string& note : options.notes) table += "Note: " + note + "\n";
+  const auto check = [](const Result<>& result) {
+    if (!result) complain(result.error().message);
+  };
+  if (!options.termination_log.empty())
+    check(host::write_file(options.termination_log, as_termination_message(report)));
+  if (!options.report_file.empty()) check(host::write_file(options.report_file, dump_json(json) + "\n"));
+  check(print(options.json ? dump_json(json, 2) + "\n" : table));
+}
+
+// The agent can read what a pod cannot. Ports and devices stay as the pod sees them.
+void add_agent_facts(NodeFacts& own, const NodeFacts& agent) {
+  if (!own.boot_id.empty() && !agent.boot_id.empty() && own.boot_id != agent.boot_id) return;
+  if (own.pci.empty() && agent.pci_read) {
+    own.pci = agent.pci;
+    own.pci_read = true;
+  }
+  for (PciDevice& device : own.pci) {
+    const PciDevice* full = agent.find_pci(device.address);
+    if (full == nullptr || device.config_read) continue;
+    device.config_read = full->config_read;
+    device.acs_control = full->acs_control;
+    device.ats_enabled = full->ats_enabled;
+  }
+  if (agent.modules_read) {
+    own.modules_read = true;
+    own.modules = agent.modules;
+  }
+  if (own.dkms.empty()) own.dkms = agent.dkms;
+  if (!own.kernel_log_read && agent.kernel_log_read) {
+    own.kernel_log_read = true;
+    own.kernel_log = agent.kernel_log;
+    own.uptime = agent.uptime;
+  }
+}
+
+struct Gathered {
+  checks::Inputs inputs;
+  std::vector<std::string> demoted;
+  host::Recording recording;
+};
+
+Gathered gather(const Options& options, std::optional<PeerGroup> listed_peers, ClusterLink& cluster) {
+  const bool captured = !options.root.empty();
+  Gathered gathered;
+  checks::Inputs& inputs = gathered.inputs;
+  const host::Tree tree(captured ? options.root : "/", options.capture_file.empty() ? nullptr : &gathered.recording);
+  inputs.node = host::read_node_facts(tree);
+  inputs.pod =
+      host::read_pod_facts(tree, inputs.node, host::read_settings(host::environment("WHICHRANK_DECLARED")), captured);
+
+  const auto host_id = inputs.pod.settings.find("NCCL_HOSTID");
+  const Peer seen_here{.hostname = inputs.pod.hostname,
+                       .nccl_host_id = host_id == inputs.pod.settings.end() ? "" : host_id->second,
+                       .boot_id = inputs.node.boot_id,
+                       .profile = checks::profile_of(inputs.node, inputs.pod)};
+  if (!captured && cluster.configured()) {
+    ClusterView view = cluster.ask(seen_here);
+    if (view.node) add_agent_facts(inputs.node, *view.node);
+    inputs.peers = std::move(view.peers);
+    inputs.peers_trouble = view.trouble;
+    gathered.demoted = std::move(view.demoted);
+  }
+  if (listed_peers) {
+    complete_self(listed_peers->self, seen_here);
+    inputs.peers = std::move(listed_peers);
+  }
+  return gathered;
+}
+
+Result<> write_capture(const std::string& path, Gathered& gathered, const PreflightReport& report) {
+  std::string settings;
+  for (const auto& [name, value] : gathered.inputs.pod.settings) settings += printable(name + "=" + value) + "\n";
+  gathered.recording["/settings.txt"].content = settings;
+  gathered.recording["/report.json"].content = dump_json(to_json(report), 2) + "\n";
+  return host::write_archive(path, gathered.recording);
+}
+
+}  // namespace
+
+int run(const Options& options) {
+  if (options.topology) {
+    const Result<> printed =
+        print(draw_topology(host::read_node_facts(options.root.empty() ? "/" : options.root), wants_colour()));
+    return printed ? kExitGo : refuse_input(options, printed.error());
+  }
+  std::optional<PeerGroup> listed_peers;
+  if (!options.peers_file.empty()) {
+    Result<PeerGroup> peers = read_peers_file(options.peers_file);
+    if (!peers) return refuse_input(options, peers.error());
+    listed_peers = *std::move(peers);
+  }
+
+  const auto deadline = Clock::now() + std::chrono::duration<double>(options.config.start_seconds);
+  Workers workers = options.root.empty() ? start_probes(options) : Workers();
+
+  // Reading sysfs can hang on a sick driver. Then the thread is left behind, with the link that it may yet use.
+  const auto cluster = std::make_shared<ClusterLink>();
+  std::packaged_task<Gathered()> task(
+      [options, listed_peers, cluster] { return gather(options, listed_peers, *cluster); });
+  std::future<Gathered> future = task.get_future();
+  std::thread(std::move(task)).detach();
+
+  ProbeResults probes = workers.collect();
+  const bool answered = future.wait_until(deadline) == std::future_status::ready;
+  Gathered gathered = answered ? future.get() : Gathered();
+  gathered.inputs.probes = std::move(probes);
+
+  PreflightReport report = judge_all(options, gathered.inputs, gathered.demoted);
+  for (Finding& finding : report.checks) {
+    if (answered || finding.details.contains("steps") || !options.runs(finding.id)) continue;
+    finding = {.id = finding.id, .summary = "Reading sysfs hung.", .next = "On the node run `sudo dmesg | tail -50`"};
+  }
+  report.blocked = std::ranges::any_of(report.checks, &Finding::blocks);
+  if (answered && options.root.empty() && cluster->configured()) cluster->tell(report);
+  publish(options, report);
+
+  if (!options.capture_file.empty()) {
+    if (const Result<> written = write_capture(options.capture_file, gathered, report); !written) {
+      complain(written.error().message);
+      if (!options.injected && !report.blocked) return kExitBadInput;
+    }
+  }
+  return exit_code(report);
+}
+
+int refuse_input(const Options& options, const Error& error) {
+  complain(error.message);
+  if (!options.injected) return kExitBadInput;
+  publish(options, unknown_report(options, "The preflight's own set-up is wrong: " + shorten(error.message, 400),
+                                  "Correct the preflight's values in the chart: `helm get values whichrank`"));
+  return kExitGo;
+}
+
+int survive(const Options& options, const Error& error) {
+  publish(options,
+          unknown_report(options, fmt::format("The preflight itself failed: {}.", error.message),
+                         "Give its container more memory if it was killed, or else report this to whichrank."));
+  return kExitGo;
+}
+
+}  // namespace whichrank::preflight
