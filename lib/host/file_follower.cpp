@@ -53,19 +53,23 @@ std::vector<std::string> expand_glob(const std::string& pattern) {
   return paths;
 }
 
-std::string glob_for_log_setting(std::string_view value) {
+std::string glob_for_log_setting(std::string_view value, std::string_view hostname) {
   if (value.starts_with("file:")) value.remove_prefix(5);
   if (value == "stdout" || value == "stderr" || value.starts_with("/dev/std") || value.starts_with("/proc/")) return "";
   std::string pattern;
   for (std::size_t i = 0; i < value.size(); ++i) {
     const bool substitutes = value[i] == '%' && i + 1 < value.size();
-    pattern += substitutes && value[++i] != '%' ? '*' : value[i];
+    if (!substitutes || value[++i] == '%') {
+      pattern += value[i];
+    } else {
+      pattern += value[i] == 'h' ? hostname : "*";
+    }
   }
   return pattern;
 }
 
-FileFollower::FileFollower(std::vector<std::string> patterns, StreamSink& sink)
-    : patterns_(std::move(patterns)), sink_(sink) {
+FileFollower::FileFollower(std::vector<std::string> patterns, StreamSink& sink, std::int64_t not_before)
+    : patterns_(std::move(patterns)), sink_(sink), not_before_(not_before) {
   ::clock_gettime(CLOCK_REALTIME_COARSE, &started_);  // the clock that stamps files
 }
 
@@ -143,7 +147,7 @@ void FileFollower::discover() {
   std::set<std::tuple<std::int64_t, std::int64_t, bool, std::string>> oldest_first;
   const auto consider = [&](const std::string& path, bool named) {
     struct stat status{};
-    if (::stat(path.c_str(), &status) != 0 || is_followed(status)) return;
+    if (::stat(path.c_str(), &status) != 0 || is_followed(status) || status.st_mtim.tv_sec < not_before_) return;
     const auto written = std::tie(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
     // A rotated file that nobody named is ours only if it came and went between two polls.
     if (!named && (first_scan_ || written < std::tie(started_.tv_sec, started_.tv_nsec))) return;

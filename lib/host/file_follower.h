@@ -24,14 +24,15 @@ class StreamSink {
 std::vector<std::string> expand_glob(const std::string& pattern);
 
 // Turns a value of NCCL_DEBUG_FILE or UCX_LOG_FILE into a glob; "" if it names a standard stream.
-std::string glob_for_log_setting(std::string_view value);
+std::string glob_for_log_setting(std::string_view value, std::string_view hostname = "*");
 
 // Follows the files that match some globs, from their start, through renaming, copy-and-truncate and truncation.
 class FileFollower {
  public:
   static constexpr std::size_t kMaxFiles = 512;
 
-  FileFollower(std::vector<std::string> patterns, StreamSink& sink);
+  // A file is left alone until it is written to after `not_before`, in seconds since 1970.
+  FileFollower(std::vector<std::string> patterns, StreamSink& sink, std::int64_t not_before = 0);
 
   // Reads what is new, up to a bound. Returns true if there is more.
   bool poll();
@@ -60,6 +61,7 @@ class FileFollower {
 
   const std::vector<std::string> patterns_;
   StreamSink& sink_;
+  const std::int64_t not_before_;
   timespec started_{};
   std::list<Followed> files_;
   std::vector<char> buffer_;

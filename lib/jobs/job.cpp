@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "lib/jobs/container.h"
 #include "lib/model/names.h"
 #include "lib/model/text.h"
 
@@ -49,6 +50,7 @@ std::optional<int> number(const std::string& text) {
 std::optional<Membership> labelled(const Labels& labels) {
   auto job = labels.job(names::kJobLabel, "", "Group");
   if (!job) return job;
+  job->launches = true;  // whoever set the label means the pod to count
   job->slot = labels[names::kIndexLabel];
   job->index = number(job->slot);
   return job;
@@ -153,10 +155,7 @@ Membership lone_pod(const Json& pod) {
 
 std::string literal_setting(const Json& pod, std::string_view name) {
   for (const Json& container : json_array(pod, {"spec", "containers"})) {
-    std::string value;
-    for (const Json& variable : json_array(container, {"env"})) {
-      if (json_string(variable, {"name"}) == name) value = json_string(variable, {"value"});
-    }
+    const std::string value = json_string(variable_of(container, name), {"value"});
     if (!value.empty()) return value.find("$(") == std::string::npos ? value : "";
   }
   return "";

@@ -62,6 +62,10 @@ Reply Api::remove(const std::string& path) const { return call({"DELETE", path})
 Reply Api::create(const std::string& path, const Json& object) const { return call({"POST", path, dump_json(object)}); }
 Reply Api::replace(const std::string& path, const Json& object) const { return call({"PUT", path, dump_json(object)}); }
 
+Reply Api::apply(const std::string& path, const Json& object) const {
+  return call({"PATCH", path + "?fieldManager=whichrank&force=true", dump_json(object), "application/apply-patch+yaml"});
+}
+
 Reply Api::merge_patch(const std::string& path, const Json& patch) const {
   return call({"PATCH", path, dump_json(patch), "application/merge-patch+json"});
 }

@@ -38,6 +38,7 @@ class Api {
   Reply create(const std::string& path, const Json& object) const;
   Reply replace(const std::string& path, const Json& object) const;
   Reply remove(const std::string& path) const;
+  Reply apply(const std::string& path, const Json& object) const;  // creates or replaces, in one call
   Reply merge_patch(const std::string& path, const Json& patch) const;
   Reply strategic_patch(const std::string& path, const Json& patch) const;
 

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/model/json.h"
+
+// Questions about one container of a pod's spec.
+namespace whichrank::jobs {
+
+// The entry of `env` that is in force; null if there is none.
+const Json& variable_of(const Json& container, std::string_view name);
+
+// The entries of `env` with these names, and those that they or `texts` refer to as $(NAME), in their order.
+Json variables_needed(const Json& container, const std::vector<std::string>& names, std::string texts);
+
+bool is_within(std::string_view path, std::string_view folder);
+
+// The innermost mount that holds `path`; null if the path is in the container's own file system.
+const Json& mount_holding(const Json& container, std::string_view path);
+
+}  // namespace whichrank::jobs
