@@ -93,7 +93,7 @@ class Injection {
     labels[names::kInjectedLabel] = "true";
     add("/metadata/labels", std::move(labels));
     Json annotations = json_object(pod_, {"metadata", "annotations"});
-    annotations[names::kPreflightAnnotation] = "No report yet. If this stays, see the whichrank-preflight container.";
+    annotations[names::kPreflightAnnotation] = kNoReportYet;
     if (!notes_.empty()) annotations[names::kNoteAnnotation] = annotation_text(notes_);
     add("/metadata/annotations", std::move(annotations));
     return std::move(patch_);

@@ -11,6 +11,8 @@ namespace whichrank::jobs {
 // `kubectl describe` cuts an annotation's lines at 138 bytes.
 inline constexpr std::size_t kAnnotationWidth = 130;
 
+inline constexpr const char* kNoReportYet = "No report yet. If this stays, see the whichrank-preflight container.";
+
 // The part of a verdict that goes on pods.
 struct Notice {
   std::string reason;
@@ -23,6 +25,7 @@ struct Notice {
   std::vector<std::string> ruled_out;
   std::vector<std::string> culprit_pods;
 
+  bool operator==(const Notice&) const = default;
   bool blames(const std::string& pod) const;
 };
 

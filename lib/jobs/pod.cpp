@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "lib/jobs/notice.h"
 #include "lib/jobs/peers.h"
 #include "lib/model/clock.h"
 #include "lib/model/names.h"
@@ -124,6 +125,7 @@ Pod pod_of(const Json& object) {
           .verdict_label = json_string(object, {"metadata", "labels", names::kVerdictLabel}),
           .diagnosis_hash = hash_of(names::kDiagnosisAnnotation),
           .preflight_hash = hash_of(names::kPreflightAnnotation),
+          .preflight_reported = hash_of(names::kPreflightAnnotation) != stable_hash(kNoReportYet),
           .unreported_label = !json_at(object, {"metadata", "labels", names::kUnreportedLabel}).is_null()};
 
   const Json& containers = json_array(object, {"status", "containerStatuses"});

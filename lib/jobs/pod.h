@@ -29,6 +29,7 @@ struct Pod {
   std::string verdict_label;
   std::uint64_t diagnosis_hash = 0;
   std::uint64_t preflight_hash = 0;
+  bool preflight_reported = false;
   std::string fault_condition;
   bool unreported_label = false;
 };
