@@ -1,16 +1,106 @@
 #include "preflight/cluster_link.h"
 
+#include <algorithm>
+#include <future>
+
+#include "lib/host/file.h"
+#include "lib/jobs/job.h"
+#include "lib/jobs/peers.h"
+#include "lib/kube/api.h"
+#include "lib/kube/pod_link.h"
+#include "lib/model/clock.h"
+#include "lib/model/text.h"
+
 namespace whichrank::preflight {
+namespace {
 
-struct ClusterLink::State {};
+double network_budget() {
+  const auto seconds = parse_int(host::environment("WHICHRANK_NETWORK_SECONDS"));
+  return static_cast<double>(std::clamp<std::int64_t>(seconds.value_or(2), 1, 60));
+}
 
-ClusterLink::ClusterLink() = default;
+Result<NodeFacts> ask_agent(const kube::Endpoint& agent, double timeout) {
+  const auto body = kube::body_of(kube::Client(agent).send({.path = "/v1/facts", .timeout = timeout}));
+  const auto json = body ? parse_json(*body) : Result<Json>(body.error());
+  if (!json) return Error{"the agent: " + json.error().message};
+  return node_facts_from_json(*json);
+}
+
+// Without an operator each pod lists its job's pods, which suits jobs of up to some hundreds.
+Result<PeerGroup> ask_api_server(const kube::ObjectRef& self, const Peer& seen_here, double timeout) {
+  const double deadline = steady_seconds() + timeout;
+  const auto api = kube::Api::in_cluster();
+  if (!api) return api.error();
+  const std::string pods = kube::object_path("v1", self.kube_namespace, "pods");
+  const kube::Reply own = api->within(timeout).get(pods + "/" + kube::url_encode(self.name));
+  if (!own.ok()) return Error{own.trouble};
+
+  PeerGroup group{self.kube_namespace, jobs::with_observations(jobs::peer_of(own.body), seen_here)};
+  const jobs::Membership job = jobs::membership_of(own.body);
+  if (job.selector.empty()) return group;
+  const kube::Reply listed =
+      api->within(deadline - steady_seconds()).get(pods + "?labelSelector=" + kube::url_encode(job.selector));
+  if (!listed.ok()) return Error{listed.trouble};
+  for (const Json& pod : json_array(listed.body, {"items"})) {
+    Peer peer = jobs::peer_of(pod);
+    if (peer.uid != group.self.uid && jobs::membership_of(pod).key == job.key) group.others.push_back(std::move(peer));
+  }
+  return group;
+}
+
+}  // namespace
+
+struct ClusterLink::State {
+  std::optional<kube::ObjectRef> pod = kube::own_pod();
+  std::optional<kube::OperatorLink> to_operator;
+  double budget = network_budget();
+};
+
+ClusterLink::ClusterLink() : state_(std::make_unique<State>()) {}
 ClusterLink::~ClusterLink() = default;
 
-bool ClusterLink::configured() const { return false; }
+bool ClusterLink::configured() const { return state_->pod.has_value(); }
 
-ClusterView ClusterLink::ask(const Peer& /*seen_here*/) { return {.trouble = "not in a cluster"}; }
+ClusterView ClusterLink::ask(const Peer& seen_here) {
+  if (!state_->pod) return {.trouble = "not in a cluster"};
+  const double began = steady_seconds();
+  ClusterView view;
+  std::vector<std::string> troubles;
 
-void ClusterLink::tell(const PreflightReport& /*report*/) {}
+  std::future<Result<NodeFacts>> facts;
+  if (const auto agent = kube::own_service("WHICHRANK_AGENT")) {
+    facts = std::async(std::launch::async, ask_agent, *agent, state_->budget);
+  }
+  if (const auto service = kube::own_service("WHICHRANK_OPERATOR")) {
+    const auto reply = state_->to_operator.emplace(*service).post("/v1/peers", to_json(seen_here), state_->budget);
+    if (reply) {
+      view.peers = peer_group_from_json(json_at(*reply, {"peers"}));
+      for (const Json& id : json_array(*reply, {"demoted"})) view.demoted.push_back(json_string(id, {}));
+    } else {
+      troubles.push_back(reply.error().message);
+    }
+  } else if (auto group = ask_api_server(*state_->pod, seen_here, state_->budget)) {
+    view.peers = *std::move(group);
+  } else {
+    troubles.push_back(group.error().message);
+  }
+  if (facts.valid()) {
+    Result<NodeFacts> node = facts.get();
+    if (!node) troubles.push_back(node.error().message);
+    if (node) view.node = *std::move(node);
+  }
+
+  state_->budget -= steady_seconds() - began;
+  view.trouble = join(troubles, "; ");
+  return view;
+}
+
+// If this is lost, the operator has the report from the sidecar, or the termination message.
+void ClusterLink::tell(const PreflightReport& report) {
+  if (!state_->to_operator || state_->budget <= 0) return;
+  PreflightReport brief = report;
+  for (Finding& finding : brief.checks) finding.details = Json::object();
+  std::ignore = state_->to_operator->post("/v1/preflight", to_json(brief), state_->budget);
+}
 
 }  // namespace whichrank::preflight

@@ -12,7 +12,8 @@ const Json kNone;
 const Json& variable_of(const Json& container, std::string_view name) {
   const Json* found = &kNone;
   for (const Json& variable : json_array(container, {"env"})) {
-    if (json_at(variable, {"name"}).is_string() && variable["name"].get_ref<const std::string&>() == name) found = &variable;
+    if (json_at(variable, {"name"}).is_string() && variable["name"].get_ref<const std::string&>() == name)
+      found = &variable;
   }
   return *found;
 }

@@ -45,15 +45,21 @@ EvidenceSettings evidence_settings(const Json& pod, const Json& container) {
   EvidenceSettings evidence;
   if (choice == "disabled") return evidence;
   for (const Setting& setting : free_settings()) {
-    const auto any_name = [&](const auto& test) { return std::any_of(setting.names.begin(), setting.names.end(), test); };
-    if (any_name([&](const std::string& name) { return !variable_of(container, name).is_null() || is_declared(pod, name); })) {
+    const auto any_name = [&](const auto& test) {
+      return std::any_of(setting.names.begin(), setting.names.end(), test);
+    };
+    if (any_name([&](const std::string& name) {
+          return !variable_of(container, name).is_null() || is_declared(pod, name);
+        })) {
       continue;
     }
-    if (choice != "enabled" && any_name([&](const std::string& name) { return may_come_from_source(container, name); })) {
+    if (choice != "enabled" &&
+        any_name([&](const std::string& name) { return may_come_from_source(container, name); })) {
       evidence.held_back = true;
       continue;
     }
-    for (const std::string& name : setting.names) evidence.variables.push_back({{"name", name}, {"value", setting.value}});
+    for (const std::string& name : setting.names)
+      evidence.variables.push_back({{"name", name}, {"value", setting.value}});
     evidence.dumps_to_folder |= setting.value.starts_with(kEvidenceFolder);
   }
   return evidence;

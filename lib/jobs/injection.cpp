@@ -86,7 +86,8 @@ class Injection {
         {{{"name", kEvidenceVolume}, {"emptyDir", Json::object()}},
          {{"name", kTokenVolume},
           {"projected",
-           {{"sources", Json::array({{{"serviceAccountToken", {{"audience", names::kTokenAudience}, {"path", "token"}}}}})}}}}});
+           {{"sources",
+             Json::array({{{"serviceAccountToken", {{"audience", names::kTokenAudience}, {"path", "token"}}}}})}}}}});
     append("/spec/volumes", json_at(pod_, {"spec", "volumes"}), volumes);
 
     Json labels = json_object(pod_, {"metadata", "labels"});

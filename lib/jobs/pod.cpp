@@ -64,7 +64,9 @@ std::optional<PodState> disruption_of(const Json& object, PodState state) {
   const std::string reason = json_string(condition, {"reason"});
   if (json_string(condition, {"status"}) == "True") {
     const bool lost = reason == "DeletionByTaintManager" || reason == "DeletionByPodGC";
-    const PodFate fate = reason.starts_with("Preempt") ? PodFate::preempted : lost ? PodFate::node_lost : PodFate::evicted;
+    const PodFate fate = reason.starts_with("Preempt") ? PodFate::preempted
+                         : lost                        ? PodFate::node_lost
+                                                       : PodFate::evicted;
     set_fate(state, fate, json_string(condition, {"message"}, reason), json_string(condition, {"lastTransitionTime"}));
   } else if (json_string(object, {"status", "reason"}) == "Evicted") {
     set_fate(state, PodFate::evicted, json_string(object, {"status", "message"}), "");
@@ -85,7 +87,8 @@ PodState state_of(const Json& object, const Pod& pod) {
                  .index = pod.job.index};
   if (pod.preflight_exit == kNodeFaultExit || pod.preflight_exit == kJobFaultExit) {
     state.exit_code = pod.preflight_exit;
-    const Json& status = entry_named(json_array(object, {"status", "initContainerStatuses"}), "name", names::kPreflightContainer);
+    const Json& status =
+        entry_named(json_array(object, {"status", "initContainerStatuses"}), "name", names::kPreflightContainer);
     set_fate(state, PodFate::blocked, pod.preflight_message, json_string(last_end(status), {"finishedAt"}));
     return state;
   }

@@ -64,7 +64,8 @@ Json preflight_resources(const Json& pod, const Json& main, const Json& limit_ra
       if (!is_device(resource)) continue;
       const double count = parse_quantity(quantity).value_or(0);
       // The device plugin may refuse more than one slice of a shared GPU to a container.
-      devices[resource] = resource.ends_with(".shared") ? std::max(devices[resource], count) : devices[resource] + count;
+      devices[resource] =
+          resource.ends_with(".shared") ? std::max(devices[resource], count) : devices[resource] + count;
     }
     for (const Json& claim : json_array(container, {"resources", "claims"})) {
       Json& claims = resources["claims"];

@@ -63,7 +63,8 @@ Reply Api::create(const std::string& path, const Json& object) const { return ca
 Reply Api::replace(const std::string& path, const Json& object) const { return call({"PUT", path, dump_json(object)}); }
 
 Reply Api::apply(const std::string& path, const Json& object) const {
-  return call({"PATCH", path + "?fieldManager=whichrank&force=true", dump_json(object), "application/apply-patch+yaml"});
+  return call(
+      {"PATCH", path + "?fieldManager=whichrank&force=true", dump_json(object), "application/apply-patch+yaml"});
 }
 
 Reply Api::merge_patch(const std::string& path, const Json& patch) const {

@@ -20,8 +20,9 @@ std::string from_base64(std::string text) {
   const std::size_t length = text.size() * 3 / 4;
   text.resize((text.size() + 3) / 4 * 4, '=');
   std::string bytes(text.size(), '\0');
-  const int decoded = ::EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                        reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
+  const int decoded =
+      ::EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                        reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
   bytes.resize(decoded < 0 ? 0 : length);
   return bytes;
 }

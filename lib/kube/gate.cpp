@@ -57,7 +57,8 @@ std::optional<Response> Gate::review(const Request& request, Caller& caller) {
   const std::vector<std::string> name = split(json_string(user, {"username"}), ':');
   const bool valid = json_bool(reply.body, {"status", "authenticated"}) &&
                      json_array(reply.body, {"status", "audiences"}) == Json::array({names::kTokenAudience}) &&
-                     name.size() == 4 && name[0] == "system" && name[1] == "serviceaccount" && !extra(user, "pod-uid").empty();
+                     name.size() == 4 && name[0] == "system" && name[1] == "serviceaccount" &&
+                     !extra(user, "pod-uid").empty();
 
   const std::lock_guard lock(mutex_);
   if (!valid) {

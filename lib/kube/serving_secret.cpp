@@ -14,7 +14,8 @@ Result<Secret> read_secret(const Api& api, const std::string& kube_namespace, co
   return secret;
 }
 
-Result<> write_secret(const Api& api, const std::string& kube_namespace, const std::string& name, const Secret& secret) {
+Result<> write_secret(const Api& api, const std::string& kube_namespace, const std::string& name,
+                      const Secret& secret) {
   Json patch = {{"metadata", {{"resourceVersion", secret.version}}}};
   for (const auto& [key, value] : secret.data) patch["data"][key] = base64(value);
   const Reply reply = api.merge_patch(object_path("v1", kube_namespace, "secrets", name), patch);
