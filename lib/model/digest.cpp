@@ -77,6 +77,7 @@ void keep_observations(Digest& digest, std::size_t most) {
 }
 
 void drop_context(Digest& digest) {
+  digest.source.clear();
   digest.last_lines.clear();
   digest.findings.clear();
   digest.notes.clear();

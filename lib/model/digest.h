@@ -101,6 +101,7 @@ struct Digest {
   std::string pod;
   std::optional<int> index;  // its place in the job, if its environment or its launcher's label says
   std::optional<int> world_size;
+  std::string source;  // the last one that had lines
   std::uint64_t lines = 0;
   bool excerpt = false;  // its lines may be a part of its output, so silence proves nothing
 

@@ -47,6 +47,7 @@ struct Verdict {
   std::vector<Cause> causes;  // likeliest first
   std::vector<Evidence> evidence;
   std::vector<std::string> notes;
+  std::vector<Evidence> timeline;  // in words; by time if every entry has one, else by cause and effect
 
   std::string waiting_ranks;  // "0-18, 20-63"
   int waiting_count = 0;

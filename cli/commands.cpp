@@ -1,0 +1,30 @@
+#include "cli/commands.h"
+
+#include <cstdio>
+
+#include "lib/host/file.h"
+
+namespace whichrank::cli {
+
+Result<diagnosis::Catalogue> load_catalogue(const std::vector<std::string>& rule_files) {
+  std::vector<diagnosis::RuleText> extra;
+  for (const std::string& path : rule_files) {
+    Result<std::string> yaml = host::read_file(path);
+    if (!yaml) return yaml.error();
+    extra.push_back({path, std::move(*yaml)});
+  }
+  return diagnosis::Catalogue::load(extra);
+}
+
+bool wants_colour() {
+  return isatty(STDOUT_FILENO) == 1 && host::environment("NO_COLOR").empty() && host::environment("TERM") != "dumb";
+}
+
+Result<> print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    return host::system_error("write to", "standard output");
+  }
+  return {};
+}
+
+}  // namespace whichrank::cli

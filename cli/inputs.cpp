@@ -1,0 +1,129 @@
+#include "cli/inputs.h"
+
+#include <re2/re2.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "lib/host/file.h"
+
+namespace whichrank::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxFolderDepth = 32;
+
+// The name without what compression, rotation and the kind of stream added to it.
+std::string stem_of(const fs::path& path) {
+  static const RE2 endings(R"((.+?)(?:\.(?:log|txt|out|err|stdout|stderr|jsonl?|ndjson)(?:\.[\d-]+)?)*(?:\.gz)?)");
+  std::string stem;
+  return RE2::FullMatch(path.filename().string(), endings, &stem) ? stem : path.filename().string();
+}
+
+// The kubelet writes NAMESPACE_POD_UID/CONTAINER/0.log, and links it as POD_NAMESPACE_CONTAINER-ID.log.
+std::string pod_of(const fs::path& path) {
+  static const RE2 pod_folder("[a-z0-9-]+_([a-z0-9.-]+)_[0-9a-f-]{32,36}");
+  static const RE2 link("([a-z0-9.-]+)_[a-z0-9-]+_[a-z0-9-]+-[0-9a-f]{64}");
+  static const RE2 common(R"(\d+|logs?|std(?:out|err)|out(?:put)?)");
+  const std::string stem = stem_of(path);
+  std::string pod;
+  if (RE2::FullMatch(path.parent_path().parent_path().filename().string(), pod_folder, &pod)) return pod;
+  if (RE2::FullMatch(stem, link, &pod)) return pod;
+  return RE2::FullMatch(stem, common) ? "" : stem;
+}
+
+// Where files in several folders have one name, as in trainer-0/main.log, the folders are the pods.
+void name_pods(std::vector<Input>& files) {
+  std::map<std::string, std::set<fs::path>> folders;
+  for (Input& file : files) {
+    file.pod = file.path == "-" ? "stdin" : pod_of(file.path);
+    if (file.pod == stem_of(file.path)) folders[file.pod].insert(fs::path(file.path).parent_path());
+  }
+  for (Input& file : files) {
+    const fs::path path(file.path);
+    const std::string stem = stem_of(path);
+    const bool numbered = stem.find_first_not_of("0123456789") == std::string::npos;
+    if (file.pod.empty() && numbered) folders[stem].insert(path.parent_path());
+  }
+  for (Input& file : files) {
+    const fs::path path(file.path);
+    const std::string stem = stem_of(path);
+    const std::string folder = path.parent_path().filename().string();
+    const bool shared =
+        folders[stem].size() > 1 && (file.pod.empty() || std::isdigit(static_cast<unsigned char>(stem.back())) == 0);
+    if (shared || (file.pod.empty() && folders[stem].empty())) file.pod = folder;
+    if (file.pod.empty() || file.pod == "." || file.pod == "..") file.pod = stem;
+  }
+}
+
+// x.log.2 is older than x.log.1, x.log.20250101 older than x.log.20250102, and all are older than x.log.
+auto age_key(const Input& file) {
+  static const RE2 rotated(R"((.*?)\.(\d[\d-]*)(?:\.gz)?)");
+  std::string base = file.path;
+  std::string suffix;
+  const bool is_old = RE2::FullMatch(file.path, rotated, &base, &suffix);
+  const int count = is_old && suffix.size() < 4 ? -std::atoi(suffix.c_str()) : 0;
+  return std::tuple(file.pod, base.size(), base, !is_old, count, file.path);
+}
+
+class Walker {
+ public:
+  Inputs inputs;
+
+  // False if the path cannot be seen.
+  bool add(const std::string& path, int depth) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) return false;
+    if (!seen_.emplace(status.st_dev, status.st_ino).second) return true;
+    if (S_ISDIR(status.st_mode)) {
+      add_folder(path, depth);
+    } else if (S_ISREG(status.st_mode) || depth == 0) {
+      // Opening a pipe that we merely came across, such as PyTorch's, could block or trigger a dump.
+      inputs.files.push_back({path, "", S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0});
+    }
+    return true;
+  }
+
+ private:
+  void add_folder(const std::string& path, int depth) {
+    if (depth >= kMaxFolderDepth) return inputs.notes.push_back(path + " is nested too deep, and was not read");
+    std::error_code error;
+    std::vector<std::string> children;
+    for (fs::directory_iterator child(path, error), end; !error && child != end; child.increment(error)) {
+      if (!child->path().filename().string().starts_with('.')) children.push_back(child->path());
+    }
+    if (error) inputs.notes.push_back("cannot read " + path + ": " + error.message());
+    std::sort(children.begin(), children.end());
+    for (const std::string& child : children) {
+      if (!add(child, depth + 1)) inputs.notes.push_back(host::system_error("read", child).message);
+    }
+  }
+
+  std::set<std::pair<dev_t, ino_t>> seen_;
+};
+
+}  // namespace
+
+Result<Inputs> find_inputs(const std::vector<std::string>& paths) {
+  Walker walker;
+  std::vector<Input>& files = walker.inputs.files;
+  if (std::find(paths.begin(), paths.end(), "-") != paths.end()) files.push_back({"-"});
+  for (const std::string& path : paths) {
+    if (path != "-" && !walker.add(path, 0)) return host::system_error("read", path);
+  }
+  if (files.empty())
+    return Error{walker.inputs.notes.empty() ? "no files in " + paths.front() : walker.inputs.notes.front()};
+  name_pods(files);
+  std::map<decltype(age_key(files.front())), Input> ordered;
+  for (Input& file : files) ordered.emplace(age_key(file), file);
+  files.clear();
+  for (auto& [key, file] : ordered) files.push_back(std::move(file));
+  return std::move(walker.inputs);
+}
+
+}  // namespace whichrank::cli

@@ -1,0 +1,172 @@
+#include "lib/diagnosis/judge.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "lib/diagnosis/verdict/advice.h"
+#include "lib/diagnosis/verdict/evidence.h"
+#include "lib/diagnosis/verdict/ordering.h"
+
+namespace whichrank::diagnosis {
+namespace {
+
+void absorb(Account& account, const std::optional<Account>& other) {
+  if (!other) return;
+  account.evidence.insert(account.evidence.end(), other->evidence.begin(), other->evidence.end());
+  account.notes.insert(account.notes.end(), other->notes.begin(), other->notes.end());
+}
+
+bool names_someone(const std::optional<Account>& account) { return account && !account->culprits.empty(); }
+
+// "Ranks 0, 1, 3 timed out in ALLREDUCE #4"
+std::string what_happened(const Job& job, const Event& first) {
+  const auto differs = [&](const Event& event) {
+    return event.is_active_failure() && event.rule == first.rule && event.field("sequence") != first.field("sequence");
+  };
+  Fields fields = first.seen->fields;
+  if (!first.field("operation").empty()) {
+    const bool several = std::any_of(job.events.begin(), job.events.end(), differs);
+    fields["collective"] =
+        name_operation(first.field("operation"), first.number("sequence")) + (several ? " and others" : "");
+  }
+  return name_printers(job, first) + " " + fill(first.rule->says, fields);
+}
+
+// The first failure is only that ranks waited, or there is none yet. Dumps know more than silence, and silence that
+// is complete knows more than RAS.
+std::optional<Account> explain_waiting(const Job& job, const Census& census, const Event* first) {
+  const bool failed = first != nullptr;
+  std::optional<Account> waits = failed || !outlived_its_dumps(job) ? explain_waits(job, census, failed) : std::nullopt;
+  if (waits || failed) {
+    if (auto mismatch = explain_mismatch(job)) return mismatch;
+  }
+  if (waits && (!failed || first->rule->weight < kWaitingWeight - 5)) waits->reason = "CollectiveStalled";
+  if (names_someone(waits)) return waits;
+
+  const bool reported = failed && first->rule->waited;
+  const std::string happened = reported || !waits ? (failed ? what_happened(job, *first) : "") : waits->summary;
+  // If the dumps account for every wait, a rank that they do not implicate is not to blame for being silent.
+  const bool open = waits ? waits->causes.empty() : reported;
+  std::optional<Account> silence = open ? explain_silence(job, census, happened) : std::nullopt;
+  std::optional<Account> ras = !waits || open ? explain_ras(job, census, failed || waits) : std::nullopt;
+  if (!failed && !waits) return ras;
+
+  Account account{.summary = happened + ".", .certainty = "unknown"};
+  if (names_someone(silence) || names_someone(ras)) {
+    account = names_someone(silence) ? *silence : *ras;
+    if (names_someone(silence) && names_someone(ras) && ras->culprits[0].rank == silence->culprits[0].rank)
+      absorb(account, ras);
+  } else if (reported || waits) {
+    account.summary = happened + "; the evidence does not single out a rank.";
+    absorb(account, silence);
+    if (waits) account.causes = waits->causes, account.owner = waits->owner;
+  }
+  if (waits) account.reason = waits->reason;
+  absorb(account, waits);
+  return account;
+}
+
+std::optional<Account> explain(const Job& job, const Census& census, const Event* first) {
+  if (first == nullptr) return explain_waiting(job, census, nullptr);
+  Account own = explain_failure(job, census, *first);
+  if (first->rule->reason == "CollectiveMismatch") return explain_mismatch(job).value_or(own);
+  if (first->rule->weight > kWaitingWeight || !own.culprits.empty()) return own;
+  return explain_waiting(job, census, first);
+}
+
+void map_ranks(const Job& job, const Census& census, const Event* first, Verdict& verdict) {
+  enum Place : char { unseen, guilty, waiting, failing, silent, fine };
+  std::vector<Place> places(job.world_size, unseen);
+  for (int rank = 0; rank < job.world_size; ++rank) {
+    if (census.ranks[rank] == Census::State::unseen) continue;
+    const Pod* pod = job.pod_of(rank);
+    const bool succeeded = pod != nullptr && pod->state != nullptr && pod->state->fate == PodFate::succeeded;
+    places[rank] = !verdict.failed() || succeeded ? fine : census.is_waiting(rank) ? waiting : silent;
+  }
+  for (const Event& event : job.events) {
+    const bool alike = first != nullptr && event.is_active_failure() && event.rule->reason == first->rule->reason;
+    if (alike && event.rank && !event.rule->waited && places[*event.rank] == silent) places[*event.rank] = failing;
+  }
+  verdict.world_size = job.world_size;
+  for (const Culprit& culprit : verdict.culprits) {
+    if (culprit.rank && *culprit.rank < job.world_size) places[*culprit.rank] = guilty;
+    verdict.world_size = std::max(verdict.world_size, culprit.rank.value_or(-1) + 1);
+  }
+  const auto ranks_at = [&](Place place) {
+    std::vector<int> ranks;
+    for (int rank = 0; rank < job.world_size; ++rank) {
+      if (places[rank] == place) ranks.push_back(rank);
+    }
+    return RankSet(std::move(ranks));
+  };
+  verdict.waiting = ranks_at(waiting);
+  verdict.failing = ranks_at(failing);
+  verdict.silent = ranks_at(silent);
+  verdict.fine = ranks_at(fine);
+  verdict.waiting_ranks = verdict.waiting.text();
+  verdict.waiting_count = verdict.waiting.size();
+}
+
+// Where the most ranks wait.
+std::string waiting_code(const Job& job, const Verdict& verdict) {
+  std::map<std::string_view, int> votes;
+  for (const auto& [rank, trace] : job.traces) {
+    if (verdict.waiting.contains(rank) && !trace->code.empty()) ++votes[trace->code];
+  }
+  for (const Event& event : job.events) {
+    if (event.rule->waited && event.is_active_failure() && !event.field("code").empty()) ++votes[event.field("code")];
+  }
+  const auto most =
+      std::max_element(votes.begin(), votes.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
+  return most == votes.end() ? "" : std::string(most->first);
+}
+
+void describe_failure(const Job& job, const Event* first, const Account& account, Verdict& verdict) {
+  verdict.reason = account.reason.empty() ? first->rule->reason : account.reason;
+  verdict.owner = !account.owner.empty() ? account.owner : first != nullptr ? first->rule->owner : "unknown";
+  verdict.certainty = account.certainty;
+  verdict.summary = account.summary;
+  if (first != nullptr) verdict.failed_at = first->seen->time;
+  std::set<Culprit> culprits;
+  for (const Suspect& suspect : account.culprits) culprits.insert(to_culprit(suspect));
+  verdict.culprits.assign(culprits.begin(), culprits.end());
+  if (const Pod* pod = account.culprits.empty() ? nullptr : account.culprits.front().pod; pod && pod->digest) {
+    verdict.culprit_last_lines = pod->digest->last_lines;
+  }
+  advise(job, first, account, verdict);
+  add_evidence(job, first, account, verdict);
+  add_timeline(job, verdict);
+}
+
+}  // namespace
+
+Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods) {
+  Verdict verdict;
+  Job job(catalogue, digests, pods);
+  const Event* first = order_failures(job);
+  drop_stale_traces(job, verdict.notes);
+  const Census census(job);
+  std::uint64_t lines = 0;
+  for (const Digest& digest : digests) {
+    verdict.last_step = std::max(verdict.last_step, digest.last_step);
+    lines += digest.lines;
+  }
+
+  const std::optional<Account> account = explain(job, census, first);
+  if (account) verdict.notes.insert(verdict.notes.end(), account->notes.begin(), account->notes.end());
+  if (account && (first != nullptr || !account->reason.empty())) {
+    describe_failure(job, first, *account, verdict);
+  } else {
+    const std::string dumps =
+        job.traces.empty() ? "" : fmt::format(" and {} dump{}", job.traces.size(), job.traces.size() == 1 ? "" : "s");
+    verdict.summary = fmt::format("No failure found in {} line{}{}.", lines, lines == 1 ? "" : "s", dumps);
+  }
+  map_ranks(job, census, first, verdict);
+  if (verdict.failed()) verdict.waiting_code = waiting_code(job, verdict);
+  add_notes(job, verdict);
+  return verdict;
+}
+
+}  // namespace whichrank::diagnosis

@@ -1,0 +1,129 @@
+#include "lib/diagnosis/matcher.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include "lib/diagnosis/read/progress.h"
+#include "lib/model/text.h"
+
+namespace whichrank::diagnosis {
+namespace {
+
+RE2::Options options() {
+  RE2::Options options(RE2::Latin1);  // logs are not always UTF-8
+  options.set_log_errors(false);
+  options.set_max_mem(256 << 10);  // a flood of odd lines must not grow hundreds of automata
+  return options;
+}
+
+bool found_in(const RE2& regex, std::string_view text) {
+  return regex.Match({text.data(), text.size()}, 0, text.size(), RE2::UNANCHORED, nullptr, 0);
+}
+
+}  // namespace
+
+// One rule's regular expressions, compiled when first needed: a run meets few of the rules.
+class Matcher::Patterns {
+ public:
+  explicit Patterns(const Rule& rule) : rule_(rule) {
+    for (const std::string& regex : rule.regex) {
+      for (const char* name : {"<rank>", "<local_rank>", "<pid>"}) {
+        captures_process = captures_process || regex.find(name) != std::string::npos;
+      }
+    }
+  }
+
+  Result<> check() {
+    compile();
+    for (const RE2& regex : regexes_) {
+      if (!regex.ok()) return Error{"bad 'regex': " + regex.error()};
+    }
+    if (unless_ && !unless_->ok()) return Error{"bad 'unless': " + unless_->error()};
+    return {};
+  }
+
+  bool matches(std::string_view message) {
+    compile();
+    const auto found = [&](const RE2& regex) { return found_in(regex, message); };
+    return (regexes_.empty() || std::any_of(regexes_.begin(), regexes_.end(), found)) && !(unless_ && found(*unless_));
+  }
+
+  Fields capture(std::string_view message) {
+    compile();
+    Fields fields = rule_.fields;
+    for (const RE2& regex : regexes_) {
+      std::vector<re2::StringPiece> groups(std::max(regex.NumberOfCapturingGroups(), 0) + 1);
+      if (!regex.Match({message.data(), message.size()}, 0, message.size(), RE2::UNANCHORED, groups.data(),
+                       static_cast<int>(groups.size()))) {
+        continue;
+      }
+      for (const auto& [name, index] : regex.NamedCapturingGroups()) {
+        if (!groups[index].empty()) fields[name].assign(groups[index].data(), groups[index].size());
+      }
+      break;
+    }
+    return fields;
+  }
+
+  bool captures_process = false;
+
+ private:
+  void compile() {
+    if (rule_.regex.empty() && rule_.unless.empty()) return;
+    std::call_once(compiled_, [this] {
+      for (const std::string& regex : rule_.regex) regexes_.emplace_back(regex, options());
+      if (!rule_.unless.empty()) unless_ = std::make_unique<RE2>(rule_.unless, options());
+    });
+  }
+
+  const Rule& rule_;
+  std::once_flag compiled_;
+  std::deque<RE2> regexes_;
+  std::unique_ptr<RE2> unless_;
+};
+
+Matcher::Matcher() = default;
+Matcher::~Matcher() = default;
+
+Result<std::unique_ptr<Matcher>> Matcher::compile(const std::vector<Rule>& rules) {
+  std::unique_ptr<Matcher> matcher(new Matcher);
+  std::map<std::string_view, std::vector<std::uint32_t>> users;
+  for (const Rule& rule : rules) {
+    for (const std::string& text : rule.text) users[text].push_back(matcher->patterns_.size());
+    matcher->patterns_.push_back(std::make_unique<Patterns>(rule));
+  }
+  std::vector<std::string> texts;
+  for (auto& [text, indices] : users) {
+    texts.emplace_back(text);
+    matcher->anchors_.push_back({static_cast<std::uint32_t>(text.size()), std::move(indices)});
+  }
+  auto literals = Literals::compile(texts);
+  if (!literals) return literals.error();
+  auto words = Literals::compile(Progress::words(), true);
+  if (!words) return words.error();
+  matcher->texts_ = std::move(*literals);
+  matcher->progress_words_ = std::move(*words);
+  return matcher;
+}
+
+bool Matcher::matches(std::size_t rule, std::string_view message) const { return patterns_[rule]->matches(message); }
+Fields Matcher::capture(std::size_t rule, std::string_view message) const { return patterns_[rule]->capture(message); }
+bool Matcher::captures_process(std::size_t rule) const { return patterns_[rule]->captures_process; }
+
+Result<> check_rule(const Rule& rule) {
+  Matcher::Patterns patterns(rule);
+  if (auto checked = patterns.check(); !checked) return checked;
+  for (const std::string& example : rule.examples) {
+    const auto is_in_example = [&](const std::string& text) { return example.find(text) != std::string::npos; };
+    if (std::none_of(rule.text.begin(), rule.text.end(), is_in_example) ||
+        !patterns.matches(example.substr(0, example.find('\n')))) {
+      return Error{"the rule does not match its example '" + shorten(example, 80) + "'"};
+    }
+  }
+  return {};
+}
+
+}  // namespace whichrank::diagnosis

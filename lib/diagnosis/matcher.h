@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "lib/diagnosis/literals.h"
+#include "lib/diagnosis/rule.h"
+
+namespace whichrank::diagnosis {
+
+// The rules in two stages: their texts find the few lines that matter, and only those meet a regular expression.
+// A rule is named by its index in the catalogue.
+class Matcher {
+ public:
+  struct Anchor {
+    std::uint32_t size = 0;
+    std::vector<std::uint32_t> rules;
+  };
+
+  // `rules` must outlive the result.
+  static Result<std::unique_ptr<Matcher>> compile(const std::vector<Rule>& rules);
+  ~Matcher();
+
+  const Literals& texts() const { return texts_; }
+  const Anchor& anchor(const Hit& hit) const { return anchors_[hit.literal]; }
+  const Literals& progress_words() const { return progress_words_; }
+
+  // For a message that holds one of the rule's texts.
+  bool matches(std::size_t rule, std::string_view message) const;
+  Fields capture(std::size_t rule, std::string_view message) const;
+
+  // Whether the rule's captures say which process the message is about.
+  bool captures_process(std::size_t rule) const;
+
+ private:
+  class Patterns;
+  friend Result<> check_rule(const Rule& rule);
+  Matcher();
+
+  Literals texts_;
+  Literals progress_words_;
+  std::vector<Anchor> anchors_;
+  std::vector<std::unique_ptr<Patterns>> patterns_;
+};
+
+// Whether the rule's regular expressions compile, and its examples match.
+Result<> check_rule(const Rule& rule);
+
+}  // namespace whichrank::diagnosis

@@ -1,0 +1,64 @@
+#include "lib/diagnosis/read/messages.h"
+
+#include <algorithm>
+
+#include "lib/diagnosis/matcher.h"
+
+namespace whichrank::diagnosis {
+namespace {
+
+// Tracebacks quote the program, whose strings may be any message.
+bool is_source_code(std::string_view before) {
+  before.remove_prefix(before.size() - std::min<std::size_t>(before.size(), 200));
+  return contains(before, "  raise ") || contains(before, "  except ") || contains(before, "│ ");
+}
+
+}  // namespace
+
+MessageFinder::MessageFinder(const Catalogue& catalogue)
+    : catalogue_(catalogue), scanner_(catalogue.matcher().texts()) {}
+
+const std::vector<Message>& MessageFinder::find(const Batch& batch) {
+  messages_.clear();
+  std::size_t line = 0;
+  std::size_t begin = 0;     // of the message that the candidates are in
+  std::size_t searched = 0;  // for the start of another message, up to here
+  for (const Hit& hit : scanner_.scan(batch.text())) {
+    const Matcher::Anchor& anchor = catalogue_.matcher().anchor(hit);
+    const std::uint32_t start = hit.end - anchor.size;
+    if (const std::size_t at = batch.line_before(hit.end, line); at != line || candidates_.empty()) {
+      choose(batch, line, begin, batch.lines()[line].end);
+      line = at;
+      begin = batch.lines()[line].begin;
+    } else if (start > searched) {
+      const std::size_t next = find_message_start(batch.text().substr(searched, start - searched));
+      if (next != std::string_view::npos) {
+        choose(batch, line, begin, searched + next);
+        begin = searched + next;
+      }
+    }
+    searched = hit.end;
+    if (start < begin) continue;  // a user's text with a line break inside it
+    for (const std::uint32_t rule : anchor.rules) candidates_.push_back({rule, start});
+  }
+  if (!candidates_.empty()) choose(batch, line, begin, batch.lines()[line].end);
+  return messages_;
+}
+
+// The first rule of the catalogue that matches.
+void MessageFinder::choose(const Batch& batch, std::size_t line, std::size_t begin, std::size_t end) {
+  std::sort(candidates_.begin(), candidates_.end());
+  const std::string_view text = batch.text().substr(begin, end - begin);
+  for (std::size_t i = 0; i < candidates_.size(); ++i) {
+    const auto [rule, start] = candidates_[i];
+    if ((i > 0 && candidates_[i - 1].rule == rule) || !catalogue_.matcher().matches(rule, text)) continue;
+    const std::string_view before = text.substr(0, start - begin);
+    const Origin origin = parse_origin(before);
+    if (catalogue_.rules()[rule].fails() && (origin.chatter || is_source_code(before))) continue;
+    messages_.push_back({rule, line, text, before.size(), origin});
+    break;
+  }
+  candidates_.clear();
+}
+
+}  // namespace whichrank::diagnosis

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "lib/diagnosis/catalogue.h"
+#include "lib/diagnosis/literals.h"
+#include "lib/diagnosis/read/batch.h"
+#include "lib/diagnosis/read/origin.h"
+
+namespace whichrank::diagnosis {
+
+// A part of a line that a rule matches. Its views last as long as the batch.
+struct Message {
+  std::size_t rule = 0;
+  std::size_t line = 0;  // in the batch
+  std::string_view text;
+  std::size_t anchor = 0;  // where in `text` the rule's own text starts
+  Origin origin;
+};
+
+// Finds the messages in a batch of lines.
+class MessageFinder {
+ public:
+  explicit MessageFinder(const Catalogue& catalogue);
+
+  // Valid until the next call.
+  const std::vector<Message>& find(const Batch& batch);
+
+ private:
+  struct Candidate {
+    std::uint32_t rule = 0;
+    std::uint32_t start = 0;
+    auto operator<=>(const Candidate&) const = default;
+  };
+
+  void choose(const Batch& batch, std::size_t line, std::size_t begin, std::size_t end);
+
+  const Catalogue& catalogue_;
+  LiteralScanner scanner_;
+  std::vector<Candidate> candidates_;
+  std::vector<Message> messages_;
+};
+
+}  // namespace whichrank::diagnosis

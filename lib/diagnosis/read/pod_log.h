@@ -1,0 +1,88 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "lib/diagnosis/digester.h"
+#include "lib/diagnosis/read/messages.h"
+#include "lib/diagnosis/read/progress.h"
+#include "lib/diagnosis/read/roll.h"
+#include "lib/diagnosis/rule.h"
+
+namespace whichrank::diagnosis {
+
+// What the pods of one Digester share.
+struct Workspace {
+  Workspace(const Catalogue& rules, const DigesterOptions& options);
+
+  Catalogue catalogue;
+  MessageFinder finder;
+  LiteralScanner progress_words;
+  std::size_t most_records;
+  std::size_t records = 0;
+};
+
+// Everything worth keeping from one pod's lines.
+class PodLog {
+ public:
+  explicit PodLog(Workspace& workspace) : workspace_(workspace), roll_(workspace.most_records / 2) {}
+
+  void take(const Batch& batch, const std::string& source);
+  Digest digest() const;
+
+ private:
+  // An observation in the making. Only the first few of a rule keep their text.
+  struct Entry {
+    Observation observation;
+    std::size_t rule = 0;
+    std::optional<int> task;
+    std::int64_t last_order = 0;
+  };
+
+  // The Python traceback that is being printed.
+  struct Traceback {
+    std::int64_t last_frame = -1000;
+    std::int64_t ignored_at = -1000;
+    std::string code;
+    std::optional<int> code_rank;
+    std::optional<std::size_t> last_exception;
+  };
+
+  struct WorkerRow {
+    int rank = 0;
+    int local_rank = 0;
+    std::int64_t order = -1000;
+  };
+
+  struct Sighting;
+
+  void take(Sighting& seen);
+  bool learn(Sighting& seen);
+  bool learn_exception(Sighting& seen);
+  void learn_frame(Sighting& seen);
+  void learn_exit(Sighting& seen);
+  void learn_preflight(std::string_view text);
+  void record(Sighting& seen);
+  void describe(Sighting& seen, Observation& observation, bool quoted);
+  void keep_last_lines(const Batch& batch);
+
+  Workspace& workspace_;
+  std::string source_;
+  std::int64_t order_ = 0;
+  Roll roll_;
+  Progress progress_;
+  std::vector<Entry> entries_;
+  std::unordered_map<std::uint64_t, std::size_t> entry_by_key_;
+  std::unordered_map<std::size_t, std::size_t> entries_of_rule_;
+  bool overflowed_ = false;
+
+  Traceback traceback_;
+  WorkerRow worker_row_;
+  int attempt_ = 0;
+  bool workers_ended_ = false;
+  std::string waiting_code_;
+  std::string transport_;
+  std::vector<Finding> findings_;
+  std::vector<std::pair<std::int64_t, std::string>> last_lines_;
+};
+
+}  // namespace whichrank::diagnosis

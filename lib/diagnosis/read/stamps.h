@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace whichrank::diagnosis {
+
+// The size of the RFC 3339 time that `text` starts with, or 0.
+std::size_t stamp_size(std::string_view text);
+
+// Seconds since 1970.
+std::optional<double> parse_stamp(std::string_view stamp);
+
+// A program's own local time at the start of `text`, as "E1225 06:05:37" or "2026-12-25 06:05:37", in seconds since
+// New Year. Fractions are left out: some PyTorch releases take them from another clock.
+std::optional<double> parse_clock(std::string_view text);
+
+}  // namespace whichrank::diagnosis

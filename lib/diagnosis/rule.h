@@ -1,0 +1,106 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace whichrank::diagnosis {
+
+using Fields = std::map<std::string, std::string>;
+
+enum class Role {
+  cause,      // a failure that can begin a chain
+  follow_on,  // a failure that another one usually brings about
+  warning,    // no failure alone, but it may explain one
+  harmless,
+  context,  // tells who is who, or how far the job got
+};
+
+enum class Blame {
+  none,
+  self,   // the process that printed it
+  alone,  // likewise, but only if others are seen not to have it: a bad set-up usually hits every rank
+  peer,   // the address that it names, if several hosts name the same one
+  named,  // the ranks that it lists
+  named_in_group,
+};
+
+// What a message tells the reader of a log, besides being recorded.
+enum class Fact {
+  none,
+  frame,         // of a Python traceback
+  exception,     // its last line
+  ignored,       // the traceback that follows ends nothing
+  chained,       // the exception just printed was caught
+  waiting_code,  // a frame of the collective that failed
+  worker_row,    // the rank of the exit that torchrun reports next
+  worker_exit,
+  worker_stopped,
+  start,
+  communicator,
+  interface,
+  transport,
+  preflight,
+  success,
+  progress_report,  // PyTorch's counters for a group
+  dump_request,
+};
+
+// Weights order failures by cause and effect. From this one on, a failure cannot be the result of another.
+inline constexpr int kRootWeight = 80;
+// That of a timeout or a lost peer. Anything lighter only says that a process ended.
+inline constexpr int kWaitingWeight = 30;
+
+struct Rule {
+  std::string id;
+  Role role = Role::cause;
+  Fact fact = Fact::none;
+  std::vector<std::string> text;   // one of these must be in the message; none if the judge raises the rule itself
+  std::vector<std::string> regex;  // and one of these, if there are any
+  std::string unless;
+  Fields fields;  // as if captured
+
+  std::string reason;
+  int weight = 0;
+  Blame blame = Blame::none;
+  bool fatal = false;   // the job never goes on from it
+  bool waited = false;  // the process was waiting for another
+  std::string owner;
+  std::string says;
+  std::vector<std::string> causes;
+  std::string confirms;
+  std::string next;
+  std::vector<std::string> examples;
+
+  bool fails() const { return role == Role::cause || role == Role::follow_on; }
+};
+
+// A value of the verdict's `reason`, and the defaults for its rules.
+struct ReasonEntry {
+  std::string id;
+  std::string meaning;
+  std::string owner;
+  int weight = 0;
+  Blame blame = Blame::none;
+  std::string says;
+  std::vector<std::string> causes;
+  std::string next;
+};
+
+struct CauseEntry {
+  std::string id;
+  std::string owner;
+  std::string why;
+  std::string next;
+  std::string next_on_efa;
+  bool at_start = false;  // it would have struck before the first step
+};
+
+std::string_view to_string(Role role);
+
+// Replaces {name} and {name|fallback}. A part in << >> is left out unless all of its names have values.
+std::string fill(std::string_view pattern, const Fields& values);
+
+}  // namespace whichrank::diagnosis

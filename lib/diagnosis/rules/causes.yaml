@@ -1,0 +1,206 @@
+# What lies behind a failure, and the step that checks or cures it. docs/rules.md explains the keys.
+causes:
+- id: duplicate-hostname
+  owner: config
+  at-start: true
+  why: Two machines with one hostname or one NCCL_HOSTID are taken for the same machine.
+  next: "Give each pod its own hostname, and do not set NCCL_HOSTID job-wide. Compare: {exec|}sh -c 'hostname; printenv NCCL_HOSTID'"
+- id: acs-enabled
+  owner: node
+  at-start: true
+  why: PCIe Access Control Services send traffic between GPU and adapter through the CPU, where it can stall or be refused.
+  next: "On node {node|NODE}, as root, look for ReqRedir+ on the switches above the GPUs: lspci -vvv | grep ACSCtl"
+- id: iommu-enabled
+  owner: node
+  at-start: true
+  why: A translating IOMMU can block direct access to GPU memory.
+  next: "On node {node|NODE}, boot with iommu=pt if this prints DMA: sort -u /sys/kernel/iommu_groups/*/type"
+- id: peermem-missing
+  owner: node
+  at-start: true
+  why: An adapter reaches GPU memory only through the peer-memory module or dma-buf.
+  next: "On node {node|NODE}: modprobe nvidia_peermem. To test without GPUDirect, set NCCL_NET_GDR_LEVEL=LOC"
+  next-on-efa: "On node {node|NODE}, update the EFA driver and look for 'Acquired peer memory': dmesg | grep -i efa"
+- id: memlock-limit
+  owner: config
+  why: RDMA pins memory, and the container may lock too little.
+  next: "Add the IPC_LOCK capability, or raise the runtime's memlock limit, unless this says unlimited: {exec|}sh -c 'ulimit -l'"
+- id: shm-too-small
+  owner: config
+  why: A container has 64 MiB of /dev/shm unless it is given more.
+  next: "Mount an emptyDir with medium: Memory at /dev/shm (with Docker, --shm-size=8g). See its size: {exec|}df -h /dev/shm"
+- id: shm-permissions
+  owner: config
+  at-start: true
+  why: The process may not write to /dev/shm, or may not read its neighbour's memory.
+  next: "Run every rank as one user, with a writable /dev/shm: {exec|}ls -ld /dev/shm"
+- id: wrong-socket-interface
+  owner: config
+  at-start: true
+  why: The interface that was named or chosen is missing, or does not reach the other pods.
+  next: "Set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to an interface that reaches the other pods: {exec|}ls /sys/class/net"
+- id: firewall-or-routing
+  owner: fabric
+  at-start: true
+  why: A firewall, a NetworkPolicy or a missing route stops traffic between the pods. Ranks use ports chosen at random.
+  next: "Allow all TCP between the job's pods<<, {peer} among them>>: {kubectl|kubectl} get networkpolicy"
+  next-on-efa: >-
+    EFA needs a security group that allows all traffic to and from itself, and nodes in one subnet:
+    aws ec2 describe-security-group-rules --filters Name=group-id,Values=GROUP
+- id: wrong-hca
+  owner: config
+  at-start: true
+  why: The job picked an adapter that is down, or on a network that its peers are not on.
+  next: "Set NCCL_IB_HCA (for UCX, UCX_NET_DEVICES) to the adapters of the training network only: {exec|}ibv_devinfo"
+  next-on-efa: "Request every EFA device of the node (vpc.amazonaws.com/efa), and check: {exec|}fi_info -p efa"
+- id: wrong-gid-index
+  owner: config
+  at-start: true
+  why: On RoCE the GID index picks the address and protocol version, and the right one differs between pods.
+  next: >-
+    Unset NCCL_IB_GID_INDEX (NCCL 2.21.5 and later choose it), or set it to a RoCE v2 entry with the pod's address:
+    {exec|}ibv_devinfo -v<< -d {device}>>
+- id: mtu-mismatch
+  owner: fabric
+  at-start: true
+  why: Small messages pass and large ones are dropped when the ports and switches disagree on the MTU.
+  next: "Compare active_mtu at both ends, and with the switches: {exec|}ibv_devinfo<< -d {device}>>"
+- id: fabric-congestion
+  owner: fabric
+  why: Packets were dropped or delayed for longer than the adapter retries.
+  next: "Set NCCL_IB_TIMEOUT=22, and check PFC and ECN. On node {node|NODE}: grep . /sys/class/infiniband/{device|*}/ports/1/hw_counters/*"
+  next-on-efa: "On node {node|NODE}, look for growing drops and retransmissions: grep . /sys/class/infiniband/*/ports/1/hw_counters/*"
+- id: link-fault
+  owner: fabric
+  why: A cable, transceiver, adapter or switch port is down or flapping.
+  next: "On node {node|NODE}<< and at {peer}>>, look for link_downed and errors: grep . /sys/class/infiniband/{device|*}/ports/1/counters/*"
+  next-on-efa: "On node {node|NODE}, look for errors, and replace the instance if they grow: grep . /sys/class/infiniband/*/ports/1/hw_counters/*"
+- id: firmware
+  owner: node
+  why: The adapter's or the server's firmware is faulty, or differs between nodes.
+  next: "On node {node|NODE}, compare with a healthy node and read the kernel log: cat /sys/class/infiniband/{device|*}/fw_ver; dmesg | tail -n 50"
+- id: rdma-device-not-exposed
+  owner: config
+  at-start: true
+  why: The container cannot open an RDMA device, or lacks the library that drives it.
+  next: "Request the RDMA resource in the pod, and install ibverbs-providers in the image. Check: {exec|}ls /dev/infiniband"
+  next-on-efa: "Request vpc.amazonaws.com/efa in the pod, and check: {exec|}fi_info -p efa"
+- id: namespace-isolation
+  owner: config
+  at-start: true
+  why: Processes that look local to each other are in different containers, and cannot share memory or see each other's GPUs.
+  next: "Run a node's ranks in one pod that holds all of their GPUs. To test, set NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"
+- id: no-p2p-path
+  owner: node
+  at-start: true
+  why: These GPUs have no direct path, which is normal across CPU sockets and on consumer cards.
+  next: "Use GPUs of one island, or set NCCL_P2P_DISABLE=1. See the islands: {exec|}nvidia-smi topo -p2p r"
+- id: p2p-broken
+  owner: node
+  at-start: true
+  why: The driver offers direct access between GPUs, but data does not get through.
+  next: "Run again with NCCL_P2P_DISABLE=1. If that cures it, check ACS, the IOMMU and the driver on node {node|NODE}"
+- id: amdgpu-inbox-driver
+  owner: node
+  at-start: true
+  why: The kernel's own amdgpu driver lacks the calls behind ROCm's legacy IPC mode.
+  next: >-
+    Install amdgpu-dkms on node {node|NODE}, or with ROCm 6.3 or later set HSA_ENABLE_IPC_MODE_LEGACY=0. This file exists
+    only with AMD's driver: cat /sys/module/amdgpu/version
+- id: ipc-mode-setting
+  owner: config
+  at-start: true
+  why: The chosen way of sharing GPU memory does not work with this driver or container.
+  next: "On AMD, flip HSA_ENABLE_IPC_MODE_LEGACY between 0 and 1. On NVIDIA, try NCCL_CUMEM_ENABLE=0 or NCCL_CUMEM_HOST_ENABLE=0"
+- id: fabric-manager
+  owner: node
+  why: NVSwitch systems need Fabric Manager, of the driver's version, and a GPU reset after it restarts.
+  next: "On node {node|NODE}: systemctl status nvidia-fabricmanager. Until it is mended, NCCL_NVLS_ENABLE=0 may get the job going"
+- id: imex
+  owner: config
+  at-start: true
+  why: NVLink between nodes needs the IMEX service, and an IMEX channel in the container.
+  next: "Claim a ComputeDomain for the pod, or set NCCL_MNNVL_ENABLE=0. Check: {exec|}ls /dev/nvidia-caps-imex-channels"
+- id: driver-version
+  owner: node
+  at-start: true
+  why: The node's driver is older than the image needs, or was upgraded without a reboot.
+  next: "Upgrade or reboot node {node|NODE}, or use an image for an older CUDA. Compare: {exec|}nvidia-smi"
+- id: library-version
+  owner: config
+  why: The image mixes builds that do not fit each other or the GPU, or the pods run different images.
+  next: "Pin one image by digest for every pod, and compare its parts: {exec|}python -m torch.utils.collect_env"
+- id: gpu-fault
+  owner: node
+  why: A GPU, its memory or an NVLink is failing.
+  next: "Resubmit away from node {node|NODE}, and there look for Xid errors: dmesg | grep -i xid; nvidia-smi -q -d ECC,ROW_REMAPPER"
+- id: gpu-not-exposed
+  owner: config
+  at-start: true
+  why: The container was given no GPU, or lost its access.
+  next: "Request nvidia.com/gpu or amd.com/gpu, and check CUDA_VISIBLE_DEVICES: {exec|}nvidia-smi -L"
+- id: device-assignment
+  owner: config
+  at-start: true
+  why: Ranks do not each pick their own GPU, or the pod has more ranks than GPUs.
+  next: "Call torch.cuda.set_device(LOCAL_RANK) first, and start no more ranks than this lists: {exec|}nvidia-smi -L"
+- id: rank-divergence
+  owner: code
+  why: Ranks took different paths through the code, or had different amounts of data, and so made different calls.
+  next: "Look for a branch or a shape that depends on the rank or its data. To stop at the first such call, set TORCH_DISTRIBUTED_DEBUG=DETAIL"
+- id: slow-rank
+  owner: code
+  why: A rank was busy or stuck outside the collective, as in a data loader, a checkpoint or a compile.
+  next: "See what that rank was doing (py-spy dump, if it is alive), and raise the timeout if the pause is meant<<: {logs}>>"
+- id: peer-died
+  why: A process at the other end had exited, crashed or been killed.
+  next: "Find the process that ended first<<, at {peer}>>, and read its last lines: {kubectl|kubectl} get pods -o wide"
+- id: gpu-memory
+  owner: code
+  why: The job needs more GPU memory than is free.
+  next: "Lower the batch size or sequence length, or shard more. If much is reserved but unallocated, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+- id: host-memory
+  owner: config
+  why: The kernel kills a process when its container or node runs out of memory. /dev/shm counts too.
+  next: "Raise the memory limit, or use fewer data-loader workers. Look for OOMKilled: {kubectl|kubectl} describe pod {pod|POD}"
+- id: program-bug
+  owner: code
+  why: The program, or the data given to it, is at fault.
+  next: "Read the traceback<<, which ends at {code}>><<: {logs}>>"
+- id: rendezvous-config
+  owner: config
+  at-start: true
+  why: The processes disagree on the address, the port or their number, or one was never started.
+  next: "Check that every pod started, and that all agree: {exec|}printenv MASTER_ADDR MASTER_PORT WORLD_SIZE RANK"
+- id: transport-setting
+  owner: config
+  at-start: true
+  why: A setting rules out the transports that would work, or differs between ranks.
+  next: "Remove the settings that you do not need, and make the rest equal in every pod: {exec|}sh -c 'env | grep -E \"^(NCCL|UCX|FI|OMPI)_\"'"
+- id: resource-limit
+  owner: config
+  why: The container ran out of open files, processes, or another limited resource.
+  next: "Raise the limit that the message names: {exec|}sh -c 'ulimit -a'"
+- id: stopped-from-outside
+  why: A signal, a pre-emption, an eviction or a time limit ended it. The job itself may be sound.
+  next: "Resubmit from the last checkpoint, and see who stopped it: {kubectl|kubectl} get events<< --field-selector involvedObject.name={pod}>>"
+- id: disk-full
+  owner: config
+  why: A volume or a quota is full.
+  next: "Free or enlarge the volume that checkpoints and caches go to: {exec|}df -h"
+- id: rail-topology
+  owner: fabric
+  at-start: true
+  why: Adapters on different rails cannot reach each other, and NCCL crossed between them.
+  next: "Set NCCL_CROSS_NIC=0, and give every pod the same adapters in the same order with NCCL_IB_HCA"
+- id: node-failure
+  owner: node
+  why: The node stopped, or lost its network.
+  next: "Resubmit, and look at the node: kubectl describe node {node|NODE}"
+- id: not-scheduled
+  owner: config
+  why: The cluster had no room for one of the job's pods, so the others waited for it.
+  next: "See what it lacks, and consider gang scheduling: {kubectl|kubectl} describe pod {pod|POD}"
+- id: storage-or-network
+  why: A file system or a service that the program depends on failed.
+  next: "Check the path or the service that the message names, then resubmit<<: {logs}>>"

@@ -1,0 +1,30 @@
+# Alarming words that healthy jobs print. These only keep a line from the rules in fallback.yaml.
+rules:
+- id: nccl-advice
+  role: harmless
+  text: [Failed to open libibverbs, Failed to open libmlx5, NUMA auto balancing enabled, HSA_FORCE_FINE_GRAIN_PCIE, Cannot get incoming CPU,
+         Maximum retry reached for, client reregistration, GID table change, ": port active", "Got non-fatal async event", "Service thread] Accept failed",
+         is greater than the maximum allowed, Could not enable P2P between dev, "NET/Plugin", "NET/OFI Failed to open libgdrapi", Failed to initialize GDRCopy,
+         is not used by the plugin, "RAS failed to establish"]
+  examples:
+  - "n1:7:7 [0] misc/ibvwrap.cc:63 NCCL WARN Failed to open libibverbs.so[.1]"
+  - "n1:7:9 [0] transport/net_ib.cc:100 NCCL WARN NET/IB : Got async event : client reregistration"
+- id: ucx-advice
+  role: harmless
+  text: [unused env variable, unused environment variable, was not returned to mpool, was not matched, UCP version is incompatible, "UCP API version is incompatible"]
+  examples: "[1700000000.000001] [n1:7    :0]  parser.c:1900 UCX  WARN  unused env variable: UCX_HOME"
+- id: mpi-advice
+  role: harmless
+  text: [error initializing an OpenFabrics device, more processes have sent help message, "Read -1, expected", No OpenFabrics connection schemes,
+         unable to find any relevant network interfaces]
+  examples: "[n1:00007] Read -1, expected 65536, errno = 1"
+- id: pytorch-advice
+  role: harmless
+  text: [has NOT been destroyed, was not called before program exit, socket cannot be initialized, "The client socket has failed to connect to [",
+         hostname of the client socket cannot be retrieved, "The server socket has failed to ", to perform barrier as devices used, An unbatched P2P op,
+         Guessing device ID, "waitForInput: "]
+  examples: "[W socket.cpp:464] [c10d] The server socket cannot be initialized on [::]:29500 (errno: 97 - Address family not supported by protocol)."
+- id: framework-advice
+  role: harmless
+  text: ["OVERFLOW! Rank", "Unable to register cu", Could not load dynamic library, "TF-TRT Warning", No available shared memory broadcast block]
+  examples: "[deepspeed] OVERFLOW! Rank 0 Skipping step. Attempted loss scale: 65536, reducing to 32768"

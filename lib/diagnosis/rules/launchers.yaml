@@ -1,0 +1,198 @@
+# How processes and pods ended, as torchrun, DeepSpeed, Slurm and Kubernetes tell it.
+# A launcher knows only its own node, so its "root cause" is never taken for the job's.
+rules:
+- id: worker-killed
+  reason: ProcessKilled
+  fact: worker-exit
+  fatal: true
+  text: ["failed (exitcode: -9)", "exitcode  : -9 ", terminated with signal SIGKILL]
+  regex: &exit
+  - 'exitcode: (?P<exit_code>-?\d+)\) local_rank: (?P<local_rank>\d+) \(pid: (?P<pid>\d+)'
+  - 'exitcode  : (?P<exit_code>-?\d+) \(pid: (?P<pid>\d+)'
+  - '[Pp]rocess (?P<local_rank>\d+) terminated with'
+  - 'exitcode'
+  says: was killed by SIGKILL
+  examples:
+  - "E0101 10:00:00.000000 1 api.py:869] failed (exitcode: -9) local_rank: 2 (pid: 77) of binary: /usr/bin/python"
+  - "  exitcode  : -9 (pid: 77)"
+- id: worker-bus-error
+  reason: ProcessCrashed
+  fact: worker-exit
+  fatal: true
+  text: ["failed (exitcode: -7)", "exitcode  : -7 ", terminated with signal SIGBUS]
+  regex: *exit
+  says: died of SIGBUS
+  causes: [shm-too-small, storage-or-network, program-bug]
+  examples: "  exitcode  : -7 (pid: 77)"
+- id: worker-crashed
+  reason: ProcessCrashed
+  fact: worker-exit
+  fatal: true
+  text: ["failed (exitcode: -11)", "exitcode  : -11 ", "failed (exitcode: -4)", "exitcode  : -4 ", "failed (exitcode: -8)", "exitcode  : -8 ",
+         terminated with signal SIGSEGV, terminated with signal SIGILL, terminated with signal SIGFPE]
+  regex: *exit
+  says: crashed<< with exit code {exit_code}>>
+  examples: "torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGSEGV"
+- id: worker-aborted
+  role: follow-on  # a watchdog aborts the ranks that waited
+  reason: ProcessCrashed
+  weight: 16
+  fact: worker-exit
+  fatal: true
+  text: ["failed (exitcode: -6)", "exitcode  : -6 ", terminated with signal SIGABRT]
+  regex: *exit
+  says: aborted, for a reason that this evidence does not show
+  examples: "  exitcode  : -6 (pid: 77)"
+- id: worker-terminated
+  role: follow-on
+  reason: ProcessKilled
+  weight: 10
+  fact: worker-exit
+  fatal: true
+  text: ["failed (exitcode: -15)", "exitcode  : -15 ", terminated with signal SIGTERM]
+  regex: *exit
+  says: was stopped by SIGTERM
+  causes: [stopped-from-outside]
+  examples: "  exitcode  : -15 (pid: 77)"
+- id: worker-failed
+  role: follow-on
+  reason: ApplicationError
+  weight: 15
+  fact: worker-exit
+  fatal: true
+  text: ["failed (exitcode: ", "  exitcode  : ", terminated with exit code]
+  regex: *exit
+  says: exited with {exit_code|an error}, for a reason that this evidence does not show
+  examples: "ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: 1) local_rank: 0 (pid: 77) of binary: /usr/bin/python"
+- id: worker-row
+  role: context
+  fact: worker-row
+  text: "  rank      : "
+  regex: 'rank      : (?P<rank>\d+) \(local_rank: (?P<local_rank>\d+)\)'
+  examples: "  rank      : 10 (local_rank: 2)"
+- id: worker-stopped
+  role: context
+  fact: worker-stopped
+  text: [" closing signal SIG", Unable to shutdown process, "Terminating process "]
+  regex: 'process (?P<pid>\d+) (?:closing|via)'
+  examples: "W0101 10:00:00.000000 1 api.py:897] Sending process 78 closing signal SIGTERM"
+- id: launcher-signalled
+  # Lighter than a timeout: without clocks, a signal is more often the clean-up than the cause.
+  reason: ProcessKilled
+  weight: 29
+  blame: alone
+  fatal: true
+  text: [" death signal, shutting down workers", " got signal: "]
+  regex: ['SignalException: Process \d+ got signal: (?P<signal>\d+)', 'Received (?P<signal>\S+) death signal']
+  says: was stopped from outside<<, by signal {signal}>>
+  confirms: stopped-from-outside
+  examples: "W0101 10:00:00.000000 1 api.py:704] Received Signals.SIGTERM death signal, shutting down workers"
+- id: interrupted
+  reason: ProcessKilled
+  weight: 23
+  blame: none
+  text: ["KeyboardInterrupt\n"]
+  says: was interrupted
+  causes: [stopped-from-outside, slow-rank]
+  examples: "KeyboardInterrupt\n"
+
+# DeepSpeed prints the last command that it started, whose --local_rank is not the one that failed.
+- id: subprocess-killed
+  reason: ProcessKilled
+  weight: 54
+  blame: none
+  fatal: true
+  text: ["exits with return code = -9", "died with <Signals.SIGKILL", returned non-zero exit status 137, "terminated with code -9", "exited with code 137"]
+  says: had a worker killed by SIGKILL
+  examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py', '--local_rank=7'] exits with return code = -9"
+- id: subprocess-bus-error
+  reason: ProcessCrashed
+  weight: 54
+  blame: none
+  fatal: true
+  text: ["exits with return code = -7", "died with <Signals.SIGBUS"]
+  says: had a worker die of SIGBUS
+  causes: [shm-too-small, storage-or-network, program-bug]
+  examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py'] exits with return code = -7"
+- id: subprocess-crashed
+  reason: ProcessCrashed
+  weight: 54
+  blame: none
+  fatal: true
+  text: ["exits with return code = -11", "exits with return code = -4", "died with <Signals.SIGSEGV", "terminated with code -11", returned non-zero exit status 139]
+  says: had a worker crash
+  examples: "subprocess.CalledProcessError: Command '['python', 'train.py']' died with <Signals.SIGSEGV: 11>."
+- id: subprocess-aborted
+  role: follow-on
+  reason: ProcessCrashed
+  weight: 15
+  fatal: true
+  text: ["exits with return code = -6", "died with <Signals.SIGABRT"]
+  says: had a worker abort, for a reason that this evidence does not show
+  examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py'] exits with return code = -6"
+- id: subprocess-failed
+  role: follow-on
+  reason: ApplicationError
+  weight: 13
+  fatal: true
+  text: ["exits with return code = ", ChildFailedError, ProcessRaisedException, "ssh exited with exit code", ": Exited with exit code ", TrainingFailedError]
+  unless: 'return code = 0|  raise '
+  says: had a worker fail, for a reason that this evidence does not show
+  examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py', '--local_rank=7'] exits with return code = 1"
+- id: command-failed
+  role: follow-on
+  reason: ApplicationError
+  weight: 13
+  fact: exception
+  text: [CalledProcessError]
+  says: ran a command that failed
+  examples: "subprocess.CalledProcessError: Command '['torchrun', 'train.py']' returned non-zero exit status 1."
+
+- id: slurm-out-of-memory
+  reason: HostOutOfMemory
+  blame: alone
+  fatal: true
+  text: [" oom-kill event", " oom_kill event", ": Out Of Memory", Exceeded job memory limit, Exceeded step memory limit]
+  confirms: host-memory
+  examples: "slurmstepd: error: Detected 1 oom_kill event in StepId=42.0. Some of the step tasks have been OOM Killed."
+- id: slurm-stopped
+  reason: ProcessKilled
+  weight: 66
+  blame: none
+  fatal: true
+  text: [DUE TO TIME LIMIT, DUE TO PREEMPTION, DUE TO JOB REQUEUE]
+  regex: 'DUE TO (?P<why>[A-Z ]+[A-Z])'
+  says: was cancelled by Slurm<< ({why})>>
+  confirms: stopped-from-outside
+  examples: "slurmstepd: error: *** JOB 42 ON n1 CANCELLED AT 2025-01-01T10:00:00 DUE TO TIME LIMIT ***"
+- id: slurm-node-failure
+  reason: ProcessKilled
+  owner: node
+  weight: 66
+  blame: none
+  fatal: true
+  text: [DUE TO NODE FAILURE, "error: Node failure on"]
+  says: lost a node
+  confirms: node-failure
+  examples: "srun: error: Node failure on n2"
+- id: slurm-cancelled
+  role: follow-on
+  reason: ProcessKilled
+  weight: 12
+  fatal: true
+  text: [" CANCELLED AT ", "Force Terminated", "Job step aborted"]
+  says: was cancelled
+  causes: [stopped-from-outside]
+  examples: "slurmstepd: error: *** STEP 42.0 ON n1 CANCELLED AT 2025-01-01T10:00:00 ***"
+
+# These have no text: they stand for a pod's state in the cluster.
+- {id: pod-oom-killed, reason: HostOutOfMemory, fatal: true, says: was killed for exceeding its memory limit, confirms: host-memory}
+- {id: pod-evicted, reason: ProcessKilled, weight: 68, fatal: true, says: was evicted, confirms: stopped-from-outside}
+- {id: pod-preempted, reason: ProcessKilled, weight: 68, fatal: true, says: was pre-empted, confirms: stopped-from-outside}
+- {id: pod-node-lost, reason: ProcessKilled, owner: node, weight: 69, fatal: true, says: was lost with its node, confirms: node-failure}
+- {id: pod-deleted, reason: ProcessKilled, weight: 53, fatal: true, says: was deleted, confirms: stopped-from-outside}
+- {id: pod-terminated, reason: ProcessKilled, weight: 53, fatal: true, says: was stopped by SIGTERM, confirms: stopped-from-outside}
+- {id: pod-killed, reason: ProcessKilled, weight: 54, fatal: true, says: was killed by SIGKILL}
+- {id: pod-crashed, reason: ProcessCrashed, weight: 54, fatal: true, says: "crashed with exit code {exit_code}"}
+- {id: pod-unschedulable, reason: RendezvousFailed, weight: 58, blame: self, says: was never scheduled, confirms: not-scheduled}
+- {id: pod-failed, reason: Unrecognized, weight: 11, blame: alone, fatal: true, says: "exited with {exit_code|an error} and printed no known error"}

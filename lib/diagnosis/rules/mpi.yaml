@@ -1,0 +1,81 @@
+# Open MPI, MPICH and Horovod.
+rules:
+- id: mpi-rank-killed
+  reason: ProcessKilled
+  fatal: true
+  text: ["exited on signal 9", "signal 9 (Killed)", "KILLED BY SIGNAL: 9"]
+  regex: ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)', '(?i)signal']
+  says: was killed by SIGKILL
+  examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 9 (Killed)."
+- id: mpi-rank-crashed
+  reason: ProcessCrashed
+  fatal: true
+  text: ["exited on signal 11", "exited on signal 7 ", "exited on signal 4 ", "exited on signal 8 ", "KILLED BY SIGNAL: 11", "signal 11 (Segm"]
+  regex: ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)', '(?i)signal']
+  examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 11 (Segmentation fault)."
+- id: mpi-connect-failed
+  reason: SocketConnectFailed
+  text: ["connect() to ", failed to TCP connect to a peer, received unexpected process identifier, "Unable to connect to the peer",
+         detected an inbound MPI TCP connection request]
+  regex: ['connect\(\) to (?P<peer>[\w.]+)\S* failed', 'TCP|process identifier|the peer']
+  next: "Name the interface that reaches the other pods: mpirun --mca btl_tcp_if_include eth0"
+  examples: "[n1][[100,1],0][btl_tcp_endpoint.c:800:mca_btl_tcp_endpoint_complete_connect] connect() to 172.17.0.1 failed: Connection refused (111)"
+- id: mpi-unreachable
+  reason: TransportUnavailable
+  blame: none
+  text: [processes are unable to reach each other, No components were able to be opened in the, "PML add procs failed", "PML ucx cannot be selected",
+         "selected pml ", OFI get address vector map failed, "OFI addrinfo() failed", "Failed to create UCP worker"]
+  unless: 'select: |selected pml \w+$'
+  weight: 66
+  examples: "At least one pair of MPI processes are unable to reach each other for"
+- id: mpi-daemons-not-started
+  reason: RendezvousFailed
+  text: [unable to reliably start one or more daemons, "ssh: connect to host", "ssh: Could not resolve hostname", Host key verification failed,
+         "Permission denied (publickey", does not know how to route a message, not enough slots available, daemon has unexpectedly failed after launch,
+         was unable to complete a TCP connection]
+  says: could not start its processes on another host
+  causes: [rendezvous-config, firewall-or-routing, wrong-socket-interface]
+  examples: "ORTE was unable to reliably start one or more daemons."
+- id: mpi-peer-lost
+  role: follow-on
+  reason: PeerLost
+  waited: true
+  text: [has lost communication with a remote daemon, "readv failed: Connection", "writev failed: ", peer process has unexpectedly disconnected,
+         Horovod has been shut down]
+  examples:
+  - "ORTE has lost communication with a remote daemon."
+  - "HorovodInternalError: Horovod has been shut down. This was caused by an exception on one of the ranks"
+- id: mpi-truncated
+  reason: CollectiveMismatch
+  text: [MPI_ERR_TRUNCATE, "Message truncated, error stack"]
+  says: received a message of another size than it expected
+  examples: "[n1:7] *** MPI_ERR_TRUNCATE: message truncated"
+- id: mpi-aborted
+  role: follow-on
+  reason: ApplicationError
+  weight: 14
+  fatal: true
+  text: [MPI_ABORT was invoked, a non-zero exit code. Per user-direction, processes exited with non-zero status, "exited on signal ",
+         BAD TERMINATION OF ONE OF YOUR, "Fatal error in PMPI_", "Fatal error in MPI_", "*** An error occurred in MPI_", has exited due to process rank]
+  says: ended with an error that this evidence does not show
+  examples: "MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD"
+
+- id: horovod-missing-ranks
+  reason: CollectiveStalled
+  weight: 36
+  blame: named
+  text: ["[missing ranks:"]
+  regex: 'missing ranks: ?(?P<ranks>[\d, ]+)'
+  says: never submitted the tensors that Horovod is waiting for
+  causes: [rank-divergence, slow-rank]
+  examples: "HorovodAllreduce_gradients_0 [missing ranks: 2, 3]"
+- id: horovod-stall
+  reason: CollectiveStalled
+  text: [are waiting for remainder of ranks, have been stalled for more than, are stalled for longer than]
+  says: waited for tensors that only some ranks had submitted
+  causes: [rank-divergence, slow-rank]
+  examples: "One or more tensors were submitted by subset of ranks and are waiting for remainder of ranks for more than 60 seconds."
+- id: horovod-mismatch
+  reason: CollectiveMismatch
+  text: ["One rank sent a tensor", "One rank had type", "One rank did an", "One rank specified "]
+  examples: "Mismatched ALLREDUCE tensor shapes: One rank sent a tensor of shape [8], but another rank sent a tensor of shape [4]."

@@ -1,0 +1,72 @@
+# UCX, UCC and NVSHMEM. Their verbs errors are in rdma.yaml, and their GPU errors in gpu.yaml.
+rules:
+- id: ucx-no-transport
+  reason: TransportUnavailable
+  text: [no usable transports/devices, " transport to ", Destination is unreachable, No transports selected to, cannot find remote protocol for]
+  regex: 'no usable transports|no [\w /-]+ transport to |Destination is unreachable|No transports selected|remote protocol'
+  examples:
+  - "[1700000000.000001] [n1:7    :0]  ucp_context.c:1300 UCX  ERROR no usable transports/devices (asked rc on network:mlx5_9:1)"
+  - "[1700000000.000001] [n1:7    :0]  select.c:630  UCX  ERROR   no active messages transport to n2:8: self/memory - Destination is unreachable"
+- id: ucx-not-available
+  role: warning
+  reason: TransportUnavailable
+  text: [" not available, please use one or more of"]
+  says: named a UCX transport or device that it does not have
+  causes: [transport-setting, wrong-hca, rdma-device-not-exposed]
+  examples: "[1700000000.000001] [n1:7    :0]  ucp_context.c:1100 UCX  WARN  network device 'mlx5_9:1' is not available, please use one or more of: 'eth0'(tcp)"
+- id: ucx-shm-access
+  reason: SharedMemoryFailed
+  blame: none
+  text: ["open(file_name=", "shmat(shmid=", mm ep failed to connect to remote FIFO, "process_vm_readv(", "process_vm_writev("]
+  regex: 'failed|returned -1'
+  unless: No such process
+  says: could not reach a neighbour's memory
+  causes: [namespace-isolation, shm-permissions, peer-died]
+  next: "Run a node's ranks in one container, or set UCX_POSIX_USE_PROC_LINK=n UCX_TLS=^cma"
+  examples: "[1700000000.000001] [n1:7    :0]  mm_posix.c:207  UCX  ERROR open(file_name=/proc/8/fd/30 flags=0x0) failed: Permission denied"
+- id: ucx-shm-allocation
+  reason: SharedMemoryFailed
+  text: ["shmget(size=", "with mm for ", Failed to allocate receive FIFO]
+  regex: '(?i)failed'
+  causes: [shm-too-small, resource-limit, shm-permissions]
+  examples: "[1700000000.000001] [n1:7    :0]  sys.c:915  UCX  ERROR shmget(size=2097152 flags=0x7b0) for mm_recv_desc failed: Operation not permitted"
+- id: ucx-connect-failed
+  reason: SocketConnectFailed
+  text: ["connect(fd=", "try to increase \"net.core.somaxconn\""]
+  regex: ['dest_addr=(?P<peer>[^\s)]+):\d+\) failed', 'somaxconn']
+  examples: "[1700000000.000001] [n1:7    :0]  sock.c:325  UCX  ERROR connect(fd=40, dest_addr=10.0.0.2:40000) failed: No route to host"
+- id: ucx-peer-lost
+  role: follow-on
+  reason: PeerLost
+  waited: true
+  text: [Connection reset by remote peer, "process_vm_readv(", "process_vm_writev(", "recv(fd=", "send(fd="]
+  regex: 'reset by remote peer|failed|No such process'
+  examples: "[1700000000.000001] [n1:7    :0]  tcp_ep.c:1200 UCX  ERROR recv(fd=40) failed: Connection reset by remote peer"
+- id: ucx-gpu-memory-unknown
+  reason: TransportUnavailable
+  weight: 62
+  text: [failed to detect memory type, "no memory domain supports registering", "UCX was built without"]
+  regex: 'ERROR|FATAL'
+  says: has a UCX that cannot handle GPU memory
+  causes: [library-version, transport-setting, peermem-missing]
+  examples: "[1700000000.000001] [n1:7    :0]  rocm_base.c:210  UCX  ERROR failed to detect memory type for addr 0x7f0000000000 len 8"
+- id: ucc-timeout
+  role: follow-on
+  reason: CollectiveTimeout
+  waited: true
+  text: ["UCC  WARN  timeout ", "UCC  ERROR timeout "]
+  examples: "[1700000000.000001] [n1:7    :0]  ucc_schedule.h:200  UCC  WARN  timeout 600 sec. has expired on req 0x5600, seq_num 9"
+- id: nvshmem-transport
+  reason: TransportUnavailable
+  text: [building transport map failed, Unable to initialize any transports, "Peer GPU ", "nvshmem detect topo failed", "connect EPS failed"]
+  regex: 'transport|is not accessible|topo failed|EPS failed'
+  says: could not set up NVSHMEM's transports
+  causes: [transport-setting, peermem-missing, rdma-device-not-exposed, wrong-hca, no-p2p-path]
+  examples: "src/host/init/init.cu:1035: non-zero status: 7 building transport map failed"
+- id: nvshmem-transport-skipped
+  role: warning
+  reason: TransportUnavailable
+  text: [init failed for transport, init failed for remote transport, "neither nv_peer_mem, or nvidia_peermem detected"]
+  says: could not use one of NVSHMEM's transports
+  causes: [peermem-missing, transport-setting, rdma-device-not-exposed]
+  examples: "src/host/transport/transport.cpp:275: init failed for transport: IBGDA"

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/diagnosis/verdict/job.h"
+#include "lib/model/verdict.h"
+
+namespace whichrank::diagnosis {
+
+struct Suspect {
+  std::optional<int> rank;
+  const Pod* pod = nullptr;
+  std::string host;  // where nothing but an address or a hostname is known
+};
+
+// One way of reading the evidence: what happened, and who did it.
+struct Account {
+  std::string reason;  // empty keeps that of the first failure
+  std::vector<Suspect> culprits;
+  std::string summary;
+  std::string owner;  // empty keeps the rule's
+  std::string certainty = "likely";
+  std::vector<std::string> causes;  // before the rule's
+  std::string confirms;
+  std::vector<Evidence> evidence;
+  std::vector<std::string> notes;
+};
+
+// Where each rank stands, by logs and dumps together.
+struct Census {
+  explicit Census(const Job& job);
+
+  enum class State : char { unseen, quiet, idle, waiting };
+  std::vector<State> ranks;
+  RankSet waiting;
+
+  bool is_waiting(int rank) const { return rank >= 0 && rank < std::ssize(ranks) && ranks[rank] == State::waiting; }
+};
+
+// Forgets dumps that an earlier attempt or an earlier pause left behind, and says so.
+void drop_stale_traces(Job& job, std::vector<std::string>& notes);
+
+// Whether the job is known to have gone on after its dumps were taken.
+bool outlived_its_dumps(const Job& job);
+
+// Each gives nothing when its kind of evidence is absent or says nothing.
+std::optional<Account> explain_mismatch(const Job& job);
+std::optional<Account> explain_waits(const Job& job, const Census& census, bool timed_out);
+std::optional<Account> explain_silence(const Job& job, const Census& census, const std::string& what_happened);
+std::optional<Account> explain_ras(const Job& job, const Census& census, bool failed);
+
+// For a failure that a rule describes by itself.
+Account explain_failure(const Job& job, const Census& census, const Event& first);
+
+// "Rank 2 (pod trainer-2)", "Ranks 9, 14", "Pod trainer-1".
+std::string name_suspects(const Job& job, const std::vector<Suspect>& suspects);
+std::string name_ranks(const RankSet& ranks);                                             // "ranks 0-18, 20-63"
+std::string name_operation(std::string_view name, std::optional<std::int64_t> sequence);  // "ALLREDUCE #4"
+std::string name_printers(const Job& job, const Event& first);
+std::string lower_first(std::string text);
+std::string upper_first(std::string text);
+
+std::vector<Suspect> suspects_of(const Job& job, const std::vector<int>& ranks);
+Culprit to_culprit(const Suspect& suspect);
+
+}  // namespace whichrank::diagnosis

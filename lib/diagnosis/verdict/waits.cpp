@@ -1,0 +1,257 @@
+// Who waits for whom, across every process group. A chain of waits ends at a rank that waits for nothing, or at one
+// whose GPU never reported the end of work that its peers finished long ago.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "lib/diagnosis/verdict/account.h"
+
+namespace whichrank::diagnosis {
+namespace {
+
+constexpr std::size_t kMostEvidence = 8;
+
+const GroupProgress* head_of(const Trace& trace) {
+  return !trace.groups.empty() && trace.groups.front().pending ? &trace.groups.front() : nullptr;
+}
+
+const GroupProgress* progress_in(const Trace& trace, std::string_view name) {
+  const auto found =
+      std::find_if(trace.groups.begin(), trace.groups.end(), [&](const GroupProgress& g) { return g.group == name; });
+  return found == trace.groups.end() ? nullptr : &*found;
+}
+
+// No member can finish one of these unless all took part. The root of a broadcast can.
+bool needs_everyone(const Operation& operation) {
+  return operation.name.starts_with("all") || operation.name.starts_with("reduce_scatter");
+}
+
+// One operation, and the ranks whose oldest unfinished work it is.
+struct Wait {
+  const GroupProgress* at = nullptr;
+  const Trace* example = nullptr;
+  std::vector<int> waiters;
+  std::vector<int> absent;  // members that have not reached it
+  std::vector<int> idle;    // of those, the ones that wait for nothing
+  bool all_dumped = true;
+};
+
+class WaitGraph {
+ public:
+  WaitGraph(const Job& job, const Census& census) : job_(job), census_(census) {
+    find_overtaken();
+    std::map<std::tuple<std::string_view, std::int64_t, int>, Wait> waits;
+    for (const auto& [rank, trace] : job.traces) {
+      const GroupProgress* head = head_of(*trace);
+      if (head == nullptr || stuck.contains(rank)) continue;
+      Wait& wait = waits[{head->group, head->pending->sequence, head->pending->peer ? rank : -1}];
+      if (wait.waiters.empty()) wait = {head, trace};
+      wait.waiters.push_back(rank);
+    }
+    for (auto& [key, wait] : waits) {
+      find_absent(wait);
+      all.push_back(std::move(wait));
+    }
+    // Those nearest to the end of the chain first.
+    std::stable_partition(all.begin(), all.end(), [&](const Wait& wait) {
+      return !wait.idle.empty() ||
+             std::any_of(wait.absent.begin(), wait.absent.end(), [&](int rank) { return stuck.contains(rank); });
+    });
+  }
+
+  std::vector<Wait> all;
+  std::map<int, const GroupProgress*> stuck;     // overtaken by several operations
+  std::map<int, const GroupProgress*> trailing;  // by one, which the loss of a peer or a link also brings about
+
+ private:
+  struct Leaders {
+    std::int64_t exact = 0;
+    std::int64_t counted = 0;
+    std::size_t members = 0;
+    std::map<int, const GroupProgress*> stuck;
+    std::map<int, const GroupProgress*> trailing;
+  };
+
+  void find_overtaken() {
+    std::unordered_map<std::string_view, Leaders> groups;
+    for (const auto& [rank, trace] : job_.traces) {
+      for (const GroupProgress& group : trace->groups) {
+        Leaders& leaders = groups[group.group];
+        std::int64_t& most = group.exact ? leaders.exact : leaders.counted;
+        most = std::max(most, group.completed);
+        ++leaders.members;
+      }
+    }
+    for (const auto& [rank, trace] : job_.traces) {
+      for (const GroupProgress& group : trace->groups) {
+        if (!group.pending || group.pending->peer || !needs_everyone(*group.pending)) continue;
+        Leaders& leaders = groups[group.group];
+        const std::int64_t finished = std::max(leaders.exact, leaders.counted <= group.enqueued ? leaders.counted : 0);
+        if (finished > group.enqueued || finished < group.pending->sequence) continue;
+        (finished > group.pending->sequence ? leaders.stuck : leaders.trailing)[rank] = &group;
+      }
+    }
+    for (const auto& [rank, trace] : job_.traces) {
+      for (const GroupProgress& group : trace->groups) {
+        const Leaders& leaders = groups[group.group];
+        if (2 * leaders.stuck.size() <= leaders.members && leaders.stuck.contains(rank)) stuck.emplace(rank, &group);
+        if (2 * leaders.trailing.size() <= leaders.members && leaders.trailing.contains(rank))
+          trailing.emplace(rank, &group);
+      }
+    }
+  }
+
+  bool has_reached(const Trace& other, const Wait& wait) const {
+    const Operation& awaited = *wait.at->pending;
+    const GroupProgress* head = head_of(other);
+    if (awaited.peer)
+      return head != nullptr && head->pending->peer == wait.waiters[0] && head->pending->name != awaited.name;
+    if (head != nullptr && head->group == wait.at->group && !head->pending->peer &&
+        head->pending->sequence == awaited.sequence)
+      return true;
+    const GroupProgress* progress = progress_in(other, wait.at->group);
+    return progress != nullptr && progress->completed >= awaited.sequence &&
+           (progress->exact || progress->completed <= wait.at->enqueued);
+  }
+
+  void find_absent(Wait& wait) {
+    std::vector<int> members;
+    if (const auto peer = wait.at->pending->peer) {
+      if (*peer >= 0 && *peer <= kMaxRank) members = {*peer};
+    } else if (const auto group = job_.groups.find(wait.at->group);
+               group != job_.groups.end() && group->second->members.size() <= budget_) {
+      members = group->second->members.ranks();
+    }
+    budget_ -= static_cast<int>(members.size());
+    wait.all_dumped = !members.empty();
+    for (const int rank : members) {
+      const auto other = job_.traces.find(rank);
+      if (other == job_.traces.end()) {
+        wait.all_dumped = false;
+      } else if (has_reached(*other->second, wait)) {
+        continue;
+      } else if (!census_.is_waiting(rank)) {
+        wait.idle.push_back(rank);
+      }
+      wait.absent.push_back(rank);
+    }
+  }
+
+  const Job& job_;
+  const Census& census_;
+  int budget_ = 4 * kMaxRank;  // of members to visit, which forged digests could make endless
+};
+
+std::string name_work(const Job& job, const GroupProgress& at) {
+  const Operation& operation = *at.pending;
+  if (operation.peer) return name_operation(operation.name, {});
+  const auto group = job.groups.find(at.group);
+  const std::string description = group == job.groups.end() ? "" : group->second->description;
+  const std::string name = name_operation(operation.name, operation.sequence);
+  if (at.group == "0" || description == "default_pg") return name;
+  return fmt::format("{} of {}", name, description.empty() ? "group " + at.group : description);
+}
+
+std::string at_code(const Trace& trace) { return trace.code.empty() ? "" : ", at " + trace.code; }
+
+void add_chain(const Job& job, const WaitGraph& graph, Account& account) {
+  for (const Wait& wait : graph.all) {
+    if (account.evidence.size() >= kMostEvidence) break;
+    account.evidence.push_back(
+        {.source = wait.example->source,
+         .text = fmt::format(
+             "{} waited in {}{}{}", upper_first(name_ranks(RankSet(wait.waiters))), name_work(job, *wait.at),
+             wait.absent.empty() ? "" : " for " + name_ranks(RankSet(wait.absent)), at_code(*wait.example)),
+         .rank = wait.waiters.front(),
+         .time = wait.example->newest});
+  }
+}
+
+std::string others_waited(const Census& census, const std::vector<int>& guilty, bool timed_out) {
+  std::vector<int> ranks = census.waiting.ranks();
+  std::erase_if(ranks, [&](int rank) { return std::binary_search(guilty.begin(), guilty.end(), rank); });
+  if (ranks.empty()) return ".";
+  const char* verb = timed_out ? "waited" : ranks.size() == 1 ? "is waiting" : "are waiting";
+  return fmt::format("; {} {}.", name_ranks(RankSet(std::move(ranks))), verb);
+}
+
+void blame(const Job& job, const Census& census, const WaitGraph& graph, bool timed_out, Account& account) {
+  std::set<int> idle;
+  for (const Wait& wait : graph.all) idle.insert(wait.idle.begin(), wait.idle.end());
+  // When most ranks are idle, the odd one out is rather the rank that made a call.
+  if (std::ssize(idle) > census.waiting.size()) {
+    account.causes = {"rank-divergence"};
+    idle.clear();
+  }
+  const bool all_dumped = std::ssize(job.traces) == job.world_size;
+  const auto& stuck =
+      graph.stuck.empty() && idle.empty() && all_dumped && graph.trailing.size() == 1 ? graph.trailing : graph.stuck;
+  std::set<int> ends = idle;
+  for (const auto& [rank, at] : stuck) ends.insert(rank);
+  const std::vector<int> guilty(ends.begin(), ends.end());
+  if (guilty.empty()) return;
+
+  account.culprits = suspects_of(job, guilty);
+  std::string deed;
+  if (idle.empty()) {
+    deed = fmt::format("never finished {}, which other members did", name_work(job, *stuck.begin()->second));
+    account.causes = {"gpu-fault", "program-bug", "link-fault"};
+  } else {
+    const Wait& wait = *std::find_if(graph.all.begin(), graph.all.end(), [](const Wait& w) { return !w.idle.empty(); });
+    deed = wait.at->pending->peer
+               ? fmt::format("never matched the {} of rank {}", name_work(job, *wait.at), wait.waiters.front())
+               : "never entered " + name_work(job, *wait.at);
+    if (wait.idle.size() < guilty.size()) deed = "stopped taking part in collectives";
+    account.causes = {"slow-rank", "rank-divergence"};
+  }
+  account.summary = name_suspects(job, account.culprits) + " " + deed + others_waited(census, guilty, timed_out);
+  for (std::size_t i = 0; i < guilty.size() && i < kMostEvidence / 2; ++i) {
+    const Trace& trace = *job.traces.at(guilty[i]);
+    const auto at = stuck.find(guilty[i]);
+    const std::string text = at != stuck.end()
+                                 ? fmt::format("Rank {} is still in {}, which other members finished", trace.rank,
+                                               name_work(job, *at->second))
+                                 : fmt::format("Rank {} waits for nothing{}", trace.rank,
+                                               trace.code.empty() ? "" : "; its last call was at " + trace.code);
+    account.evidence.push_back({.source = trace.source, .text = text, .rank = trace.rank, .time = trace.newest});
+  }
+}
+
+}  // namespace
+
+std::optional<Account> explain_waits(const Job& job, const Census& census, bool timed_out) {
+  const WaitGraph graph(job, census);
+  if (graph.all.empty() && graph.stuck.empty()) return std::nullopt;
+  Account account{.owner = "unknown"};
+  blame(job, census, graph, timed_out, account);
+  add_chain(job, graph, account);
+  if (!account.culprits.empty()) return account;
+
+  const auto is_full = [](const Wait& wait) { return wait.all_dumped && wait.absent.empty(); };
+  const auto is_traced = [](const Wait& wait) { return wait.all_dumped && wait.idle.empty(); };
+  const auto full = std::find_if(graph.all.begin(), graph.all.end(), is_full);
+  const Wait& shown = full != graph.all.end() ? *full : graph.all.front();
+  const int waiting = census.waiting.size();
+  account.summary =
+      fmt::format("{} {} in {}",
+                  upper_first(name_ranks(full != graph.all.end() || graph.all.size() > 1 ? RankSet(shown.waiters)
+                                                                                         : census.waiting)),
+                  timed_out      ? "waited"
+                  : waiting == 1 ? "is waiting"
+                                 : "are waiting",
+                  name_work(job, *shown.at));
+  if (full != graph.all.end()) {
+    account.notes.emplace_back(
+        "Every member entered that operation, so look at the network and the GPUs before the code.");
+    account.causes = {"link-fault", "gpu-fault", "p2p-broken", "acs-enabled"};
+  } else if (std::all_of(graph.all.begin(), graph.all.end(), is_traced)) {
+    account.notes.emplace_back("The ranks wait for each other in a circle: they made their calls in different orders.");
+    account.causes = {"rank-divergence"};
+    account.owner = "code";
+  }
+  return account;
+}
+
+}  // namespace whichrank::diagnosis
