@@ -102,10 +102,12 @@ bool FileFollower::move_to_copy(Followed& followed) const {
     Descriptor copy = open_log(path);
     struct stat identity{};
     if (!copy || ::fstat(copy.get(), &identity) != 0 || is_followed(identity)) continue;
-    if (bytes_at(copy, 0, followed.head.size()) != followed.head) continue;
+    const std::string head = bytes_at(copy, 0, followed.head.size());
+    if (head.empty() || !followed.head.starts_with(head)) continue;
     // A copy that is shorter than what was read holds nothing new, but must not be read as a new file either.
     if (identity.st_size >= followed.offset && !continues(followed, copy)) continue;
     if (identity.st_size < followed.offset) followed.tail.clear();
+    followed.head = head;
     followed.file = std::move(copy);
     followed.identity = identity;
     return true;

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "lib/model/digest.h"
+#include "lib/model/finding.h"
+#include "lib/model/verdict.h"
+
+namespace whichrank::sidecar {
+
+// What the sidecar knows at one moment.
+struct Snapshot {
+  Digest digest;
+  Verdict verdict;  // from this pod's evidence alone
+  std::optional<PreflightReport> preflight;
+  bool sees_output = true;
+  bool is_last = false;
+};
+
+struct Delivery {
+  double again_in = 3600;  // seconds
+  bool hold = false;       // the pod should not end yet
+};
+
+using Publish = std::function<Result<Delivery>(const Snapshot&, const std::stop_token&)>;
+
+// Publishes the newest snapshot on a thread of its own, and tries again while the other end is away.
+class Courier {
+ public:
+  Courier(Publish publish, std::function<void(const std::string&)> trouble);
+
+  // A snapshot that is not urgent waits for the next delivery.
+  void offer(Snapshot snapshot, bool urgent);
+
+  // Returns when the last snapshot is delivered and nothing holds the pod, or after `seconds`.
+  void finish(Snapshot last, double seconds);
+
+ private:
+  void run(const std::stop_token& stop);
+
+  Publish publish_;
+  std::function<void(const std::string&)> trouble_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::shared_ptr<const Snapshot> newest_;
+  bool urgent_ = false;
+  bool done_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace whichrank::sidecar

@@ -1,0 +1,17 @@
+#include <cstdio>
+
+#include "lib/host/daemon.h"
+#include "sidecar/options.h"
+#include "sidecar/sidecar.h"
+
+int main(int argc, char** argv) {
+  using namespace whichrank;
+  const std::stop_token stop = host::stop_on_signal();
+  const auto options = sidecar::parse_options(argc, argv);
+  if (options && !options->help.empty()) {
+    std::fputs(options->help.c_str(), stdout);
+    return 0;
+  }
+  host::say(options ? sidecar::run(*options, stop).message : options.error().message);
+  return 2;
+}

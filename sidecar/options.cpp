@@ -1,0 +1,103 @@
+#include "sidecar/options.h"
+
+#include <fcntl.h>
+
+#include <CLI/CLI.hpp>
+
+#include "lib/host/file.h"
+#include "lib/host/file_follower.h"
+#include "lib/kube/server.h"
+#include "lib/model/text.h"
+
+namespace whichrank::sidecar {
+namespace {
+
+// In a pod %h is known, and other pods' files may be on the same volume.
+std::string hostname_pattern() {
+  std::array<char, 256> name{};
+  if (host::environment("WHICHRANK_POD_NAME").empty() || ::gethostname(name.data(), name.size() - 1) != 0) return "*";
+  const std::string whole = name.data();
+  return whole.find('.') == std::string::npos ? whole : whole.substr(0, whole.find('.')) + "*";
+}
+
+void add_from_environment(Options& options) {
+  for (const char* name : {"NCCL_DEBUG_FILE", "UCX_LOG_FILE"}) {
+    std::string glob = host::glob_for_log_setting(host::environment(name), hostname_pattern());
+    if (!glob.empty()) options.logs.push_back(std::move(glob));
+  }
+  for (const char* name : {"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"}) {
+    const std::string prefix = host::environment(name);
+    if (!prefix.empty()) return options.dumps.push_back(prefix + "[0-9]*");
+  }
+}
+
+// A log may appear later, but one that is here and cannot be read is a mistake worth stopping for.
+Result<> check_paths(const Options& options) {
+  for (const std::string& path : options.logs) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0) {
+      if (errno == ENOENT) continue;
+      return host::system_error("read", path);
+    }
+    if (S_ISDIR(status.st_mode)) return Error{printable(path) + " is a folder: use a glob, or --pod-logs"};
+    if (!S_ISREG(status.st_mode)) return Error{printable(path) + " is not a regular file"};
+    if (::access(path.c_str(), R_OK) != 0) return host::system_error("read", path);
+  }
+  if (!options.pod_logs.empty() && !host::Descriptor(::open(options.pod_logs.c_str(), O_RDONLY | O_DIRECTORY))) {
+    return host::system_error("read", options.pod_logs);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Options> parse_options(int argc, const char* const* argv) {
+  Options options;
+  options.ras_address = host::environment("NCCL_RAS_ADDR");
+  if (!kube::parse_address(options.ras_address)) options.ras_address = "localhost:28028";
+
+  CLI::App app("Follows a training job's output, exports metrics and says why it failed.", "whichrank-sidecar");
+  app.set_version_flag("--version", "whichrank-sidecar " WHICHRANK_VERSION);
+  app.add_option("--log", options.logs, "A file or glob to follow from its start; it need not exist yet")
+      ->type_name("PATH");
+  app.add_option("--pod-logs", options.pod_logs, "This pod's folder under /var/log/pods")->type_name("DIR");
+  app.add_option("--container", options.containers, "Read this container's output only (default: all)")
+      ->type_name("NAME");
+  app.add_option("--dumps", options.dumps, "A glob for flight-recorder dumps")->type_name("PATH");
+  app.add_option("--preflight-report", options.preflight_report, "The preflight's JSON report")->type_name("FILE");
+  app.add_option("--rules", options.rules, "More rules, in YAML")->type_name("FILE");
+  app.add_option("--metrics-address", options.metrics_address, "Where to serve /metrics, or off (default: :19750)")
+      ->type_name("HOST:PORT");
+  app.add_option("--ras-address", options.ras_address,
+                 "NCCL's RAS, asked once after a timeout, or off (default: NCCL_RAS_ADDR, else localhost:28028)")
+      ->type_name("HOST:PORT");
+  app.add_option("--termination-log", options.termination_log, "Leave the diagnosis here on exit")->type_name("FILE");
+  app.add_option("--linger", options.linger, "Seconds to keep publishing after SIGTERM (default: 15)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0, 600).description(""));
+  app.add_flag("!--no-quotes", options.quote, "Publish no text from the logs");
+  app.add_flag("--injected", options.injected, "Never exit over a bad path: the job must not pay for it");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    return Options{.help = app.help()};
+  } catch (const CLI::CallForVersion& version) {
+    return Options{.help = std::string(version.what()) + "\n"};
+  } catch (const CLI::ParseError& error) {
+    return Error{printable(error.what())};
+  }
+
+  for (const auto& [flag, address] :
+       {std::pair{"--metrics-address", &options.metrics_address}, std::pair{"--ras-address", &options.ras_address}}) {
+    if (*address == "off") {
+      address->clear();
+    } else if (const auto parsed = kube::parse_address(*address); !parsed) {
+      return Error{std::string(flag) + ": " + parsed.error().message};
+    }
+  }
+  if (const Result<> paths = check_paths(options); !paths && !options.injected) return paths.error();
+  add_from_environment(options);
+  return options;
+}
+
+}  // namespace whichrank::sidecar

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/model/result.h"
+
+namespace whichrank::sidecar {
+
+struct Options {
+  std::vector<std::string> logs;        // globs
+  std::vector<std::string> dumps;       // globs
+  std::vector<std::string> containers;  // whose output to read; empty for all
+  std::vector<std::string> rules;
+  std::string pod_logs;
+  std::string preflight_report;
+  std::string termination_log;
+  std::string metrics_address = ":19750";
+  std::string ras_address;  // empty if RAS is never to be asked
+  double linger = 15;
+  bool quote = true;
+  bool injected = false;
+  std::string help;  // if set, print this and do nothing else
+};
+
+// Reads the flags, and adds the files that NCCL's, UCX's and PyTorch's settings name.
+Result<Options> parse_options(int argc, const char* const* argv);
+
+}  // namespace whichrank::sidecar

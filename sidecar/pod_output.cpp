@@ -1,0 +1,58 @@
+#include "sidecar/pod_output.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "lib/kube/pod_link.h"
+
+namespace whichrank::sidecar {
+
+PodOutput::Fetch PodOutput::from_folder(const std::string& folder, const std::vector<std::string>& containers) {
+  return [=](const host::LogCursor& cursor, double, const std::stop_token&) -> Result<host::LogBatch> {
+    const host::Descriptor opened(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!opened) return host::system_error("read", folder);
+    return host::read_pod_logs(opened, containers, cursor, 512 << 10);
+  };
+}
+
+PodOutput::Fetch PodOutput::from_agent(const kube::Endpoint& agent, const std::vector<std::string>& containers) {
+  return [client = kube::Client(agent), containers](const host::LogCursor& cursor, double wait,
+                                                    const std::stop_token& stop) -> Result<host::LogBatch> {
+    const Json request = {
+        {"cursor", host::to_json(cursor)}, {"containers", containers}, {"wait", static_cast<int>(wait)}};
+    const auto body = kube::body_of(client.send(
+        {.method = "POST", .path = "/v1/output", .body = dump_json(request), .timeout = wait + 2, .stop = stop}));
+    if (!body) return Error{"the agent: " + body.error().message};
+    return host::decode_batch(*body);
+  };
+}
+
+std::size_t PodOutput::poll(double wait, const std::stop_token& stop) {
+  Result<host::LogBatch> batch = fetch_(cursor_, wait, stop);
+  if (stop.stop_requested()) return 0;
+  visible_ = static_cast<bool>(batch);
+  if (!batch) {
+    sink_.trouble(batch.error().message);
+    return 0;
+  }
+  std::size_t total = 0;
+  for (const host::LogChunk& chunk : batch->chunks) {
+    if (chunk.after_gap) sink_.trouble("some output of " + chunk.container + " was deleted before it was read");
+    auto run = runs_.find(chunk.container);
+    if (run == runs_.end() || run->second.restart != chunk.restart || chunk.after_gap) {
+      if (run != runs_.end()) sink_.close(run->second.stream);
+      const std::size_t stream = sink_.open(fmt::format("{}/{}.log", chunk.container, chunk.restart));
+      run = runs_.insert_or_assign(chunk.container, Run{chunk.restart, stream}).first;
+    }
+    sink_.feed(run->second.stream, chunk.bytes);
+    total += chunk.bytes.size();
+  }
+  cursor_ = std::move(batch->cursor);
+  return total;
+}
+
+void PodOutput::finish() {
+  for (const auto& [container, run] : std::exchange(runs_, {})) sink_.close(run.stream);
+}
+
+}  // namespace whichrank::sidecar

@@ -1,0 +1,91 @@
+#include "sidecar/publishers.h"
+
+#include <algorithm>
+
+#include "lib/jobs/notice.h"
+#include "lib/kube/pod_link.h"
+#include "lib/model/names.h"
+#include "lib/model/text.h"
+
+namespace whichrank::sidecar {
+namespace {
+
+// The kubelet shares 12 KiB among a pod's containers, so this fits a pod of six.
+constexpr std::size_t kShortDigestBytes = 1700;
+
+class PodPublisher {
+ public:
+  PodPublisher(const kube::Api& api, kube::ObjectRef pod) : api_(api.within(5)), pod_(std::move(pod)) {}
+
+  Result<Delivery> operator()(const Snapshot& snapshot, const std::stop_token& /*stop*/) {
+    Json metadata = Json::object();
+    if (snapshot.preflight) {
+      metadata["annotations"][names::kPreflightAnnotation] = jobs::preflight_annotation(*snapshot.preflight);
+    }
+    const bool failed = snapshot.verdict.failed();
+    const jobs::Notice notice = jobs::notice_of(to_json(snapshot.verdict));
+    has_failed_ |= failed;
+    if (has_failed_) {  // null withdraws a diagnosis that the job went on from
+      const std::string annotation = jobs::diagnosis_annotation(notice, pod_.name);
+      metadata["annotations"][names::kDiagnosisAnnotation] = failed ? Json(annotation) : Json();
+      metadata["labels"][names::kReasonLabel] = failed ? Json(notice.reason) : Json();
+    }
+
+    const kube::Reply patched = patch(metadata);
+    kube::Reply posted{.status = 200};
+    if (failed && !posted_) {
+      posted = kube::post_event(api_, {pod_, "diagnosis", notice.reason, jobs::event_message(notice)});
+      posted_ = posted.ok();
+    }
+    if (!patched.ok()) return Error{"cannot annotate the pod: " + patched.trouble};
+    if (!posted.ok()) return Error{"cannot post the Event: " + posted.trouble};
+    return Delivery{};
+  }
+
+ private:
+  kube::Reply patch(const Json& metadata) {
+    if (metadata == written_) return {.status = 200};
+    Json body = {{"metadata", metadata}};
+    if (!pod_.uid.empty()) body["metadata"]["uid"] = pod_.uid;  // never a later pod of the same name
+    kube::Reply reply = api_.merge_patch(kube::object_path("v1", pod_.kube_namespace, "pods", pod_.name), body);
+    if (reply.ok()) written_ = metadata;
+    return reply;
+  }
+
+  kube::Api api_;
+  kube::ObjectRef pod_;
+  Json written_ = Json::object();
+  bool has_failed_ = false;
+  bool posted_ = false;
+};
+
+}  // namespace
+
+Publish publish_to_pod(const kube::Api& api, const kube::ObjectRef& pod) { return PodPublisher(api, pod); }
+
+Publish publish_to_operator(const kube::Endpoint& service) {
+  return [link = kube::OperatorLink(service)](const Snapshot& snapshot,
+                                              const std::stop_token& stop) mutable -> Result<Delivery> {
+    Json body = {{"digest", parse_json(encode_digest(snapshot.digest)).value_or({})},
+                 {"failed", snapshot.verdict.failed()},
+                 {"sees_output", snapshot.sees_output},
+                 {"last", snapshot.is_last}};
+    if (snapshot.preflight) body["preflight"] = to_json(*snapshot.preflight);
+    // A failure is worth a place in the queue that forms when a whole job fails at once.
+    const auto reply = link.post("/v1/digest", body, snapshot.verdict.failed() ? 10 : 2, stop);
+    if (!reply) return reply.error();
+    const auto again_in = std::clamp<std::int64_t>(json_int(*reply, {"again_in"}, 10), 1, 300);
+    return Delivery{static_cast<double>(again_in), json_bool(*reply, {"hold"})};
+  };
+}
+
+std::string termination_message(const Snapshot& last, bool with_digest) {
+  const Verdict& verdict = last.verdict;
+  if (!verdict.failed() && !last.sees_output) return "The pod's output could not be read.\n";
+  std::string message = "No failure in this pod's output.\n";
+  if (verdict.failed())
+    message = shorten(printable("In this pod: " + verdict.reason + ". " + verdict.summary), 300) + "\n";
+  return with_digest ? message + encode_digest(last.digest, kShortDigestBytes) : message;
+}
+
+}  // namespace whichrank::sidecar

@@ -1,0 +1,1 @@
+whichrank_script_test(live-stall gpu live_stall.sh)

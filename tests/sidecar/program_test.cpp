@@ -1,0 +1,138 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "lib/model/text.h"
+#include "tests/support/paths.h"
+#include "tests/support/scratch.h"
+#include "tests/support/shell.h"
+
+namespace whichrank::sidecar {
+namespace {
+
+using ::testing::HasSubstr;
+
+constexpr const char* kHelpers = R"(
+  set -e
+  unset WHICHRANK_POD_NAME WHICHRANK_OPERATOR WHICHRANK_AGENT
+  eventually() { for _ in {1..600}; do "$@" >/dev/null && return; sleep 0.1; done; echo "never: $*" >&2; return 1; }
+  start() {
+    whichrank-sidecar --metrics-address "${at:-127.0.0.1:0}" --ras-address "${ras:-off}" "$@" 2>said &
+    sidecar=$!
+    trap 'kill $sidecar 2>/dev/null || true' EXIT
+    eventually grep -qs metrics said
+    port=$(grep -o '[0-9]*$' said | head -n 1 || true)
+  }
+  metrics() { curl --silent --noproxy '*' "127.0.0.1:$port/metrics"; }
+  has_metric() { metrics | grep -qxF "$1"; }
+  stop() { kill $sidecar; wait $sidecar; }
+)";
+
+class Sidecar : public ::testing::Test {
+ protected:
+  std::string run(const std::string& script) {
+    const test::Outcome outcome =
+        test::shell("cd " + scratch.path() + "; jobs=" + shell_word(test::source_path("tests/recordings/jobs")) +
+                    "; timeout=$jobs/stall/input/trainer-0.log" + kHelpers + script);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.out;
+  }
+
+  test::Scratch scratch;
+};
+
+TEST_F(Sidecar, CountsLinesAndExportsTheDiagnosis) {
+  const std::string out = run(R"sh(
+    start --log 'logs/*.log'
+    mkdir logs; cp "$timeout" logs
+    eventually has_metric "whichrank_log_lines_total $(wc -l <"$timeout")"
+    eventually has_metric 'whichrank_diagnosis{owner="unknown",reason="CollectiveTimeout"} 1'
+    stop)sh");
+  EXPECT_THAT(out, HasSubstr("CollectiveTimeout: "));
+}
+
+TEST_F(Sidecar, SaysNothingOfAHealthyJob) {
+  EXPECT_EQ(run(R"(start --log "$jobs/healthy/input/trainer-0.log" --termination-log end; stop; cat end)"),
+            "No failure in this pod's output.\n");
+}
+
+TEST_F(Sidecar, ReadsOnceMoreOnSigtermEvenALineWithNoEnd) {
+  EXPECT_THAT(run(R"(start --log job.log; grep -m1 Watchdog "$timeout" | tr -d '\n' >job.log; stop)"),
+              HasSubstr("CollectiveTimeout"));
+}
+
+TEST_F(Sidecar, FollowsTheFilesThatSettingsName) {
+  EXPECT_THAT(run(R"(export NCCL_DEBUG_FILE=$PWD/nccl.%h.%p UCX_LOG_FILE=$PWD/ucx.%p
+    start; echo one >nccl.gpu-1.7; echo two >ucx.8
+    eventually has_metric 'whichrank_log_lines_total 2'; metrics; stop)"),
+              HasSubstr("whichrank_log_bytes_total 8"));
+}
+
+TEST_F(Sidecar, JoinsARecordThatRotationSplit) {
+  const std::string out = run(R"(
+    mkdir -p pod/main; line=$(grep -m1 Watchdog "$timeout" | cut -d' ' -f2-)
+    echo "2026-01-01T00:00:00.000000001Z stderr P ${line:0:90}" >pod/main/0.log.20260101-000000
+    gzip pod/main/0.log.20260101-000000
+    echo "2026-01-01T00:00:00.000000002Z stderr F ${line:90}" >pod/main/0.log
+    start --pod-logs pod; stop)");
+  EXPECT_THAT(out, HasSubstr("CollectiveTimeout"));
+}
+
+TEST_F(Sidecar, SurvivesJunkAndAnEndlessLineInBoundedMemory) {
+  const std::string out = run(R"sh(
+    { head -c 20M /dev/urandom; head -c 200M /dev/zero | tr '\0' x; echo; cat "$timeout"; } >job.log
+    start --log job.log
+    eventually has_metric 'whichrank_diagnosis{owner="unknown",reason="CollectiveTimeout"} 1'
+    awk '/VmHWM/ { print ($2 < 150000 ? "bounded" : $0) }' "/proc/$sidecar/status"; stop)sh");
+  EXPECT_THAT(out, HasSubstr("bounded"));
+}
+
+TEST_F(Sidecar, APortInUseCostsOnlyTheMetrics) {
+  const std::string out = run(R"(
+    start; first=$sidecar; mv said said.first
+    at=127.0.0.1:$port start --log "$timeout"; stop; cat said; sidecar=$first; stop)");
+  EXPECT_THAT(out, HasSubstr("CollectiveTimeout"));
+  EXPECT_THAT(out, HasSubstr("going on without metrics"));
+}
+
+TEST_F(Sidecar, AsksRasOnlyAfterATimeout) {
+  scratch.write("ras.py", R"(
+import socket, sys
+server = socket.create_server(("127.0.0.1", 0))
+server.settimeout(60)
+print(server.getsockname()[1], flush=True)
+client = server.accept()[0]
+print(client.recv(100).decode(), flush=True)
+client.sendall(open(sys.argv[1], "rb").read())
+)");
+  const std::string out = run(R"(
+    python3 ras.py "$jobs/stall/input/ras.txt" >heard &
+    eventually test -s heard
+    head -n 4 "$timeout" >job.log
+    ras=127.0.0.1:$(cat heard) start --log job.log
+    sleep 2; echo "before: $(tail -n +2 heard)."
+    tail -n +5 "$timeout" >>job.log
+    eventually grep -q status heard; sleep 1; stop)");
+  EXPECT_THAT(out, HasSubstr("before: ."));
+  EXPECT_THAT(out, HasSubstr("ank 2"));
+}
+
+TEST_F(Sidecar, BadInputGetsOneLineAndStatus2) {
+  scratch.write("rules.yaml", "rules: [");
+  for (const auto& [flags, named] :
+       std::vector<std::pair<std::string, std::string>>{{"--lgo x", "--lgo"},
+                                                        {"--metrics-address nowhere", "nowhere"},
+                                                        {"--log .", "folder"},
+                                                        {"--pod-logs absent", "absent"},
+                                                        {"--rules absent", "absent"},
+                                                        {"--rules rules.yaml", "rules.yaml"}}) {
+    const test::Outcome outcome =
+        test::shell("cd " + scratch.path() + "; timeout 20 whichrank-sidecar --ras-address off " + flags);
+    EXPECT_EQ(outcome.status, 2) << flags;
+    EXPECT_THAT(outcome.err, HasSubstr(named));
+    EXPECT_EQ(std::count(outcome.err.begin(), outcome.err.end(), '\n'), 1) << outcome.err;
+  }
+}
+
+}  // namespace
+}  // namespace whichrank::sidecar
