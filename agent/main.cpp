@@ -1,0 +1,95 @@
+#include <atomic>
+#include <thread>
+
+#include "agent/routes.h"
+#include "lib/host/daemon.h"
+#include "lib/host/file.h"
+#include "lib/host/flags.h"
+#include "lib/kube/metrics.h"
+#include "lib/kube/pod_link.h"
+#include "lib/kube/serving_secret.h"
+#include "lib/model/clock.h"
+
+namespace whichrank::agent {
+namespace {
+
+struct Options {
+  std::string address = ":8443";
+  std::string metrics_address = ":8080";
+  std::string root = "/";
+  std::string pod_logs = "/var/log/pods";
+  std::string secret;
+  std::string operator_name;
+  double report_seconds = 30;
+  double driver_grace = 600;
+};
+
+Error run(const Options& options, const std::stop_token& stop) {
+  const auto api = kube::Api::in_cluster();
+  if (!api) return api.error();
+  const std::string kube_namespace = host::environment("WHICHRANK_POD_NAMESPACE");
+  const std::string node = host::environment("WHICHRANK_NODE_NAME");
+  if (kube_namespace.empty() || node.empty()) return {"WHICHRANK_POD_NAMESPACE and WHICHRANK_NODE_NAME must be set"};
+
+  kube::Metrics metrics;
+  auto& requests = metrics.counters("agent_requests_total", "Requests from pods, by status.");
+  NodeMonitor monitor(options.root, options.driver_grace);
+  const kube::Gate::Handler routes = Routes(node, options.pod_logs, monitor);
+  kube::Gate gate(*api, kube::Allowance(100, 200));  // 50 MiB of output a second
+  const auto server = kube::Server::start(
+      {.address = options.address, .tls = true, .workers = 4, .body_limit = 16 << 10, .max_per_source = 32},
+      [&](const kube::Request& request) {
+        kube::Response response = gate.pass(request, routes);
+        if (response.status != 0) requests.Add({{"status", std::to_string(response.status)}}).Increment();
+        return response;
+      });
+  if (!server) return server.error();
+  std::atomic<bool> ready = false;
+  if (const auto port = metrics.serve(options.metrics_address, [&] { return ready.load(); }); !port)
+    return port.error();
+
+  std::optional<kube::OperatorLink> link;
+  std::string trusted;
+  double delay = 0;
+  while (host::pause(delay, stop)) {
+    delay = std::min(options.report_seconds, 2 * delay + 1);
+    auto secret = kube::serve_secret(*api, kube_namespace, options.secret, {server->get()});
+    if (!secret) {
+      metrics.trouble("certificate", secret.error().message);
+      delay = std::min(delay, 5.0);
+      continue;
+    }
+    ready = true;
+    if (std::exchange(trusted, secret->data["ca.crt"]) != trusted || !link) {
+      link.emplace(kube::Endpoint{kube::https_url(options.operator_name, "443"), trusted,
+                                  host::environment("WHICHRANK_TOKEN_FILE"), options.operator_name});
+    }
+    const auto reply = link->post("/v1/node", monitor.report(steady_seconds()), 10, stop);
+    if (reply) delay = options.report_seconds;
+    if (!reply && !stop.stop_requested()) metrics.trouble("report", reply.error().message);
+  }
+  host::exit_now(0);
+}
+
+}  // namespace
+}  // namespace whichrank::agent
+
+int main(int argc, char** argv) {
+  using namespace whichrank;
+  const std::stop_token stop = host::stop_on_signal();
+  agent::Options options;
+  CLI::App app("Gives each pod its node's facts and its own output. The chart runs it.", "whichrank-agent");
+  app.set_version_flag("--version", "whichrank-agent " WHICHRANK_VERSION);
+  app.option_defaults()->always_capture_default();
+  app.add_option("--address", options.address, "Where pods reach it");
+  app.add_option("--metrics-address", options.metrics_address, "Where to serve metrics and health");
+  app.add_option("--root", options.root, "Where the host's /sys, /proc and /dev are");
+  app.add_option("--pod-logs", options.pod_logs, "The kubelet's folder of logs");
+  app.add_option("--secret", options.secret, "The Secret that holds its certificate")->required();
+  app.add_option("--operator", options.operator_name, "The DNS name of the operator's Service")->required();
+  app.add_option("--report-seconds", options.report_seconds, "How often to judge the node")->check(CLI::Range(1, 3600));
+  app.add_option("--driver-grace-seconds", options.driver_grace, "How long GPUs may be without a driver");
+  if (const auto status = host::parse_flags(app, argc, argv)) return *status;
+  host::say(agent::run(options, stop).message);
+  return 2;
+}

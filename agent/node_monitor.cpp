@@ -1,0 +1,51 @@
+#include "agent/node_monitor.h"
+
+#include <cmath>
+
+#include "lib/checks/node.h"
+#include "lib/host/node_facts.h"
+#include "lib/model/clock.h"
+#include "lib/model/text.h"
+
+namespace whichrank::agent {
+namespace {
+
+constexpr std::size_t kMaxReportedLines = 40;
+
+}  // namespace
+
+NodeFacts NodeMonitor::facts() {
+  const std::lock_guard lock(mutex_);
+  if (!read_at_ || steady_seconds() - *read_at_ >= 1) {
+    facts_ = host::read_node_facts(root_);
+    read_at_ = steady_seconds();
+  }
+  return facts_;
+}
+
+Json NodeMonitor::report(double now) {
+  const NodeFacts node = facts();
+  Json findings = Json::array();
+  for (Finding& finding : checks::judge_node(node)) {
+    finding.details = Json::object();
+    if (finding.id == "driver") {
+      // A new node, or one whose driver is being upgraded, has none for some minutes.
+      const bool missing = finding.status == Status::fail;
+      driver_missing_since_ = missing ? std::optional(driver_missing_since_.value_or(now)) : std::nullopt;
+      if (missing && now - *driver_missing_since_ < driver_grace_) {
+        finding = {.id = finding.id, .summary = "Waiting for the driver to load."};
+      }
+    }
+    findings.push_back(to_json(finding));
+  }
+
+  Json lines = Json::array();
+  const std::size_t count = node.kernel_log.size();
+  for (std::size_t i = count - std::min(count, kMaxReportedLines); i < count; ++i) {
+    const KernelLine& line = node.kernel_log[i];
+    lines.push_back({{"age", std::llround(node.uptime - line.seconds_since_boot)}, {"text", shorten(line.text, 900)}});
+  }
+  return {{"findings", std::move(findings)}, {"kernel_log", std::move(lines)}};
+}
+
+}  // namespace whichrank::agent

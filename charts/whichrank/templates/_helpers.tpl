@@ -1,0 +1,93 @@
+{{- define "whichrank.name" -}}
+{{- (contains "whichrank" .Release.Name | ternary .Release.Name (print .Release.Name "-whichrank")) | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "whichrank.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag }}
+{{- end }}
+
+{{/* Both take (list $ COMPONENT). */}}
+{{- define "whichrank.selector" -}}
+app.kubernetes.io/name: whichrank
+app.kubernetes.io/instance: {{ (index . 0).Release.Name }}
+app.kubernetes.io/component: {{ index . 1 }}
+{{- end }}
+
+{{- define "whichrank.labels" -}}
+{{ include "whichrank.selector" . }}
+app.kubernetes.io/version: {{ (index . 0).Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ (index . 0).Release.Service }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT SUFFIX). */}}
+{{- define "whichrank.metadata" -}}
+metadata:
+  name: {{ include "whichrank.name" (index . 0) }}{{ index . 2 }}
+  namespace: {{ (index . 0).Release.Namespace }}
+  labels:
+    {{- include "whichrank.labels" . | nindent 4 }}
+{{- end }}
+
+{{- define "whichrank.clusterMetadata" -}}
+metadata:
+  name: {{ include "whichrank.name" (index . 0) }}{{ index . 2 }}
+  labels:
+    {{- include "whichrank.labels" . | nindent 4 }}
+{{- end }}
+
+{{/* A service account, bound to the Role and ClusterRole of its name. Takes (list $ COMPONENT SUFFIX). */}}
+{{- define "whichrank.account" -}}
+{{- $root := index . 0 }}
+{{- $name := print (include "whichrank.name" $root) (index . 2) -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "whichrank.metadata" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "whichrank.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $root.Release.Namespace }}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "whichrank.clusterMetadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $root.Release.Namespace }}}]
+{{- end }}
+
+{{/* Takes (list $ VALUES), where VALUES is .Values.operator or .Values.agent. */}}
+{{- define "whichrank.placement" -}}
+{{- $values := index . 1 -}}
+nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toJson }}
+tolerations: {{ toJson $values.tolerations }}
+{{- with $values.priorityClassName }}
+priorityClassName: {{ . }}
+{{- end }}
+{{- with (index . 0).Values.image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- define "whichrank.probes" -}}
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 5
+  timeoutSeconds: 5
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 30
+  timeoutSeconds: 10
+{{- end }}
+
+{{- define "whichrank.settings" -}}
+{{- $settings := pick .Values "preflight" "sidecar" "rules" "nodes" "certificates" }}
+{{- $_ := set $settings "operator" (pick .Values.operator "diagnosisHours" "writesPerSecond") }}
+{{- $_ = set $settings "name" (include "whichrank.name" .) }}
+{{- $_ = set $settings "namespace" .Release.Namespace }}
+{{- $_ = set $settings "image" (include "whichrank.image" .) }}
+{{- with .Values.image.rocmTag }}
+{{- $_ = set $settings "rocmImage" (print $.Values.image.repository ":" .) }}
+{{- end }}
+{{- toPrettyJson $settings }}
+{{- end }}

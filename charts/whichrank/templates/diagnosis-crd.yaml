@@ -1,0 +1,58 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: diagnoses.whichrank.dev
+  labels:
+    {{- include "whichrank.labels" (list . "operator") | nindent 4 }}
+  annotations:
+    # A template, so that upgrades reach it; kept, so that uninstalling deletes no verdict.
+    helm.sh/resource-policy: keep
+spec:
+  group: whichrank.dev
+  scope: Namespaced
+  names: {kind: Diagnosis, plural: diagnoses, singular: diagnosis}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Job, type: string, jsonPath: .spec.job.name}
+        - {name: Reason, type: string, jsonPath: .status.reason}
+        - {name: Culprit, type: string, jsonPath: .status.culprit}
+        - {name: Owner, type: string, jsonPath: .status.owner}
+        - {name: Action, type: string, jsonPath: .status.action}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Summary, type: string, jsonPath: .status.summary, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: Why one attempt of a training job failed.
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                job:
+                  type: object
+                  properties:
+                    kind: {type: string}
+                    name: {type: string}
+                    uid: {type: string}
+                attempt: {type: string, description: "The controller's count of restarts, if it keeps one."}
+                expires: {type: string, format: date-time, description: When the operator deletes this object.}
+            status:
+              description: The verdict, with the fields of `whichrank diagnose --output json`.
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                reason: {type: string, description: The earliest real failure that the evidence proves.}
+                owner: {type: string, description: "Who must act: code, config, node, fabric or unknown."}
+                certainty: {type: string, description: "proven, likely or unknown."}
+                summary: {type: string}
+                next: {type: string, description: The step to take first.}
+                culprit: {type: string, description: "The first of `culprits`, in words."}
+                action: {type: string, description: "resubmit, fix or investigate."}
+                when: {type: string, format: date-time, description: When the job failed.}
+                published: {type: string, format: date-time}
+                pods: {type: integer, description: How many pods the attempt had.}
+                digests: {type: integer, description: How many of them were heard in full.}
+                withdrawn: {type: boolean, description: The job went on after all.}

@@ -1,0 +1,20 @@
+{{- if .Values.podMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "whichrank.metadata" (list . "operator" "") }}
+    {{- with .Values.podMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: whichrank, app.kubernetes.io/instance: {{ .Release.Name }}}
+  podMetricsEndpoints: [{port: metrics}]
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "whichrank.metadata" (list . "operator" "-sidecars") }}
+    {{- with .Values.podMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  namespaceSelector: {any: true}
+  selector:
+    matchLabels: {whichrank.dev/injected: "true"}
+  podMetricsEndpoints: [{port: whichrank}]
+{{- end }}

@@ -1,0 +1,75 @@
+image:
+  # Where you pushed the image that scripts/image builds. Every part runs from it.
+  repository: localhost/whichrank
+  tag: dev
+  # The tag of the larger image with AMD's runtime. If set, pods with AMD GPUs run their preflight from it.
+  rocmTag: ""
+  pullSecrets: []
+
+preflight:
+  # observe reports faults and blocks nothing.
+  mode: enforce
+  # quick, standard or burn-in.
+  level: standard
+  # By check: {action: block|warn|skip} and its thresholds. See docs/checks.md.
+  checks: {}
+  # All of a preflight's network calls share this time.
+  networkSeconds: 2
+
+sidecar:
+  # Each becomes the request, the limit or both, wherever the job's container has one.
+  resources: {cpu: 200m, memory: 128Mi}
+  # Sets NCCL_DEBUG=WARN and turns PyTorch's flight recorder on, where the user set nothing.
+  addEvidenceSettings: true
+  # false keeps the logs' own words out of annotations, Events and Diagnosis objects.
+  quoteLogs: true
+  # When NCCL's RAS may be asked: after-failure or never.
+  ras: after-failure
+  # 0 serves no metrics.
+  metricsPort: 19750
+
+# More diagnosis rules, as YAML text. See docs/rules.md.
+rules: ""
+
+nodes:
+  # Taints a node while the agent's own evidence shows a fault.
+  taint: false
+  # Of the nodes with GPUs, rounded down.
+  maxTaintedPercent: 10
+  # A check that starts to fail on this share of them, and on at least this many, drops to warn.
+  breakerPercent: 30
+  breakerNodes: 3
+
+certificates:
+  # true leaves them to cert-manager.
+  certManager: false
+  lifetimeSeconds: 7776000
+
+operator:
+  replicas: 2
+  diagnosisHours: 168
+  writesPerSecond: 50
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+
+agent:
+  # It must run wherever an injected pod may, launchers' nodes included.
+  nodeSelector: {}
+  tolerations: [{operator: Exists}]
+  priorityClassName: ""
+  podLogs: /var/log/pods
+  reportSeconds: 30
+  # How long a node may have GPUs and no driver before that is a fault.
+  driverGraceSeconds: 600
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 256Mi}
+
+podMonitor:
+  # Needs the Prometheus operator.
+  enabled: false
+  labels: {}

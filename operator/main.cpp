@@ -1,0 +1,25 @@
+#include "lib/host/file.h"
+#include "lib/host/flags.h"
+#include "operator/operator.h"
+
+int main(int argc, char** argv) {
+  using namespace whichrank;
+  const std::stop_token stop = host::stop_on_signal();
+  std::string path;
+  op::Addresses addresses;
+  CLI::App app("Injects the preflight and the sidecar, and gives each failed job one verdict. The chart runs it.",
+               "whichrank-operator");
+  app.set_version_flag("--version", "whichrank-operator " WHICHRANK_VERSION);
+  app.option_defaults()->always_capture_default();
+  app.add_option("--settings", path, "The JSON file that the chart writes")->required();
+  app.add_option("--address", addresses.pods, "Where pods and agents reach it");
+  app.add_option("--webhook-address", addresses.webhook, "Where the API server reaches it");
+  app.add_option("--metrics-address", addresses.metrics, "Where to serve metrics and health");
+  if (const auto status = host::parse_flags(app, argc, argv)) return *status;
+
+  const auto text = host::read_file(path);
+  const auto values = text ? parse_json(*text) : Result<Json>(text.error());
+  if (!values) host::say("--settings: " + values.error().message);
+  if (values) host::say(op::run(op::settings_from_json(*values), addresses, stop).message);
+  return 2;
+}

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/model/finding.h"
+#include "lib/model/node_facts.h"
+
+namespace whichrank::op {
+
+// The little of a node's object that the operator keeps.
+struct NodeObject {
+  std::string name;
+  std::string uid;
+  std::string version;
+  bool lost = false;
+  bool has_gpus = false;
+  bool tainted = false;  // by us
+  Json other_taints = Json::array();
+  std::string fault_reason;  // of our condition, while it is true
+  std::string fault_message;
+};
+
+NodeObject node_object_of(const Json& object);
+
+// A tenant's word that a check failed on a node.
+struct Claim {
+  std::string pod;
+  double since = 0;
+  double renewed = 0;
+};
+
+struct Node {
+  NodeObject object;
+
+  std::optional<std::vector<Finding>> findings;  // the agent's; empty until it has reported
+  std::map<std::string, double> failing_since;   // by check
+  std::vector<KernelLine> kernel_log;            // its times are seconds since 1970
+
+  std::map<std::pair<std::string, std::string>, Claim> claims;  // by check and namespace
+  std::string passed_reason;                                    // the condition's, once a later pod has passed
+
+  std::string planned;  // what was last queued, and when
+  double planned_at = 0;
+};
+
+struct NodeFault {
+  std::string check;
+  std::string reason;
+  std::string message;
+  bool confirmed = false;  // by the agent's own evidence
+};
+
+// "rdma-ports" gives "RdmaPortsFailed".
+std::string fault_reason(const std::string& check);
+
+std::optional<NodeFault> fault_of(const Node& node);
+
+}  // namespace whichrank::op

@@ -1,0 +1,243 @@
+#include "operator/operator.h"
+
+#include <atomic>
+
+#include "lib/host/daemon.h"
+#include "lib/host/file.h"
+#include "lib/kube/lease.h"
+#include "lib/kube/serving_secret.h"
+#include "lib/kube/watch.h"
+#include "lib/model/names.h"
+#include "operator/certificate_keeper.h"
+#include "operator/certificates.h"
+#include "operator/routes.h"
+#include "operator/webhook.h"
+#include "operator/writer.h"
+
+namespace whichrank::op {
+namespace {
+
+constexpr double kPlanSeconds = 0.2;
+constexpr int kWatches = 4;
+
+class Operator {
+ public:
+  Operator(const Settings& settings, const kube::Api& api, const diagnosis::Catalogue& catalogue, std::stop_token stop)
+      : settings_(settings),
+        api_(api),
+        stop_(std::move(stop)),
+        books_(settings, catalogue,
+               {.kube_namespace = settings.kube_namespace,
+                .name = host::environment("WHICHRANK_POD_NAME"),
+                .uid = host::environment("WHICHRANK_POD_UID")},
+               [this](const Verdict& verdict) { count(verdict); }) {}
+
+  Result<> start(const Addresses& addresses) {
+    const auto pods_at = kube::parse_address(addresses.pods);
+    if (!pods_at) return pods_at.error();
+    // The Lease's holder is where the leader is reached.
+    lease_.emplace(api_, settings_.kube_namespace, settings_.name,
+                   kube::https_url(host::environment("WHICHRANK_POD_IP"), std::to_string(pods_at->port)));
+
+    // Connections are not kept: each costs 50 KiB, and there may be thousands of pods.
+    auto pods = kube::Server::start(
+        {.address = addresses.pods, .tls = true, .workers = 8, .keep_alive = false, .body_limit = 48 << 10},
+        [this](const kube::Request& request) { return answer(request); });
+    if (!pods) return pods.error();
+    pod_server_ = *std::move(pods);
+    auto webhook = kube::Server::start({.address = addresses.webhook,
+                                        .tls = true,
+                                        .body_limit = 384 << 10,
+                                        .max_connections = 192,
+                                        .max_per_source = 96},
+                                       [this](const kube::Request& request) { return webhook_.review(request); });
+    if (!webhook) return webhook.error();
+    webhook_server_ = *std::move(webhook);
+    const auto port = metrics_.serve(addresses.metrics, [this] { return is_synced() && webhook_.is_configured(); });
+    if (!port) return port.error();
+
+    start_watches();
+    repeat("identity", std::min(30.0, settings_.certificate_seconds / 12), [this] {
+      return refresh_identity();
+    }).detach();
+    lease_thread_ =
+        repeat("lease", kube::Lease::kRenewSeconds, [this] { return is_synced() ? lease_->contend() : Result<>(); });
+    return {};
+  }
+
+  void run() {
+    bool was_leading = false;
+    for (std::uint64_t round = 0; host::pause(kPlanSeconds, stop_); ++round) {
+      if (!is_synced()) continue;
+      const bool leading = lease_->leading();
+      if (leading != was_leading) host::say(leading ? "this replica leads" : "this replica no longer leads");
+      if (!leading) writer_.clear();
+
+      Writes writes;
+      const std::lock_guard lock(books_.mutex);
+      books_.jobs.open();
+      if (leading && !was_leading) books_.jobs.start_leading(now());
+      leading_ = was_leading = leading;
+      if (leading) plan(writes);
+      if (round % 10 == 0) {
+        books_.jobs.sweep(now());
+        export_state();
+      }
+      for (const Write& write : writes) {
+        if (write.event && write.event->reason.starts_with("Check")) host::say(write.event->message);
+      }
+      writer_.submit(std::move(writes));
+    }
+    lease_thread_.join();
+    lease_->release();
+  }
+
+ private:
+  bool is_synced() const { return lists_ == kWatches; }
+
+  // One job's odd evidence must not take the webhook down with it.
+  void plan(Writes& writes) {
+    try {
+      books_.nodes.plan(now(), writes);
+      books_.jobs.plan(now(), writes);
+    } catch (const std::exception& error) {
+      metrics_.trouble("judge", error.what());
+    }
+  }
+
+  kube::Response answer(const kube::Request& request) {
+    // Before the token is reviewed, which the leader would have to do again.
+    if (const std::string leader = lease_->other_leader(); !leader.empty() && !request.token.empty()) {
+      return {421, dump_json({{"leader", leader}})};
+    }
+    return gate_.pass(request, [this](const kube::Caller& caller, const kube::Request& passed) {
+      return routes_.answer(caller, passed, leading_);
+    });
+  }
+
+  // After a failure it tries again sooner.
+  std::thread repeat(const std::string& kind, double seconds, std::function<Result<>()> work) {
+    return std::thread([=, this, task = std::move(work)] {
+      for (double delay = 0; host::pause(delay, stop_);) {
+        const Result<> outcome = task();
+        if (!outcome) metrics_.trouble(kind, outcome.error().message);
+        delay = outcome ? seconds : std::min(seconds, 2.0);
+      }
+    });
+  }
+
+  void watch(std::string path, std::string selector, kube::WatchHandlers handlers) {
+    handlers.listed = [this, first = true]() mutable { lists_ += std::exchange(first, false) ? 1 : 0; };
+    handlers.trouble = [this](const std::string& message) { metrics_.trouble("watch", message); };
+    std::thread(kube::watch, api_, std::move(path), std::move(selector), std::move(handlers), stop_).detach();
+  }
+
+  template <typename Change>
+  void change_books(const Change& change) {
+    const std::lock_guard lock(books_.mutex);
+    change();
+  }
+
+  void start_watches() {
+    watch("/api/v1/pods", names::kInjectedLabel,
+          {[this](const Json& object) {
+             jobs::Pod pod = jobs::pod_of(object);
+             change_books([&] { books_.jobs.pod_changed(std::move(pod)); });
+           },
+           [this](const std::string& uid) { change_books([&] { books_.jobs.pod_deleted(uid, now()); }); }});
+    watch(kube::object_path(kDiagnosisApi, "", "diagnoses"), "",
+          {[this](const Json& object) { change_books([&] { books_.jobs.diagnosis_changed(object); }); },
+           [this](const std::string& uid) { change_books([&] { books_.jobs.diagnosis_deleted(uid); }); }});
+    watch("/api/v1/nodes", "",
+          {[this](const Json& object) { change_books([&] { books_.nodes.node_changed(node_object_of(object)); }); },
+           [this](const std::string& uid) { change_books([&] { books_.nodes.node_deleted(uid); }); }});
+    watch("/api/v1/limitranges", "",
+          {[this](const Json& object) { webhook_.limit_range_changed(object); },
+           [this](const std::string& uid) { webhook_.limit_range_deleted(uid); }});
+  }
+
+  // NAME@ADDRESS:PORT, as the injected containers want it.
+  Result<std::string> locate(const std::string& service) const {
+    const kube::Reply reply = api_.get(kube::object_path("v1", settings_.kube_namespace, "services", service));
+    if (!reply.ok()) return Error{"cannot find the Service " + service + ": " + reply.trouble};
+    const std::string url = kube::https_url(json_string(reply.body, {"spec", "clusterIP"}), "443");
+    return settings_.dns_name(service) + "@" + url.substr(url.find("//") + 2);
+  }
+
+  Result<> refresh_identity() {
+    Result<> kept = settings_.issue_certificates ? keep_certificates(api_, settings_, wall_seconds()) : Result<>();
+    auto secret = kube::serve_secret(api_, settings_.kube_namespace, settings_.name + "-tls",
+                                     {pod_server_.get(), webhook_server_.get()});
+    if (!secret) return kept ? secret.error() : kept.error();
+    expiry_.Set(expiry_of(secret->data["tls.crt"]).value_or(0));
+
+    const auto own_address = locate(settings_.name);
+    const auto agent_address = locate(settings_.agent_name());
+    if (!own_address || !agent_address) return (own_address ? agent_address : own_address).error();
+    jobs::InjectionSettings injection = settings_.injection;
+    injection.operator_address = *own_address;
+    injection.agent_address = *agent_address;
+    injection.ca_pem = secret->data["ca.crt"];
+    webhook_.configure(std::move(injection));
+    return kept;
+  }
+
+  void count(const Verdict& verdict) {
+    verdicts_.Add({{"reason", verdict.reason}, {"owner", verdict.owner}}).Increment();
+  }
+
+  void export_state() {
+    const JobBook::Census census = books_.jobs.census();
+    pods_.Set(static_cast<double>(census.pods));
+    unreported_.Set(static_cast<double>(census.unreported));
+    faulty_nodes_.Set(static_cast<double>(books_.nodes.faulty()));
+    demoted_.Set(static_cast<double>(books_.nodes.tripped().size()));
+    leads_.Set(leading_ ? 1 : 0);
+  }
+
+  prometheus::Gauge& gauge(const std::string& name, const std::string& help) {
+    return metrics_.gauges(name, help).Add({});
+  }
+
+  const Settings& settings_;
+  const kube::Api api_;
+  const std::stop_token stop_;
+  kube::Metrics metrics_;
+  prometheus::Family<prometheus::Counter>& verdicts_ =
+      metrics_.counters("verdicts_total", "Verdicts that were published.");
+  prometheus::Gauge& pods_ = gauge("pods", "Injected pods that have not ended.");
+  prometheus::Gauge& unreported_ = gauge("pods_unreported", "Injected pods whose output the operator cannot see.");
+  prometheus::Gauge& faulty_nodes_ = gauge("nodes_faulty", "Nodes with a fault.");
+  prometheus::Gauge& demoted_ = gauge("checks_demoted", "Checks that only warn, because they failed on many nodes.");
+  prometheus::Gauge& leads_ = gauge("leader", "1 on the replica that leads.");
+  prometheus::Gauge& expiry_ = gauge("certificate_expiry_seconds", "When the webhook's certificate expires.");
+  Books books_;
+  Webhook webhook_{metrics_};
+  Routes routes_{settings_, books_};
+  kube::Gate gate_{api_, kube::Allowance(2, 20)};
+  Writer writer_{api_, settings_.writes_per_second, metrics_};
+  std::optional<kube::Lease> lease_;
+  std::atomic<int> lists_ = 0;
+  std::atomic<bool> leading_ = false;
+  std::unique_ptr<kube::Server> pod_server_;
+  std::unique_ptr<kube::Server> webhook_server_;
+  std::thread lease_thread_;
+};
+
+}  // namespace
+
+Error run(const Settings& settings, const Addresses& addresses, const std::stop_token& stop) {
+  std::vector<diagnosis::RuleText> rules;
+  if (!settings.injection.rules.empty()) rules.push_back({"rules", settings.injection.rules});
+  const auto catalogue = diagnosis::Catalogue::load(rules);
+  if (!catalogue) return catalogue.error();
+  const auto api = kube::Api::in_cluster();
+  if (!api) return api.error();
+
+  Operator running(settings, *api, *catalogue, stop);
+  if (const Result<> started = running.start(addresses); !started) return started.error();
+  running.run();
+  host::exit_now(0);
+}
+
+}  // namespace whichrank::op

@@ -1,0 +1,87 @@
+#include "operator/publication.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "lib/model/clock.h"
+#include "lib/model/names.h"
+#include "lib/model/text.h"
+
+namespace whichrank::op {
+namespace {
+
+constexpr std::size_t kMaxPodEvents = 20;
+
+Json condition(const std::string& type, bool holds, const jobs::Notice& notice, const Now& now) {
+  return {{"type", type},
+          {"status", holds ? "True" : "False"},
+          {"reason", holds ? notice.reason : "Revised"},
+          {"message", holds ? notice.summary : ""},
+          {"lastTransitionTime", format_time(now.wall)}};
+}
+
+std::string plural_of(std::string kind) {
+  std::transform(kind.begin(), kind.end(), kind.begin(), [](unsigned char c) { return std::tolower(c); });
+  return kind + "s";
+}
+
+}  // namespace
+
+void plan_notice(Member& member, const std::string& diagnosis, const Published& published, const Now& now,
+                 Writes& writes) {
+  const jobs::Pod& pod = member.pod;
+  const jobs::Notice& notice = published.notice;
+  const bool stands = !published.withdrawn;
+  const std::string text = stands ? jobs::diagnosis_annotation(notice, pod.state.pod) : "";
+  const std::string type = stands ? jobs::condition_type(notice, pod.state.pod) : "";
+
+  // What was queued before may be on its way still, and counts as much as what the pod shows.
+  const std::uint64_t hash = stable_hash(text);
+  const std::uint64_t queued_hash = std::exchange(member.notice_hash, hash);
+  const std::string queued_type = std::exchange(member.notice_condition, type);
+  const bool queued_other = queued_hash != 0 && (queued_hash != hash || queued_type != type);
+  if (!queued_other && pod.diagnosis_hash == hash && pod.fault_condition == type) return;
+
+  const auto or_null = [&](const std::string& value) { return stands ? Json(value) : Json(); };
+  Json patch = {
+      {"metadata",
+       {{"annotations", {{names::kDiagnosisAnnotation, or_null(text)}}},
+        {"labels", {{names::kReasonLabel, or_null(notice.reason)}, {names::kVerdictLabel, or_null(diagnosis)}}}}}};
+  for (const std::string& known : std::set{type, queued_type, pod.fault_condition}) {
+    if (!known.empty()) patch["status"]["conditions"].push_back(condition(known, known == type, notice, now));
+  }
+  const auto priority = notice.blames(pod.state.pod) ? Write::Priority::culprit : Write::Priority::waiting_pod;
+  writes.push_back(pod_write(member, "notice", priority, std::move(patch)));
+}
+
+void plan_events(const std::map<std::string, Member>& members, const std::string& kube_namespace,
+                 const jobs::Membership& job, const std::string& diagnosis, const jobs::Notice& notice,
+                 Writes& writes) {
+  kube::Event event{.key = diagnosis + notice.gist, .reason = notice.reason, .message = jobs::event_message(notice)};
+  if (!job.api_version.empty() && job.kind != "Pod") {
+    event.about = {job.api_version, job.kind, kube_namespace, job.name, job.uid};
+    writes.push_back(event_write(event));
+    if (job.uid.empty())
+      writes.back().path = kube::object_path(job.api_version, kube_namespace, plural_of(job.kind), job.name);
+  }
+
+  // The same few on every replica, so that a change of leader adds none.
+  std::vector<const jobs::Pod*> pods;
+  pods.reserve(members.size());
+  for (const auto& [uid, member] : members) {
+    if (!member.gone_since) pods.push_back(&member.pod);
+  }
+  const auto order = [&](const jobs::Pod* pod) {
+    return std::tuple(!notice.blames(pod->state.pod), pod->state.index, std::string_view(pod->state.pod));
+  };
+  const auto last = pods.begin() + static_cast<long>(std::min(pods.size(), kMaxPodEvents));
+  std::partial_sort(pods.begin(), last, pods.end(), [&](const auto* a, const auto* b) { return order(a) < order(b); });
+  for (auto pod = pods.begin(); pod != last; ++pod) {
+    event.about = {.kube_namespace = kube_namespace, .name = (*pod)->state.pod, .uid = (*pod)->uid};
+    writes.push_back(
+        event_write(event, notice.blames(event.about.name) ? Write::Priority::culprit : Write::Priority::event));
+  }
+}
+
+}  // namespace whichrank::op

@@ -1,0 +1,43 @@
+#include "operator/settings.h"
+
+namespace whichrank::op {
+namespace {
+
+void read_number(const Json& values, JsonPath path, double& number, double unit = 1) {
+  if (const Json& value = json_at(values, path); value.is_number()) number = value.get<double>() * unit;
+}
+
+}  // namespace
+
+Settings settings_from_json(const Json& values) {
+  Settings settings;
+  settings.name = json_string(values, {"name"}, settings.name);
+  settings.kube_namespace = json_string(values, {"namespace"});
+  settings.issue_certificates = !json_bool(values, {"certificates", "certManager"});
+  read_number(values, {"certificates", "lifetimeSeconds"}, settings.certificate_seconds);
+  read_number(values, {"operator", "diagnosisHours"}, settings.diagnosis_seconds, 3600);
+  read_number(values, {"operator", "writesPerSecond"}, settings.writes_per_second);
+
+  NodePolicy& nodes = settings.nodes;
+  nodes.taint = json_bool(values, {"nodes", "taint"});
+  read_number(values, {"nodes", "maxTaintedPercent"}, nodes.taint_share, 0.01);
+  read_number(values, {"nodes", "breakerPercent"}, nodes.breaker_share, 0.01);
+  nodes.breaker_nodes = json_int(values, {"nodes", "breakerNodes"}, nodes.breaker_nodes);
+
+  jobs::InjectionSettings& injection = settings.injection;
+  injection.image = json_string(values, {"image"});
+  injection.rocm_image = json_string(values, {"rocmImage"});
+  Json config = json_object(values, {"preflight"});
+  injection.network_seconds = json_int(config, {"networkSeconds"}, injection.network_seconds);
+  config.erase("networkSeconds");
+  injection.preflight_config = dump_json(config);  // JSON is YAML
+  injection.rules = json_string(values, {"rules"});
+  injection.add_evidence = json_bool(values, {"sidecar", "addEvidenceSettings"}, true);
+  injection.quote_logs = json_bool(values, {"sidecar", "quoteLogs"}, true);
+  injection.ask_ras = json_string(values, {"sidecar", "ras"}) != "never";
+  injection.metrics_port = json_int(values, {"sidecar", "metricsPort"}, injection.metrics_port);
+  injection.sidecar_resources.update(json_object(values, {"sidecar", "resources"}));
+  return settings;
+}
+
+}  // namespace whichrank::op

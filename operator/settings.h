@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "lib/jobs/injection.h"
+#include "lib/model/json.h"
+
+namespace whichrank::op {
+
+struct NodePolicy {
+  bool taint = false;
+  double taint_share = 0.1;
+  double breaker_share = 0.3;
+  int breaker_nodes = 3;
+};
+
+struct Settings {
+  std::string name = "whichrank";  // of the Service, the Lease and the webhook; the other objects add a suffix
+  std::string kube_namespace;
+  bool issue_certificates = true;
+  double certificate_seconds = 90 * 86400;
+  double diagnosis_seconds = 7 * 86400;
+  double writes_per_second = 50;
+  NodePolicy nodes;
+  jobs::InjectionSettings injection;
+
+  std::string agent_name() const { return name + "-agent"; }
+  std::string dns_name(const std::string& service) const { return service + "." + kube_namespace + ".svc"; }
+};
+
+// From the chart's values, which its schema has checked.
+Settings settings_from_json(const Json& values);
+
+}  // namespace whichrank::op

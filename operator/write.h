@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/kube/event.h"
+
+namespace whichrank::op {
+
+// A change to the cluster, decided but not yet made.
+struct Write {
+  enum class Verb { apply, strategic_patch, merge_patch, remove, event };
+
+  // When the budget is short, the earlier go first.
+  enum class Priority { diagnosis, culprit, event, waiting_pod, routine };
+
+  Verb verb = Verb::strategic_patch;
+  Priority priority = Priority::routine;
+  std::string key;   // a queued write is replaced by a later one with its key
+  std::string path;  // for an Event whose object's UID is unknown, where to look it up
+  Json body;
+  std::optional<kube::Event> event;
+};
+
+using Writes = std::vector<Write>;
+
+inline Write event_write(kube::Event event, Write::Priority priority = Write::Priority::event) {
+  std::string key = "event/" + event.about.kube_namespace + "/" + event.about.name + event.about.uid + "/" + event.key;
+  return {.verb = Write::Verb::event, .priority = priority, .key = std::move(key), .event = std::move(event)};
+}
+
+// Both clocks at one moment: the steady one for waits, the wall one for what is stored.
+struct Now {
+  double steady = 0;
+  double wall = 0;
+};
+
+}  // namespace whichrank::op

@@ -1,0 +1,1 @@
+whichrank_test(agent_test agent)

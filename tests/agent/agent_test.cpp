@@ -1,0 +1,70 @@
+#include <gmock/gmock.h>
+
+#include <filesystem>
+
+#include "agent/routes.h"
+#include "lib/host/pod_logs.h"
+#include "tests/support/paths.h"
+#include "tests/support/scratch.h"
+#include "tests/support/shell.h"
+
+namespace whichrank::agent {
+namespace {
+
+class Agent : public ::testing::Test {
+ protected:
+  kube::Response output(const std::string& body, double waited = 0) {
+    return routes(caller, {.method = "POST", .path = "/v1/output", .body = body, .waited = waited});
+  }
+
+  test::Scratch logs;
+  NodeMonitor monitor{test::source_path("examples/faulty-host"), 600};
+  Routes routes{"node", logs.path(), monitor};
+  kube::Caller caller{"ns", "default", "pod", "uid", "node"};
+};
+
+TEST_F(Agent, ServesOutputFromACursorAndWaitsForMore) {
+  logs.append("ns_pod_uid/main/0.log", "one\n");
+  const host::LogBatch first = *host::decode_batch(output("{}").body);
+  EXPECT_EQ(first.chunks.at(0).bytes, "one\n");
+  const std::string again = dump_json({{"cursor", host::to_json(first.cursor)}, {"wait", 2}});
+  EXPECT_EQ(output(again).status, kube::Response::not_yet().status);
+  EXPECT_TRUE(host::decode_batch(output(again, 2).body)->chunks.empty());
+  logs.append("ns_pod_uid/main/0.log", "two\n");
+  EXPECT_EQ(host::decode_batch(output(again).body)->chunks.at(0).bytes, "two\n");
+}
+
+TEST_F(Agent, FollowsNoLinkInPlaceOfAPodsFolder) {
+  logs.append("ns_other_uid/main/0.log", "secret\n");
+  std::filesystem::create_directory_symlink("ns_other_uid", logs.path("ns_pod_uid"));
+  EXPECT_EQ(output("{}").status, 404);
+}
+
+TEST_F(Agent, GivesFactsOnlyToPodsOfItsNode) {
+  const kube::Request request{.method = "GET", .path = "/v1/facts"};
+  EXPECT_FALSE(node_facts_from_json(*parse_json(routes(caller, request).body)).pci.empty());
+  caller.node = "another";
+  EXPECT_EQ(routes(caller, request).status, 403);
+}
+
+TEST(NodeMonitor, ReportsAMissingDriverAfterAGracePeriod) {
+  const test::Scratch host;
+  ASSERT_EQ(test::shell("cp -a " + test::source_path("examples/faulty-host/.") + " " + host.path() + " && cd " +
+                        host.path() + " && mkdir sys/module/ext4 && rm -r sys/module/nvidia* && rm -rf proc/driver")
+                .status,
+            0);
+  NodeMonitor monitor(host.path(), 600);
+  const auto status_at = [&](double now) {
+    const Json report = monitor.report(now);
+    for (const Json& finding : report["findings"]) {
+      if (finding["id"] == "driver") return json_string(finding, {"status"});
+    }
+    return std::string();
+  };
+  EXPECT_EQ(status_at(1000), "unknown");
+  EXPECT_EQ(status_at(1599), "unknown");
+  EXPECT_EQ(status_at(1600), "fail");
+}
+
+}  // namespace
+}  // namespace whichrank::agent

@@ -1,0 +1,1 @@
+whichrank_test(jobs_test jobs)

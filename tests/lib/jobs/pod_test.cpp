@@ -1,0 +1,84 @@
+#include "lib/jobs/pod.h"
+
+#include <gmock/gmock.h>
+
+#include "lib/jobs/kernel_lines.h"
+#include "lib/jobs/notice.h"
+#include "lib/model/text.h"
+#include "tests/support/yaml.h"
+
+namespace whichrank::jobs {
+namespace {
+
+using test::yaml;
+using ::testing::HasSubstr;
+
+PodFate fate(const std::string& status, const std::string& metadata = "") {
+  return pod_of(yaml("{metadata: {" + metadata + "}, status: {" + status + "}}")).state.fate;
+}
+
+std::string ended(const std::string& how, const std::string& second = "10") {
+  return "containerStatuses: [{name: main, state: {terminated: {finishedAt: '2026-01-01T00:00:" + second + "Z', " +
+         how + "}}}]";
+}
+
+std::string disrupted(const std::string& reason) {
+  return "conditions: [{type: DisruptionTarget, status: 'True', reason: " + reason + "}], " + ended("exitCode: 137");
+}
+
+TEST(PodFates, ComeFromContainersAndConditions) {
+  EXPECT_EQ(fate("phase: Pending"), PodFate::starting);
+  EXPECT_EQ(fate("phase: Running"), PodFate::running);
+  EXPECT_EQ(fate("phase: Running, " + ended("exitCode: 0")), PodFate::succeeded);
+  EXPECT_EQ(fate(ended("exitCode: 1")), PodFate::failed);
+  EXPECT_EQ(fate(ended("exitCode: 137, reason: OOMKilled")), PodFate::oom_killed);
+  EXPECT_EQ(fate(disrupted("PreemptionByScheduler")), PodFate::preempted);
+  EXPECT_EQ(fate(disrupted("EvictionByEvictionAPI")), PodFate::evicted);
+  EXPECT_EQ(fate(disrupted("DeletionByTaintManager")), PodFate::node_lost);
+  EXPECT_EQ(fate("phase: Pending, conditions: [{type: PodScheduled, reason: Unschedulable}]"), PodFate::unschedulable);
+  EXPECT_EQ(fate("initContainerStatuses: [{name: whichrank-preflight, lastState: {terminated: {exitCode: 91}}}]"),
+            PodFate::blocked);
+}
+
+TEST(PodFates, APodThatEndsBecauseItWasDeletedDidNotFail) {
+  const std::string deleted = "deletionTimestamp: '2026-01-01T00:00:50Z', deletionGracePeriodSeconds: 30";
+  EXPECT_EQ(fate(ended("exitCode: 143", "21"), deleted), PodFate::deleted);
+  EXPECT_EQ(fate(ended("exitCode: 1", "19"), deleted), PodFate::failed);
+}
+
+TEST(KernelLines, APodSeesOnlyItsOwnKillsAndNoProcessNames) {
+  const std::vector<KernelLine> lines = {
+      {1, "oom-kill:constraint=CONSTRAINT_MEMCG,task_memcg=/kubepods/podother/c,task=theirs,pid=11,uid=0"},
+      {1, "Memory cgroup out of memory: Killed process 11 (theirs)"},
+      {2, "oom-kill:constraint=CONSTRAINT_MEMCG,task_memcg=/kubepods-poda_b.slice/c,task=mine,pid=12,uid=0"},
+      {2, "Memory cgroup out of memory: Killed process 12 (mine)"},
+      {3, "NVRM: Xid (PCI:0000:3b:00): 79, pid=11, name=theirs, GPU has fallen off the bus."}};
+  std::vector<std::string> texts;
+  for (const KernelLine& line : kernel_lines_for("a-b", lines)) texts.push_back(line.text);
+  EXPECT_THAT(texts, ::testing::ElementsAre(lines[3].text, "NVRM: Xid (PCI:0000:3b:00): 79,"));
+}
+
+TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
+  Json verdict = yaml("{reason: 'Odd reason!', culprits: [{pod: a}], causes: [{id: acs-enabled, status: ruled-out}]}");
+  verdict["summary"] = "\x1b[2J" + std::string(400, 'x') + "\nEvents: none";
+  const Notice notice = notice_of(verdict);
+  EXPECT_EQ(notice.reason, "Oddreason");
+  const std::string text = diagnosis_annotation(notice, "b");
+  EXPECT_THAT(text, HasSubstr("another pod"));
+  EXPECT_THAT(text, HasSubstr("Ruled out: acs-enabled"));
+  for (const std::string& line : split(text, '\n')) {
+    EXPECT_LE(line.size(), 130U);
+    EXPECT_EQ(line, printable(line));
+  }
+}
+
+TEST(Notices, OnlyAProvenBugIsACodeFaultAndOnlyTheCulpritsNodeIsFaulty) {
+  EXPECT_EQ(condition_type({.owner = "code", .certainty = "proven"}, "a"), "whichrank.dev/CodeFault");
+  EXPECT_EQ(condition_type({.owner = "code", .certainty = "likely"}, "a"), "");
+  const Notice node{.owner = "node", .certainty = "proven", .culprit_pods = {"a"}};
+  EXPECT_EQ(condition_type(node, "a"), "whichrank.dev/NodeFault");
+  EXPECT_EQ(condition_type(node, "b"), "");
+}
+
+}  // namespace
+}  // namespace whichrank::jobs

@@ -1,0 +1,1 @@
+whichrank_test(kube_test kube operator)

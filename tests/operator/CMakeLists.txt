@@ -1,0 +1,1 @@
+whichrank_test(operator_test operator)

@@ -1,0 +1,231 @@
+#include "operator/job_book.h"
+
+#include <gmock/gmock.h>
+
+#include "lib/diagnosis/digester.h"
+#include "lib/diagnosis/judge.h"
+#include "lib/host/file.h"
+#include "lib/model/text.h"
+#include "tests/support/paths.h"
+
+namespace whichrank::op {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+const diagnosis::Catalogue& catalogue() {
+  static const diagnosis::Catalogue loaded = *diagnosis::Catalogue::load();
+  return loaded;
+}
+
+std::string name_of(int index) { return "trainer-" + std::to_string(index); }
+
+// What the sidecar of one pod of the recorded stall sends; `whole` is false before anything goes wrong.
+SidecarReport recorded(int index, bool whole = true) {
+  std::string log = *host::read_file(test::source_path("tests/recordings/jobs/stall/input/" + name_of(index) + ".log"));
+  if (!whole) log.resize(log.find('\n', log.find("step 2")) + 1);
+  diagnosis::Digester digester(catalogue(), "whatever it says");
+  digester.set_environment({{"JOB_COMPLETION_INDEX", std::to_string(index)}});
+  digester.feed(digester.open("trainer/0.log"), log);
+  const Digest digest = digester.digest();
+  return {digest, stable_hash(log), diagnosis::judge(catalogue(), {&digest, 1}).failed()};
+}
+
+class Job : public ::testing::Test {
+ protected:
+  void SetUp() override { start_replica(); }
+
+  void start_replica() {
+    book.emplace(catalogue(), 1000, nodes, [](const Verdict&) {});
+    for (int i = 0; i < 4; ++i) book->pod_changed(pod(i));
+    if (!diagnosis.is_null()) book->diagnosis_changed(diagnosis);
+    book->open();
+    book->start_leading(now);
+  }
+
+  static jobs::Pod pod(int index, PodFate fate = PodFate::running) {
+    const std::string name = name_of(index);
+    return {.uid = name,
+            .created = 100,
+            .job = {"batch/v1", "Job", "trainer", "job-uid", "key", "", "", std::to_string(index), index},
+            .peer = {.pod = name, .uid = name, .hostname = name, .finished = fate != PodFate::running},
+            .state = {.pod = name,
+                      .kube_namespace = "research",
+                      .node = "gpu-" + std::to_string(index),
+                      .index = index,
+                      .fate = fate},
+            .work_ended = fate != PodFate::running,
+            .sidecar_running_since = fate == PodFate::running ? std::optional(100.0) : std::nullopt};
+  }
+
+  Writes after(double seconds) {
+    Writes writes;
+    for (int tick = 0; tick < seconds * 5; ++tick) {
+      now = {now.steady + 0.2, now.wall + 0.2};
+      book->plan(now, writes);
+    }
+    for (const Write& write : writes) {
+      if (write.verb == Write::Verb::apply) diagnosis = write.body;
+    }
+    return writes;
+  }
+
+  static Writes only(Writes writes, const std::string& topic) {
+    std::erase_if(writes, [&](const Write& write) { return !write.key.starts_with(topic); });
+    return writes;
+  }
+
+  SidecarAdvice hear(int index, bool whole = true) { return book->hear(name_of(index), recorded(index, whole), now); }
+
+  Writes stall() {
+    for (const int victim : {0, 1, 3}) hear(victim);
+    after(3);
+    hear(2);
+    return after(1);
+  }
+
+  std::string culprit() const { return json_string(diagnosis, {"status", "culprit"}); }
+
+  Now now{10, 110};
+  NodeBook nodes{{}, {}};
+  std::optional<JobBook> book;
+  Json diagnosis;
+};
+
+TEST_F(Job, AHealthyOneCostsNoWrite) {
+  for (int i = 0; i < 4; ++i) hear(i, false);
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Job, AStallGetsOneVerdictAndOneWriteForEachPod) {
+  const Writes writes = stall();
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+  EXPECT_THAT(only(writes, "diagnosis"), SizeIs(1));
+  EXPECT_THAT(only(writes, "notice"), SizeIs(4));
+  EXPECT_THAT(only(writes, "event"), SizeIs(5));
+  EXPECT_EQ(only(writes, "notice/trainer-2").at(0).priority, Write::Priority::culprit);
+  for (int i = 0; i < 4; ++i) hear(i);
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Job, SilenceFromBeforeTheFailureBlamesNobody) {
+  for (int i = 0; i < 4; ++i) hear(i, false);
+  for (const int victim : {0, 1, 2}) book->hear(name_of(victim), recorded(victim == 2 ? 3 : victim), now);
+  EXPECT_THAT(after(3), IsEmpty());
+  after(10);
+  EXPECT_EQ(culprit(), "none singled out");
+  EXPECT_THAT(dump_json(diagnosis["status"]["notes"]), HasSubstr("1 of 4 pods was not seen"));
+}
+
+TEST_F(Job, APodWhoseOutputCannotBeReadIsNotSilent) {
+  for (const int victim : {0, 1, 3}) hear(victim);
+  after(3);
+  book->hear(name_of(2), {.sees_output = false}, now);
+  after(20);
+  EXPECT_EQ(culprit(), "none singled out");
+}
+
+TEST_F(Job, ANewLeaderFinishesPublishingAndKeepsTheBetterVerdict) {
+  const Writes first = stall();
+  start_replica();
+  hear(0);
+  const Writes second = after(30);
+  EXPECT_THAT(only(second, "diagnosis"), IsEmpty());
+  ASSERT_THAT(only(second, "notice"), SizeIs(4));
+  EXPECT_EQ(only(second, "notice")[0].body, only(first, "notice")[0].body);
+  EXPECT_EQ(only(second, "event")[0].key, only(first, "event")[0].key);
+}
+
+TEST_F(Job, TerminationMessagesStandInForAnOperatorThatWasDown) {
+  for (const int victim : {0, 1, 3}) {
+    jobs::Pod ended = pod(victim, PodFate::failed);
+    ended.state.exit_code = 134;
+    ended.sidecar_message = "In this pod: a timeout.\n" + encode_digest(recorded(victim).digest, 1700);
+    book->pod_changed(ended);
+  }
+  after(3);
+  hear(2);
+  after(1);
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+}
+
+TEST_F(Job, DeletingAHealthyOneIsNoFailure) {
+  for (int i = 0; i < 4; ++i) {
+    jobs::Pod deleted = pod(i, PodFate::deleted);
+    deleted.deleting = true;
+    book->pod_changed(deleted);
+    hear(i);
+    book->pod_deleted(deleted.uid, now);
+  }
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Job, ClearingAFailedOneAwayChangesNothing) {
+  stall();
+  jobs::Pod deleted = pod(0, PodFate::deleted);
+  deleted.deleting = true;
+  book->pod_changed(deleted);
+  book->pod_deleted(deleted.uid, now);
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Job, AReplacementPodStartsAnotherAttempt) {
+  book->pod_changed(pod(0, PodFate::failed));
+  jobs::Pod replacement = pod(0);
+  replacement.uid = "replacement";
+  book->pod_changed(replacement);
+  const Writes writes = after(30);
+  EXPECT_THAT(only(writes, "notice"), SizeIs(4));
+  EXPECT_THAT(only(writes, "notice/replacement"), IsEmpty());
+}
+
+TEST_F(Job, AFailedPodIsHeldUntilItShowsTheVerdict) {
+  jobs::Pod ending = pod(0);
+  ending.work_ended = true;
+  ending.state.fate = PodFate::failed;
+  book->pod_changed(ending);
+  SidecarReport last = recorded(0);
+  last.is_last = true;
+  EXPECT_TRUE(book->hear(ending.uid, last, now).hold);
+  const Json patch = only(after(15), "notice/trainer-0").at(0).body;
+  EXPECT_TRUE(book->hear(ending.uid, last, now).hold);
+  ending.diagnosis_hash = stable_hash(json_string(patch, {"metadata", "annotations", "whichrank.dev/diagnosis"}));
+  book->pod_changed(ending);
+  EXPECT_FALSE(book->hear(ending.uid, last, now).hold);
+}
+
+TEST_F(Job, AVerdictIsWithdrawnIfTheJobGoesOn) {
+  stall();
+  for (int i = 0; i < 4; ++i) hear(i, false);
+  const Writes writes = after(1);
+  EXPECT_TRUE(json_bool(diagnosis, {"status", "withdrawn"}));
+  EXPECT_TRUE(only(writes, "notice").at(3).body["metadata"]["labels"].at("whichrank.dev/reason").is_null());
+}
+
+TEST_F(Job, APodThatNeverReportsIsLabelled) {
+  for (int i = 0; i < 3; ++i) hear(i, false);
+  const Writes writes = after(70);
+  ASSERT_THAT(writes, SizeIs(1));
+  EXPECT_EQ(writes[0].key, "unreported/trainer-3");
+}
+
+TEST_F(Job, ADiagnosisIsDeletedWhenItExpires) {
+  stall();
+  book->diagnosis_changed(diagnosis);
+  now.wall += 990;
+  EXPECT_THAT(only(after(1), "diagnosis"), IsEmpty());
+  now.wall += 20;
+  EXPECT_EQ(only(after(1), "diagnosis").at(0).verb, Write::Verb::remove);
+}
+
+TEST(DiagnosisObject, IsBoundedAtAnySize) {
+  Verdict verdict{.reason = "PeerLost", .waiting_ranks = std::string(100000, '1')};
+  verdict.culprits.assign(5000, {1, "pod", "node"});
+  verdict.evidence.assign(5000, {.text = std::string(5000, 'x')});
+  EXPECT_LT(dump_json(diagnosis_object({"ns", "name"}, verdict, {})).size(), 64U << 10);
+}
+
+}  // namespace
+}  // namespace whichrank::op
