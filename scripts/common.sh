@@ -21,3 +21,17 @@ project_files() {
     if [[ -f $file ]]; then echo "$file"; fi
   done
 }
+
+heading() { printf '\n== %s\n\n' "$1"; }
+
+# Prints a command and runs it. Statuses that are verdicts are shown; any other failure ends the script.
+show() {
+  local status=0
+  echo "\$ ${*#env}" | tr -s ' '
+  "$@" || status=$?
+  case $status in
+    0) ;;
+    1 | 91 | 92) echo "(exit status $status)" ;;
+    *) exit "$status" ;;
+  esac
+}

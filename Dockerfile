@@ -1,0 +1,18 @@
+# The same image as scripts/image writes. For the one with AMD's runtime: --build-arg FLAGS=--rocm
+FROM mambaorg/micromamba:2 AS micromamba
+
+FROM debian:12 AS build
+ARG FLAGS=""
+COPY --from=micromamba /bin/micromamba /usr/local/bin/micromamba
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates
+WORKDIR /src
+COPY scripts scripts
+RUN scripts/install-dependencies build gpu
+COPY . .
+RUN scripts/image $FLAGS --root /image
+
+FROM scratch
+COPY --from=build /image /
+USER 65532:65532
+ENV PATH=/usr/bin NVIDIA_DRIVER_CAPABILITIES=compute,utility
+CMD ["whichrank-preflight"]

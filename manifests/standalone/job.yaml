@@ -1,0 +1,84 @@
+# A training Job with the preflight and the sidecar added by hand. It needs rbac.yaml and fence.yaml.
+# The sidecar reads the pod's output through a hostPath, which Pod Security's baseline level forbids: there, use the
+# chart, or have the job write to a file on a shared volume and give the sidecar --log=FILE in place of --pod-logs.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: trainer
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  backoffLimit: 0
+  template:
+    spec:
+      restartPolicy: Never
+      serviceAccountName: whichrank-standalone
+      initContainers:
+        - name: whichrank-preflight
+          image: localhost/whichrank:dev
+          command: [/usr/bin/whichrank-preflight]
+          args: [--termination-log=/dev/termination-log, --report=/var/run/whichrank/preflight.json]
+          # Repeat the trainer's NCCL and UCX settings here, and its devices below: they decide what is checked.
+          env:
+            - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: WHICHRANK_POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+          resources:
+            limits: {nvidia.com/gpu: 1}
+          securityContext: &unprivileged
+            runAsNonRoot: true
+            runAsGroup: 0 # the group of the kubelet's log files
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: whichrank, mountPath: /var/run/whichrank}
+            - {name: whichrank-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+        - name: whichrank-sidecar
+          image: localhost/whichrank:dev
+          restartPolicy: Always # a native sidecar: it is stopped when the trainer ends
+          command: [/usr/bin/whichrank-sidecar]
+          args:
+            - --pod-logs=/var/log/pod
+            - --preflight-report=/var/run/whichrank/preflight.json
+            - --dumps=/var/run/whichrank/trace_*
+            - --termination-log=/dev/termination-log
+          env:
+            - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: WHICHRANK_POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: WHICHRANK_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            - {name: WHICHRANK_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+          ports: [{name: whichrank, containerPort: 19750}]
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+            limits: {memory: 128Mi}
+          securityContext: *unprivileged
+          volumeMounts:
+            - {name: whichrank, mountPath: /var/run/whichrank, readOnly: true}
+            - {name: whichrank-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - name: pod-logs
+              mountPath: /var/log/pod
+              subPathExpr: $(WHICHRANK_POD_NAMESPACE)_$(WHICHRANK_POD_NAME)_$(WHICHRANK_POD_UID)
+              readOnly: true
+      containers:
+        - name: trainer
+          image: your-training-image
+          command: [python, train.py]
+          env:
+            - {name: NCCL_DEBUG, value: WARN}
+            - {name: TORCH_FR_BUFFER_SIZE, value: "2000"}
+            - {name: TORCH_FR_DUMP_TEMP_FILE, value: /var/run/whichrank/trace_}
+          resources:
+            limits: {nvidia.com/gpu: 1}
+          volumeMounts:
+            - {name: whichrank, mountPath: /var/run/whichrank}
+      volumes:
+        - {name: whichrank, emptyDir: {}}
+        - {name: pod-logs, hostPath: {path: /var/log/pods, type: Directory}}
+        - name: whichrank-token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt}

@@ -1,0 +1,181 @@
+#include <fmt/core.h>
+
+#include <atomic>
+#include <set>
+#include <thread>
+
+#include "lib/diagnosis/digester.h"
+#include "lib/host/daemon.h"
+#include "lib/host/file.h"
+#include "lib/kube/watch.h"
+#include "lib/model/clock.h"
+#include "lib/model/names.h"
+#include "lib/model/text.h"
+#include "tests/bench/operator/bench.h"
+#include "tests/support/paths.h"
+#include "tests/support/scratch.h"
+#include "tests/support/shell.h"
+
+namespace whichrank::bench {
+namespace {
+
+constexpr int kRanksPerPod = 8;
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  for (std::size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+// Eight ranks, each with a recorded victim's output and a dump. The guilty rank prints nothing and is one behind.
+Json digest_of(const diagnosis::Catalogue& catalogue, int pod, int pods, int guilty, bool failed) {
+  static const std::string log = *host::read_file(test::source_path("tests/recordings/jobs/stall/input/trainer-1.log"));
+  const std::size_t failure_at = log.find('\n', log.find("step 2")) + 1;
+  diagnosis::Digester digester(catalogue, "");
+  digester.set_environment(
+      {{"PET_NODE_RANK", std::to_string(pod)}, {"PET_NNODES", std::to_string(pods)}, {"PET_NPROC_PER_NODE", "8"}});
+  const std::size_t stream = digester.open("pytorch/0.log");
+  digester.feed(stream, log.substr(0, failure_at));
+  std::vector<Trace> traces;
+  for (int rank = pod * kRanksPerPod; failed && rank < (pod + 1) * kRanksPerPod; ++rank) {
+    GroupProgress world{
+        .group = "0", .enqueued = 3, .completed = 3, .exact = true, .recent = {{3, "all_reduce", "4096 Float"}}};
+    if (rank != guilty) {
+      world.enqueued = 4;
+      world.pending = Operation{4, "all_reduce", "4096 Float"};
+      digester.feed(stream, replaced(replaced(log.substr(failure_at), "rank1]", fmt::format("rank{}]", rank)),
+                                     "Rank 1]", fmt::format("Rank {}]", rank)));
+    }
+    traces.push_back(
+        {.rank = rank, .source = fmt::format("trace_{}", rank), .groups = {world}, .code = "train.py:30 in main"});
+  }
+  Digest digest = digester.digest();
+  digest.traces = traces;
+  if (failed) {
+    digest.groups["0"].description = "default_pg";
+    digest.groups["0"].members = RankSet::parse(fmt::format("0-{}", pods * kRanksPerPod - 1));
+  }
+  return *parse_json(encode_digest(digest));
+}
+
+double operator_writes() {
+  return std::stod(
+      test::shell("curl -s --noproxy '*' 127.0.0.1:8080/metrics | sed -n 's/^whichrank_api_writes_total //p'").out);
+}
+
+void await_quiet() {
+  for (double before = -1; std::exchange(before, operator_writes()) != before;) host::pause(3);
+}
+
+class Job {
+ public:
+  Job(const Rig& rig, int pods) : rig_(rig), namespace_("failure-" + std::to_string(pods)) {
+    must(rig.api.create("/api/v1/namespaces",
+                        {{"metadata", {{"name", namespace_}, {"labels", {{names::kInjectLabel, "enabled"}}}}}}));
+    while (!rig.api.get(path("serviceaccounts", "default")).ok()) host::pause(0.2);
+    in_parallel(pods, 4, [&](int index) { start_pod(index); });
+  }
+
+  std::string path(const char* plural, const std::string& name = "") const {
+    return kube::object_path("v1", namespace_, plural, name);
+  }
+
+  // On a new connection, as a sidecar would.
+  void send(int index, const std::string& body) const {
+    const kube::Client client(
+        {"https://127.0.0.1:8443", rig_.ca_pem, tokens_.path(std::to_string(index)), kOperatorName});
+    for (int tries = 0;; ++tries) {
+      const auto answer = client.send({"POST", "/v1/digest", body});
+      if (answer && answer->status == 200) return;
+      if (tries == 20) throw std::runtime_error(answer ? answer->body : answer.error().message);
+      host::pause(0.5);
+    }
+  }
+
+ private:
+  void start_pod(int index) const {
+    Json pod = training_pod("llm", index);
+    pod["spec"]["schedulerName"] = "nobody";
+    const std::string name = pod["metadata"]["name"];
+    if (must(rig_.api.create(path("pods"), pod))["spec"]["initContainers"].size() != 2)
+      throw std::runtime_error("not injected");
+    const Json running = {{"running", {{"startedAt", format_time(wall_seconds())}}}};
+    must(rig_.api.merge_patch(
+        path("pods", name) + "/status",
+        {{"status",
+          {{"phase", "Running"},
+           {"initContainerStatuses", {{{"name", names::kSidecarContainer}, {"state", running}}}}}}}));
+    const Json request = {{"spec",
+                           {{"audiences", {names::kTokenAudience}},
+                            {"boundObjectRef", {{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", name}}}}}};
+    tokens_.write(std::to_string(index),
+                  json_string(must(rig_.api.create(path("serviceaccounts", "default") + "/token", request)),
+                              {"status", "token"}));
+  }
+
+  const Rig& rig_;
+  const std::string namespace_;
+  const test::Scratch tokens_;
+};
+
+}  // namespace
+
+void measure_failure(const Rig& rig, int pods) {
+  const diagnosis::Catalogue catalogue = *diagnosis::Catalogue::load();
+  const int guilty_pod = pods * 2 / 3;
+  const int guilty = guilty_pod * kRanksPerPod + 5;
+  const Json preflight = *parse_json(
+      test::shell("whichrank-preflight --output json --root " + test::source_path("examples/faulty-host")).out);
+  std::vector<std::string> healthy(pods);
+  std::vector<std::string> failed(pods);
+  in_parallel(pods, 2, [&](int i) {
+    healthy[i] = dump_json({{"digest", digest_of(catalogue, i, pods, guilty, false)}, {"preflight", preflight}});
+    failed[i] = dump_json(
+        {{"digest", digest_of(catalogue, i, pods, guilty, true)}, {"preflight", preflight}, {"failed", true}});
+  });
+  const Job job(rig, pods);
+  in_parallel(pods, 8, [&](int i) { job.send(i, healthy[i]); });
+  await_quiet();
+
+  std::atomic<bool> listed = false;
+  std::atomic<double> culprit_at = 0;
+  std::atomic<int> told = 0;
+  std::set<std::string> seen;
+  const kube::WatchHandlers handlers{
+      [&](const Json& pod) {
+        const std::string name = json_string(pod, {"metadata", "name"});
+        const std::string text =
+            replaced(json_string(pod, {"metadata", "annotations", names::kDiagnosisAnnotation}), "\n", " ");
+        if (text.find(fmt::format("ank {} (pod llm-{}", guilty, guilty_pod)) == std::string::npos ||
+            !seen.insert(name).second)
+          return;
+        if (name == fmt::format("llm-{}", guilty_pod)) culprit_at = steady_seconds();
+        ++told;
+      },
+      [](const std::string&) {}, [&] { listed = true; }, host::say};
+  const std::jthread watcher([&](const std::stop_token& stop) {
+    kube::watch(rig.api, job.path("pods"), names::kReasonLabel, handlers, stop);
+  });
+  while (!listed) host::pause(0.05);
+
+  const double writes_before = operator_writes();
+  const double first_sent = steady_seconds();
+  in_parallel(pods, 32, [&](int i) { job.send(i, failed[i]); });
+  const double last_sent = steady_seconds();
+  while (told < pods && steady_seconds() - last_sent < 180) host::pause(0.05);
+  const double all_at = steady_seconds();
+  await_quiet();
+
+  const std::string peak =
+      test::shell(fmt::format("awk '/VmHWM/ {{ printf \"%.0f\", $2 / 1024 }}' /proc/{}/status", rig.operator_pid)).out;
+  fmt::print(
+      "{} pods, {} bytes a digest: all sent in {:.1f} s. From the last, the culprit was told after {:.2f} s and {} "
+      "pods after "
+      "{:.1f} s. {:.3f} writes a pod. Operator's peak RSS {} MiB.\n",
+      pods, dump_json(digest_of(catalogue, 0, pods, guilty, true)).size(), last_sent - first_sent,
+      culprit_at > 0 ? culprit_at - last_sent : NAN, told.load(), all_at - last_sent,
+      (operator_writes() - writes_before) / pods, peak);
+}
+
+}  // namespace whichrank::bench

@@ -1,0 +1,12 @@
+# These share one cluster, in this order; the last removes the chart. Emulated nodes need the whole machine.
+set(previous "")
+foreach(name up standalone outages install verdicts tenants policy resilience down)
+  whichrank_script_test(${name} e2e ${name}.sh)
+  set_tests_properties(e2e.${name} PROPERTIES RUN_SERIAL ON DEPENDS "${previous}")
+  set(previous e2e.${name})
+endforeach()
+set_tests_properties(e2e.up PROPERTIES FIXTURES_SETUP cluster)
+set_tests_properties(e2e.down PROPERTIES FIXTURES_CLEANUP cluster)
+set_tests_properties(e2e.standalone e2e.outages PROPERTIES FIXTURES_REQUIRED cluster)
+set_tests_properties(e2e.install PROPERTIES FIXTURES_REQUIRED cluster FIXTURES_SETUP chart)
+set_tests_properties(e2e.verdicts e2e.tenants e2e.policy e2e.resilience PROPERTIES FIXTURES_REQUIRED "cluster;chart")

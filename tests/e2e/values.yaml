@@ -1,0 +1,5 @@
+# Emulated nodes are slow, and the tests are short.
+preflight: {networkSeconds: 20}
+certificates: {lifetimeSeconds: 180}
+nodes: {taint: true, maxTaintedPercent: 50}
+agent: {reportSeconds: 5}
