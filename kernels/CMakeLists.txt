@@ -25,7 +25,7 @@ function(leave_out module tool)
 endfunction()
 
 if(WHICHRANK_NVCC AND WHICHRANK_CUDA_INCLUDE)
-  whichrank_cuda_image(${CMAKE_CURRENT_BINARY_DIR}/probes.fatbin ${CMAKE_CURRENT_SOURCE_DIR}/probes.cu)
+  whichrank_nvcc(${CMAKE_CURRENT_BINARY_DIR}/probes.fatbin ${CMAKE_CURRENT_SOURCE_DIR}/probes.cu --fatbin)
   gpu_module(cuda Unspecified ${CMAKE_CURRENT_BINARY_DIR}/probes.fatbin cuda.cpp nvml.cpp)
   target_include_directories(cuda_module SYSTEM PRIVATE ${WHICHRANK_CUDA_INCLUDE})
 else()

@@ -26,9 +26,9 @@ if(hip IN_LIST WHICHRANK_GPU_TOOLKITS)
   find_path(WHICHRANK_HIP_INCLUDE hip/hip_runtime_api.h HINTS /opt/rocm/include)
 endif()
 
-# whichrank_cuda_image(OUTPUT SOURCE): machine code for V100 to Blackwell, as far as this nvcc knows them, and PTX for
+# whichrank_nvcc(OUTPUT SOURCE FLAG...): machine code for V100 to Blackwell, as far as this nvcc knows them, and PTX for
 # what comes later. The code for sm_80 also runs on 86 and 89.
-function(whichrank_cuda_image output source)
+function(whichrank_nvcc output source)
   execute_process(COMMAND ${WHICHRANK_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
   set(targets -gencode=arch=compute_80,code=compute_80)
   foreach(sm 70 75 80 90 100 120)
@@ -44,7 +44,7 @@ function(whichrank_cuda_image output source)
   endforeach()
   add_custom_command(OUTPUT ${output} VERBATIM COMMENT "Compiling ${source} for CUDA"
     DEPENDS ${source} ${PROJECT_SOURCE_DIR}/kernels/probes.cu ${PROJECT_SOURCE_DIR}/kernels/abi.h
-    COMMAND ${WHICHRANK_NVCC} --fatbin --no-compress -std=c++17 -O3 -Wno-deprecated-gpu-targets ${targets}
+    COMMAND ${WHICHRANK_NVCC} ${ARGN} --no-compress -std=c++17 -O3 -Wno-deprecated-gpu-targets ${targets}
       -I${PROJECT_SOURCE_DIR} ${source} -o ${output})
 endfunction()
 

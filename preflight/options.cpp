@@ -32,11 +32,11 @@ void declare_flags(CLI::App& app, Flags& flags, Options& options) {
   app.add_option("--only", options.only, "Run just these checks")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->type_name("ID,...");
+      ->option_text("ID,...");
   app.add_option("--skip", flags.skip, "Skip these checks")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->type_name("ID,...");
+      ->option_text("ID,...");
   app.add_option("--root", options.root, "Judge a captured host instead of this one")->type_name("DIR");
   app.add_option("--peers", options.peers_file, "The job's other pods, as YAML or JSON")->type_name("FILE");
   app.add_option("--output", flags.output, "The report's form (text)")->type_name("text|json");

@@ -12,7 +12,10 @@ namespace whichrank::preflight {
 Result<> read_yaml(const std::string& text, const std::string& source,
                    const std::function<void(const YAML::Node&)>& read) {
   try {
-    read(YAML::Load(text));
+    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    if (documents.size() > 1 && !documents[1].IsNull())
+      reject(documents[1], "a second YAML document, which would be ignored");
+    read(documents.empty() ? YAML::Node() : documents.front());
     return {};
   } catch (const YAML::Exception& error) {
     return Error{fmt::format("{}:{}: {}", source, std::max(error.mark.line, 0) + 1, error.msg)};

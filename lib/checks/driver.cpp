@@ -62,14 +62,15 @@ void judge_libraries(const Inputs& inputs, const KernelModule& module, Tally& ta
   const ProbeStep* start = inputs.probes.find(Task::start);
   const bool refused = start != nullptr && start->outcome == Outcome::version_mismatch;
   if (!differs && !refused) return;
-  tally.add({runtime_works(inputs, kNvidiaVendor) ? Status::warn : Status::fail,
-             differs
-                 ? fmt::format("The nvidia module is {}, but {} is {}.", module.version, library.path, library.version)
-                 : fmt::format("{} does not work with the nvidia module {}: {}.",
-                               pod.libcuda.path.empty() ? "libcuda" : pod.libcuda.path, module.version, start->detail),
-             cordon(inputs) + " and reboot it, so that the installed driver is the loaded one. Compare `cat "
-                              "/sys/module/nvidia/version` with `modinfo -F version nvidia`",
-             "driver-version"});
+  tally.add(
+      {runtime_works(inputs, kNvidiaVendor) ? Status::warn : Status::fail,
+       differs
+           ? fmt::format("The nvidia module is {}, but {} is {}.", module.version, library.path, library.version)
+           : fmt::format("{} does not work with the {}: {}.", pod.libcuda.path.empty() ? "libcuda" : pod.libcuda.path,
+                         trim("nvidia module " + module.version), start->detail),
+       cordon(inputs) + " and reboot it, so that the installed driver is the loaded one. Compare `cat "
+                        "/sys/module/nvidia/version` with `modinfo -F version nvidia`",
+       "driver-version"});
 }
 
 bool is_in_tree(const KernelModule& amdgpu) {
@@ -109,12 +110,13 @@ Finding judge_driver(const Inputs& inputs, const Thresholds& /*thresholds*/) {
     // The other maker's card may only drive a screen.
     const int other = vendor == kAmdVendor ? kNvidiaVendor : kAmdVendor;
     const bool other_serves =
-        runtime_works(inputs, other) ||
-        (vendor == kAmdVendor && node.find_module("nvidia") != nullptr && !gpus_of(node, other).empty());
+        runtime_works(inputs, other) || (vendor == kAmdVendor && !runtime_works(inputs, vendor) &&
+                                         node.find_module("nvidia") != nullptr && !gpus_of(node, other).empty());
     const std::vector<std::string> gpus = gpus_of(node, vendor);
     const KernelModule* module = node.find_module(name);
     if (other_serves) continue;
     if (module == nullptr || module->state == "coming" || module->state == "going") {
+      if (vendor == kNvidiaVendor) judge_libraries(inputs, {}, tally);
       if (runtime_works(inputs, vendor)) {
         running.push_back(name);
       } else if (!gpus.empty()) {

@@ -32,7 +32,8 @@ void judge_shared_memory(const PodFacts& pod, const Thresholds& thresholds, Tall
   }
 }
 
-void judge_socket_interface(const PodFacts& pod, Tally& tally) {
+// A launcher has no GPU, and only hands the variable on to its workers.
+void judge_socket_interface(const PodFacts& pod, bool runs_nccl, Tally& tally) {
   const std::string value = setting(pod, "NCCL_SOCKET_IFNAME");
   // NCCL ignores a value of one character.
   if (value.size() < 2 || pod.interfaces.empty()) return;
@@ -44,7 +45,7 @@ void judge_socket_interface(const PodFacts& pod, Tally& tally) {
     if (interface.name != "lo") usable.push_back(interface.name);
   }
   tally.add(
-      {Status::fail,
+      {runs_nccl ? Status::fail : Status::warn,
        fmt::format("NCCL_SOCKET_IFNAME={} matches no interface with an address, so NCCL cannot start. This pod has {}.",
                    value, usable.empty() ? "only lo" : listed(usable, 6)),
        fmt::format("Remove it, or set NCCL_SOCKET_IFNAME={}. If a start script changes it, declare that in the pod "
@@ -111,7 +112,7 @@ Finding judge_environment(const Inputs& inputs, const Thresholds& thresholds) {
   const std::size_t gpus = job_gpus(inputs).size();
   const bool rdma = !usable_ports(inputs.node, pod).empty();
   Tally tally;
-  judge_socket_interface(pod, tally);
+  judge_socket_interface(pod, gpus > 0 || pod.captured, tally);
   for (const auto& variable : pod.settings) {
     const std::string intended = intended_nccl_name(variable.first);
     if (intended.empty()) continue;

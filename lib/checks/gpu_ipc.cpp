@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "lib/checks/gpus.h"
 
 namespace whichrank::checks {
@@ -23,6 +25,13 @@ const ProbeStep* deciding_step(const Inputs& inputs, const GpuInfo& gpu, const H
   return exported == nullptr || !exported->ok() ? exported : inputs.probes.find(kind.import_task, gpu.index);
 }
 
+// Start-up holds the driver's global lock, and every other call waits for it.
+bool driver_is_still_starting(const Inputs& inputs) {
+  return std::ranges::any_of(inputs.probes.steps, [](const ProbeStep& step) {
+    return step.is_start_up() && step.outcome == Outcome::stalled;
+  });
+}
+
 Problem refusal(const Inputs& inputs, const GpuInfo& gpu, const HandleKind& kind, const ProbeStep& step) {
   const bool stalled = step.outcome == Outcome::stalled;
   Problem problem{Status::fail,
@@ -30,7 +39,7 @@ Problem refusal(const Inputs& inputs, const GpuInfo& gpu, const HandleKind& kind
                               step.task == kind.export_task ? "export" : "import", kind.name,
                               stalled ? fmt::format("the driver hung for {:.0f} s", step.seconds) : step.detail),
                   service_gpu(inputs, gpu.address)};
-  if (stalled && is_shared(gpu)) problem.status = Status::warn;
+  if (stalled && (is_shared(gpu) || driver_is_still_starting(inputs))) problem.status = Status::warn;
   if (stalled) return problem;
   if (gpu.rocm) {
     problem.next =
@@ -53,7 +62,8 @@ std::optional<Problem> judge_kind(const Inputs& inputs, const Thresholds& thresh
   if (step != nullptr && step->ok()) return std::nullopt;
   const ProbeStep* importer = inputs.probes.find(Task::importer_start, gpu.index);
   if (importer == nullptr) importer = inputs.probes.find(Task::importer_start);
-  if (step == nullptr && importer != nullptr && !importer->ok()) {
+  const ProbeStep* context = inputs.probes.find(Task::context, gpu.index);
+  if (step == nullptr && context != nullptr && context->ok() && importer != nullptr && !importer->ok()) {
     return Problem{Status::unknown,
                    fmt::format("A second process could not open {}: {}.", gpu_name(inputs, gpu.index),
                                importer->outcome == Outcome::stalled ? "the driver was too slow" : importer->detail),

@@ -103,7 +103,7 @@ Finding judge_gpu_peer(const Inputs& inputs, const Thresholds& thresholds) {
   if (copies.size() < claimed) {
     tally.add({Status::unknown,
                fmt::format("{} of {} could not be tried.", claimed - copies.size(), counted(claimed, "peer link")),
-               "See the other GPU checks of this report for the GPU that dropped out."});
+               "A GPU dropped out, or had no memory to spare: `whichrank-preflight --output json` lists each step."});
   }
   if (tally.empty() && claimed > 0) tally.rule_out("p2p-broken");
   if (claimed == gpus.size() * (gpus.size() - 1)) tally.rule_out("no-p2p-path");

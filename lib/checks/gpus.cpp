@@ -64,6 +64,10 @@ Problem step_problem(const Inputs& inputs, const GpuInfo& gpu, const ProbeStep* 
     if (context->outcome == Outcome::stalled) {
       return {Status::unknown, fmt::format("The driver took over {:.0f} s to open {}.", context->seconds, name), look};
     }
+    if (context->outcome == Outcome::memory_limit) {
+      return {Status::unknown, fmt::format("No GPU was probed: {}.", context->detail),
+              "Raise the memory limit of the container whichrank-preflight."};
+    }
     step = context;
     work = "start-up";
   }

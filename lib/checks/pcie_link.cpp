@@ -70,13 +70,12 @@ Finding judge_pcie_link(const Inputs& inputs, const Thresholds& thresholds) {
   if (endpoints.empty()) return skipped("This job has no GPU or RDMA card.");
   Tally tally;
   std::set<std::string> judged;
+  std::vector<std::string> unread;
   std::size_t idle = 0;
   for (const Endpoint& end : endpoints) {
     if (end.device != nullptr && !judged.insert(end.device->address).second) continue;
     if (end.device == nullptr || !judge_link(inputs, thresholds, end, tally)) {
-      // A virtual function, or a GPU on the processor's own interconnect, has no link of its own.
-      tally.add({Status::unknown, fmt::format("The PCIe link of {} could not be read.", end.name),
-                 "On the node run `sudo lspci -vv | grep LnkSta`"});
+      unread.push_back(end.name);
       continue;
     }
     idle += end.loaded_speed < 0 ? 1 : 0;
@@ -87,6 +86,10 @@ Finding judge_pcie_link(const Inputs& inputs, const Thresholds& thresholds) {
       judge_link(inputs, thresholds, {fmt::format("switch {}, above {},", upstream->address, end.name), upstream, -1},
                  tally);
     }
+  }
+  if (!unread.empty()) {
+    tally.add({Status::unknown, fmt::format("The PCIe link of {} could not be read.", listed(unread)),
+               "On the node run `sudo lspci -vv | grep LnkSta`"});
   }
   return tally.finish(fmt::format("{} at full width{}.",
                                   counted(tally.details.value("links", Json::object()).size(), "PCIe link"),

@@ -100,8 +100,8 @@ bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_por
 void judge_missing(const Inputs& inputs, const PortSelection& selection, Tally& tally) {
   std::vector<std::string> present;
   for (const RdmaPort& port : inputs.node.rdma_ports) present.push_back(port.name());
-  // One list often serves nodes of several shapes, so only a job that is left with nothing is stopped.
-  tally.add({selection.ports.empty() && !present.empty() ? Status::fail : Status::warn,
+  // One list often serves nodes of several shapes, so only a pod that would waste its devices is stopped.
+  tally.add({selection.ports.empty() && !inputs.pod.rdma_devices.empty() ? Status::fail : Status::warn,
              fmt::format("The job names RDMA device {}, but this node has {}.", listed(selection.missing),
                          present.empty() ? "none" : listed(present, 6)),
              "Correct NCCL_IB_HCA or UCX_NET_DEVICES; `ls /sys/class/infiniband` lists the devices.", "wrong-hca",
@@ -136,7 +136,7 @@ Finding judge_rdma_ports(const Inputs& inputs, const Thresholds& /*thresholds*/)
     if (!selected.can_open) closed.push_back(port.device);
     if (port.is_roce()) gids_good &= judge_gid(inputs, selected, none_is_ours, tally);
   }
-  // With other devices to use, this is a list that serves pods with different allocations.
+
   if (!closed.empty() && closed.size() == active.size()) {
     tally.add(
         {Status::warn,

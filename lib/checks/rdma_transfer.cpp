@@ -34,7 +34,10 @@ Problem host_problem(const Inputs& inputs, const RdmaPort& port, const ProbeStep
            std::ranges::any_of(inputs.probes.steps_of(Task::rdma_host),
                                [&](const ProbeStep* s) { return s->ok() && s->port == other.name(); });
   });
-  if (broke(*step) && (step->outcome != Outcome::hung || sibling_works)) return {Status::fail, what, look};
+  const Gid* gid = gid_in_force(port, inputs.pod);
+  const bool addressed = gid == nullptr || (!is_link_local(*gid) && is_ours(*gid, inputs.pod));
+  if (broke(*step) && (step->outcome != Outcome::hung || (sibling_works && addressed)))
+    return {Status::fail, what, look};
   if (broke(*step) || step->outcome == Outcome::refused || step->outcome == Outcome::stalled)
     return {Status::warn, what, look};
   return {Status::unknown, fmt::format("{} could not be tested: {}.", port.name(), step->detail), look};

@@ -110,6 +110,12 @@ PortSelection select_ports(const NodeFacts& node, const PodFacts& pod) {
     const bool asked_for_family = !nccl.entries.empty() && !nccl.exclude && pod.rdma_devices.empty();
     if (selected.can_open || !selected.required_by.empty() || asked_for_family) selection.ports.push_back(selected);
   }
+  // One list often serves pods with different allocations, and NCCL never sees a device that it cannot open.
+  if (std::ranges::any_of(selection.ports, &SelectedPort::can_open)) {
+    std::erase_if(selection.ports, [&](const SelectedPort& selected) {
+      return !selected.can_open && !was_allocated(node, pod, *selected.port);
+    });
+  }
   add_missing(nccl, node, false, selection);
   add_missing(ucx, node, true, selection);
   return selection;
@@ -145,9 +151,8 @@ const Gid* gid_in_force(const RdmaPort& port, const PodFacts& pod) {
   const bool wants_ipv4 = setting(pod, "NCCL_IB_ADDR_FAMILY") != "AF_INET6";
   const bool wants_v2 = setting(pod, "NCCL_IB_ROCE_VERSION_NUM") != "1";
   const auto merit = [&](const Gid& gid) {
-    return std::tuple(is_ours(gid, pod), !is_link_local(gid),
-                      gid.value.starts_with("0000:0000:0000:0000:0000:ffff") == wants_ipv4,
-                      (gid.type == "RoCE v2") == wants_v2);
+    const bool fits = !is_link_local(gid) && gid.value.starts_with("0000:0000:0000:0000:0000:ffff") == wants_ipv4;
+    return std::tuple(is_ours(gid, pod), fits, fits && (gid.type == "RoCE v2") == wants_v2);
   };
   return port.gids.empty() ? nullptr : &*std::ranges::max_element(port.gids, {}, merit);
 }

@@ -35,7 +35,7 @@ Finding Tally::finish(std::string if_clean) const {
     }
     if (problem.status != problems.front().status) continue;
     add_once(summaries, problem.summary);
-    if (summaries.size() <= kMostInSummary) add_once(steps, problem.next);
+    if (summaries.size() <= (problem.status == Status::unknown ? 1 : kMostInSummary)) add_once(steps, problem.next);
   }
   for (const std::string& cause : ruled_out_) {
     if (std::ranges::count(finding.confirms, cause) == 0) add_once(finding.rules_out, cause);

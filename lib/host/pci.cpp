@@ -104,7 +104,9 @@ void read_pci(const Tree& tree, NodeFacts& facts) {
     device.device = static_cast<int>(tree.number(folder + "/device"));
     device.bridges = bridges_above(tree, folder);
     device.driver = tree.link_name(folder + "/driver");
-    device.link = read_pci_link(tree, address);
+    // A virtual function uses the link of its card.
+    const std::string card = tree.link_name(folder + "/physfn");
+    device.link = read_pci_link(tree, card.empty() ? address : card);
     if (!device.is_bridge()) device.iommu = tree.text(folder + "/iommu_group/type");
     if (device.is_gpu()) device.model = tree.text(folder + "/product_name");
 

@@ -21,20 +21,15 @@ bool concerns_us(std::string_view name) {
   return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
-// Opening is the only test of the device cgroup, and the open of a render node or verbs device has no side effect.
-bool can_open(const Tree& tree, const std::string& path, bool captured) {
-  return tree.exists(path) && (captured || (::access(path.c_str(), R_OK | W_OK) == 0 && tree.open(path)));
-}
-
 bool was_given(const Tree& tree, const PciDevice& gpu) {
   if (gpu.vendor == kNvidiaVendor) {
     const std::string minor =
         value_of(tree.text("/proc/driver/nvidia/gpus/" + gpu.address + "/information"), "Device Minor:");
-    return !minor.empty() && tree.exists("/dev/nvidia" + minor);
+    return !minor.empty() && tree.can_use("/dev/nvidia" + minor);
   }
   return tree.exists("/dev/kfd") &&
          std::ranges::any_of(tree.list("/sys/bus/pci/devices/" + gpu.address + "/drm"), [&](const std::string& node) {
-           return node.starts_with("renderD") && can_open(tree, "/dev/dri/" + node, false);
+           return node.starts_with("renderD") && tree.can_use("/dev/dri/" + node);
          });
 }
 
@@ -46,7 +41,8 @@ std::vector<std::string> rdma_devices(const Tree& tree, const NodeFacts& node, b
   std::vector<std::string> devices;
   for (const RdmaPort& port : node.rdma_ports) {
     if (!devices.empty() && devices.back() == port.device) continue;
-    if (any_node || (!port.verbs_node.empty() && can_open(tree, "/dev/infiniband/" + port.verbs_node, captured))) {
+    const std::string file = "/dev/infiniband/" + port.verbs_node;
+    if (any_node || (!port.verbs_node.empty() && (captured ? tree.exists(file) : tree.can_use(file)))) {
       devices.push_back(port.device);
     }
   }
@@ -121,6 +117,21 @@ Settings read_settings(std::string_view declared) {
     for (const std::string& entry : split(line, ';')) add(entry);
   }
   return settings;
+}
+
+std::int64_t memory_limit(const Tree& tree) {
+  std::int64_t lowest = kUnlimited;
+  const auto consider = [&](const std::string& path) {
+    if (const std::int64_t limit = tree.number(path); limit > 0) lowest = std::min(lowest, limit);
+  };
+  consider("/sys/fs/cgroup/memory/memory.limit_in_bytes");  // version 1
+  std::string folder = "/sys/fs/cgroup";
+  consider(folder + "/memory.max");
+  for (const std::string& part : split(value_of(tree.text("/proc/self/cgroup"), "0::"), '/')) {
+    folder += "/" + part;
+    consider(folder + "/memory.max");
+  }
+  return lowest;
 }
 
 PodFacts read_pod_facts(const Tree& tree, const NodeFacts& node, Settings settings, bool captured) {

@@ -9,6 +9,9 @@ namespace whichrank::host {
 // This process's environment, overlaid with `declared`: NAME=VALUE, separated by line ends or semicolons.
 Settings read_settings(std::string_view declared);
 
+// The lowest limit of this process's cgroup and those above it, or kUnlimited.
+std::int64_t memory_limit(const Tree& tree);
+
 // In a `captured` tree every GPU counts as the job's, and this process's limits are not read.
 PodFacts read_pod_facts(const Tree& tree, const NodeFacts& node, Settings settings, bool captured);
 

@@ -67,6 +67,11 @@ std::string Tree::resolve(const std::string& path) const {
 
 bool Tree::exists(const std::string& path) const { return !resolve(path).empty(); }
 
+bool Tree::can_use(const std::string& device) const {
+  const std::string resolved = resolve(device);
+  return !resolved.empty() && ::access((root_ + resolved).c_str(), R_OK | W_OK) == 0;
+}
+
 std::string Tree::link_name(const std::string& path) const {
   int links_left = kMostLinks;
   return last_part(read_link(follow(parent_of(path), links_left) + "/" + last_part(path)));

@@ -26,6 +26,7 @@ class Tree {
   explicit Tree(const std::string& root, Recording* recording = nullptr);
 
   bool exists(const std::string& path) const;
+  bool can_use(const std::string& device) const;  // by its mode and by the device cgroup
   std::string bytes(const std::string& path, std::size_t limit) const;
   std::string text(const std::string& path, std::size_t limit = 16384) const;
   std::int64_t number(const std::string& path) const;  // decimal, or hex after 0x; else -1

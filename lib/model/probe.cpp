@@ -13,7 +13,7 @@ static_assert(kTaskNames.size() == static_cast<std::size_t>(Task::rdma_dma_buf) 
 
 constexpr auto kOutcomeNames = std::to_array<std::string_view>(
     {"ok", "wrong-data", "hung", "stalled", "hardware-error", "refused", "busy", "unsupported", "absent",
-     "version-mismatch", "fabric-not-ready", "memlock", "crashed"});
+     "version-mismatch", "fabric-not-ready", "memlock", "memory-limit", "crashed"});
 static_assert(kOutcomeNames.size() == static_cast<std::size_t>(Outcome::crashed) + 1);
 
 template <typename Enum, std::size_t N>

@@ -40,7 +40,8 @@ enum class Outcome {
   version_mismatch,
   fabric_not_ready,
   memlock,
-  crashed,  // our probe did
+  memory_limit,  // the container's
+  crashed,       // our probe did
 };
 
 // One thing that a probe tried, and how it went.
@@ -55,6 +56,7 @@ struct ProbeStep {
   std::map<std::string, double> figures;
 
   bool ok() const { return outcome == Outcome::ok; }
+  bool is_start_up() const { return task == Task::start || task == Task::context || task == Task::importer_start; }
   double figure(const std::string& name) const;  // 0 if it is absent
 };
 

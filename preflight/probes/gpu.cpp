@@ -58,6 +58,7 @@ bool Gpu::attempt(Reporter& reporter, ProbeStep step, const std::function<void(P
     work(running);
   });
   usable_ = on_a_port || (outcome != Outcome::hung && outcome != Outcome::hardware_error);
+  faulty_ |= !usable_ || outcome == Outcome::wrong_data;
   return outcome == Outcome::ok;
 }
 

@@ -44,6 +44,9 @@ class Gpu {
   bool usable() const { return usable_; }
   void open();
 
+  // It has given wrong data, or worse.
+  bool faulty() const { return faulty_; }
+
   // Reports `work` as a step on this GPU, in whichever thread. Does nothing if the GPU is not usable.
   bool attempt(Reporter& reporter, ProbeStep step, const std::function<void(ProbeStep&)>& work);
 
@@ -65,6 +68,7 @@ class Gpu {
   const Plan& plan_;
   Address mismatches_ = 0;
   bool usable_ = false;
+  bool faulty_ = false;
 };
 
 }  // namespace whichrank::preflight

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 #include <thread>
 
+#include "lib/host/pod_facts.h"
 #include "preflight/probes/ipc.h"
 #include "preflight/probes/local.h"
 #include "preflight/probes/peer.h"
@@ -32,6 +34,7 @@ class HealthWatch {
  private:
   void watch(kernels::Runtime& runtime, const Plan& plan, Reporter& reporter, const std::stop_token& stop) {
     std::unique_ptr<kernels::Monitor> monitor;
+    UsedBytes used;
     std::vector<GpuHealth> known;
     const auto sample = [&](ProbeStep&) {
       std::vector<GpuHealth> now = monitor->health();
@@ -41,11 +44,16 @@ class HealthWatch {
       }
       reporter.health(known = std::move(now));
     };
-    reporter.step({.task = Task::health}, plan.start_seconds, [&](ProbeStep&) { monitor = runtime.monitor(); });
-    used_.set_value(monitor ? monitor->used_bytes() : UsedBytes());
+    reporter.step({.task = Task::health}, plan.start_seconds, [&](ProbeStep&) {
+      monitor = runtime.monitor();
+      if (monitor) used = monitor->used_bytes();
+    });
+    used_.set_value(used);
     if (!monitor || (!plan.health && !plan.links)) return;
     reporter.step({.task = Task::health}, plan.start_seconds, sample);
-    while (plan.burn_in_seconds > 0 && !stop.stop_requested()) {
+    // Not for ever, because a worker that speaks is not taken for stalled.
+    const Clock::time_point end = after(plan.burn_in_seconds + plan.start_seconds);
+    while (plan.burn_in_seconds > 0 && !stop.stop_requested() && Clock::now() < end) {
       std::this_thread::sleep_for(500ms);
       reporter.step({.task = Task::health}, plan.start_seconds, sample);
     }
@@ -55,15 +63,21 @@ class HealthWatch {
   std::jthread thread_;
 };
 
-// Where the management library has not said, whatever exceeds our own two contexts belongs to others.
-void open_gpu(Gpu& gpu, const UsedBytes& used_before, Reporter& reporter) {
+void note_other_users(std::vector<Gpu>& gpus, const UsedBytes& used_before, Reporter& reporter) {
   constexpr std::int64_t kIdleUse = 64 << 20;
+  for (const Gpu& gpu : gpus) {
+    GpuInfo& info = gpu.info();
+    const auto known = used_before.find(info.address);
+    if (known != used_before.end() && known->second > kIdleUse && !info.partition) info.others_bytes = known->second;
+    info.mps |= gpu.plan().settings.contains("CUDA_MPS_PIPE_DIRECTORY");
+    reporter.gpu(info);
+  }
+}
+
+// Where the management library has not said, whatever exceeds our own two contexts belongs to others.
+void open_gpu(Gpu& gpu, Reporter& reporter) {
   constexpr std::int64_t kOurMostUse = std::int64_t{2} << 30;
   GpuInfo& info = gpu.info();
-  const auto known = used_before.find(info.address);
-  if (known != used_before.end() && known->second > kIdleUse && !info.partition) info.others_bytes = known->second;
-  info.mps |= gpu.plan().settings.contains("CUDA_MPS_PIPE_DIRECTORY");
-  reporter.gpu(info);
   reporter.step({.task = Task::context, .gpu = info.index}, gpu.plan().start_seconds, [&](ProbeStep&) {
     gpu.open();
     const std::int64_t excess = info.total_bytes - static_cast<std::int64_t>(gpu.device().free_bytes()) - kOurMostUse;
@@ -71,6 +85,21 @@ void open_gpu(Gpu& gpu, const UsedBytes& used_before, Reporter& reporter) {
     info.others_bytes = excess;
     reporter.gpu(info);
   });
+}
+
+// Kubernetes kills the whole container when one process exceeds its limit, and that would block the pod.
+bool fits_memory_limit(const Plan& plan, std::size_t gpus, Reporter& reporter) {
+  constexpr std::size_t kContextMib = 128;
+  const std::size_t needed = kContextMib * gpus * (plan.ipc ? 2 : 1);
+  const auto limit = static_cast<std::size_t>(host::memory_limit(host::Tree("/")) >> 20);
+  if (limit >= needed) return true;
+  for (std::size_t i = 0; i < gpus; ++i) {
+    reporter.step({.task = Task::context, .gpu = static_cast<int>(i)}, plan.start_seconds, [&](ProbeStep&) {
+      throw Failure(Outcome::memory_limit,
+                    fmt::format("the probes need {} MiB of memory, and the limit is {} MiB", needed, limit));
+    });
+  }
+  return false;
 }
 
 std::jthread show_progress(double seconds, std::size_t gpus) {
@@ -94,27 +123,26 @@ void probe_gpus(const Plan& plan, Channel& importer, Reporter& reporter) {
   std::optional<HealthWatch> watch;
   reporter.step({.task = Task::start}, plan.start_seconds, [&](ProbeStep&) {
     kernels::Runtime& runtime = load_runtime();
-    if (plan.health || plan.memory) watch.emplace(runtime, plan, reporter);
+    watch.emplace(runtime, plan, reporter);
     for (auto& device : runtime.start()) gpus.emplace_back(std::move(device), plan);
     if (gpus.empty()) throw Failure(Outcome::absent, "the driver lists no GPU");
-    if (!watch && plan.links && gpus.size() > 1) watch.emplace(runtime, plan, reporter);
-    for (const Gpu& gpu : gpus) reporter.gpu(gpu.info());
   });
-  if (gpus.empty() || !plan.needs_contexts()) return;
+  if (gpus.empty()) return;
+  note_other_users(gpus, watch->used_before(), reporter);
+  if (!plan.needs_contexts() || !fits_memory_limit(plan, gpus.size(), reporter)) return;
 
-  const UsedBytes used_before = watch && (plan.health || plan.memory) ? watch->used_before() : UsedBytes();
   std::vector<Channel> channels(gpus.size());
   for (std::size_t i = 0; i < gpus.size() && plan.ipc; ++i) {
     if (!gpus[i].info().exclusive) channels[i] = invite_importer(importer, gpus[i].info().index);
   }
   importer = Channel();
 
-  const Clock::time_point burn_in_end = after(plan.burn_in_seconds);
+  std::atomic<Clock::time_point> burn_in_end = after(plan.burn_in_seconds);
   const std::jthread progress =
       plan.burn_in_seconds > 0 ? show_progress(plan.burn_in_seconds, gpus.size()) : std::jthread();
   side_by_side(gpus.size(), [&](std::size_t i) {
     Gpu& gpu = gpus[i];
-    open_gpu(gpu, used_before, reporter);
+    open_gpu(gpu, reporter);
     // First, because the importer needs memory, and would disturb the timed tests.
     if (plan.ipc && !gpu.info().exclusive) export_buffers(gpu, channels[i], reporter);
     exercise(gpu, burn_in_end, reporter);

@@ -87,11 +87,14 @@ void test_compute(const Gpu& gpu, Address& workspace, unsigned rounds, ProbeStep
 }
 
 // Memory that others may be about to ask for is not ours to take, even for a moment.
+bool must_share(const GpuInfo& gpu) { return checks::is_shared(gpu) || gpu.unified_memory; }
+
+bool takes_all(const Gpu& gpu) { return !must_share(gpu.info()) && gpu.plan().most_memory_bytes == 0; }
+
 Buffer take_memory(const Gpu& gpu) {
   constexpr std::uint64_t kPage = 2 * kMiB;
-  const GpuInfo& info = gpu.info();
   const std::uint64_t free = gpu.device().free_bytes();
-  std::uint64_t wanted = checks::is_shared(info) || info.unified_memory ? std::min(256 * kMiB, free / 8) : free;
+  std::uint64_t wanted = must_share(gpu.info()) ? std::min(256 * kMiB, free / 8) : free;
   if (gpu.plan().most_memory_bytes > 0) wanted = std::min(wanted, std::max(gpu.plan().most_memory_bytes, kPage));
   // The driver needs some of what it calls free, for page tables.
   for (std::uint64_t spare = wanted == free ? 2 * kPage : 0; spare + kPage <= wanted;
@@ -106,11 +109,9 @@ Buffer take_memory(const Gpu& gpu) {
   throw Failure(Outcome::busy, "too little memory is free");
 }
 
-void test_memory(const Gpu& gpu, Buffer& buffer, ProbeStep& step) {
-  if (buffer.bytes == 0) buffer = take_memory(gpu);
+// Leaves events 0 to 4 around its four passes.
+void sweep_both_ways(const Gpu& gpu, Buffer buffer) {
   Device& device = gpu.device();
-  const auto bytes = static_cast<double>(buffer.bytes);
-  step.figures["bytes"] = bytes;
   Pattern pattern = fresh_pattern();
   device.record(0);
   for (int event = 1; event < 5; event += 2) {
@@ -121,9 +122,29 @@ void test_memory(const Gpu& gpu, Buffer& buffer, ProbeStep& step) {
     pattern.flip = ~pattern.flip;
   }
   gpu.expect_no_mismatch();
+}
+
+void test_memory(const Gpu& gpu, std::vector<Buffer>& buffers, ProbeStep& step) {
+  Device& device = gpu.device();
+  if (buffers.empty()) buffers.push_back(take_memory(gpu));
+  const auto bytes = static_cast<double>(buffers.front().bytes);
+  step.figures["bytes"] = bytes;
+  sweep_both_ways(gpu, buffers.front());
   step.figures["bytes_per_second"] = 4 * bytes / device.seconds_between(0, 4);
   step.figures["write_bytes_per_second"] = bytes / device.seconds_between(2, 3);
   step.figures["read_bytes_per_second"] = bytes / device.seconds_between(3, 4);
+
+  // By now the importer has ended, and what its context held is free.
+  if (buffers.size() == 1 && takes_all(gpu) && device.free_bytes() > 64 * kMiB) {
+    try {
+      buffers.push_back(take_memory(gpu));
+    } catch (const Failure& failure) {
+      if (failure.outcome != Outcome::busy) throw;
+    }
+  }
+  if (buffers.size() == 1) return;
+  sweep_both_ways(gpu, buffers.back());
+  step.figures["bytes"] += static_cast<double>(buffers.back().bytes);
 }
 
 }  // namespace
@@ -133,27 +154,31 @@ const Answers& known_answers() {
   return answers;
 }
 
-void exercise(Gpu& gpu, Clock::time_point burn_in_end, Reporter& reporter) {
+void exercise(Gpu& gpu, std::atomic<Clock::time_point>& burn_in_end, Reporter& reporter) {
   const Plan& plan = gpu.plan();
   const unsigned compute_rounds = plan.burn_in_seconds > 0 ? 256 : 8;
   Address workspace = 0;
-  Buffer buffer;
+  std::vector<Buffer> buffers;
   bool well = true;
   bool last = !plan.compute && !plan.memory;
   for (int pass = 1; well && !last; ++pass) {
-    last = Clock::now() >= burn_in_end;
+    last = Clock::now() >= burn_in_end.load();
     if (plan.compute) {
       well &= gpu.attempt(reporter, {.task = Task::compute, .figures = {{"passes", pass}}},
                           [&](ProbeStep& step) { test_compute(gpu, workspace, compute_rounds, step); });
     }
     if (plan.memory) {
       well &= gpu.attempt(reporter, {.task = Task::memory, .figures = {{"passes", pass}}},
-                          [&](ProbeStep& step) { test_memory(gpu, buffer, step); });
+                          [&](ProbeStep& step) { test_memory(gpu, buffers, step); });
     }
   }
+  if (gpu.faulty()) burn_in_end = Clock::now();
+
   // The probes that follow need some of it. Should this call fail, so will theirs, and they will say so.
   try {
-    if (gpu.usable() && buffer.bytes > 0) gpu.device().release(buffer.address);
+    for (const Buffer& buffer : buffers) {
+      if (gpu.usable()) gpu.device().release(buffer.address);
+    }
   } catch (const Failure&) {
     return;
   }

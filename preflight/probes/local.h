@@ -1,13 +1,15 @@
 #pragma once
 
+#include <atomic>
+
 #include "preflight/probes/gpu.h"
 
 // The probes of one GPU by itself.
 
 namespace whichrank::preflight {
 
-// The compute and memory tests: once, or over and over until a burn-in ends or one of them fails.
-void exercise(Gpu& gpu, Clock::time_point burn_in_end, Reporter& reporter);
+// The compute and memory tests: once, or over and over until `burn_in_end`, which a fault brings forward.
+void exercise(Gpu& gpu, std::atomic<Clock::time_point>& burn_in_end, Reporter& reporter);
 
 // Finds the speed that the GPU's PCIe link reaches when it has work.
 void load_link(Gpu& gpu, Reporter& reporter);

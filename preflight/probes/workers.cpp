@@ -76,10 +76,17 @@ void Workers::start(Task task, const std::function<void(Reporter&)>& work) {
   }
 }
 
-// One stalled GPU must not cut short the others, so a worker lives until all of its steps are overdue.
+// One stalled GPU must not cut short the others, so a worker lives until all of its steps are overdue. Nor
+// is it late while any process is in start-up, which holds the driver's global lock.
 Clock::time_point Workers::deadline_of(const Worker& worker) const {
   if (worker.open.empty()) return last_heard_ + std::chrono::seconds(static_cast<int>(idle_seconds_) + 1);
-  return std::max(std::ranges::max(worker.open, {}, &OpenStep::deadline).deadline, last_heard_ + 500ms);
+  Clock::time_point deadline = last_heard_ + 500ms;
+  for (const Worker& any : workers_) {
+    for (const OpenStep& open : any.open) {
+      if (&any == &worker || open.step.is_start_up()) deadline = std::max(deadline, open.deadline);
+    }
+  }
+  return deadline;
 }
 
 // A step may be repeated, and then its first fault stands.
@@ -134,6 +141,7 @@ void Workers::finish(Worker& worker, bool overdue) {
     open.step.seconds = seconds_since(open.started);
     record(open.step);
   }
+  worker.open.clear();
 }
 
 ProbeResults Workers::collect() {
