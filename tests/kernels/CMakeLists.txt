@@ -1,0 +1,2 @@
+whichrank_test(kernels_test preflight)
+add_dependencies(kernels_test gpu_modules)

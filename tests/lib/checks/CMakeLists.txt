@@ -1,0 +1,1 @@
+whichrank_test(checks_test checks host fake_host)

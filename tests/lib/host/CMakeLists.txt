@@ -1,0 +1,4 @@
+add_library(fake_host STATIC fake_host/fake_host.cpp)
+target_link_libraries(fake_host PUBLIC test_support)
+
+whichrank_test(host_test host fake_host)

@@ -1,0 +1,1 @@
+whichrank_script_test(preflight vm preflight)
