@@ -1,0 +1,144 @@
+#!/usr/bin/env python3
+"""The preflight on a real NVIDIA GPU: test.py [Faults | Healthy]. RUNS sets the length of the healthy series."""
+
+import collections
+import contextlib
+import ctypes
+import json
+import os
+import pathlib
+import random
+import subprocess
+import sys
+import unittest
+from typing import Any, Iterator
+
+BIN = pathlib.Path(os.environ.get("BIN", "build/bin")).resolve()
+TOOLS = BIN.parent / "tests/gpu/preflight"
+RUNS = int(os.environ.get("RUNS", "100"))
+GPU_CHECKS = ["gpu-ipc", "gpu-memory", "gpu-compute", "gpu-health"]
+
+
+def driver_path() -> str:
+    """The real libcuda, or "" if there is no GPU."""
+    try:
+        if ctypes.CDLL("libcuda.so.1").cuInit(0) != 0:
+            return ""
+    except OSError:
+        return ""
+    return next(line.split()[-1] for line in pathlib.Path("/proc/self/maps").read_text().splitlines() if "libcuda.so" in line)
+
+
+class Run:
+    def __init__(self, *flags: str, fault: str = "", config: str = "", user: int | None = None) -> None:
+        environment = dict(os.environ, WHICHRANK_CONFIG=config, CUDA_VISIBLE_DEVICES="0")
+        if fault:
+            environment.update(SHIM_FAULT=fault, SHIM_DRIVER=DRIVER, SHIM_KERNELS=str(TOOLS / "faulty.fatbin"),
+                               LD_LIBRARY_PATH=f"{TOOLS}:{os.environ.get('LD_LIBRARY_PATH', '')}")
+        done = subprocess.run([BIN / "whichrank-preflight", "--output", "json", *flags], env=environment, user=user,
+                              capture_output=True, text=True, check=False)
+        self.code, self.errors = done.returncode, done.stderr
+        self.checks: dict[str, Any] = {check["id"]: check for check in json.loads(done.stdout)["checks"]}
+
+    def status(self, check: str) -> str:
+        return str(self.checks[check]["status"])
+
+    def step(self, check: str, task: str) -> Any:
+        return next(step for step in self.checks[check]["details"]["steps"] if step["task"] == task)
+
+    @property
+    def gpu(self) -> Any:
+        return self.checks["gpu-ipc"]["details"]["gpus"][0]
+
+
+@contextlib.contextmanager
+def neighbour(mib: int) -> Iterator[None]:
+    with subprocess.Popen([TOOLS / "neighbour", str(mib)], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout is not None and process.stdout.readline() == b"ready\n"
+        yield
+    assert process.returncode == 0, "the preflight hurt the process that shares its GPU"
+
+
+class Faults(unittest.TestCase):
+    def caught(self, check: str, fault: str, words: str, config: str = "") -> Run:
+        run = Run(fault=fault, config=config)
+        summary = run.checks[check]["summary"]
+        print(f"{fault}: {summary}", file=sys.stderr)
+        self.assertEqual((run.code, run.status(check)), (91, "fail"), run.checks[check])
+        self.assertIn(f"GPU 0 ({run.gpu['address']})", summary)
+        self.assertIn(words, summary)
+        self.assertEqual([id for id in run.checks if run.status(id) == "fail"], [check])
+        return run
+
+    def test_one_flipped_bit_anywhere_in_memory(self) -> None:
+        for index, fraction in enumerate([0, 1, random.random(), random.random(), random.random(), random.random()]):
+            run = self.caught("gpu-memory", f"flip memory {1 + index % 2} {fraction}", "one wrong bit")
+            place = run.errors.split("flipped ")[1].strip().replace("byte 0", "byte 0x0" if fraction == 0 else "byte 0")
+            self.assertIn(place + ".", run.checks["gpu-memory"]["summary"])
+
+    def test_corrupted_data_behind_each_kind_of_handle(self) -> None:
+        self.caught("gpu-ipc", "flip ipc 1 0.3", "cuMem")
+        self.caught("gpu-ipc", "flip ipc 2 0.7", "legacy")
+
+    def test_one_sm_with_a_wrong_answer(self) -> None:
+        units = Run("--level", "quick").gpu["units"]
+        for circuit, name in enumerate(["integer", "FP32", "FP64", "shared memory", "tensor"]):
+            unit = circuit * (units - 1) // 4
+            self.caught("gpu-compute", f"miscalculate {circuit} {unit}", f"wrong {name} results from SM {unit}.")
+
+    def test_a_kernel_that_never_ends(self) -> None:
+        self.caught("gpu-ipc", "hang ipc", "had not ended after 10 s")
+        self.caught("gpu-memory", "hang memory", "had not ended", "hang_seconds: 1")
+        self.caught("gpu-compute", "hang compute", "had not ended", "hang_seconds: 1")
+        self.assertEqual(Run().code, 0, "the GPU did not recover")
+
+    def test_an_exporter_that_hangs_in_the_driver(self) -> None:
+        self.caught("gpu-ipc", "stall", "the driver hung", "hang_seconds: 1")
+
+    def test_memory_held_by_a_leftover_process(self) -> None:
+        with neighbour(4096):
+            run = Run()
+        self.assertEqual((run.code, run.status("gpu-health")), (0, "warn"))
+        self.assertIn(f"of the memory of GPU 0 ({run.gpu['address']})", run.checks["gpu-health"]["summary"])
+
+
+class Healthy(unittest.TestCase):
+    def series(self, name: str) -> None:
+        runs = [Run() for _ in range(RUNS)]
+        tally = collections.Counter(f"{id} {run.status(id)}" for run in runs for id in GPU_CHECKS)
+        print(f"{name}: {sum(run.code != 0 for run in runs)} of {RUNS} runs blocked; {dict(tally)}", file=sys.stderr)
+        for run in runs:
+            self.assertEqual([run.code] + [run.status(id) for id in GPU_CHECKS[:3]], [0, "pass", "pass", "pass"], run.checks)
+
+    def test_it_reaches_every_sm_both_handles_and_all_free_memory(self) -> None:
+        run = Run()
+        self.assertEqual([run.step("gpu-ipc", task)["outcome"] for task in ("import-cumem", "import-legacy")], ["ok", "ok"])
+        self.assertEqual(run.step("gpu-compute", "compute")["units_seen"], run.gpu["units"])
+        self.assertEqual(run.step("gpu-compute", "compute")["tensor"], 1)
+        self.assertGreater(run.step("gpu-memory", "memory")["bytes"], run.gpu["total_bytes"] - 1.25 * 2**30)
+
+    def test_an_idle_card_is_never_blocked(self) -> None:
+        self.series("idle")
+
+    def test_a_busy_card_is_never_blocked_and_its_tenant_is_not_hurt(self) -> None:
+        with neighbour(16):
+            self.series("busy")
+
+    def test_a_burn_in_repeats_and_shows_progress(self) -> None:
+        run = Run("--level", "burn-in", "--duration", "3")
+        self.assertEqual([run.status(id) for id in GPU_CHECKS], ["pass"] * 4, run.checks)
+        self.assertGreater(run.step("gpu-memory", "memory")["passes"], 2)
+        self.assertIn("burn-in: 2 of 3 s", run.errors)
+
+    @unittest.skipUnless(os.geteuid() == 0, "only root can become another user")
+    def test_it_needs_no_privilege(self) -> None:
+        run = Run(user=54321)
+        self.assertEqual([run.status(id) for id in GPU_CHECKS], ["pass"] * 4, run.checks)
+
+
+if __name__ == "__main__":
+    DRIVER = driver_path()
+    if not DRIVER or not (TOOLS / "neighbour").exists():
+        print("SKIPPED: this test needs an NVIDIA GPU and a build with CUDA")
+        sys.exit(77)
+    unittest.main()
