@@ -154,6 +154,7 @@ struct Digester::State {
     if (several && !label.task.empty()) digest.index = std::min(Cursor(label.task).number().value_or(0), kMaxRank);
     digest.excerpt =
         incomplete || (labelled ? several && label.pod.empty() && digest.lines < kFewLines : logs.size() > 1);
+    digest.is_pod = !options.whole_files || !label.pod.empty() || (labelled && several);
     if (!options.quote) remove_quotes(digest);
     return digest;
   }

@@ -51,14 +51,14 @@ std::optional<Account> explain_waiting(const Job& job, const Census& census, con
   const bool open = waits ? waits->causes.empty() : reported;
   std::optional<Account> silence = open ? explain_silence(job, census, happened) : std::nullopt;
   std::optional<Account> ras = !waits || open ? explain_ras(job, census, failed || waits) : std::nullopt;
-  if (!failed && !waits) return ras;
+  if (!waits && (!failed || (!reported && !names_someone(ras)))) return failed ? std::nullopt : ras;
 
   Account account{.summary = happened + ".", .certainty = "unknown"};
   if (names_someone(silence) || names_someone(ras)) {
     account = names_someone(silence) ? *silence : *ras;
     if (names_someone(silence) && names_someone(ras) && ras->culprits[0].rank == silence->culprits[0].rank)
       absorb(account, ras);
-  } else if (reported || waits) {
+  } else {
     account.summary = happened + "; the evidence does not single out a rank.";
     absorb(account, silence);
     if (waits) account.causes = waits->causes, account.owner = waits->owner;
@@ -71,9 +71,15 @@ std::optional<Account> explain_waiting(const Job& job, const Census& census, con
 std::optional<Account> explain(const Job& job, const Census& census, const Event* first) {
   if (first == nullptr) return explain_waiting(job, census, nullptr);
   Account own = explain_failure(job, census, *first);
-  if (first->rule->reason == "CollectiveMismatch") return explain_mismatch(job).value_or(own);
-  if (first->rule->weight > kWaitingWeight || !own.culprits.empty()) return own;
-  return explain_waiting(job, census, first);
+  if (first->rule->reason == "CollectiveMismatch") {
+    if (auto mismatch = explain_mismatch(job)) return mismatch;
+    // A rank that skipped the call may have run on to a clean end.
+    std::optional<Account> silence =
+        census.waiting.empty() ? std::nullopt : explain_silence(job, census, what_happened(job, *first));
+    return names_someone(silence) ? silence : own;
+  }
+  if (first->weight > kWaitingWeight || !own.culprits.empty()) return own;
+  return explain_waiting(job, census, first).value_or(own);
 }
 
 void map_ranks(const Job& job, const Census& census, const Event* first, Verdict& verdict) {

@@ -28,33 +28,47 @@ bool found_in(const RE2& regex, std::string_view text) {
 // One rule's regular expressions, compiled when first needed: a run meets few of the rules.
 class Matcher::Patterns {
  public:
-  explicit Patterns(const Rule& rule) : rule_(rule) {
-    for (const std::string& regex : rule.regex) {
+  explicit Patterns(const Rule& rule) : rule_(rule), sources_(rule.capture) {
+    sources_.insert(sources_.end(), rule.regex.begin(), rule.regex.end());
+    for (const std::string& regex : sources_) {
       for (const char* name : {"<rank>", "<local_rank>", "<pid>"}) {
         captures_process = captures_process || regex.find(name) != std::string::npos;
       }
     }
   }
 
-  Result<> check() {
-    compile();
-    for (const RE2& regex : regexes_) {
-      if (!regex.ok()) return Error{"bad 'regex': " + regex.error()};
+  Result<> check() const {
+    const std::pair<const char*, std::vector<std::string>> keys[] = {
+        {"regex", rule_.regex}, {"unless", {rule_.unless}}, {"capture", rule_.capture}};
+    for (const auto& [key, patterns] : keys) {
+      for (const std::string& pattern : patterns) {
+        if (const RE2 regex(pattern, options()); !regex.ok())
+          return Error{std::string("bad '") + key + "': " + regex.error()};
+      }
     }
-    if (unless_ && !unless_->ok()) return Error{"bad 'unless': " + unless_->error()};
     return {};
   }
 
   bool matches(std::string_view message) {
-    compile();
-    const auto found = [&](const RE2& regex) { return found_in(regex, message); };
-    return (regexes_.empty() || std::any_of(regexes_.begin(), regexes_.end(), found)) && !(unless_ && found(*unless_));
+    if (rule_.regex.empty() && rule_.unless.empty()) return true;
+    std::call_once(tests_compiled_, [this] {
+      static const RE2 group_name(R"(\(\?P<\w+>)");  // names may repeat from one choice to the next
+      std::string choices = "(?:" + join(rule_.regex, ")|(?:") + ")";
+      RE2::GlobalReplace(&choices, group_name, "(?:");
+      if (!rule_.regex.empty()) any_ = std::make_unique<RE2>(choices, options());
+      if (!rule_.unless.empty()) unless_ = std::make_unique<RE2>(rule_.unless, options());
+    });
+    return (!any_ || found_in(*any_, message)) && !(unless_ && found_in(*unless_, message));
   }
 
   Fields capture(std::string_view message) {
-    compile();
+    std::call_once(captures_compiled_, [this] {
+      for (const std::string& source : sources_) {
+        if (source.find("(?P<") != std::string::npos) captures_.emplace_back(source, options());
+      }
+    });
     Fields fields = rule_.fields;
-    for (const RE2& regex : regexes_) {
+    for (const RE2& regex : captures_) {
       std::vector<re2::StringPiece> groups(std::max(regex.NumberOfCapturingGroups(), 0) + 1);
       if (!regex.Match({message.data(), message.size()}, 0, message.size(), RE2::UNANCHORED, groups.data(),
                        static_cast<int>(groups.size()))) {
@@ -71,18 +85,13 @@ class Matcher::Patterns {
   bool captures_process = false;
 
  private:
-  void compile() {
-    if (rule_.regex.empty() && rule_.unless.empty()) return;
-    std::call_once(compiled_, [this] {
-      for (const std::string& regex : rule_.regex) regexes_.emplace_back(regex, options());
-      if (!rule_.unless.empty()) unless_ = std::make_unique<RE2>(rule_.unless, options());
-    });
-  }
-
   const Rule& rule_;
-  std::once_flag compiled_;
-  std::deque<RE2> regexes_;
+  std::vector<std::string> sources_;
+  std::once_flag tests_compiled_;
+  std::once_flag captures_compiled_;
+  std::unique_ptr<RE2> any_;
   std::unique_ptr<RE2> unless_;
+  std::deque<RE2> captures_;
 };
 
 Matcher::Matcher() = default;

@@ -60,7 +60,8 @@ struct Rule {
   std::vector<std::string> text;   // one of these must be in the message; none if the judge raises the rule itself
   std::vector<std::string> regex;  // and one of these, if there are any
   std::string unless;
-  Fields fields;  // as if captured
+  std::vector<std::string> capture;  // the first that matches gives the fields; none need match
+  Fields fields;                     // as if captured
 
   std::string reason;
   int weight = 0;

@@ -184,7 +184,8 @@ Rule read_rule(Entry& entry, const RuleFile& known, bool built_in) {
             .fact = entry.choice("fact", kFacts, Fact::none),
             .text = entry.list("text"),
             .regex = entry.list("regex"),
-            .unless = entry.text("unless")};
+            .unless = entry.text("unless"),
+            .capture = entry.list("capture")};
   if (const auto fields = entry.take("fields")) {
     if (!fields->IsMap()) refuse(*fields, "'fields' must be keys and values");
     for (const auto& pair : *fields) rule.fields[pair.first.Scalar()] = pair.second.Scalar();

@@ -98,7 +98,7 @@ void drop_traces(Digest& digest) {
 }
 
 void keep_bare_minimum(Digest& digest) {
-  Digest bare{.pod = digest.pod, .excerpt = true, .observations = digest.observations};
+  Digest bare{.pod = digest.pod, .is_pod = digest.is_pod, .excerpt = true, .observations = digest.observations};
   for (Observation& observation : bare.observations) {
     observation = {.rule = shorten(observation.rule, 64),
                    .reason = shorten(observation.reason, 32),

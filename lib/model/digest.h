@@ -103,6 +103,7 @@ struct Digest {
   std::optional<int> world_size;
   std::string source;  // the last one that had lines
   std::uint64_t lines = 0;
+  bool is_pod = false;   // a sidecar or a collector's label says so; a file alone could be anything
   bool excerpt = false;  // its lines may be a part of its output, so silence proves nothing
 
   RankSet ranks;    // known to write to this pod's output

@@ -44,7 +44,8 @@ void fields(auto& io, Is<Finding> auto& f) {
   io("confirms", f.confirms)("rules_out", f.rules_out);
 }
 void fields(auto& io, Is<Digest> auto& d) {
-  io("pod", d.pod)("src", d.source)("index", d.index)("world", d.world_size)("lines", d.lines)("excerpt", d.excerpt);
+  io("pod", d.pod)("src", d.source)("index", d.index)("world", d.world_size)("lines", d.lines)("is_pod", d.is_pod)(
+      "excerpt", d.excerpt);
   io("ranks", d.ranks)("waiting", d.waiting)("processes", d.processes)("hosts", d.hosts)("addresses", d.addresses);
   io("repeated_host", d.repeated_host)("observations", d.observations)("groups", d.groups)("traces", d.traces);
   io("ras", d.ras)("findings", d.findings)("step", d.last_step)("progress_at", d.last_progress_at);

@@ -10,6 +10,7 @@
 
 #include "lib/diagnosis/read/cursor.h"
 #include "lib/diagnosis/read/envelope.h"
+#include "lib/diagnosis/read/stamps.h"
 
 namespace whichrank::diagnosis {
 
@@ -17,6 +18,8 @@ namespace whichrank::diagnosis {
 class Batch {
  public:
   struct Line {
+    Line(std::size_t from, std::size_t to, std::int64_t place) : begin(from), end(to), number(place) {}
+
     std::uint32_t begin = 0;
     std::uint32_t end = 0;
     std::int64_t number = 0;
@@ -28,26 +31,31 @@ class Batch {
   };
 
   void add(const Record& record, std::int64_t number) {
-    Line& line = lines_.emplace_back();
-    line.begin = text_.size();
-    text_.append(record.text).push_back('\n');
-    line.end = text_.size() - 1;
-    line.number = number;
+    const std::size_t end = size_ + record.text.size();
+    if (end >= text_.size()) text_.resize(2 * end + 1);
+    std::copy(record.text.begin(), record.text.end(), text_.data() + size_);
+    text_[end] = '\n';
+    Line& line = lines_.emplace_back(size_, end, number);
+    size_ = end + 1;
     if (!record.task.empty()) line.task = Cursor(record.task).number();
     line.stamp_size = std::min(record.stamp.size(), line.stamp_text.size());
-    std::copy_n(record.stamp.data(), line.stamp_size, line.stamp_text.data());
+    if (line.stamp_size == kUsualStamp) {
+      std::memcpy(line.stamp_text.data(), record.stamp.data(), kUsualStamp);  // a fixed size needs no call
+    } else {
+      std::copy_n(record.stamp.data(), line.stamp_size, line.stamp_text.data());
+    }
   }
 
   void clear() {
-    text_.clear();
+    size_ = 0;
     lines_.clear();
   }
 
   // Small enough to stay in the processor's cache between the copy and the search.
-  bool full() const { return text_.size() >= (48 << 10) || lines_.size() >= 1024; }
+  bool full() const { return size_ >= (48 << 10) || lines_.size() >= 1024; }
 
   const std::vector<Line>& lines() const { return lines_; }
-  std::string_view text() const { return text_; }
+  std::string_view text() const { return {text_.data(), size_}; }
   std::string_view text(const Line& line) const { return text().substr(line.begin, line.end - line.begin); }
 
   // The line that holds the byte before `end`, searching from line `first`.
@@ -61,6 +69,7 @@ class Batch {
 
  private:
   std::string text_;
+  std::size_t size_ = 0;
   std::vector<Line> lines_;
 };
 

@@ -17,6 +17,8 @@ std::string_view without_return(std::string_view line) {
 
 bool has_controls(std::string_view text) { return text.find('\x1b') != npos || text.find('\r') != npos; }
 
+bool may_have_prefix(std::string_view text) { return !text.empty() && (text[0] == '[' || is_digit(text[0])); }
+
 // Most lines must have a label, and labels must recur: a numbered list is not the output of srun.
 bool has_labels(const std::vector<std::string>& lines, LabelStyle style) {
   std::size_t labelled = 0;
@@ -141,7 +143,7 @@ void LineReader::emit(Record& record, std::int64_t number, bool may_have_control
     strip_escapes(record.text, plain_);
     record.text = plain_;
   }
-  peel_prefixes(record, style_);
+  if (style_ != LabelStyle::none || may_have_prefix(record.text)) peel_prefixes(record, style_);
   if (!may_have_controls) {
     if (!record.text.empty()) sink_(record, number);
     return;

@@ -9,8 +9,9 @@ namespace {
 
 // Tracebacks quote the program, whose strings may be any message.
 bool is_source_code(std::string_view before) {
-  before.remove_prefix(before.size() - std::min<std::size_t>(before.size(), 200));
-  return contains(before, "  raise ") || contains(before, "  except ") || contains(before, "│ ");
+  const std::string_view near = before.substr(before.size() - std::min<std::size_t>(before.size(), 48));
+  const std::size_t raise = near.find("raise ");
+  return (raise != std::string_view::npos && near.substr(0, raise).ends_with("  ")) || contains(before, "│ ");
 }
 
 }  // namespace

@@ -99,6 +99,8 @@ void PodLog::take(Sighting& seen) {
   Origin& origin = seen.origin;
   if (origin.rank && !origin.two_ranks && roll_.role_is_named_rank())
     origin.local_rank = std::exchange(origin.rank, {});
+  // The workers had all ended, and the launcher has not, so a rank that speaks again is a new process.
+  if (may_restart_ && origin.rank && roll_.knows(*origin.rank)) begin_attempt();
   roll_.see(origin, seen.line.task);
   if (seen.rule.fails() && seen.matcher.captures_process(seen.message.rule)) {
     // A launcher speaks of another process.
@@ -113,7 +115,8 @@ void PodLog::take(Sighting& seen) {
     if (const auto host = fields.extract("host")) named.host = seen.captured_host = quote(host.mapped(), kLongestField);
     if (named.rank || named.local_rank || named.pid) origin = named;
   }
-  if (seen.rule.waited && origin.rank) roll_.see_waiting(*origin.rank);
+  if (seen.rule.fails() && !seen.rule.fatal && seen.order - traceback_.ignored_at <= 4) seen.handled = true;
+  if (seen.rule.waited && seen.rule.fatal && origin.rank && attempt_ == 0) roll_.see_waiting(*origin.rank);
   if (learn(seen) && seen.rule.role != Role::harmless) record(seen);
 }
 
@@ -149,6 +152,7 @@ bool PodLog::learn(Sighting& seen) {
     case Fact::worker_row:
       worker_row_ = {std::min(take_number(seen.fields(), "rank").value_or(0), kMaxRank),
                      std::min(take_number(seen.fields(), "local_rank").value_or(0), kMaxRank), seen.order};
+      may_restart_ = false;
       roll_.see_launcher();
       roll_.see_worker(worker_row_.rank, worker_row_.local_rank);
       break;
@@ -157,7 +161,7 @@ bool PodLog::learn(Sighting& seen) {
       if (const auto pid = take_number(seen.fields(), "pid")) roll_.see_stopped(*pid);
       break;
     case Fact::start:
-      if (std::exchange(workers_ended_, false)) attempt_ = std::min(attempt_ + 1, 1 << 20);
+      if (workers_ended_) begin_attempt();
       break;
     case Fact::communicator:
       roll_.see_world(take_number(seen.fields(), "size").value_or(0));
@@ -205,11 +209,17 @@ bool PodLog::learn_exception(Sighting& seen) {
 void PodLog::learn_exit(Sighting& seen) {
   roll_.see_launcher();
   workers_ended_ = true;
+  may_restart_ = seen.origin.local_rank && seen.origin.pid;
   if (!seen.origin.local_rank && seen.order - worker_row_.order <= 2) {
     seen.origin.rank = worker_row_.rank;
     seen.origin.local_rank = worker_row_.local_rank;
   }
   if (seen.origin.pid) roll_.see_process(*seen.origin.pid, seen.origin.rank);
+}
+
+void PodLog::begin_attempt() {
+  workers_ended_ = may_restart_ = false;
+  attempt_ = std::min(attempt_ + 1, 1 << 20);
 }
 
 void PodLog::learn_preflight(std::string_view text) {
@@ -317,7 +327,8 @@ Digest PodLog::digest() const {
     observation.steps_after =
         last_result > entry.last_order || is_parting ? 2 : progress_.steps_after(entry.last_order);
     roll_.identify(observation, entry.task);
-    if (rule.waited && observation.rank) waiting.push_back(*observation.rank);
+    if (rule.waited && observation.rank && observation.attempt == 0 && (rule.fatal || observation.steps_after < 2))
+      waiting.push_back(*observation.rank);
     if (rule.waited && !std::exchange(placed_code, true)) observation.fields["code"] = waiting_code_;
     if (const auto status = observation.fields.find("status"); status != observation.fields.end()) {
       const int number = Cursor(status->second).number().value_or(0);

@@ -60,6 +60,7 @@ class PodLog {
   bool learn_exception(Sighting& seen);
   void learn_frame(Sighting& seen);
   void learn_exit(Sighting& seen);
+  void begin_attempt();
   void learn_preflight(std::string_view text);
   void record(Sighting& seen);
   void describe(Sighting& seen, Observation& observation, bool quoted);
@@ -79,6 +80,7 @@ class PodLog {
   WorkerRow worker_row_;
   int attempt_ = 0;
   bool workers_ended_ = false;
+  bool may_restart_ = false;
   std::string waiting_code_;
   std::string transport_;
   std::vector<Finding> findings_;

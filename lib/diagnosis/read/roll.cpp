@@ -14,6 +14,11 @@ void Roll::Ranks::insert(int rank) {
   if (rank >= 0 && rank <= kMaxRank) blocks_[rank / 64] |= std::uint64_t{1} << (rank % 64);
 }
 
+bool Roll::Ranks::contains(int rank) const {
+  const auto block = blocks_.find(rank / 64);
+  return block != blocks_.end() && (block->second >> (rank % 64) & 1) != 0;
+}
+
 std::vector<int> Roll::Ranks::list() const {
   std::vector<int> ranks;
   for (const auto& [block, bits] : blocks_) {
@@ -39,6 +44,7 @@ void Roll::see(const Origin& origin, std::optional<int> task) {
 
 void Roll::see_worker(int rank, int local_rank) {
   ranks_.insert(rank);
+  last_local_rank_ = std::max(last_local_rank_, std::min(local_rank, 63));
   if (first_ranks_.size() < 2) first_ranks_.insert(rank - local_rank);
 }
 
@@ -82,6 +88,8 @@ void Roll::identify(Observation& observation, std::optional<int> task) const {
 void Roll::describe(Digest& digest) const {
   std::vector<int> ranks = ranks_.list();
   std::vector<int> waiting = waiting_.list();
+  for (int local = 0; first_ranks_.size() == 1 && local <= last_local_rank_; ++local)
+    ranks.push_back(*first_ranks_.begin() + local);
   if (tasks_are_ranks_) {
     for (const int task : tasks_.list()) ranks.push_back(task);
   }

@@ -26,6 +26,8 @@ class Roll {
   void see_world(int at_least);
   void see_address(const Origin& origin, const std::string& interface, const std::string& address);
 
+  bool knows(int rank) const { return ranks_.contains(rank); }
+
   // Gives the observation its global rank, if that can be known.
   void identify(Observation& observation, std::optional<int> task) const;
   void describe(Digest& digest) const;
@@ -38,6 +40,7 @@ class Roll {
   class Ranks {
    public:
     void insert(int rank);
+    bool contains(int rank) const;
     std::vector<int> list() const;
 
    private:
@@ -58,6 +61,7 @@ class Roll {
   bool tasks_are_ranks_ = true;
   bool role_is_named_rank_ = false;
   std::set<int> first_ranks_;  // rank less local rank; more than one if several nodes share the log
+  int last_local_rank_ = 0;
   int world_size_ = 0;
   std::map<int, Process> processes_;
   std::set<std::string, std::less<>> hosts_;

@@ -26,6 +26,9 @@ std::size_t stamp_size(std::string_view text) {
   constexpr std::size_t kSeconds = 19;
   constexpr std::size_t kLongest = 35;
   if (text.size() <= kSeconds || text[10] != 'T' || text[4] != '-' || text[13] != ':' || !is_digit(text[0])) return 0;
+  if (text.size() > kUsualStamp && text[kUsualStamp] == ' ' && text[kUsualStamp - 1] == 'Z' &&
+      is_digit(text[kUsualStamp - 2]) && text[kSeconds] == '.')
+    return kUsualStamp;
   const std::size_t size = std::min(text.substr(0, kLongest + 1).find(' ', kSeconds), text.size());
   if (size > kLongest) return 0;
   return text[size - 1] == 'Z' || is_digit(text[size - 1]) ? size : 0;

@@ -5,6 +5,8 @@
 
 namespace whichrank::diagnosis {
 
+inline constexpr std::size_t kUsualStamp = 30;  // nanoseconds in UTC, as the kubelet writes
+
 // The size of the RFC 3339 time that `text` starts with, or 0.
 std::size_t stamp_size(std::string_view text);
 

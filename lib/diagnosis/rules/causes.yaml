@@ -166,7 +166,7 @@ causes:
 - id: program-bug
   owner: code
   why: The program, or the data given to it, is at fault.
-  next: "Read the traceback<<, which ends at {code}>><<: {logs}>>"
+  next: "Read what the process printed last<<, and the code at {code}>><<: {logs}>>"
 - id: rendezvous-config
   owner: config
   at-start: true

@@ -4,8 +4,7 @@ rules:
   role: context
   fact: frame
   text: ['File "', Traceback (most recent call last)]
-  regex: ['File "(?P<file>[^"]+)", line (?P<line>\d+)(?:,? in (?P<function>\S+))?', Traceback]
-  unless: Exception ignored
+  capture: 'File "(?P<file>[^"]+)", line (?P<line>\d+)(?:,? in (?P<function>\S+))?'
   examples: '  File "/app/train.py", line 40, in main'
 - id: python-ignored
   role: context
@@ -33,7 +32,7 @@ rules:
   role: context
   fact: communicator
   text: ["- Init COMPLETE", "- Init START"]
-  regex: 'nranks (?P<size>\d+)'
+  capture: 'nranks (?P<size>\d+)'
   examples: "n1:7:7 [0] NCCL INFO comm 0x5600 rank 1 nranks 16 cudaDev 1 busId 3b000 - Init COMPLETE"
 - id: nccl-interface
   role: context

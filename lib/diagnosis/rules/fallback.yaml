@@ -3,7 +3,7 @@ rules:
 - id: nccl-cuda-failure
   reason: Unrecognized
   weight: 42
-  text: [" Cuda failure ", " HIP failure "]
+  text: ["Cuda failure ", "HIP failure "]
   says: had a CUDA call fail inside NCCL
   causes: [driver-version, library-version, gpu-memory, p2p-broken]
   examples: "n1:7:7 [0] enqueue.cc:100 NCCL WARN Cuda failure 'invalid argument'"

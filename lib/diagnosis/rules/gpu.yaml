@@ -76,6 +76,12 @@ rules:
   says: could not pin host memory
   causes: [host-memory, memlock-limit, gpu-memory]
   examples: "n1:7:7 [0] include/alloc.h:40 NCCL WARN Failed to CUDA host alloc 4194304 bytes"
+- id: gpu-allocation-retried
+  role: warning  # TensorFlow and XLA ask for less until it fits
+  reason: GpuOutOfMemory
+  text: [" bytes) from device: ", ran out of memory trying to allocate]
+  says: could not get all the GPU memory that it asked for
+  examples: "I cuda_driver.cc:733] failed to allocate 9.00GiB (9663676416 bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory"
 - id: gpu-allocation-failed
   reason: GpuOutOfMemory
   text: ["error: out of memory", "'out of memory'", CUDA_ERROR_OUT_OF_MEMORY, cudaErrorMemoryAllocation, hipErrorOutOfMemory,
@@ -183,8 +189,9 @@ rules:
 - id: nccl-p2p-cuda-failure
   reason: GpuIpcFailed
   weight: 79
-  text: [" Cuda failure ", " HIP failure "]
-  regex: 'transport/p2p\.cc:\d+ '
+  text: ["Cuda failure ", "HIP failure "]
+  regex: 'transport/p2p\w*\.cc:\d+ '
+  unless: operation not permitted
   causes: [namespace-isolation, ipc-mode-setting, no-p2p-path, driver-version, device-assignment]
   examples: "n1:7:9 [0] transport/p2p.cc:283 NCCL WARN Cuda failure 101 'invalid device ordinal'"
 

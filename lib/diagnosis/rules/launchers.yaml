@@ -6,11 +6,10 @@ rules:
   fact: worker-exit
   fatal: true
   text: ["failed (exitcode: -9)", "exitcode  : -9 ", terminated with signal SIGKILL]
-  regex: &exit
+  capture: &exit
   - 'exitcode: (?P<exit_code>-?\d+)\) local_rank: (?P<local_rank>\d+) \(pid: (?P<pid>\d+)'
   - 'exitcode  : (?P<exit_code>-?\d+) \(pid: (?P<pid>\d+)'
   - '[Pp]rocess (?P<local_rank>\d+) terminated with'
-  - 'exitcode'
   says: was killed by SIGKILL
   examples:
   - "E0101 10:00:00.000000 1 api.py:869] failed (exitcode: -9) local_rank: 2 (pid: 77) of binary: /usr/bin/python"
@@ -20,7 +19,7 @@ rules:
   fact: worker-exit
   fatal: true
   text: ["failed (exitcode: -7)", "exitcode  : -7 ", terminated with signal SIGBUS]
-  regex: *exit
+  capture: *exit
   says: died of SIGBUS
   causes: [shm-too-small, storage-or-network, program-bug]
   examples: "  exitcode  : -7 (pid: 77)"
@@ -30,7 +29,7 @@ rules:
   fatal: true
   text: ["failed (exitcode: -11)", "exitcode  : -11 ", "failed (exitcode: -4)", "exitcode  : -4 ", "failed (exitcode: -8)", "exitcode  : -8 ",
          terminated with signal SIGSEGV, terminated with signal SIGILL, terminated with signal SIGFPE]
-  regex: *exit
+  capture: *exit
   says: crashed<< with exit code {exit_code}>>
   examples: "torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGSEGV"
 - id: worker-aborted
@@ -40,7 +39,7 @@ rules:
   fact: worker-exit
   fatal: true
   text: ["failed (exitcode: -6)", "exitcode  : -6 ", terminated with signal SIGABRT]
-  regex: *exit
+  capture: *exit
   says: aborted, for a reason that this evidence does not show
   examples: "  exitcode  : -6 (pid: 77)"
 - id: worker-terminated
@@ -50,7 +49,7 @@ rules:
   fact: worker-exit
   fatal: true
   text: ["failed (exitcode: -15)", "exitcode  : -15 ", terminated with signal SIGTERM]
-  regex: *exit
+  capture: *exit
   says: was stopped by SIGTERM
   causes: [stopped-from-outside]
   examples: "  exitcode  : -15 (pid: 77)"
@@ -61,7 +60,8 @@ rules:
   fact: worker-exit
   fatal: true
   text: ["failed (exitcode: ", "  exitcode  : ", terminated with exit code]
-  regex: *exit
+  regex: 'exitcode|process \d+ terminated'
+  capture: *exit
   says: exited with {exit_code|an error}, for a reason that this evidence does not show
   examples: "ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: 1) local_rank: 0 (pid: 77) of binary: /usr/bin/python"
 - id: worker-row
@@ -161,7 +161,7 @@ rules:
   blame: none
   fatal: true
   text: [DUE TO TIME LIMIT, DUE TO PREEMPTION, DUE TO JOB REQUEUE]
-  regex: 'DUE TO (?P<why>[A-Z ]+[A-Z])'
+  capture: 'DUE TO (?P<why>[A-Z ]+[A-Z])'
   says: was cancelled by Slurm<< ({why})>>
   confirms: stopped-from-outside
   examples: "slurmstepd: error: *** JOB 42 ON n1 CANCELLED AT 2025-01-01T10:00:00 DUE TO TIME LIMIT ***"

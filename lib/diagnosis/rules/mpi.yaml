@@ -3,15 +3,15 @@ rules:
 - id: mpi-rank-killed
   reason: ProcessKilled
   fatal: true
-  text: ["exited on signal 9", "signal 9 (Killed)", "KILLED BY SIGNAL: 9"]
-  regex: ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)', '(?i)signal']
+  text: ["exited on signal 9", "KILLED BY SIGNAL: 9"]
+  capture: 'process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)'
   says: was killed by SIGKILL
   examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 9 (Killed)."
 - id: mpi-rank-crashed
   reason: ProcessCrashed
   fatal: true
-  text: ["exited on signal 11", "exited on signal 7 ", "exited on signal 4 ", "exited on signal 8 ", "KILLED BY SIGNAL: 11", "signal 11 (Segm"]
-  regex: ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)', '(?i)signal']
+  text: ["exited on signal 11", "exited on signal 7 ", "exited on signal 4 ", "exited on signal 8 ", "KILLED BY SIGNAL: 11"]
+  capture: 'process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)'
   examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 11 (Segmentation fault)."
 - id: mpi-connect-failed
   reason: SocketConnectFailed
@@ -24,8 +24,8 @@ rules:
   reason: TransportUnavailable
   blame: none
   text: [processes are unable to reach each other, No components were able to be opened in the, "PML add procs failed", "PML ucx cannot be selected",
-         "selected pml ", OFI get address vector map failed, "OFI addrinfo() failed", "Failed to create UCP worker"]
-  unless: 'select: |selected pml \w+$'
+         ", but peer ", OFI get address vector map failed, "OFI addrinfo() failed", "Failed to create UCP worker"]
+  regex: 'MPI|PML|pml|OFI|UCP|components'
   weight: 66
   examples: "At least one pair of MPI processes are unable to reach each other for"
 - id: mpi-daemons-not-started

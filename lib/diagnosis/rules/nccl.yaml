@@ -21,11 +21,25 @@ rules:
   examples: "NCCL WARN MNNVL (cliqueSize 16) is available but not working on this system. Check the IMEX configuration"
 - id: nccl-nvls
   reason: FabricNotReady
-  text: [Failed to bind NVLink SHARP, " Cuda failure "]
+  text: [Failed to bind NVLink SHARP, "Cuda failure "]
   regex: 'NVLink SHARP|nvls\.cc:\d+ '
   says: could not set up NVLink multicast
   causes: [fabric-manager, driver-version, gpu-fault, imex]
   examples: "n1:7:9 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 401 'the operation cannot be performed in the present state'"
+- id: nccl-fabric-handle-refused
+  reason: FabricNotReady
+  weight: 78
+  text: "Cuda failure 800 "
+  says: was not allowed to share GPU memory over the NVLink fabric
+  causes: [imex, ipc-mode-setting, fabric-manager]
+  examples: "n1:7:9 [0] transport/p2p.cc:277 NCCL WARN Cuda failure 800 'operation not permitted'"
+- id: nccl-handle-passing
+  reason: GpuIpcFailed
+  weight: 47
+  text: ["UDS: Sending data over socket", "UDS: Receiving data over socket", "UDS: Binding to socket", ncclProxyClientGetFd call to, ncclProxyCallBlockingUDS call to]
+  says: could not pass a GPU memory handle to a neighbour
+  causes: [namespace-isolation, ipc-mode-setting, peer-died, duplicate-hostname]
+  examples: "n1:7:9 [0] misc/ipcsocket.cc:221 NCCL WARN UDS: Sending data over socket /tmp/nccl-socket-1-ab failed : Connection refused (111)"
 - id: nccl-nvlink-without-p2p
   reason: PeerAccessUnavailable
   text: [P2P is disabled between NVLINK connected GPUs]
@@ -61,7 +75,7 @@ rules:
 - id: nccl-host-memory-sharing
   reason: SharedMemoryFailed
   weight: 62
-  text: " Cuda failure "
+  text: "Cuda failure "
   regex: '(?:shm|shmutils)\.cc:\d+ |include/shm\.h'
   causes: [ipc-mode-setting, namespace-isolation, shm-too-small, driver-version]
   examples: "n1:7:9 [0] transport/shm.cc:590 NCCL WARN Cuda failure 1 'invalid argument'"
@@ -127,7 +141,7 @@ rules:
 - id: nccl-stranger
   role: warning
   reason: SocketConnectFailed
-  text: [wrong magic]
+  text: [wrong magic, "Accept: wrong type"]
   says: was contacted by something that is not of this job
   causes: [library-version, firewall-or-routing, wrong-socket-interface]
   examples: "n1:7:9 [0] misc/socket.cc:440 NCCL WARN socketFinalizeAccept: wrong magic 20544547 != 564ab9f2fc4b9d6c"
@@ -137,7 +151,7 @@ rules:
   waited: true
   text: [Connection closed by remote peer, "Call to recv from ", "Call to recv failed", "Call to write failed", "Call to send to ",
          "Call to send from ", socket progress error, "socketProgressOpt: Call to"]
-  regex: ['(?:peer|from|to) (?P<peer>[^\s<]+)<', 'closed|failed|error']
+  capture: '(?:peer|from|to) (?P<peer>[^\s<]+)<'
   examples:
   - "n1:7:9 [0] misc/socket.cc:50 NCCL WARN socketProgress: Connection closed by remote peer n2<40000>"
   - "n1:7:9 [0] misc/socket.cc:30 NCCL WARN socketProgressOpt: Call to recv from 10.0.0.2<40000> failed : Connection reset by peer"
@@ -148,6 +162,14 @@ rules:
   text: [Failed to execute operation, Error encountered progressing operation, Socket recv failed while polling, Proxy Call to rank,
          "commReclaim: ", "commDestroySync: "]
   examples: "n1:7:9 [0] proxy.cc:1485 NCCL WARN [Proxy Service 3] Failed to execute operation Setup from rank 3, retcode 2"
+- id: nccl-call-unwound
+  role: follow-on  # the one INFO line that shows an error reaching the caller
+  reason: Unrecognized
+  weight: 19
+  text: "NCCL INFO group.cc:"
+  regex: 'group\.cc:\d+ -> [1-6]\b'
+  says: had NCCL fail without saying why
+  examples: "n1:7:9 [0] NCCL INFO group.cc:64 -> 2 [Async thread]"
 - id: nccl-diagnostics
   role: warning
   text: "NCCL DIAG"

@@ -6,7 +6,7 @@ rules:
   waited: true
   fatal: true
   text: [caught collective operation timeout, Caught collective operation timeout]
-  regex: ['WorkNCCL\((?:SeqNum=(?P<sequence>\d+), )?OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?', 'timeout']
+  capture: 'WorkNCCL\((?:SeqNum=(?P<sequence>\d+), )?OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?'
   examples: "[rank3]:[E101 10:00:00.000000000 ProcessGroupNCCL.cpp:616] [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=90, OpType=ALLREDUCE, NumelIn=8, NumelOut=8, Timeout(ms)=600000) ran for 600010 milliseconds before timing out."
 - id: watchdog-counters
   role: context
@@ -23,7 +23,7 @@ rules:
   weight: 26
   fatal: true
   text: [Received a dump signal, Received a timeout signal, Received a global timeout, Received a global dump signal]
-  regex: ['Last enqueued NCCL work: (?P<enqueued>-?\d+), last completed NCCL work: (?P<completed>-?\d+)', 'signal|timeout']
+  capture: 'Last enqueued NCCL work: (?P<enqueued>-?\d+), last completed NCCL work: (?P<completed>-?\d+)'
   says: was told that a collective had timed out
   examples: "[PG ID 0 PG GUID 0(default_pg) Rank 2] Received a dump signal due to a collective timeout from  rank 5 and we will try our best to dump the debug info. Last enqueued NCCL work: 89, last completed NCCL work: 89."
 - id: dump-request
@@ -88,7 +88,8 @@ rules:
   reason: PeerLost
   waited: true
   text: [Connection closed by peer, "] Read error ", "] Socket closed ", Socket unexpectedly closed, "] writev "]
-  regex: ['(?:peer|error|closed|writev) \[(?P<peer>[^\]\s]+)\]', 'gloo|by peer']
+  regex: 'gloo|by peer'
+  capture: '(?:peer|error|closed|writev) \[(?P<peer>[^\]\s]+)\]'
   examples: "RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:40000"
 
 - id: store-port-taken
@@ -104,7 +105,7 @@ rules:
   reason: RendezvousFailed
   weight: 49
   text: [seconds waiting for clients, Timed out initializing process group in store based barrier, timed out waiting for clients]
-  regex: ['(?P<joined>\d+)/(?P<expected>\d+) clients joined', '(?i)timed out']
+  capture: '(?P<joined>\d+)/(?P<expected>\d+) clients joined'
   says: gave up waiting for the job's other processes<<, with {joined} of {expected} there>>
   causes: [rendezvous-config, peer-died, firewall-or-routing, slow-rank]
   examples: "torch.distributed.DistStoreError: Timed out after 901 seconds waiting for clients. 7/8 clients joined."
@@ -155,7 +156,7 @@ rules:
   reason: PeerLost
   waited: true
   text: [remote process exited or there was a network error, ncclRemoteError]
-  regex: ['WorkNCCL\(SeqNum=(?P<sequence>\d+), OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?', 'remote']
+  capture: 'WorkNCCL\(SeqNum=(?P<sequence>\d+), OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?'
   unless: 'ncclSystemError'
   examples: "torch.distributed.DistBackendError: NCCL error: remote process exited or there was a network error, NCCL version 2.21.5"
 - id: collective-failed
@@ -164,7 +165,7 @@ rules:
   weight: 24
   fatal: true
   text: raised the following async exception
-  regex: 'WorkNCCL\(SeqNum=(?P<sequence>\d+), OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?'
+  capture: 'WorkNCCL\(SeqNum=(?P<sequence>\d+), OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?'
   says: had a collective fail
   examples: "[Rank 0] Collective WorkNCCL(SeqNum=9, OpType=ALLREDUCE, NumelIn=8, NumelOut=8, Timeout(ms)=600000) raised the following async exception: NCCL error: invalid usage"
 - id: communicator-aborted

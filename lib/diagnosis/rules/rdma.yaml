@@ -22,7 +22,8 @@ rules:
   reason: RdmaCompletionError
   owner: node
   text: ["error 4, opcode", "status=4 ", LOC_PROT_ERR, Local protection, local protection error, LOCAL PROTECTION ERROR]
-  regex: ['from peer (?P<peer>[^\s<]+).* hca (?P<device>\S+)', 'from peer (?P<peer>[^\s<]+)', '(?i)completion|protection|PROT_ERR']
+  regex: '(?i)completion|protection|PROT_ERR'
+  capture: ['from peer (?P<peer>[^\s<]+).* hca (?P<device>\S+)', 'from peer (?P<peer>[^\s<]+)']
   fields: {status: 4}
   says: had an RDMA adapter<< ({device})>> fail to reach a local buffer (status 4)
   causes: [acs-enabled, iommu-enabled, peermem-missing, firmware, program-bug]
@@ -44,7 +45,8 @@ rules:
   weight: 52
   blame: peer
   text: ["error 12, opcode", "status=12 ", "IBV_WC_RETRY_EXC_ERR"]
-  regex: ['from peer (?P<peer>[^\s<]+).* hca (?P<device>\S+)', 'from peer (?P<peer>[^\s<]+)', '(?i)completion|RETRY_EXC']
+  regex: '(?i)completion|RETRY_EXC'
+  capture: ['from peer (?P<peer>[^\s<]+).* hca (?P<device>\S+)', 'from peer (?P<peer>[^\s<]+)']
   fields: {status: 12}
   says: got no answer over RDMA<< from {peer}>> (status 12)
   causes: [wrong-hca, wrong-gid-index, fabric-congestion, link-fault, peer-died, rail-topology, mtu-mismatch]
@@ -56,7 +58,8 @@ rules:
   weight: 52
   text: [Transport retry count exceeded, transport retry counter exceeded, RETRY EXCEEDED ERROR, Endpoint timeout,
          "retry count between two MPI processes", "UD endpoint"]
-  regex: [' on (?P<device>[\w.-]+):\d+/', '(?i)retry|Endpoint timeout|unhandled timeout']
+  regex: '(?i)retry|Endpoint timeout|unhandled timeout'
+  capture: ' on (?P<device>[\w.-]+):\d+/'
   unless: RNR
   fields: {status: 12}
   says: got no answer from a peer over RDMA (status 12)
@@ -68,7 +71,8 @@ rules:
   reason: RdmaCompletionError
   weight: 46
   text: ["error 5, opcode", "status=5 ", WR_FLUSH_ERR, WR flushed because QP, Work Request Flushed Error, WORK REQUEST FLUSHED]
-  regex: ['from peer (?P<peer>[^\s<]+).* hca (?P<device>\S+)', 'from peer (?P<peer>[^\s<]+)', '(?i)completion|flush']
+  regex: '(?i)completion|flush'
+  capture: ['from peer (?P<peer>[^\s<]+).* hca (?P<device>\S+)', 'from peer (?P<peer>[^\s<]+)']
   fields: {status: 5}
   says: had RDMA work flushed (status 5) after an earlier error that this evidence lacks
   causes: [acs-enabled, firmware, link-fault, peer-died, iommu-enabled]
@@ -79,7 +83,8 @@ rules:
   text: ["error 10, opcode", "error 11, opcode", "error 9, opcode", "status=10 ", "status=11 ", "status=9 ", IBV_WC_REM_,
          Remote access, Remote operation error, "Remote OP on", Invalid request on, remote access error, remote operation error,
          remote invalid request error, REMOTE ACCESS ERROR]
-  regex: ['from peer (?P<peer>[^\s<]+) *\S* with (?:error |status=(?:\w+\()?)(?P<status>\d+)', '(?i)completion|synd 0x|polling']
+  regex: '(?i)completion|synd 0x|polling'
+  capture: 'from peer (?P<peer>[^\s<]+) *\S* with (?:error |status=(?:\w+\()?)(?P<status>\d+)'
   says: had an RDMA operation refused by the other side<< ({peer})>>
   causes: [acs-enabled, peer-died, program-bug, iommu-enabled, peermem-missing, mtu-mismatch]
   examples:
@@ -88,7 +93,8 @@ rules:
 - id: rdma-completion-error
   reason: RdmaCompletionError
   text: [Got completion from peer, Got completion with error, completion with error, "(synd 0x", Got CQE with error, "error polling "]
-  regex: ['Got completion (?:from peer (?P<peer>[^\s<]+)\S* )?with (?:error |status=(?:\w+\()?)(?P<status>\d+)', '(?i)completion|synd|CQ']
+  regex: '(?i)completion|synd|CQ'
+  capture: 'Got completion (?:from peer (?P<peer>[^\s<]+)\S* )?with (?:error |status=(?:\w+\()?)(?P<status>\d+)'
   unless: 'mlx5: \S+ got completion'
   causes: [link-fault, acs-enabled, firmware, library-version, mtu-mismatch, peer-died]
   examples: "NET/IB : Got completion from peer 10.0.0.2<40000> with error 2, opcode 0, len 0, vendor err 104"
@@ -172,7 +178,8 @@ rules:
   reason: RdmaSetupFailed
   text: [ibv_create_cq, ibv_create_qp, ibv_create_srq, ibv_alloc_pd, mlx5dv_create_qp, mlx5dv_devx_, "failed to create UD QP", "failed to create RC QP",
          set max locked memory, ibv_create_comp_channel, '"memlock" limits']
-  regex: ['(?P<call>(?:ibv|mlx5dv)_\w+).*failed', 'failed|memlock|locked memory']
+  regex: 'failed|memlock|locked memory'
+  capture: '(?P<call>(?:ibv|mlx5dv)_\w+).*failed'
   causes: [memlock-limit, resource-limit, library-version, firmware]
   examples: "n1:7:9 [0] misc/ibvwrap.cc:262 NCCL WARN Call to ibv_create_qp failed with error Cannot allocate memory"
 - id: queue-connection
@@ -196,7 +203,7 @@ rules:
   reason: RdmaSetupFailed
   weight: 58
   text: [Unable to open device, Unable to query device, Unable to query port, ibv_open_device, ibv_query_device, ibv_get_device_list,
-         no userspace device-specific driver found, couldn't load driver]
+         no userspace device-specific driver found, couldn't load driver, rdma_create_event_channel]
   regex: 'NCCL|UCX|libibverbs|NET/IB'
   says: could not open an RDMA device
   causes: [rdma-device-not-exposed, library-version, wrong-hca]

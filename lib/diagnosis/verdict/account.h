@@ -22,6 +22,7 @@ struct Account {
   std::string owner;  // empty keeps the rule's
   std::string certainty = "likely";
   std::vector<std::string> causes;  // before the rule's
+  bool only_these_causes = false;   // the rule's are then listed only if a check has spoken of them
   std::string confirms;
   std::vector<Evidence> evidence;
   std::vector<std::string> notes;

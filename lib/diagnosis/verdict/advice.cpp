@@ -109,16 +109,16 @@ struct HostClash {
 };
 
 HostClash find_host_clash(const Job& job) {
-  std::set<std::string_view> hosts;
-  HostClash clash;
   for (const Pod& pod : job.pods) {
-    if (pod.digest == nullptr) continue;
-    if (!pod.digest->repeated_host.empty()) return {pod.digest->repeated_host, true};
-    // Tasks of one launcher share hosts by design.
-    if (pod.digest->hosts.size() != 1 || (pod.digest->index && pod.state == nullptr)) continue;
-    if (!hosts.insert(pod.digest->hosts.front()).second) clash.host = pod.digest->hosts.front();
+    if (pod.digest != nullptr && !pod.digest->repeated_host.empty()) return {pod.digest->repeated_host, true};
   }
-  return clash;
+  std::unordered_map<std::string_view, const Pod*> pods;
+  for (const Event& event : job.events) {
+    if (!event.is_active_failure() || event.seen->host.empty() || event.from_kernel) continue;
+    // The tasks of one launcher share its name, and share hosts by design.
+    if (pods.try_emplace(event.seen->host, event.pod).first->second->name != event.pod->name) return {event.seen->host};
+  }
+  return {};
 }
 
 std::vector<std::string> candidate_causes(const Job& job, const Event* first, const Account& account,
@@ -188,6 +188,8 @@ void advise(const Job& job, const Event* first, const Account& account, Verdict&
     } else if (const Finding* clearing = checks.ruling_out(id)) {
       cause.status = "ruled-out";
       cause.why = printable(clearing->summary);
+    } else if (account.only_these_causes && !lists(account.causes, id)) {
+      continue;
     }
     verdict.causes.insert(clashes ? verdict.causes.begin() : verdict.causes.end(), std::move(cause));
   }

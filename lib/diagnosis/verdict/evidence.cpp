@@ -146,7 +146,7 @@ void add_notes(const Job& job, Verdict& verdict) {
         fmt::format("A process {} ({}).", fill(event->rule->says, event->seen->fields), place_of(*event->seen)));
   }
   const auto is_of_a_restart = [](const Event& event) {
-    return event.seen->attempt > 0 && event.standing == Event::Standing::aftermath && event.rule->fails();
+    return event.standing == Event::Standing::later_attempt && event.rule->fails();
   };
   const auto again = std::find_if(job.events.begin(), job.events.end(), is_of_a_restart);
   if (again != job.events.end()) {

@@ -91,12 +91,12 @@ void Job::gather_pods(std::span<const Digest> digests, std::span<const PodState>
   for (const auto& [name, state] : by_name) {
     if (!state.second) pods.push_back({.name = printable(name), .state = state.first});
   }
-  std::stable_sort(pods.begin(), pods.end(), [](const Pod& a, const Pod& b) {
-    const auto task = [](const Pod& pod) { return pod.digest != nullptr ? pod.digest->index : std::nullopt; };
-    return a.name != b.name
-               ? std::pair(a.name.size(), std::string_view(a.name)) < std::pair(b.name.size(), std::string_view(b.name))
-               : task(a) < task(b);
-  });
+  const auto key = [](const Pod& pod) {
+    const Digest* digest = pod.digest;
+    return std::tuple(pod.name.size(), std::string_view(pod.name), digest != nullptr ? digest->index : std::nullopt,
+                      digest != nullptr ? std::string_view(digest->source) : "");
+  };
+  std::stable_sort(pods.begin(), pods.end(), [&](const Pod& a, const Pod& b) { return key(a) < key(b); });
 }
 
 void Job::gather_ranks() {
@@ -112,7 +112,7 @@ void Job::gather_ranks() {
       const Trace*& kept = traces[trace.rank];
       if (kept == nullptr || kept->newest < trace.newest) kept = &trace;
       // Only a sidecar's dumps are sure to be its own pod's.
-      if (pod.state != nullptr || digest.index) pod.ranks.push_back(trace.rank);
+      if (pod.state != nullptr || digest.is_pod) pod.ranks.push_back(trace.rank);
     }
     std::sort(pod.ranks.begin(), pod.ranks.end());
     pod.ranks.erase(std::unique(pod.ranks.begin(), pod.ranks.end()), pod.ranks.end());
@@ -155,7 +155,8 @@ void Job::add_event(const Pod& pod, const Observation& seen, bool from_kernel) {
     if (local >= 0 && local < std::ssize(pod.ranks)) rank = pod.ranks[local];
   }
   if (rank) world_size = std::max(world_size, *rank + 1);
-  events.push_back({.seen = &seen, .rule = rule, .pod = &pod, .rank = rank, .from_kernel = from_kernel});
+  events.push_back(
+      {.seen = &seen, .rule = rule, .pod = &pod, .rank = rank, .weight = rule->weight, .from_kernel = from_kernel});
 }
 
 // A sidecar may have rules that we lack: the user's, or those of a newer release.

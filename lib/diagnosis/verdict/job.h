@@ -22,7 +22,13 @@ struct Pod {
   bool laid_out = false;   // `ranks` are all of its ranks
   bool is_member = false;  // of the job, as opposed to some other file among the evidence
 
-  bool has_output() const { return digest != nullptr && (digest->lines > 0 || digest->index || state != nullptr); }
+  // An empty log is output too, but the digest of a dump or of an unreadable file is not.
+  bool has_output() const {
+    if (digest == nullptr) return false;
+    const bool is_empty =
+        digest->traces.empty() && digest->ras.empty() && digest->findings.empty() && digest->notes.empty();
+    return digest->lines > 0 || digest->is_pod || state != nullptr || is_empty;
+  }
 };
 
 // An observation, or what the cluster or the kernel said of a pod.
@@ -31,17 +37,22 @@ struct Event {
     active,
     passed,     // the job went on from it
     aftermath,  // it came of an earlier failure
+    later_attempt,
   };
 
   const Observation* seen = nullptr;
   const Rule* rule = nullptr;
   const Pod* pod = nullptr;
   std::optional<int> rank;
+  int weight = 0;  // its rule's, unless its place in time says more
   Standing standing = Standing::active;
   bool from_kernel = false;
   bool promoted = false;  // a warning that is the best account of a failure
 
   bool is_active_failure() const { return standing == Standing::active && (rule->fails() || promoted); }
+  bool shows_waiting() const {
+    return rule->waited && (standing == Standing::active || standing == Standing::aftermath);
+  }
   const std::string& field(const std::string& name) const;
   std::optional<std::int64_t> number(const std::string& name) const;
 };

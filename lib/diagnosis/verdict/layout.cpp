@@ -24,7 +24,7 @@ NumberedName split_name(std::string_view name) {
 }
 
 bool speaks_for_the_job(const Pod& pod) {
-  if (pod.state != nullptr || (pod.digest != nullptr && pod.digest->index)) return true;
+  if (pod.state != nullptr || (pod.digest != nullptr && pod.digest->is_pod)) return true;
   if (!pod.has_output()) return false;
   const auto& observations = pod.digest->observations;
   return !pod.ranks.empty() || pod.digest->last_step ||

@@ -70,7 +70,7 @@ void mark_later_attempts(Events events) {
     if (event.is_active_failure() && event.seen->order != INT64_MAX) first = std::min(first, event.seen->attempt);
   }
   for (Event& event : events) {
-    if (event.standing == Standing::active && event.seen->attempt > first) event.standing = Standing::aftermath;
+    if (event.standing == Standing::active && event.seen->attempt > first) event.standing = Standing::later_attempt;
   }
 }
 
@@ -136,13 +136,22 @@ struct Moment {
 
 void mark_late(Job& job) {
   Moment first_wait;
+  bool timed_out = false;
+  std::unordered_set<const Pod*> waiting;
   for (const Event& event : job.events) {
-    if (event.is_active_failure() && event.rule->waited) first_wait.include(*event.seen);
+    if (!event.is_active_failure() || !event.rule->waited) continue;
+    first_wait.include(*event.seen);
+    timed_out = timed_out || is_timeout(event);
+    waiting.insert(event.pod);
   }
   for (Event& event : job.events) {
     if (!event.is_active_failure() || event.rule->waited || event.rule->weight >= kRootWeight) continue;
-    if (first_wait.until(*event.seen) > (is_exit(event) ? kLauncherGrace : kTie) && !event.rule->text.empty()) {
+    const double delay = first_wait.until(*event.seen).value_or(0);
+    if (delay > (is_exit(event) ? kLauncherGrace : kTie) && !event.rule->text.empty()) {
       event.standing = Standing::aftermath;
+    } else if (event.rule->id == "launcher-signalled" &&
+               (delay < -kTie || (!timed_out && !waiting.contains(event.pod)))) {
+      event.weight = kWaitingWeight + 1;
     }
   }
 }
@@ -158,7 +167,7 @@ void judge_fates(Job& job) {
   std::unordered_set<const Pod*> removed_pods;
   std::unordered_set<const Pod*> waiting_pods;
   for (const Event& event : job.events) {
-    if (is_removal(event) && event.is_active_failure()) ++removed, removed_pods.insert(event.pod);
+    if (is_removal(event)) ++removed, removed_pods.insert(event.pod);
   }
   for (const Event& event : job.events) {
     if (!event.is_active_failure() || event.from_kernel || event.rule->id == "pod-unschedulable") continue;
@@ -218,8 +227,8 @@ const Event* choose_first(const Job& job) {
   std::vector<const Event*> best;  // the first of each pod, among those of the highest weight
   for (const Event& event : job.events) {
     if (!event.is_active_failure()) continue;
-    if (!best.empty() && event.rule->weight > best.front()->rule->weight) best.clear();
-    if (best.empty() || (event.rule->weight == best.front()->rule->weight && best.back()->pod != event.pod)) {
+    if (!best.empty() && event.weight > best.front()->weight) best.clear();
+    if (best.empty() || (event.weight == best.front()->weight && best.back()->pod != event.pod)) {
       best.push_back(&event);
     }
   }
@@ -261,7 +270,7 @@ const Event* order_failures(Job& job) {
   mark_late(job);
   judge_fates(job);
   if (const Event* first = choose_first(job)) {
-    if (first->rule->weight > kWaitingWeight || first->rule->waited) return first;
+    if (first->weight > kWaitingWeight || first->rule->waited) return first;
     promote_warnings(job, *first);
     return choose_first(job);
   }

@@ -35,7 +35,7 @@ std::vector<Suspect> printers(const Job& job, const Census& census, const Event&
                                   [](Census::State state) { return state != Census::State::unseen; });
   const bool others_in_sight = std::ssize(pods) < job.members || (!ranks.empty() && seen > std::ssize(ranks));
   const bool others_exist = others_in_sight || job.world_size > std::ssize(ranks);
-  const bool in_cluster = first.pod->state != nullptr || (first.pod->digest != nullptr && first.pod->digest->index);
+  const bool in_cluster = first.pod->state != nullptr || (first.pod->digest != nullptr && first.pod->digest->is_pod);
   const bool only_one = pods.size() == 1 && ranks.size() <= 1 && (!ranks.empty() || in_cluster);
   if (first.rule->blame == Blame::alone ? !others_in_sight
                                         : !(only_one || (ranks.empty() ? others_in_sight : others_exist))) {

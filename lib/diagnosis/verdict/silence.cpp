@@ -13,7 +13,7 @@ namespace {
 using State = Census::State;
 
 bool is_counter(const Event& event) {
-  return event.rule->fact == Fact::progress_report && event.standing == Event::Standing::active;
+  return event.rule->fact == Fact::progress_report && event.standing != Event::Standing::later_attempt;
 }
 
 // Pods with a waiting process whose rank is not known: any of their ranks may be that one.
@@ -24,7 +24,7 @@ std::set<const Pod*> pods_with_nameless_waiters(const Job& job) {
   };
   std::map<const Pod*, Count> counts;
   for (const Event& event : job.events) {
-    if (!event.rule->waited || event.standing == Event::Standing::passed) continue;
+    if (!event.shows_waiting()) continue;
     Count& count = counts[event.pod];
     if (event.rank) {
       count.named.insert(*event.rank);
@@ -83,7 +83,7 @@ Silent find_silent(const Job& job, const Census& census) {
   }
   std::set<const Pod*> waiting;
   for (const Event& event : job.events) {
-    if (event.rule->waited && event.standing != Event::Standing::passed) waiting.insert(event.pod);
+    if (event.shows_waiting()) waiting.insert(event.pod);
   }
   for (const Pod& pod : job.pods) {
     silent.largest_pod = std::max(silent.largest_pod, pod.ranks.size());
@@ -126,7 +126,7 @@ Census::Census(const Job& job) : ranks(job.world_size, State::unseen) {
   }
   for (const Event& event : job.events) {
     if (!event.rank) continue;
-    raise(*event.rank, event.rule->waited && event.standing != Event::Standing::passed ? State::waiting : State::quiet);
+    raise(*event.rank, event.shows_waiting() ? State::waiting : State::quiet);
     if (is_counter(event) && event.number("enqueued") >= 0) {
       raise(*event.rank, event.number("enqueued") > event.number("completed") ? State::waiting : State::idle);
     }
@@ -152,6 +152,7 @@ std::optional<Account> explain_silence(const Job& job, const Census& census, con
     account.summary =
         fmt::format("{}; {} never entered it.", what_happened, lower_first(name_suspects(job, account.culprits)));
     account.causes = {"slow-rank", "rank-divergence"};
+    account.only_these_causes = true;
     return account;
   }
   account.culprits = sole_silent(job, silent);

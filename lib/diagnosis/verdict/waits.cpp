@@ -206,6 +206,7 @@ void blame(const Job& job, const Census& census, const WaitGraph& graph, bool ti
     if (wait.idle.size() < guilty.size()) deed = "stopped taking part in collectives";
     account.causes = {"slow-rank", "rank-divergence"};
   }
+  account.only_these_causes = true;
   account.summary = name_suspects(job, account.culprits) + " " + deed + others_waited(census, guilty, timed_out);
   for (std::size_t i = 0; i < guilty.size() && i < kMostEvidence / 2; ++i) {
     const Trace& trace = *job.traces.at(guilty[i]);

@@ -1,0 +1,2 @@
+add_executable(diagnosis_bench EXCLUDE_FROM_ALL main.cpp)
+target_link_libraries(diagnosis_bench PRIVATE simulation)

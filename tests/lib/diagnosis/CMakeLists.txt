@@ -1,0 +1,2 @@
+add_subdirectory(simulation)
+whichrank_test(diagnosis_test simulation)

@@ -1,0 +1,145 @@
+// Seeded, so that a failure can be run again.
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "lib/diagnosis/rule.h"
+#include "tests/lib/diagnosis/engine.h"
+
+namespace whichrank::test {
+namespace {
+
+constexpr int kJobs = 300;
+
+int below(std::mt19937& random, std::size_t limit) { return static_cast<int>(random() % limit); }
+
+Plan random_plan(std::mt19937& random) {
+  Plan plan{.tensor = 1 << below(random, 3), .data = 2 + below(random, 3), .pipeline = 1 + below(random, 3)};
+  plan.ranks_in_pod = below(random, 2) == 0 ? 1 : plan.tensor;
+  plan.mishap = static_cast<Mishap>(below(random, 6));
+  plan.culprit = below(random, plan.size());
+  plan.moment = below(random, 7);
+  plan.world_reduce = below(random, 2) == 0;
+  plan.timed_out = below(random, 4) > 0;
+  return plan;
+}
+
+std::string whole(const std::vector<Digest>& digests) {
+  return dump_json(to_json(diagnosis::judge(catalogue(), digests)));
+}
+
+TEST(Properties, ChunkBoundariesChangeNothing) {
+  for (const std::string& name : recording_names()) {
+    Files files = recording(name);
+    files.begin()->second = gzip(files.begin()->second);
+    const std::string expected = whole(digest_files(catalogue(), files));
+    for (const std::size_t chunk : {1, 7, 4099})
+      EXPECT_EQ(whole(digest_files(catalogue(), files, chunk)), expected) << name << " " << chunk;
+  }
+}
+
+TEST(Properties, ChunkBoundariesChangeNothingInALiveStream) {
+  for (const std::string& name : recording_names()) {
+    std::mt19937 random(name.size());
+    for (const auto& [file, content] : recording(name)) {
+      if (!file.ends_with(".log")) continue;
+      diagnosis::Digester digester(catalogue(), "w");
+      const std::size_t stream = digester.open("w.log");
+      for (std::size_t at = 0, size = 0; at < content.size(); at += size) {
+        size = 1 + below(random, 300);
+        digester.feed(stream, std::string_view(content).substr(at, size));
+      }
+      digester.close(stream);
+      EXPECT_EQ(dump_json(to_json(digester.digest())), dump_json(to_json(digest_of("w", content))))
+          << name << " " << file;
+    }
+  }
+}
+
+TEST(Properties, FileOrderChangesNothing) {
+  for (const std::string& name : recording_names()) {
+    std::mt19937 random(name.size());
+    std::vector<Digest> digests = digest_files(catalogue(), recording(name));
+    const std::string expected = whole(digests);
+    for (int round = 0; round < 5; ++round) {
+      std::shuffle(digests.begin(), digests.end(), random);
+      EXPECT_EQ(whole(digests), expected) << name;
+    }
+  }
+}
+
+TEST(Properties, HarmlessLinesChangeNothing) {
+  std::vector<std::string> harmless{"", "loading shard 17 of 64", "error_rate=0.01 timeout=600 failed=0"};
+  for (const diagnosis::Rule& rule : catalogue().rules()) {
+    if (rule.role == diagnosis::Role::harmless)
+      harmless.insert(harmless.end(), rule.examples.begin(), rule.examples.end());
+  }
+  for (const std::string& name : recording_names()) {
+    std::mt19937 random(name.size());
+    Files files = recording(name);
+    const std::string expected = gist(diagnose(files));
+    for (auto& [file, content] : files) {
+      for (std::size_t at = 0; file.ends_with(".log") && (at = content.find('\n', at)) != std::string::npos; ++at) {
+        if (below(random, 3) == 0) content.insert(at + 1, harmless[below(random, harmless.size())] + "\n");
+      }
+    }
+    EXPECT_EQ(gist(diagnose(files)), expected) << name;
+  }
+}
+
+TEST(Properties, RenumberingRanksOnlyRenumbersTheVerdict) {
+  for (int seed = 0; seed < kJobs / 2; ++seed) {
+    std::mt19937 random(seed);
+    Plan plan = random_plan(random);
+    plan.ranks_in_pod = 1;
+    const Verdict before = diagnose(simulate(plan));
+    plan.ranks.resize(plan.size());
+    std::iota(plan.ranks.begin(), plan.ranks.end(), 0);
+    std::shuffle(plan.ranks.begin(), plan.ranks.end(), random);
+    const Verdict after = diagnose(simulate(plan));
+    std::vector<int> guilty = guilty_ranks(before);
+    for (int& rank : guilty) rank = plan.ranks.at(rank);
+    EXPECT_EQ(after.reason, before.reason) << "seed " << seed;
+    EXPECT_EQ(guilty_ranks(after), guilty) << "seed " << seed;
+    EXPECT_EQ(after.waiting_count, before.waiting_count) << "seed " << seed;
+  }
+}
+
+TEST(Properties, WithEveryFileTheCulpritIsNamed) {
+  for (int seed = 0; seed < kJobs; ++seed) {
+    std::mt19937 random(seed);
+    const Plan plan = random_plan(random);
+    const Files files = simulate(plan);
+    EXPECT_THAT(guilty_ranks(diagnose(files)), ElementsAre(plan.culprit))
+        << "seed " << seed << ": " << diagnose(files).summary;
+    EXPECT_THAT(guilty_ranks(diagnosis::judge(catalogue(), digest_pods(catalogue(), plan, files))),
+                ElementsAre(plan.culprit))
+        << "seed " << seed;
+  }
+}
+
+TEST(Properties, AVictimIsNeverBlamedWhicheverFilesAreMissing) {
+  for (int seed = 0; seed < 4 * kJobs; ++seed) {
+    std::mt19937 random(seed);
+    const Plan plan = random_plan(random);
+    Files files = simulate(plan);
+    const int logs_lost = below(random, 5);
+    const int dumps_lost = below(random, 7);
+    std::erase_if(files, [&](const auto& file) {
+      return below(random, 6) < (file.first.ends_with(".log") ? logs_lost : dumps_lost);
+    });
+    for (const auto& digests : {digest_files(catalogue(), files), digest_pods(catalogue(), plan, files)}) {
+      const Verdict verdict = diagnosis::judge(catalogue(), digests);
+      for (const Culprit& culprit : verdict.culprits) {
+        const std::string guilty_pod = "pod-" + std::to_string(plan.culprit / plan.ranks_in_pod);
+        EXPECT_TRUE(culprit.rank.value_or(plan.culprit) == plan.culprit &&
+                    (culprit.pod.empty() || culprit.pod == guilty_pod))
+            << "seed " << seed << ", culprit " << plan.culprit << ": " << verdict.summary;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace whichrank::test
