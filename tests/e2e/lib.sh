@@ -36,7 +36,7 @@ use_namespace() {
 
 use_tenant() { use_namespace "$1" whichrank.dev/inject=enabled pod-security.kubernetes.io/enforce=restricted; }
 
-clear_namespace() { k delete jobs,pods --all --grace-period 1 --cascade foreground >/dev/null; }
+clear_namespace() { k delete jobs,pods --all --grace-period 1 --cascade=foreground >/dev/null; }
 
 # add_recording NAME: one of tests/recordings/jobs, as a ConfigMap.
 add_recording() { k create configmap "$1" --from-file "tests/recordings/jobs/$1/input" >/dev/null; }

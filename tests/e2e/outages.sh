@@ -14,6 +14,7 @@ k create token whichrank-standalone --audience expired >"$account/token"
 uid=$(k get pod trainer -o 'jsonpath={.metadata.uid}')
 
 start_sidecar() {
+  rm -f "$account/said"
   tests/rigs/cluster exec control env KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT=6443 \
     WHICHRANK_SERVICE_ACCOUNT="$account" WHICHRANK_POD_NAMESPACE=outages WHICHRANK_POD_NAME=trainer WHICHRANK_POD_UID="$uid" \
     timeout 300 "$BIN/whichrank-sidecar" --log "$account/job.log" --metrics-address off --ras-address off &>"$account/said" &

@@ -10,7 +10,7 @@ add_recording stall
 
 # An emulated node needs more than 2 s for a TLS handshake when it is busy.
 manifest=$(mktemp)
-kubectl set env --local -f manifests/standalone/job.yaml -o json --containers trainer UNUSED- |
+kubectl create --dry-run=client -o json -f manifests/standalone/job.yaml |
   jq '.spec.template.spec.initContainers[0].env += [{name: "WHICHRANK_NETWORK_SECONDS", value: "20"}]' >"$manifest"
 
 set_port node-2 down
