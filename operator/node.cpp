@@ -58,10 +58,9 @@ std::optional<NodeFault> fault_of(const Node& node) {
   }
   // The agent cannot know that one dead port of eight matters, until a job needs it.
   for (const Finding& finding : findings) {
-    const std::string reason = fault_reason(finding.id);
     const bool claimed = std::any_of(node.claims.begin(), node.claims.end(),
                                      [&](const auto& claim) { return claim.first.first == finding.id; });
-    const bool stands = node.object.fault_reason == reason && node.passed_reason != reason;
+    const bool stands = node.inherited_at && node.object.fault_message == confirmed_fault(finding).message;
     if (finding.status == Status::warn && (claimed || stands)) return confirmed_fault(finding);
   }
   if (node.claims.empty()) return std::nullopt;

@@ -30,6 +30,7 @@ struct Claim {
   std::string pod;
   double since = 0;
   double renewed = 0;
+  std::optional<std::string> agent_saw;  // the agent's next finding for the check; when that changes, the claim ends
 };
 
 struct Node {
@@ -40,7 +41,7 @@ struct Node {
   std::vector<KernelLine> kernel_log;            // its times are seconds since 1970
 
   std::map<std::pair<std::string, std::string>, Claim> claims;  // by check and namespace
-  std::string passed_reason;                                    // the condition's, once a later pod has passed
+  std::optional<double> inherited_at;  // when this leader found a condition whose claims an earlier one had heard
 
   std::string planned;  // what was last queued, and when
   double planned_at = 0;

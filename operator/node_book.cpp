@@ -70,7 +70,7 @@ void NodeBook::hear_agent(const std::string& name, const Json& report, const Now
   const auto found = nodes_.find(name);
   if (found == nodes_.end()) return;
   Node& node = found->second;
-  const std::vector<Finding> before = node.findings.value_or(std::vector<Finding>());
+  if (!node.findings && !node.object.fault_reason.empty()) node.inherited_at = now.steady;
   const std::map<std::string, double> failing_before = std::exchange(node.failing_since, {});
   node.findings.emplace();
   for (const Json& json : json_array(report, {"findings"})) {
@@ -79,12 +79,13 @@ void NodeBook::hear_agent(const std::string& name, const Json& report, const Now
     if (finding.status == Status::fail) {
       node.failing_since[finding.id] = failing_before.contains(finding.id) ? failing_before.at(finding.id) : now.steady;
     }
-    const bool was_bad = std::any_of(before.begin(), before.end(), [&](const Finding& earlier) {
-      return earlier.id == finding.id && (earlier.status == Status::fail || earlier.status == Status::warn);
-    });
-    if (was_bad && finding.status == Status::pass) {
-      std::erase_if(node.claims, [&](const auto& claim) { return claim.first.first == finding.id; });
+    // Many nodes have a standing warning, such as a port that was never cabled, so a repair need not end in a pass.
+    for (auto& [scope, claim] : node.claims) {
+      if (scope.first == finding.id && !claim.agent_saw) claim.agent_saw = finding.summary;
     }
+    std::erase_if(node.claims, [&](const auto& claim) {
+      return claim.first.first == finding.id && claim.second.agent_saw != finding.summary;
+    });
     node.findings->push_back(std::move(finding));
   }
   node.kernel_log.clear();
@@ -107,9 +108,8 @@ void NodeBook::hear_preflight(const PodState& pod, const PreflightReport& report
       Claim& claim = node.claims.try_emplace(scope, Claim{.since = now.steady}).first->second;
       claim.pod = pod.pod;
       claim.renewed = now.steady;
-      node.passed_reason.clear();
-    } else if (finding.status == Status::pass && node.claims.erase(scope) > 0) {
-      node.passed_reason = fault_reason(finding.id);
+    } else if (finding.status == Status::pass) {
+      node.claims.erase(scope);
     }
   }
 }
@@ -157,6 +157,7 @@ void NodeBook::plan_breaker(const Now& now, Writes& writes) {
   };
   for (auto& [name, node] : nodes_) {
     std::erase_if(node.claims, [&](const auto& claim) { return now.steady - claim.second.renewed > kClaimSeconds; });
+    if (node.inherited_at && now.steady - *node.inherited_at > kClaimSeconds) node.inherited_at.reset();
     for (const auto& [check, since] : node.failing_since) count({check, ""}, since);
     for (const auto& [scope, claim] : node.claims) count(scope, claim.since);
   }

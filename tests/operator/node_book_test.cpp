@@ -23,9 +23,8 @@ class Fleet : public ::testing::Test {
     }
   }
 
-  void agent_says(int node, Status status) {
-    book.hear_agent(std::to_string(node),
-                    {{"findings", {to_json(Finding{"rdma-ports", status, "The agent's words."})}}}, now);
+  void agent_says(int node, Status status, const std::string& words = "The agent's words.") {
+    book.hear_agent(std::to_string(node), {{"findings", {to_json(Finding{"rdma-ports", status, words})}}}, now);
   }
 
   void tenant_says(int node, Status status, const std::string& tenant = "alpha") {
@@ -85,6 +84,22 @@ TEST_F(Fleet, ATenantsWordTaintsOnlyWithTheAgentsEvidence) {
   tenant_says(1, Status::fail);
   settle();
   EXPECT_TRUE(node(1).tainted);
+}
+
+TEST_F(Fleet, AStandingWarningDoesNotKeepANodeTainted) {
+  for (const int node : {0, 1}) {
+    tenant_says(node, Status::fail);
+    agent_says(node, Status::warn, "Ports a and b are down.");
+  }
+  settle();
+  EXPECT_EQ(tainted(), 2);
+  agent_says(0, Status::warn, "Port b is down.");
+  settle();
+  EXPECT_FALSE(node(0).tainted);
+  EXPECT_TRUE(node(1).tainted);
+  now.steady += 3601;
+  settle();
+  EXPECT_EQ(tainted(), 0);
 }
 
 TEST_F(Fleet, TaintsAreCapped) {
