@@ -23,12 +23,25 @@ bool found_in(const RE2& regex, std::string_view text) {
   return regex.Match({text.data(), text.size()}, 0, text.size(), RE2::UNANCHORED, nullptr, 0);
 }
 
+std::string_view longest_part_without_digits(std::string_view text) {
+  std::string_view longest = text.substr(0, 0);
+  for (Cursor cursor(text); !cursor.rest().empty(); cursor.take_while(is_digit)) {
+    const std::string_view part = cursor.take_while([](char c) { return !is_digit(c); });
+    if (part.size() > longest.size()) longest = part;
+  }
+  return longest;
+}
+
+bool has_digit(const std::string& pattern) { return std::any_of(pattern.begin(), pattern.end(), is_digit); }
+
 }  // namespace
 
 // One rule's regular expressions, compiled when first needed: a run meets few of the rules.
 class Matcher::Patterns {
  public:
   explicit Patterns(const Rule& rule) : rule_(rule), sources_(rule.capture) {
+    tests_shape = (!rule.regex.empty() || !rule.unless.empty()) && !has_digit(rule.unless) &&
+                  std::none_of(rule.regex.begin(), rule.regex.end(), has_digit);
     sources_.insert(sources_.end(), rule.regex.begin(), rule.regex.end());
     for (const std::string& regex : sources_) {
       for (const char* name : {"<rank>", "<local_rank>", "<pid>"}) {
@@ -83,6 +96,7 @@ class Matcher::Patterns {
   }
 
   bool captures_process = false;
+  bool tests_shape = false;
 
  private:
   const Rule& rule_;
@@ -104,22 +118,30 @@ Result<std::unique_ptr<Matcher>> Matcher::compile(const std::vector<Rule>& rules
     for (const std::string& text : rule.text) users[text].push_back(matcher->patterns_.size());
     matcher->patterns_.push_back(std::make_unique<Patterns>(rule));
   }
-  std::vector<std::string> texts;
+  std::map<std::string_view, std::vector<Text>> by_part;
   for (auto& [text, indices] : users) {
-    texts.emplace_back(text);
-    matcher->anchors_.push_back({static_cast<std::uint32_t>(text.size()), std::move(indices)});
+    std::string_view part = longest_part_without_digits(text);
+    if (part.size() < 4) part = text, matcher->parts_lack_digits_ = false;
+    const auto part_end = static_cast<std::uint32_t>(part.data() - text.data() + part.size());
+    by_part[part].push_back({text, part_end, part.size() == text.size(), std::move(indices)});
   }
-  auto literals = Literals::compile(texts);
+  std::vector<std::string> parts;
+  for (auto& [part, texts] : by_part) {
+    parts.emplace_back(part);
+    matcher->texts_.push_back(std::move(texts));
+  }
+  auto literals = Literals::compile(parts);
   if (!literals) return literals.error();
   auto words = Literals::compile(Progress::words(), true);
   if (!words) return words.error();
-  matcher->texts_ = std::move(*literals);
+  matcher->parts_ = std::move(*literals);
   matcher->progress_words_ = std::move(*words);
   return matcher;
 }
 
 bool Matcher::matches(std::size_t rule, std::string_view message) const { return patterns_[rule]->matches(message); }
 Fields Matcher::capture(std::size_t rule, std::string_view message) const { return patterns_[rule]->capture(message); }
+bool Matcher::tests_shape(std::size_t rule) const { return patterns_[rule]->tests_shape; }
 bool Matcher::captures_process(std::size_t rule) const { return patterns_[rule]->captures_process; }
 
 Result<> check_rule(const Rule& rule) {

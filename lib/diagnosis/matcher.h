@@ -13,8 +13,11 @@ namespace whichrank::diagnosis {
 // A rule is named by its index in the catalogue.
 class Matcher {
  public:
-  struct Anchor {
-    std::uint32_t size = 0;
+  // A text is searched for by its longest part without digits, which suits ShapeScanner.
+  struct Text {
+    std::string_view text;
+    std::uint32_t part_end = 0;
+    bool is_whole_part = true;
     std::vector<std::uint32_t> rules;
   };
 
@@ -22,13 +25,17 @@ class Matcher {
   static Result<std::unique_ptr<Matcher>> compile(const std::vector<Rule>& rules);
   ~Matcher();
 
-  const Literals& texts() const { return texts_; }
-  const Anchor& anchor(const Hit& hit) const { return anchors_[hit.literal]; }
+  const Literals& parts() const { return parts_; }
+  bool parts_lack_digits() const { return parts_lack_digits_; }
+  const std::vector<Text>& texts_with(const Hit& part) const { return texts_[part.literal]; }
   const Literals& progress_words() const { return progress_words_; }
 
   // For a message that holds one of the rule's texts.
   bool matches(std::size_t rule, std::string_view message) const;
   Fields capture(std::size_t rule, std::string_view message) const;
+
+  // Whether matches() has work to do, and gives one answer for all messages that differ only in their digits.
+  bool tests_shape(std::size_t rule) const;
 
   // Whether the rule's captures say which process the message is about.
   bool captures_process(std::size_t rule) const;
@@ -38,9 +45,10 @@ class Matcher {
   friend Result<> check_rule(const Rule& rule);
   Matcher();
 
-  Literals texts_;
+  Literals parts_;
+  bool parts_lack_digits_ = true;
   Literals progress_words_;
-  std::vector<Anchor> anchors_;
+  std::vector<std::vector<Text>> texts_;
   std::vector<std::unique_ptr<Patterns>> patterns_;
 };
 

@@ -200,6 +200,7 @@ Rule read_rule(Entry& entry, const RuleFile& known, bool built_in) {
   check_causes(entry, rule.causes, known);
   for (const std::string& text : rule.text) {
     if (text.size() < kShortestText || text.size() > kLongestText) entry.fail("'text' must be 4 to 200 bytes long");
+    if (text.find('\n') < text.size() - 1) entry.fail("'text' must be on one line");
   }
   entry.finish();
   if (built_in) return rule;  // tests check these, which saves every run from compiling all of them

@@ -4,9 +4,8 @@
 #include <vector>
 
 #include "lib/diagnosis/catalogue.h"
-#include "lib/diagnosis/literals.h"
-#include "lib/diagnosis/read/batch.h"
 #include "lib/diagnosis/read/origin.h"
+#include "lib/diagnosis/read/shapes.h"
 
 namespace whichrank::diagnosis {
 
@@ -36,8 +35,12 @@ class MessageFinder {
 
   void choose(const Batch& batch, std::size_t line, std::size_t begin, std::size_t end);
 
+  bool matches(std::size_t rule, std::string_view text);
+
   const Catalogue& catalogue_;
-  LiteralScanner scanner_;
+  ShapeScanner scanner_;
+  std::array<std::uint64_t, 2048>
+      answers_{};  // of recent tests: a hash of rule and shape, with the answer as its low bit
   std::vector<Candidate> candidates_;
   std::vector<Message> messages_;
 };

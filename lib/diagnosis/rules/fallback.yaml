@@ -38,21 +38,21 @@ rules:
   owner: code
   fact: exception
   text: ["Error: "]
-  regex: '(?:^|[^\w.])(?P<exception>(?:Key|Type|Attribute|Name|Index|Syntax|Indentation|ZeroDivision|UnboundLocal|NotImplemented)Error): (?P<detail>.{0,300})'
+  regex: '(?:^|[^\w.])(?P<exception>(?:Key|Type|Attribute|Name|Index|Syntax|Indentation|ZeroDivision|UnboundLocal|NotImplemented)Error): (?P<detail>.*)'
   confirms: program-bug
   examples: "KeyError: 'labels'"
 - id: input-output-exception
   reason: ApplicationError
   fact: exception
   text: ["Error: "]
-  regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>(?:OS|IO|FileNotFound|Permission|Connection|HTTP|HfHubHTTP|Client|URL|SSL|EndpointConnection)Error): (?P<detail>.{0,300})'
+  regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>(?:OS|IO|FileNotFound|Permission|Connection|HTTP|HfHubHTTP|Client|URL|SSL|EndpointConnection)Error): (?P<detail>.*)'
   causes: [storage-or-network, program-bug]
   examples: "OSError: [Errno 116] Stale file handle"
 - id: exception
   reason: ApplicationError
   fact: exception
   text: ["Error: ", "Exception: ", "Error\n", "Exception\n", "StopIteration\n"]
-  regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>[A-Z]\w*Error|(?:[A-Z]\w*)?Exception|StopIteration)(?:: (?P<detail>.{0,300})|$)'
+  regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>[A-Z]\w*Error|(?:[A-Z]\w*)?Exception|StopIteration)(?:: (?P<detail>.*)|$)'
   examples: ["ValueError: expected 3 channels, got 4", "AssertionError\n"]
 - id: fatal-message
   reason: Unrecognized

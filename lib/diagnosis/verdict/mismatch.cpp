@@ -6,6 +6,7 @@
 #include <set>
 
 #include "lib/diagnosis/verdict/account.h"
+#include "lib/model/text.h"
 
 namespace whichrank::diagnosis {
 namespace {
@@ -22,6 +23,23 @@ struct Claim {
 
 using Place = std::pair<std::int64_t, std::string_view>;  // sequence number and group
 using Claims = std::map<Place, std::vector<Claim>>;
+
+// Most jobs have no mismatch, and this is much cheaper than gathering their claims.
+bool dumps_disagree(const Job& job) {
+  std::unordered_map<std::uint64_t, const Operation*> firsts;
+  for (const auto& [rank, trace] : job.traces) {
+    for (const GroupProgress& group : trace->groups) {
+      const auto differs = [&, hash = stable_hash(group.group)](const Operation& operation) {
+        const Operation& first =
+            *firsts.try_emplace(hash * 0x9E3779B97F4A7C15 + operation.sequence, &operation).first->second;
+        return first.name != operation.name || first.shape != operation.shape;
+      };
+      if (std::any_of(group.recent.begin(), group.recent.end(), differs)) return true;
+      if (group.pending && !group.pending->peer && differs(*group.pending)) return true;
+    }
+  }
+  return false;
+}
 
 Claims claims_of_dumps(const Job& job) {
   Claims claims;
@@ -137,8 +155,8 @@ std::optional<Account> explain(const Job& job, const Claims& claims) {
 }  // namespace
 
 std::optional<Account> explain_mismatch(const Job& job) {
-  std::optional<Account> by_dumps = explain(job, claims_of_dumps(job));
-  if (by_dumps && !by_dumps->culprits.empty()) return by_dumps;
+  std::optional<Account> by_dumps = dumps_disagree(job) ? explain(job, claims_of_dumps(job)) : std::nullopt;
+  if ((by_dumps && !by_dumps->culprits.empty()) || std::ssize(job.traces) == job.world_size) return by_dumps;
   std::optional<Account> by_logs = explain(job, claims_of_logs(job));
   return by_logs && (!by_dumps || !by_logs->culprits.empty()) ? by_logs : by_dumps;
 }

@@ -93,13 +93,15 @@ class WaitGraph {
         (finished > group.pending->sequence ? leaders.stuck : leaders.trailing)[rank] = &group;
       }
     }
-    for (const auto& [rank, trace] : job_.traces) {
-      for (const GroupProgress& group : trace->groups) {
-        const Leaders& leaders = groups[group.group];
-        if (2 * leaders.stuck.size() <= leaders.members && leaders.stuck.contains(rank)) stuck.emplace(rank, &group);
-        if (2 * leaders.trailing.size() <= leaders.members && leaders.trailing.contains(rank))
-          trailing.emplace(rank, &group);
-      }
+    // A rank's groups are in the order of its waits, and the oldest is the one to show.
+    const auto adopt = [](auto& all_ranks, const auto& ranks, std::size_t members) {
+      if (2 * ranks.size() > members) return;
+      for (const auto& [rank, group] : ranks)
+        all_ranks[rank] = std::min(all_ranks.try_emplace(rank, group).first->second, group);
+    };
+    for (const auto& [name, leaders] : groups) {
+      adopt(stuck, leaders.stuck, leaders.members);
+      adopt(trailing, leaders.trailing, leaders.members);
     }
   }
 

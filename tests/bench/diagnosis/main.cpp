@@ -1,5 +1,5 @@
 // Makes the inputs of ./run, and times the verdict.
-// usage: diagnosis_bench log MIB FAILURES_PER_THOUSAND | texts | mtail | verdict | job FOLDER
+// usage: diagnosis_bench [varied-]log MIB FAILURES_PER_THOUSAND | texts | mtail | verdict | job FOLDER
 
 #include <fmt/core.h>
 
@@ -46,7 +46,8 @@ std::string ordinary_line(std::mt19937& random, std::uint64_t step) {
 }
 
 // Container-runtime records. The failures are the examples of every failure rule, from eight ranks.
-void write_log(const Catalogue& catalogue, std::uint64_t size, unsigned failures_per_thousand) {
+// In a varied log hardly two lines have one shape, which is the worst case for the scan.
+void write_log(const Catalogue& catalogue, std::uint64_t size, unsigned failures_per_thousand, bool varied) {
   std::vector<std::string_view> failures;
   for (const diagnosis::Rule& rule : catalogue.rules()) {
     for (const std::string& example : rule.examples) {
@@ -55,9 +56,10 @@ void write_log(const Catalogue& catalogue, std::uint64_t size, unsigned failures
   }
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same log every time
   for (std::uint64_t written = 0, line = 0; written < size; ++line) {
-    const std::string text = random() % 1000 < failures_per_thousand
-                                 ? fmt::format("[rank{}]:{}", random() % 8, failures[random() % failures.size()])
-                                 : ordinary_line(random, line / 10);
+    std::string text = random() % 1000 < failures_per_thousand
+                           ? fmt::format("[rank{}]:{}", random() % 8, failures[random() % failures.size()])
+                           : ordinary_line(random, line / 10);
+    if (varied) text += fmt::format(" id={:08x}{:08x}", random(), random());
     const std::string record = fmt::format("2025-03-14T{:02}:{:02}:{:02}.{:09}Z stdout F {}\n", line / 3600000 % 24,
                                            line / 60000 % 60, line / 1000 % 60, line % 1000 * 1000000, text);
     written += std::fwrite(record.data(), 1, record.size(), stdout);
@@ -143,8 +145,9 @@ int main(int argc, char** argv) {
   const std::string command = words.empty() ? "" : words[0];
   const Catalogue catalogue = *Catalogue::load();
   if (command == "verdict") return time_verdict(catalogue);
-  if (command == "log" && words.size() == 3) {
-    write_log(catalogue, parse_int(words[1]).value_or(0) << 20, parse_int(words[2]).value_or(0));
+  if ((command == "log" || command == "varied-log") && words.size() == 3) {
+    write_log(catalogue, parse_int(words[1]).value_or(0) << 20, parse_int(words[2]).value_or(0),
+              command == "varied-log");
   } else if (command == "texts") {
     for (const std::string& text : texts_of(catalogue)) fmt::print("{}\n", text);
   } else if (command == "mtail") {
@@ -153,7 +156,9 @@ int main(int argc, char** argv) {
     for (const auto& [name, content] : test::simulate(large_job(16384)))
       std::ofstream(words[1] + "/" + name) << content;
   } else {
-    fmt::print(stderr, "usage: diagnosis_bench log MIB FAILURES_PER_THOUSAND | texts | mtail | verdict | job FOLDER\n");
+    fmt::print(
+        stderr,
+        "usage: diagnosis_bench [varied-]log MIB FAILURES_PER_THOUSAND | texts | mtail | verdict | job FOLDER\n");
     return 2;
   }
 }

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 
+#include "lib/diagnosis/read/messages.h"
 #include "lib/diagnosis/rule.h"
 #include "tests/lib/diagnosis/engine.h"
 
@@ -54,6 +55,32 @@ TEST(Properties, ChunkBoundariesChangeNothingInALiveStream) {
       EXPECT_EQ(dump_json(to_json(digester.digest())), dump_json(to_json(digest_of("w", content))))
           << name << " " << file;
     }
+  }
+}
+
+// In a long log, lines of a known shape are not searched again; a short one is searched whole.
+TEST(Properties, ALongLogFindsWhatShortOnesDo) {
+  std::vector<std::string> examples;
+  for (const diagnosis::Rule& rule : catalogue().rules()) {
+    for (const std::string& example : rule.examples) examples.push_back(example.substr(0, example.find('\n')));
+  }
+  std::mt19937 random(examples.size());
+  diagnosis::MessageFinder warm(catalogue());
+  const auto rules_in = [](diagnosis::MessageFinder& finder, const diagnosis::Batch& batch) {
+    std::vector<std::pair<std::size_t, std::size_t>> found;
+    for (const diagnosis::Message& message : finder.find(batch)) found.emplace_back(message.line, message.rule);
+    return found;
+  };
+  for (int round = 0; round < 100; ++round) {
+    diagnosis::Batch batch;
+    for (int line = 0; line < 200; ++line) {
+      std::string text = examples[below(random, examples.size())];
+      for (char& c : text)
+        c = diagnosis::is_digit(c) && below(random, 4) == 0 ? static_cast<char>('0' + below(random, 10)) : c;
+      batch.add({.text = text}, line);
+    }
+    diagnosis::MessageFinder cold(catalogue());
+    ASSERT_EQ(rules_in(warm, batch), rules_in(cold, batch)) << "round " << round;
   }
 }
 

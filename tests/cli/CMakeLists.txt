@@ -1,0 +1,2 @@
+whichrank_test(cli_test cli)
+add_dependencies(cli_test whichrank)

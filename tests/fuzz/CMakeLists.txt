@@ -1,0 +1,10 @@
+# With WHICHRANK_FUZZ, which ./run sets, the program is libFuzzer's. Otherwise it replays the seeds, as a test.
+option(WHICHRANK_FUZZ "Link the fuzz targets with libFuzzer; needs clang" OFF)
+add_executable(diagnosis_fuzz targets.cpp)
+target_link_libraries(diagnosis_fuzz PRIVATE diagnosis host)
+if(WHICHRANK_FUZZ)
+  target_link_options(diagnosis_fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(diagnosis_fuzz PRIVATE replay.cpp)
+  whichrank_script_test(fuzz-seeds unit run --replay $<TARGET_FILE:diagnosis_fuzz>)
+endif()

@@ -1,0 +1,99 @@
+// A target for each parser of ours. WHICHRANK_FUZZ_TARGET picks one, so that the libraries are linked only once.
+
+#include <cstdlib>
+#include <iostream>
+
+#include "lib/diagnosis/digester.h"
+#include "lib/diagnosis/judge.h"
+#include "lib/host/file.h"
+#include "lib/model/text.h"
+
+namespace {
+
+using namespace whichrank;
+using diagnosis::Catalogue;
+using diagnosis::Digester;
+
+const Catalogue& catalogue() {
+  static const Catalogue loaded = *Catalogue::load();
+  return loaded;
+}
+
+void require(bool holds, const char* what) {
+  if (holds) return;
+  std::cerr << "broken: " << what << '\n';
+  std::abort();
+}
+
+void check_verdict(const std::vector<Digest>& digests) {
+  const Verdict verdict = diagnosis::judge(catalogue(), digests);
+  require(!verdict.summary.empty() && verdict.next.empty() != verdict.failed(),
+          "a failure has a summary and a next step");
+  require(verdict.failed() || verdict.culprits.empty(), "a healthy job has no culprit");
+  require(printable(verdict.summary + verdict.next) == verdict.summary + verdict.next, "a verdict is printable");
+  require(to_text(verdict).find('\x1b') == std::string::npos, "text cannot steer a terminal");
+}
+
+void check_wire(const Digest& digest) {
+  const std::string text = encode_digest(digest, 1024);
+  require(text.size() <= 1024, "a digest keeps to its limit");
+  const Result<Json> json = parse_json(text);
+  require(json && digest_from_json(*json), "a digest can be read back");
+}
+
+std::vector<Digest> read_log(std::string_view bytes, bool whole_files, std::size_t chunk) {
+  Digester digester(catalogue(), "pod-0", {.whole_files = whole_files});
+  const std::size_t stream = digester.open("trace_0");
+  for (std::size_t at = 0; at < bytes.size(); at += chunk) digester.feed(stream, bytes.substr(at, chunk));
+  digester.close(stream);
+  return digester.digests();
+}
+
+// Encodings, records, prefixes, wrapped lines, stamps and origins.
+void fuzz_log(std::string_view bytes) {
+  const bool whole_files = bytes.size() % 2 == 0;
+  const std::vector<Digest> digests = read_log(bytes, whole_files, bytes.size() + 1);
+  const std::vector<Digest> in_chunks = read_log(bytes, whole_files, 61);
+  require(to_json(digests.back()) == to_json(in_chunks.back()), "chunk boundaries change nothing");
+  check_verdict(digests);
+  check_wire(digests.front());
+}
+
+// Pickles, JSON dumps, RAS and preflight reports.
+void fuzz_report(std::string_view bytes) {
+  static Digester digester(catalogue(), "pod-0");
+  if (!digester.add_report("trace_1", bytes) || !digester.add_report("trace_2", bytes)) return;
+  check_verdict({digester.digest()});
+  check_wire(digester.digest());
+}
+
+// Digests, one to a line.
+void fuzz_digest(std::string_view bytes) {
+  std::vector<Digest> digests;
+  for (const std::string& line : split(bytes, '\n')) {
+    const Result<Json> json = parse_json(line);
+    if (Result<Digest> digest = json ? digest_from_json(*json) : json.error()) digests.push_back(std::move(*digest));
+  }
+  check_verdict(digests);
+  if (!digests.empty()) check_wire(digests.front());
+}
+
+void fuzz_rules(std::string_view bytes) {
+  const Result<Catalogue> loaded = Catalogue::load({{"rules.yaml", std::string(bytes)}});
+  if (!loaded) return require(printable(loaded.error().message) == loaded.error().message, "an error is one line");
+  Digester digester(*loaded, "pod-0");
+  digester.feed(digester.open("log"), bytes);
+  const Digest digest = digester.digest();
+  require(!diagnosis::judge(*loaded, {&digest, 1}).summary.empty(), "a verdict has a summary");
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const std::map<std::string, void (*)(std::string_view)> targets{
+      {"log", fuzz_log}, {"report", fuzz_report}, {"digest", fuzz_digest}, {"rules", fuzz_rules}};
+  static const auto target = targets.find(host::environment("WHICHRANK_FUZZ_TARGET"));
+  require(target != targets.end(), "WHICHRANK_FUZZ_TARGET is log, report, digest or rules");
+  target->second({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
