@@ -14,6 +14,10 @@ inline void* open_nvidia_library(const std::string& name) {
   throw Failure(Outcome::absent, name + " could not be loaded");
 }
 
+#ifdef WHICHRANK_WITHOUT_NVML
+inline std::unique_ptr<Monitor> open_nvml() { throw Failure(Outcome::absent, "this build has no NVML support"); }
+#else
 std::unique_ptr<Monitor> open_nvml();
+#endif
 
 }  // namespace whichrank::kernels

@@ -11,7 +11,7 @@ function(fake_library file source)
   add_dependencies(preflight_test fake_${file})
 endfunction()
 
-if(TARGET cuda_module)
+if(TARGET cuda_module AND WHICHRANK_NVML_HEADER)
   fake_library(cuda cuda.cpp)
   fake_library(nvidia-ml nvml.cpp)
 endif()

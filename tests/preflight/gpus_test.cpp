@@ -9,7 +9,7 @@ namespace {
 class Gpus : public testing::Test {
  protected:
   void SetUp() override {
-    if (::access((driver_ + "/libcuda.so.1").c_str(), F_OK) != 0) GTEST_SKIP() << "this build has no CUDA module";
+    if (::access((driver_ + "/libcuda.so.1").c_str(), F_OK) != 0) GTEST_SKIP() << "this build lacks CUDA or NVML";
   }
 
   // Short deadlines only where a fault is meant to reach them, so that a slow machine fails nothing.
