@@ -12,6 +12,7 @@
 #include "lib/host/node_facts.h"
 #include "lib/host/pod_facts.h"
 #include "lib/model/text.h"
+#include "preflight/agent_facts.h"
 #include "preflight/cluster_link.h"
 #include "preflight/peers_file.h"
 #include "preflight/probes/probes.h"
@@ -55,32 +56,6 @@ void publish(const Options& options, const PreflightReport& report) {
     check(host::write_file(options.termination_log, as_termination_message(report)));
   if (!options.report_file.empty()) check(host::write_file(options.report_file, dump_json(json) + "\n"));
   check(print(options.json ? dump_json(json, 2) + "\n" : table));
-}
-
-// The agent can read what a pod cannot. Ports and devices stay as the pod sees them.
-void add_agent_facts(NodeFacts& own, const NodeFacts& agent) {
-  if (!own.boot_id.empty() && !agent.boot_id.empty() && own.boot_id != agent.boot_id) return;
-  if (own.pci.empty() && agent.pci_read) {
-    own.pci = agent.pci;
-    own.pci_read = true;
-  }
-  for (PciDevice& device : own.pci) {
-    const PciDevice* full = agent.find_pci(device.address);
-    if (full == nullptr || device.config_read) continue;
-    device.config_read = full->config_read;
-    device.acs_control = full->acs_control;
-    device.ats_enabled = full->ats_enabled;
-  }
-  if (agent.modules_read) {
-    own.modules_read = true;
-    own.modules = agent.modules;
-  }
-  if (own.dkms.empty()) own.dkms = agent.dkms;
-  if (!own.kernel_log_read && agent.kernel_log_read) {
-    own.kernel_log_read = true;
-    own.kernel_log = agent.kernel_log;
-    own.uptime = agent.uptime;
-  }
 }
 
 struct Gathered {

@@ -59,7 +59,7 @@ class Drawing {
   std::string acs_text(const PciDevice& bridge) const {
     if (!bridge.config_read) return "ACS not known";
     if (bridge.acs_control < 0) return "no ACS";
-    const std::string word = fmt::format("ACS {:04x}", bridge.acs_control);
+    std::string word = fmt::format("ACS {:04x}", bridge.acs_control);
     if (!bridge.redirects()) return word;
     return bridge.bridges.empty() ? word + " redirects, above any switch" : red(word + " redirects");
   }

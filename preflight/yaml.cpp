@@ -4,18 +4,47 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "lib/model/text.h"
 
 namespace whichrank::preflight {
+namespace {
+
+// yaml-cpp does not take a lone carriage return for a line's end, so a comment would swallow the file.
+std::string with_plain_line_ends(std::string text) {
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\r' && text[i + 1] != '\n') text[i] = '\n';
+  }
+  return text;
+}
+
+// By the lines, because yaml-cpp's LoadAll never returns from some malformed texts.
+void refuse_second_document(const std::string& text) {
+  std::istringstream lines(text);
+  YAML::Mark mark;
+  bool begun = false;
+  bool ended = false;
+  for (std::string line; std::getline(lines, line); ++mark.line) {
+    const std::string_view content = trim(line);
+    if (line.starts_with("---") || line.starts_with("...")) {
+      ended = begun;
+    } else if (!content.empty() && !content.starts_with('#') && !content.starts_with('%') &&
+               !line.starts_with("\xEF\xBB\xBF")) {
+      if (ended) throw YAML::Exception(mark, "a second YAML document, which would be ignored");
+      begun = true;
+    }
+  }
+}
+
+}  // namespace
 
 Result<> read_yaml(const std::string& text, const std::string& source,
                    const std::function<void(const YAML::Node&)>& read) {
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
-    if (documents.size() > 1 && !documents[1].IsNull())
-      reject(documents[1], "a second YAML document, which would be ignored");
-    read(documents.empty() ? YAML::Node() : documents.front());
+    const std::string lines = with_plain_line_ends(text);
+    refuse_second_document(lines);
+    read(YAML::Load(lines));
     return {};
   } catch (const YAML::Exception& error) {
     return Error{fmt::format("{}:{}: {}", source, std::max(error.mark.line, 0) + 1, error.msg)};

@@ -69,6 +69,7 @@ Finding judge_pcie_link(const Inputs& inputs, const Thresholds& thresholds) {
   const std::vector<Endpoint> endpoints = endpoints_of(inputs);
   if (endpoints.empty()) return skipped("This job has no GPU or RDMA card.");
   Tally tally;
+  tally.details["steps"] = steps_json(inputs, {Task::link_load});
   std::set<std::string> judged;
   std::vector<std::string> unread;
   std::size_t idle = 0;

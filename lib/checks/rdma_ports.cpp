@@ -99,6 +99,7 @@ bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_por
 
 void judge_missing(const Inputs& inputs, const PortSelection& selection, Tally& tally) {
   std::vector<std::string> present;
+  present.reserve(inputs.node.rdma_ports.size());
   for (const RdmaPort& port : inputs.node.rdma_ports) present.push_back(port.name());
   // One list often serves nodes of several shapes, so only a pod that would waste its devices is stopped.
   tally.add({selection.ports.empty() && !inputs.pod.rdma_devices.empty() ? Status::fail : Status::warn,

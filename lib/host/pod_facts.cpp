@@ -86,8 +86,7 @@ DriverLibrary driver_library(const Tree& tree, const std::string& name, bool cap
 
 std::int64_t memlock_bytes(const Tree& tree) {
   constexpr int kIpcLock = 14;
-  const std::int64_t capabilities =
-      parse_int(value_of(read_file("/proc/self/status").value_or(""), "CapEff:"), 16).value_or(0);
+  const std::int64_t capabilities = parse_int(value_of(tree.text("/proc/self/status"), "CapEff:"), 16).value_or(0);
   // In a user namespace the capability does not lift the limit.
   const bool own_users = tree.exists("/proc/self/uid_map") && !tree.text("/proc/self/uid_map").ends_with("4294967295");
   if ((capabilities >> kIpcLock & 1) != 0 && !own_users) return kUnlimited;

@@ -89,7 +89,7 @@ void open_gpu(Gpu& gpu, Reporter& reporter) {
 
 // Kubernetes kills the whole container when one process exceeds its limit, and that would block the pod.
 bool fits_memory_limit(const Plan& plan, std::size_t gpus, Reporter& reporter) {
-  constexpr std::size_t kContextMib = 128;
+  constexpr std::size_t kContextMib = 256;  // about 200 were measured on an H200
   const std::size_t needed = kContextMib * gpus * (plan.ipc ? 2 : 1);
   const auto limit = static_cast<std::size_t>(host::memory_limit(host::Tree("/")) >> 20);
   if (limit >= needed) return true;

@@ -66,7 +66,7 @@ Loopback::Owned<ibv_qp> Loopback::create_queue_pair() const {
 
 void Loopback::connect(ibv_qp& own, const ibv_qp& other, const RdmaTarget& target) const {
   const auto port = static_cast<std::uint8_t>(target.port);
-  ibv_port_attr link{};
+  ibv_port_attr link{.max_mtu = IBV_MTU_256, .active_mtu = IBV_MTU_256};
   if (const int error = ibv_query_port(context_.get(), port, &link)) give_up("ibv_query_port", error);
   ibv_ah_attr path{.dlid = link.lid, .port_num = port};
   if (link.link_layer == IBV_LINK_LAYER_ETHERNET || (link.flags & IBV_QPF_GRH_REQUIRED) != 0) {
@@ -75,7 +75,7 @@ void Loopback::connect(ibv_qp& own, const ibv_qp& other, const RdmaTarget& targe
     path.grh.hop_limit = 255;
     if (ibv_query_gid(context_.get(), port, path.grh.sgid_index, &path.grh.dgid) != 0) give_up("ibv_query_gid", errno);
   }
-  modify(own, {.qp_state = IBV_QPS_INIT, .qp_access_flags = kAccess, .port_num = port},
+  modify(own, {.qp_state = IBV_QPS_INIT, .path_mtu = link.active_mtu, .qp_access_flags = kAccess, .port_num = port},
          IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   modify(
       own,
@@ -87,7 +87,13 @@ void Loopback::connect(ibv_qp& own, const ibv_qp& other, const RdmaTarget& targe
        .min_rnr_timer = 12},
       IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
   // Seven retries, 67 ms apart.
-  modify(own, {.qp_state = IBV_QPS_RTS, .max_rd_atomic = 1, .timeout = 14, .retry_cnt = 7, .rnr_retry = 7},
+  modify(own,
+         {.qp_state = IBV_QPS_RTS,
+          .path_mtu = link.active_mtu,
+          .max_rd_atomic = 1,
+          .timeout = 14,
+          .retry_cnt = 7,
+          .rnr_retry = 7},
          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 

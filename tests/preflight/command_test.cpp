@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "lib/host/file.h"
+#include "preflight/agent_facts.h"
 #include "preflight/report.h"
 #include "tests/lib/host/fake_host/fake_host.h"
 #include "tests/preflight/run.h"
@@ -23,7 +24,7 @@ class Command : public testing::Test {
   }
 
   std::string config(const std::string& text) const { return "--config " + scratch.write("config.yaml", text); }
-  std::string file(const std::string& name) const { return host::read_file(scratch.path(name)).value_or("(none)"); }
+  std::string file(const std::string& name) const { return *host::read_file(scratch.path(name)); }
 
   static void expect_refused(const test::Outcome& outcome, const std::string& words) {
     EXPECT_EQ(outcome.status, 2) << words;
@@ -72,6 +73,11 @@ TEST_F(Command, ThresholdsComeFromAConfigAsWindowsSavesIt) {
               Says("fail", "should have 8"));
 }
 
+TEST_F(Command, AConfigMayHaveAnyLineEndsAndDocumentMarks) {
+  for (const char* text : {"# ours\rmode: observe\r", "# ours\n---\nmode: observe\n...\n"})
+    EXPECT_EQ(run(config(text)).status, 0) << text;
+}
+
 TEST_F(Command, ABadFlagGetsOneLine) {
   expect_refused(run("--frobnicate"), "--frobnicate");
   expect_refused(run("--only acs,gpu"), "no check is named 'gpu'");
@@ -97,6 +103,7 @@ TEST_F(Command, ABadConfigGetsItsLine) {
   expect_refused(run(config("hang_seconds: 0")), "from 0.1");
   expect_refused(run(config("- a")), "must be a mapping");
   expect_refused(run(config("a: [")), "config.yaml:1");
+  expect_refused(run(config("mode: observe\n,")), "config.yaml:2");
   expect_refused(run(config(std::string(100000, '['))), "config.yaml:1");
   expect_refused(run("--config /dev/zero"), "larger than");
   expect_refused(run("", "WHICHRANK_CONFIG='level: 3'"), "WHICHRANK_CONFIG:1");
@@ -219,6 +226,25 @@ TEST(Report, ACheckThatTheOperatorDemotedOnlyWarns) {
   const PreflightReport report = judge_all({.only = {"rdma-ports"}}, inputs, {"rdma-ports"});
   EXPECT_FALSE(report.blocked);
   EXPECT_THAT(report.checks.at(0).summary, HasSubstr("failing on many nodes"));
+}
+
+TEST(AgentFacts, FillInWhatThePodCannotReadIfTheyAreOfThisBoot) {
+  const NodeFacts agent{.boot_id = "a",
+                        .uptime = 9,
+                        .pci = {{.address = "0000:02:00.0", .config_read = true, .acs_control = 0x1D}},
+                        .dkms = {{.name = "nvidia"}},
+                        .rdma_ports = {{.device = "mlx5_0"}},
+                        .kernel_log_read = true,
+                        .kernel_log = {{5, "Xid"}}};
+  NodeFacts own{.boot_id = "b", .pci = {{.address = "0000:02:00.0"}}};
+  add_agent_facts(own, agent);
+  EXPECT_FALSE(own.pci.at(0).config_read);
+  own.boot_id = "a";
+  add_agent_facts(own, agent);
+  EXPECT_TRUE(own.pci.at(0).config_read && own.pci.at(0).redirects());
+  EXPECT_EQ(own.dkms.size(), 1);
+  EXPECT_EQ(own.uptime - own.kernel_log.at(0).seconds_since_boot, 4);
+  EXPECT_TRUE(own.rdma_ports.empty()) << "the pod's ports are the ones that it sees";
 }
 
 }  // namespace

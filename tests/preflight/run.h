@@ -14,8 +14,9 @@ using testing::StartsWith;
 // One run of the program, with its JSON report.
 struct Preflight : test::Outcome {
   explicit Preflight(const std::string& flags, const std::string& variables = "")
-      : Outcome(test::shell(variables + " whichrank-preflight --output json " + flags)),
-        report(report_from_json(parse_json(out).value_or({})).value_or({})) {}
+      : Outcome(test::shell(variables + " whichrank-preflight --output json " + flags)) {
+    if (const Result<Json> json = parse_json(out)) report = *report_from_json(*json);
+  }
 
   const Finding& operator[](const std::string& id) const {
     return report.checks.at(std::ranges::find(report.checks, id, &Finding::id) - report.checks.begin());

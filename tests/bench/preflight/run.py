@@ -12,8 +12,10 @@ import sys
 import time
 from typing import Any
 
-ALL_REDUCE = """import torch, torch.distributed as d; d.init_process_group("nccl", store=d.HashStore(), rank=0, world_size=1)
+ALL_REDUCE = """\
+import torch, torch.distributed as d; d.init_process_group("nccl", store=d.HashStore(), rank=0, world_size=1)
 x = torch.ones(1, device="cuda"); d.all_reduce(x); assert x.item() == 1; d.destroy_process_group()"""
+RATIOS = [("quick", "floor ipc"), ("standard", "floor ipc"), ("standard", "floor sweep"), ("PyTorch", "standard")]
 
 
 def timed(command: list[str]) -> tuple[float, str]:
@@ -73,7 +75,7 @@ def main() -> None:
     medians = {name: statistics.median(values) for name, values in seconds.items()}
     for name, values in seconds.items():
         print(f"{name:<36} {medians[name]:8.3f} s  ({min(values):.3f} to {max(values):.3f}, {len(values)} runs)")
-    for over, under in (("quick", "floor ipc"), ("standard", "floor ipc"), ("standard", "floor sweep"), ("PyTorch", "standard")):
+    for over, under in RATIOS:
         if over in medians:
             print(f"{over + ' / ' + under:<36} {medians[over] / medians[under]:8.2f}")
     for name, values in figures.items():

@@ -74,7 +74,7 @@ void flip_bit(const SweepArguments& sweep) {
   REAL(cuMemcpyDtoH)(&byte, sweep.cells + bit / 8, 1);
   byte ^= 1U << bit % 8;
   REAL(cuMemcpyHtoD)(sweep.cells + bit / 8, &byte, 1);
-  std::fprintf(stderr, "flipped bit %llu of byte %#llx\n", bit % 8, bit / 8);
+  std::fprintf(stderr, "flipped bit %llu of byte 0x%llx\n", bit % 8, bit / 8);
 }
 
 CUresult launch(CUfunction kernel, unsigned blocks, unsigned /*y*/, unsigned /*z*/, unsigned threads, unsigned /*y*/,

@@ -10,6 +10,7 @@ import pathlib
 import random
 import subprocess
 import sys
+import tempfile
 import unittest
 from typing import Any, Iterator
 
@@ -26,17 +27,19 @@ def driver_path() -> str:
             return ""
     except OSError:
         return ""
-    return next(line.split()[-1] for line in pathlib.Path("/proc/self/maps").read_text().splitlines() if "libcuda.so" in line)
+    mapped = pathlib.Path("/proc/self/maps").read_text().splitlines()
+    return next(line.split()[-1] for line in mapped if "libcuda.so" in line)
 
 
 class Run:
-    def __init__(self, *flags: str, fault: str = "", config: str = "", user: int | None = None) -> None:
+    def __init__(self, *flags: str, fault: str = "", config: str = "", user: int | None = None,
+                 wrapper: tuple[str, ...] = ()) -> None:
         environment = dict(os.environ, WHICHRANK_CONFIG=config, CUDA_VISIBLE_DEVICES="0")
         if fault:
             environment.update(SHIM_FAULT=fault, SHIM_DRIVER=DRIVER, SHIM_KERNELS=str(TOOLS / "faulty.fatbin"),
                                LD_LIBRARY_PATH=f"{TOOLS}:{os.environ.get('LD_LIBRARY_PATH', '')}")
-        done = subprocess.run([BIN / "whichrank-preflight", "--output", "json", *flags], env=environment, user=user,
-                              capture_output=True, text=True, check=False)
+        done = subprocess.run([*wrapper, BIN / "whichrank-preflight", "--output", "json", *flags], env=environment,
+                              user=user, capture_output=True, text=True, check=False)
         self.code, self.errors = done.returncode, done.stderr
         self.checks: dict[str, Any] = {check["id"]: check for check in json.loads(done.stdout)["checks"]}
 
@@ -73,8 +76,7 @@ class Faults(unittest.TestCase):
     def test_one_flipped_bit_anywhere_in_memory(self) -> None:
         for index, fraction in enumerate([0, 1, random.random(), random.random(), random.random(), random.random()]):
             run = self.caught("gpu-memory", f"flip memory {1 + index % 2} {fraction}", "one wrong bit")
-            place = run.errors.split("flipped ")[1].strip().replace("byte 0", "byte 0x0" if fraction == 0 else "byte 0")
-            self.assertIn(place + ".", run.checks["gpu-memory"]["summary"])
+            self.assertIn(run.errors.split("flipped ")[1].strip() + ".", run.checks["gpu-memory"]["summary"])
 
     def test_corrupted_data_behind_each_kind_of_handle(self) -> None:
         self.caught("gpu-ipc", "flip ipc 1 0.3", "cuMem")
@@ -101,6 +103,16 @@ class Faults(unittest.TestCase):
         self.assertEqual((run.code, run.status("gpu-health")), (0, "warn"))
         self.assertIn(f"of the memory of GPU 0 ({run.gpu['address']})", run.checks["gpu-health"]["summary"])
 
+    @unittest.skipUnless(os.geteuid() == 0, "only root can have mounts of its own")
+    def test_a_link_that_reads_as_slow_even_under_load(self) -> None:
+        file = f"/sys/bus/pci/devices/{Run('--level', 'quick').gpu['address']}/current_link_speed"
+        with tempfile.NamedTemporaryFile("w", buffering=1) as slow:
+            slow.write("2.5 GT/s PCIe\n")
+            run = Run(wrapper=("unshare", "--mount", "sh", "-c", f'mount --bind {slow.name} {file} && exec "$@"', "sh"))
+        print(f"slow link: {run.checks['pcie-link']['summary']}", file=sys.stderr)
+        self.assertEqual(run.code, 0)
+        self.assertIn(f"GPU {run.gpu['address']} runs at 2.5 GT/s", run.checks["pcie-link"]["summary"])
+
 
 class Healthy(unittest.TestCase):
     def series(self, name: str) -> None:
@@ -108,11 +120,12 @@ class Healthy(unittest.TestCase):
         tally = collections.Counter(f"{id} {run.status(id)}" for run in runs for id in GPU_CHECKS)
         print(f"{name}: {sum(run.code != 0 for run in runs)} of {RUNS} runs blocked; {dict(tally)}", file=sys.stderr)
         for run in runs:
-            self.assertEqual([run.code] + [run.status(id) for id in GPU_CHECKS[:3]], [0, "pass", "pass", "pass"], run.checks)
+            self.assertEqual([run.code] + [run.status(id) for id in GPU_CHECKS[:3]], [0] + ["pass"] * 3, run.checks)
 
     def test_it_reaches_every_sm_both_handles_and_all_free_memory(self) -> None:
         run = Run()
-        self.assertEqual([run.step("gpu-ipc", task)["outcome"] for task in ("import-cumem", "import-legacy")], ["ok", "ok"])
+        for task in ("import-cumem", "import-legacy"):
+            self.assertEqual(run.step("gpu-ipc", task)["outcome"], "ok")
         self.assertEqual(run.step("gpu-compute", "compute")["units_seen"], run.gpu["units"])
         self.assertEqual(run.step("gpu-compute", "compute")["tensor"], 1)
         self.assertGreater(run.step("gpu-memory", "memory")["bytes"], run.gpu["total_bytes"] - 1.25 * 2**30)
