@@ -31,7 +31,7 @@ std::string what_happened(const Job& job, const Event& first) {
     fields["collective"] =
         name_operation(first.field("operation"), first.number("sequence")) + (several ? " and others" : "");
   }
-  return name_printers(job, first) + " " + fill(first.rule->says, fields);
+  return clause(name_printers(job, first), fill(first.rule->says, fields));
 }
 
 // The first failure is only that ranks waited, or there is none yet. Dumps know more than silence, and silence that

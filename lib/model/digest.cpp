@@ -114,8 +114,9 @@ void keep_bare_minimum(Digest& digest) {
 }  // namespace
 
 std::string encode_digest(const Digest& digest, std::size_t limit) {
-  std::string text = dump_json(to_json(digest));
-  if (text.size() <= limit) return text;
+  constexpr std::size_t kSmallestObservation = 64;  // writing out a flood only to measure it would cost megabytes
+  std::string text = digest.observations.size() * kSmallestObservation > limit ? "" : dump_json(to_json(digest));
+  if (!text.empty() && text.size() <= limit) return text;
   Digest d = digest;
   const std::function<void()> steps[] = {
       [&] { quote_each_rule_once(d), keep_observations(d, 256), keep_first(d.processes, 64); },

@@ -199,7 +199,9 @@ bool PodLog::learn_exception(Sighting& seen) {
   std::string_view before = seen.message.text.substr(0, seen.message.anchor);
   while (!before.empty() && is_host_character(before.back())) before.remove_suffix(1);
   const bool in_traceback = seen.order - traceback_.last_frame <= kNearby;
-  if (!is_only_prefixes(before) && (!in_traceback || seen.order - traceback_.last_frame > 4)) return false;
+  const bool logged_as_error = before.ends_with("stderr ") || (before.ends_with("] ") && contains(before, "ERROR"));
+  if (!is_only_prefixes(before) && !logged_as_error && (!in_traceback || seen.order - traceback_.last_frame > 4))
+    return false;
   seen.handled = seen.order - traceback_.ignored_at <= 4 || contains(before, "WARN") || before.starts_with("[W") ||
                  (seen.origin.clock.starts_with('W')) || contains(before, "]:W");
   traceback_.ignored_at = -1000;

@@ -67,7 +67,7 @@ rules:
   role: context
   fact: success
   text: ["# Avg bus bandwidth", Training completed, Training complete, Training finished, "'train_runtime'", "[after training is done]", "`Trainer.fit` stopped",
-         Application startup complete, "Final:    "]
+         Application startup complete, "Final:    ", Hello world from, "Hello, world, I am"]
   examples: "# Avg bus bandwidth    : 180.5"
 - id: peer-islands
   role: warning

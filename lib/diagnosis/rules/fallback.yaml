@@ -7,14 +7,22 @@ rules:
   says: had a CUDA call fail inside NCCL
   causes: [driver-version, library-version, gpu-memory, p2p-broken]
   examples: "n1:7:7 [0] enqueue.cc:100 NCCL WARN Cuda failure 'invalid argument'"
+- id: nccl-invalid-usage
+  role: follow-on
+  reason: Unrecognized
+  weight: 25
+  text: [", invalid usage", ncclInvalidUsage]
+  says: had NCCL refuse a call
+  causes: [device-assignment, transport-setting, rank-divergence]
+  examples: "RuntimeError: NCCL error in: ProcessGroupNCCL.cpp:825, invalid usage, NCCL version 2.7.8"
 - id: nccl-error
   role: follow-on
   reason: Unrecognized
   weight: 25
-  text: [NCCL error, NCCL Error, ncclSystemError, ncclInternalError, ncclUnhandledCudaError, ncclInvalidUsage, ncclInvalidArgument, Test NCCL failure,
+  text: [NCCL error, NCCL Error, ncclSystemError, ncclInternalError, ncclUnhandledCudaError, ncclInvalidArgument, Test NCCL failure,
          unhandled system error, unhandled cuda error, "NCCL operation nccl", DistBackendError]
   unless: 'NCCL error(?:s| handling)|ERROR_HANDLING'
-  says: had NCCL fail without saying why
+  says: had NCCL fail
   causes: [shm-too-small, wrong-socket-interface, driver-version, peer-died]
   examples: "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.hpp:275, unhandled system error, NCCL version 2.21.5"
 - id: cuda-error

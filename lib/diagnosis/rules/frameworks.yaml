@@ -74,7 +74,7 @@ rules:
   weight: 17
   text: [EngineDeadError, Engine core initialization failed, WorkerProc initialization failed, died unexpectedly, Engine process failed to start,
          "died, exit code: ", "RuntimeError: cancelled", Background loop has errored]
-  says: lost a worker for a reason that this evidence does not show
+  says: lost a worker
   causes: [peer-died]
   examples: "RuntimeError: Engine core initialization failed. See root cause above."
 

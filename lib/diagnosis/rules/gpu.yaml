@@ -109,7 +109,7 @@ rules:
   reason: GpuProgramError
   fatal: true
   text: [illegal memory access was encountered, CUDA_ERROR_ILLEGAL_ADDRESS, misaligned address, an illegal instruction was encountered,
-         Memory access fault by GPU, HSA_STATUS_ERROR_MEMORY_APERTURE, HSA_STATUS_ERROR_EXCEPTION, hardware stack error]
+         Memory access fault by GPU, HSA_STATUS_ERROR_MEMORY_APERTURE, HSA_STATUS_ERROR_EXCEPTION, hardware stack error, no-retry page fault]
   says: had a GPU kernel touch memory that it must not<< near {code}>>
   next: "Run again with CUDA_LAUNCH_BLOCKING=1 to find the kernel. If it only ever happens on one GPU, suspect that GPU"
   examples:
@@ -220,7 +220,7 @@ rules:
          CUDA driver initialization failed, CUDA unknown error, "couldn't communicate with the NVIDIA driver",
          Unable to open /dev/kfd, CUDA driver is a stub library, No visible GPU devices, Unexpected error from cudaGetDeviceCount,
          "libcuda.so.1: cannot open shared object", "nvmlInit_v2() failed", "nvmlInit() failed", "Failed to open libnvidia-ml"]
-  unless: 'Could not load dynamic library'
+  unless: 'Could not load dynamic library|Failed to import|Could not dlopen'
   examples:
   - "RuntimeError: No CUDA GPUs are available"
   - "Failed to initialize NVML: Unknown Error"

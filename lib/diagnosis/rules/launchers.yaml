@@ -40,7 +40,7 @@ rules:
   fatal: true
   text: ["failed (exitcode: -6)", "exitcode  : -6 ", terminated with signal SIGABRT]
   capture: *exit
-  says: aborted, for a reason that this evidence does not show
+  says: aborted
   examples: "  exitcode  : -6 (pid: 77)"
 - id: worker-terminated
   role: follow-on
@@ -62,7 +62,7 @@ rules:
   text: ["failed (exitcode: ", "  exitcode  : ", terminated with exit code]
   regex: 'exitcode|process \d+ terminated'
   capture: *exit
-  says: exited with {exit_code|an error}, for a reason that this evidence does not show
+  says: exited with {exit_code|an error}
   examples: "ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: 1) local_rank: 0 (pid: 77) of binary: /usr/bin/python"
 - id: worker-row
   role: context
@@ -128,7 +128,7 @@ rules:
   weight: 15
   fatal: true
   text: ["exits with return code = -6", "died with <Signals.SIGABRT"]
-  says: had a worker abort, for a reason that this evidence does not show
+  says: had a worker abort
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py'] exits with return code = -6"
 - id: subprocess-failed
   role: follow-on
@@ -137,7 +137,7 @@ rules:
   fatal: true
   text: ["exits with return code = ", ChildFailedError, ProcessRaisedException, "ssh exited with exit code", ": Exited with exit code ", TrainingFailedError]
   unless: 'return code = 0|  raise '
-  says: had a worker fail, for a reason that this evidence does not show
+  says: had a worker fail
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py', '--local_rank=7'] exits with return code = 1"
 - id: command-failed
   role: follow-on

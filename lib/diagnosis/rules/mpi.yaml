@@ -57,7 +57,7 @@ rules:
   fatal: true
   text: [MPI_ABORT was invoked, a non-zero exit code. Per user-direction, processes exited with non-zero status, "exited on signal ",
          BAD TERMINATION OF ONE OF YOUR, "Fatal error in PMPI_", "Fatal error in MPI_", "*** An error occurred in MPI_", has exited due to process rank]
-  says: ended with an error that this evidence does not show
+  says: ended with an error
   examples: "MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD"
 
 - id: horovod-missing-ranks

@@ -161,6 +161,7 @@ rules:
   weight: 18
   text: [Failed to execute operation, Error encountered progressing operation, Socket recv failed while polling, Proxy Call to rank,
          "commReclaim: ", "commDestroySync: "]
+  unless: 'operation (?:Close|Stop|Abort)'
   examples: "n1:7:9 [0] proxy.cc:1485 NCCL WARN [Proxy Service 3] Failed to execute operation Setup from rank 3, retcode 2"
 - id: nccl-call-unwound
   role: follow-on  # the one INFO line that shows an error reaching the caller
@@ -168,7 +169,7 @@ rules:
   weight: 19
   text: "NCCL INFO group.cc:"
   regex: 'group\.cc:\d+ -> [1-6]\b'
-  says: had NCCL fail without saying why
+  says: had NCCL fail
   examples: "n1:7:9 [0] NCCL INFO group.cc:64 -> 2 [Async thread]"
 - id: nccl-diagnostics
   role: warning

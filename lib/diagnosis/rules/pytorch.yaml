@@ -24,7 +24,7 @@ rules:
   fatal: true
   text: [Received a dump signal, Received a timeout signal, Received a global timeout, Received a global dump signal]
   capture: 'Last enqueued NCCL work: (?P<enqueued>-?\d+), last completed NCCL work: (?P<completed>-?\d+)'
-  says: was told that a collective had timed out
+  says: heard that a collective had timed out
   examples: "[PG ID 0 PG GUID 0(default_pg) Rank 2] Received a dump signal due to a collective timeout from  rank 5 and we will try our best to dump the debug info. Last enqueued NCCL work: 89, last completed NCCL work: 89."
 - id: dump-request
   role: context
@@ -138,10 +138,15 @@ rules:
   role: follow-on
   reason: PeerLost
   weight: 22
-  text: [recvValue failed on, sendBytes failed on, recvVector failed on, 'Failed to check the "should dump" flag', Failed to broadcast signal,
-         failed to send a keep-alive heartbeat]
+  text: [recvValue failed on, sendBytes failed on, recvVector failed on, 'Failed to check the "should dump" flag', Failed to broadcast signal]
   says: lost the connection to the store, which rank 0 or its launcher holds
   examples: "[W101 10:00:00.000000000 TCPStore.cpp:125] [c10d] recvValue failed on SocketImpl(fd=9, addr=[n2]:40000, remote=[n1]:29500): Connection reset by peer"
+- id: rendezvous-heartbeat
+  role: warning  # the launcher tries again
+  reason: PeerLost
+  text: [failed to send a keep-alive heartbeat, failed to shutdown the rendezvous]
+  says: lost touch with the rendezvous
+  examples: "The node 'n1_7_0' has failed to send a keep-alive heartbeat to the rendezvous '1' due to an error of type RendezvousTimeoutError."
 - id: store-lost
   role: follow-on
   reason: PeerLost
@@ -155,6 +160,7 @@ rules:
   role: follow-on
   reason: PeerLost
   waited: true
+  fatal: true  # an aborted collective returns, so a step or two may still be printed
   text: [remote process exited or there was a network error, ncclRemoteError]
   capture: 'WorkNCCL\(SeqNum=(?P<sequence>\d+), OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?'
   unless: 'ncclSystemError'

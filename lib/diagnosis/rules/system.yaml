@@ -11,14 +11,14 @@ rules:
 - id: allocation-failed
   reason: HostOutOfMemory
   weight: 79
-  text: ["DefaultCPUAllocator: ", "std::bad_alloc", "[Errno 12] Cannot allocate memory", " MemoryError", "\tMemoryError", "ArrayMemoryError", "Failed to malloc "]
-  unless: 'except '
+  text: ["DefaultCPUAllocator: ", "std::bad_alloc", "[Errno 12] Cannot allocate memory", MemoryError, "Failed to malloc "]
+  unless: 'except |OutOfMemoryError|(?i:warning)'
   examples: "RuntimeError: [enforce fail at alloc_cpu.cpp:117] err == 0. DefaultCPUAllocator: can't allocate memory: you tried to allocate 9000000000 bytes."
 - id: disk-full
   reason: ApplicationError
   owner: config
   weight: 67
-  text: [No space left on device, Disk quota exceeded, PytorchStreamWriter failed writing]
+  text: [No space left on device, Disk quota exceeded, PytorchStreamWriter failed writing, "] . unexpected pos "]
   unless: 'inotify|Warning'
   says: could not write a file
   causes: [disk-full, shm-too-small, storage-or-network]
@@ -77,5 +77,5 @@ rules:
   weight: 15
   fatal: true
   text: ["Aborted (core dumped)", "Fatal Python error: Aborted", "Signal: Aborted", "*** SIGABRT", " Aborted   "]
-  says: aborted, for a reason that this evidence does not show
+  says: aborted
   examples: "Aborted (core dumped)"

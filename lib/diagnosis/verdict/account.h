@@ -59,6 +59,8 @@ std::string name_suspects(const Job& job, const std::vector<Suspect>& suspects);
 std::string name_ranks(const RankSet& ranks);                                             // "ranks 0-18, 20-63"
 std::string name_operation(std::string_view name, std::optional<std::int64_t> sequence);  // "ALLREDUCE #4"
 std::string name_printers(const Job& job, const Event& first);
+// Rules say what one process did, so their verb must be made to agree.
+std::string clause(const std::string& who, const std::string& says);
 std::string lower_first(std::string text);
 std::string upper_first(std::string text);
 

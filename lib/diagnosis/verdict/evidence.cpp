@@ -115,10 +115,10 @@ void add_timeline(const Job& job, Verdict& verdict) {
     const std::string who = !ranks.empty()    ? upper_first(name_ranks(RankSet(ranks)))
                             : job.members > 1 ? "Pod " + event->pod->name
                                               : "A process";
-    timeline.push_back({.text = who + " " + fill(event->rule->says, event->seen->fields) + ".",
-                        .pod = event->pod->name,
-                        .rank = event->rank,
-                        .time = event->seen->time});
+    const std::string text = clause(who, fill(event->rule->says, event->seen->fields)) + ".";
+    if (std::any_of(timeline.begin(), timeline.end(), [&](const Evidence& entry) { return entry.text == text; }))
+      continue;
+    timeline.push_back({.text = text, .pod = event->pod->name, .rank = event->rank, .time = event->seen->time});
   }
   // Dumps alone tell no more than when each rank made its last call.
   if (entries.empty()) timeline.insert(timeline.end(), verdict.evidence.begin(), verdict.evidence.end());

@@ -125,9 +125,9 @@ Account explain_failure(const Job& job, const Census& census, const Event& earli
   }
   const bool names_others = rule.blame == Blame::named || rule.blame == Blame::named_in_group;
   if (account.culprits.empty() || rule.blame == Blame::peer) {
-    account.summary = (names_others ? "Some ranks" : name_printers(job, first)) + " " + says;
+    account.summary = clause(names_others ? "Some ranks" : name_printers(job, first), says);
   } else {
-    account.summary = name_suspects(job, account.culprits) + " " + says;
+    account.summary = clause(name_suspects(job, account.culprits), says);
   }
   if (rule.blame == Blame::peer && !account.culprits.empty()) {
     account.summary += "; every such error points at " + lower_first(name_suspects(job, account.culprits));
@@ -138,7 +138,8 @@ Account explain_failure(const Job& job, const Census& census, const Event& earli
     std::erase_if(waiting, [&](int rank) { return guilty.contains(rank); });
     if (!waiting.empty()) account.summary += "; " + name_ranks(RankSet(std::move(waiting))) + " waited in vain";
   }
-  account.summary += ".";
+  account.summary +=
+      rule.role == Role::follow_on && rule.weight < kWaitingWeight ? "; the evidence does not show why." : ".";
   account.certainty = !rule.confirms.empty() ? "proven" : rule.weight > kWaitingWeight ? "likely" : "unknown";
   return account;
 }

@@ -28,6 +28,16 @@ std::string lower_first(std::string text) {
   return text;
 }
 
+std::string clause(const std::string& who, const std::string& says) {
+  const bool several = who.starts_with("Ranks ") || who.starts_with("Pods ") || who.starts_with("Some ") ||
+                       std::isdigit(static_cast<unsigned char>(who[0])) != 0;
+  for (const auto& [one, many] :
+       {std::pair<std::string_view, const char*>("was ", "were "), {"has ", "have "}, {"lacks ", "lack "}}) {
+    if (several && says.starts_with(one)) return who + " " + many + says.substr(one.size());
+  }
+  return who + " " + says;
+}
+
 std::string name_ranks(const RankSet& ranks) { return (ranks.size() == 1 ? "rank " : "ranks ") + ranks.text(4); }
 
 std::string name_operation(std::string_view name, std::optional<std::int64_t> sequence) {

@@ -102,10 +102,17 @@ test::Plan large_job(int ranks) {
           .world_reduce = false};
 }
 
+// A small job's digests would stay in the processor's cache from run to run, and a large one's cannot.
+void flush_caches() {
+  static std::vector<char> ballast(512 << 20);
+  for (std::size_t at = 0; at < ballast.size(); at += 64) ++ballast[at];
+}
+
 template <typename Work>
 double least_cpu_seconds(Work work) {
   double least = 1e9;
-  for (int run = 0; run < 7; ++run) {
+  for (int run = 0; run < 5; ++run) {
+    flush_caches();
     const std::clock_t start = std::clock();
     work();
     least = std::min(least, static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);

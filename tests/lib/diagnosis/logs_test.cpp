@@ -170,6 +170,8 @@ TEST(Logs, AFailureOfEveryRankSinglesOutNone) {
   EXPECT_EQ(verdict.summary, "Ranks 0, 1 raised KeyError ('x').");
   EXPECT_THAT(verdict.culprits, IsEmpty());
   EXPECT_EQ(verdict.failing.text(), "0, 1");
+  EXPECT_EQ(diagnose({{"w-0.log", "Killed\n"}, {"w-1.log", "Killed\n"}}).summary,
+            "Pods w-0, w-1 were killed by SIGKILL.");
 }
 
 TEST(Logs, ThePeerThatEveryRdmaErrorPointsAtIsNamed) {
@@ -221,6 +223,9 @@ TEST(Logs, AlarmingWordsInAHealthyLogAreNoFailure) {
            "a:7:7 [0] NCCL INFO Call to connect failed : Connection refused\n",
            "[1700000000.1] [a:7    :0] ib_md.c:9 UCX  DIAG  ibv_reg_mr(address=0x1) failed: Bad address\n",
            "a:7:7 [0] init.cc:9 NCCL WARN Something that is new to us\n",
+           "WARNING Failed to import ops with ImportError('libcuda.so.1: cannot open shared object file')\n",
+           "a:7:9 [0] proxy.cc:9 NCCL WARN [Proxy Service 0] Failed to execute operation Close from rank 0, retcode "
+           "3\n",
            "NVRM: Xid (PCI:0000:3b:00): 92, High single-bit ECC error rate\n",
            "Training completed.\n[W101 10:00:00.0 TCPStore.cpp:125] [c10d] recvValue failed on SocketImpl(fd=9)\n",
        }) {
