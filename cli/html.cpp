@@ -52,6 +52,7 @@ class RankMap {
  public:
   explicit RankMap(const Verdict& verdict) : size_(verdict.world_size), kinds_(size_, kUnseen) {
     std::vector<int> guilty;
+    guilty.reserve(verdict.culprits.size());
     for (const Culprit& culprit : verdict.culprits) guilty.push_back(culprit.rank.value_or(-1));
     const RankSet sets[] = {RankSet(guilty), verdict.failing, verdict.waiting, verdict.silent, verdict.fine};
     for (int kind = kUnseen - 1; kind >= 0; --kind) {

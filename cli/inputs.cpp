@@ -10,6 +10,7 @@
 #include <set>
 
 #include "lib/host/file.h"
+#include "lib/model/text.h"
 
 namespace whichrank::cli {
 namespace {
@@ -67,7 +68,7 @@ auto age_key(const Input& file) {
   std::string base = file.path;
   std::string suffix;
   const bool is_old = RE2::FullMatch(file.path, rotated, &base, &suffix);
-  const int count = is_old && suffix.size() < 4 ? -std::atoi(suffix.c_str()) : 0;
+  const std::int64_t count = is_old && suffix.size() < 4 ? -parse_int(suffix).value_or(0) : 0;
   return std::tuple(file.pod, base.size(), base, !is_old, count, file.path);
 }
 

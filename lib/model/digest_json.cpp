@@ -100,7 +100,7 @@ struct Writer {
     }
   }
 
-  static const std::string& key_text(const std::string& key) { return key; }
+  static std::string key_text(const std::string& key) { return key; }
   static std::string key_text(int key) { return std::to_string(key); }
 };
 

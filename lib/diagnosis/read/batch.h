@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "lib/diagnosis/read/cursor.h"
 #include "lib/diagnosis/read/envelope.h"
-#include "lib/diagnosis/read/stamps.h"
 
 namespace whichrank::diagnosis {
 
@@ -39,11 +37,7 @@ class Batch {
     size_ = end + 1;
     if (!record.task.empty()) line.task = Cursor(record.task).number();
     line.stamp_size = std::min(record.stamp.size(), line.stamp_text.size());
-    if (line.stamp_size == kUsualStamp) {
-      std::memcpy(line.stamp_text.data(), record.stamp.data(), kUsualStamp);  // a fixed size needs no call
-    } else {
-      std::copy_n(record.stamp.data(), line.stamp_size, line.stamp_text.data());
-    }
+    record.stamp.copy(line.stamp_text.data(), line.stamp_size);
   }
 
   void clear() {

@@ -28,7 +28,7 @@ void Inflater::feed(std::string_view bytes, const TextSink& sink) {
     if (bytes.empty()) return;
     decided_ = true;
     if ((start_ + std::string(bytes.substr(0, 2))).starts_with("\x1f\x8b")) {
-      zlib_.reset(new z_stream{}, [](z_stream* stream) {
+      zlib_ = std::shared_ptr<z_stream>(new z_stream{}, [](z_stream* stream) {
         inflateEnd(stream);
         delete stream;
       });

@@ -17,7 +17,8 @@ std::size_t nccl_prefix_start(std::string_view before) {
   for (int numbers = 0; numbers < 2; ++numbers) {
     const std::size_t end = at;
     while (at > 0 && is_digit(before[at - 1])) --at;
-    if (at == end || at == 0 || before[--at] != ':') return npos;
+    if (at == end || at == 0 || before[at - 1] != ':') return npos;
+    --at;
   }
   const std::size_t end = at;
   bool is_time = true;

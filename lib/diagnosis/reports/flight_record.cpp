@@ -43,6 +43,7 @@ class FlightRecord {
 
   Digest digest(int rank, const std::string& source) const {
     std::vector<std::pair<const std::string*, const Group*>> order;
+    order.reserve(groups_.size());
     for (const auto& [name, group] : groups_) order.emplace_back(&name, &group);
     std::stable_sort(order.begin(), order.end(),
                      [](const auto& a, const auto& b) { return a.second->key() < b.second->key(); });

@@ -26,6 +26,7 @@ class Tree {
 
     static Value of(std::int64_t number) { return {.kind = Kind::number, .number = number}; }
     static Value of(std::string_view text) {
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is kept too
       return {.kind = Kind::text, .size = static_cast<std::uint32_t>(text.size()), .data = text.data()};
     }
     bool is_container() const { return kind == Kind::list || kind == Kind::dictionary; }

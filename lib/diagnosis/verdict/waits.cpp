@@ -151,7 +151,7 @@ std::string name_work(const Job& job, const GroupProgress& at) {
   if (operation.peer) return name_operation(operation.name, {});
   const auto group = job.groups.find(at.group);
   const std::string description = group == job.groups.end() ? "" : group->second->description;
-  const std::string name = name_operation(operation.name, operation.sequence);
+  std::string name = name_operation(operation.name, operation.sequence);
   if (at.group == "0" || description == "default_pg") return name;
   return fmt::format("{} of {}", name, description.empty() ? "group " + at.group : description);
 }

@@ -8,7 +8,6 @@ namespace whichrank::test {
 namespace {
 
 using diagnosis::Catalogue;
-using diagnosis::Role;
 using diagnosis::Rule;
 
 std::string refusal(const std::string& yaml) {
