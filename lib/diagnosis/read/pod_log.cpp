@@ -89,7 +89,9 @@ void PodLog::take(const Batch& batch, const std::string& source) {
     take(seen);
   }
   progress_.read(batch, unread, batch.lines().size(), order_, workspace_.progress_words);
-  roll_.see({}, batch.lines().back().task);
+  for (const Batch::Line& line : batch.lines()) {
+    if (line.task) roll_.see({}, line.task);
+  }
   keep_last_lines(batch);
   source_ = source;
   order_ += static_cast<std::int64_t>(batch.lines().size());

@@ -186,6 +186,10 @@ TEST(MergedOutput, NamesThePodOfItsPrefix) {
   EXPECT_THAT(verdict.culprits, ElementsAre(Culprit{1, "trainer-1"}));
 }
 
+TEST(MergedOutput, ASidecarHearsEveryTaskOfMpirun) {
+  EXPECT_EQ(digest_of("launcher", "[1,0]<stdout>:a\n[1,1]<stdout>:b\n[1,2]<stdout>:c\n").ranks.text(), "0-2");
+}
+
 TEST(MergedOutput, ANumberedListIsNotSrun) {
   EXPECT_THAT(diagnose_log("1: loading\n2: compiling\n3: torch.OutOfMemoryError: CUDA out of memory.\n").culprits,
               IsEmpty());
