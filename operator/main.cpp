@@ -1,9 +1,12 @@
+#include <malloc.h>
+
 #include "lib/host/file.h"
 #include "lib/host/flags.h"
 #include "operator/operator.h"
 
 int main(int argc, char** argv) {
   using namespace whichrank;
+  ::mallopt(M_ARENA_MAX, 2);  // an arena for each thread would strand the memory that parsing frees
   const std::stop_token stop = host::stop_on_signal();
   std::string path;
   op::Addresses addresses;

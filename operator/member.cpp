@@ -41,6 +41,7 @@ void set_preflight(Member& member, PreflightReport report) {
     finding.confirms.resize(std::min(finding.confirms.size(), kMaxFindings));
     finding.rules_out.resize(std::min(finding.rules_out.size(), kMaxFindings));
   }
+  report.checks.shrink_to_fit();
   member.preflight = std::move(report);
   member.preflight_due = true;
 }

@@ -62,6 +62,7 @@ Response Routes::hear_sidecar(const kube::Caller& caller, const kube::Request& r
   if (sent.size() > kDigestLimit) return Response::text(413, "the digest is too large");
   auto digest = digest_from_json(json_at(body, {"digest"}));
   if (!digest) return Response::text(400, digest.error().message);
+  digest->observations.shrink_to_fit();  // thousands are kept
   SidecarReport report{*std::move(digest), stable_hash(sent), json_bool(body, {"failed"}),
                        json_bool(body, {"sees_output"}, true), json_bool(body, {"last"})};
 

@@ -64,6 +64,10 @@ double operator_writes() {
       test::shell("curl -s --noproxy '*' 127.0.0.1:8080/metrics | sed -n 's/^whichrank_api_writes_total //p'").out);
 }
 
+double cpu_seconds(int pid) {
+  return std::stod(test::shell(fmt::format("awk '{{ print ($14 + $15) / 100 }}' /proc/{}/stat", pid)).out);
+}
+
 void await_quiet() {
   for (double before = -1; std::exchange(before, operator_writes()) != before;) host::pause(3);
 }
@@ -96,6 +100,7 @@ class Job {
  private:
   void start_pod(int index) const {
     Json pod = training_pod("llm", index);
+    pod["metadata"]["labels"]["whichrank.dev/job"] = "llm";  // there is no PyTorchJob to post an Event on
     pod["spec"]["schedulerName"] = "nobody";
     const std::string name = pod["metadata"]["name"];
     if (must(rig_.api.create(path("pods"), pod))["spec"]["initContainers"].size() != 2)
@@ -135,8 +140,13 @@ void measure_failure(const Rig& rig, int pods) {
         {{"digest", digest_of(catalogue, i, pods, guilty, true)}, {"preflight", preflight}, {"failed", true}});
   });
   const Job job(rig, pods);
-  in_parallel(pods, 8, [&](int i) { job.send(i, healthy[i]); });
+  const auto heartbeat = [&] { in_parallel(pods, 8, [&](int i) { job.send(i, healthy[i]); }); };
+  heartbeat();
   await_quiet();
+  const double cpu_before = cpu_seconds(rig.operator_pid);
+  heartbeat();
+  fmt::print("A heartbeat costs the operator {:.1f} ms of CPU.\n",
+             (cpu_seconds(rig.operator_pid) - cpu_before) * 1000 / pods);
 
   std::atomic<bool> listed = false;
   std::atomic<double> culprit_at = 0;
