@@ -8,7 +8,7 @@ python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null || skip 
 work=$(mktemp -d)
 job=$work/stall
 started=()
-trap 'kill "${started[@]}" 2>/dev/null || true; wait; rm -r "$work"' EXIT
+trap '(($? == 0)) || tail "$work"/*.{out,said}; kill "${started[@]}" 2>/dev/null || true; wait; rm -r "$work"' EXIT
 
 # watch NAME FLAG...
 watch() {
