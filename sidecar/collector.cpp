@@ -95,7 +95,9 @@ void Collector::read_preflight() {
   preflight_ = *std::move(report);
   auto& statuses = metrics_.gauges("preflight_check", "1 for the status that each preflight check gave.");
   for (Finding& finding : preflight_->checks) {
-    finding.details = Json::object();
+    finding.details = Json::object();  // the report travels with every digest, in a body of limited size
+    finding.summary = shorten(finding.summary, 600);
+    finding.next = shorten(finding.next, 600);
     statuses.Add({{"check", finding.id}, {"status", std::string(to_string(finding.status))}}).Set(1);
   }
   ++revision_;

@@ -1,0 +1,1 @@
+whichrank_script_test(image unit image.sh)
