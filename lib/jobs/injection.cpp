@@ -181,7 +181,12 @@ class Injection {
     // A launcher's NCCL settings are meant for its workers, not for its own node.
     if (!uses_gpus_) container["args"].push_back("--only=hostname");
     set(container, "WHICHRANK_CONFIG", settings_.preflight_config);
-    set(container, "WHICHRANK_SKIP", annotation(names::kSkipAnnotation));
+    std::vector<std::string> skipped = split(annotation(names::kSkipAnnotation), ',');
+    // The sweep takes all free memory, which a neighbour on a time-sliced GPU may want at that moment.
+    for (const auto& [resource, count] : json_object(container, {"resources", "limits"}).items()) {
+      if (resource.ends_with(".shared")) skipped.emplace_back("gpu-memory");
+    }
+    set(container, "WHICHRANK_SKIP", join(skipped, ","));
     set(container, "WHICHRANK_DECLARED", annotation(names::kEnvironmentAnnotation));
     set(container, "WHICHRANK_NETWORK_SECONDS", std::to_string(settings_.network_seconds));
     return container;

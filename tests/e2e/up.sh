@@ -2,7 +2,7 @@
 # Starts the cluster, and loads the image of this build.
 source tests/e2e/lib.sh
 need_root
-command -v kubectl >/dev/null && command -v micromamba >/dev/null || skip "the test cluster needs micromamba"
+[[ -e ${CLUSTER_TOOLS:-/var/cache/whichrank-cluster}/installed ]] || skip "the test cluster needs micromamba to be installed"
 
 cluster down 2>/dev/null
 scripts/image --no-build

@@ -79,6 +79,11 @@ TEST(Injection, ThePreflightGetsEveryDeviceAndTheSidecarNone) {
   EXPECT_EQ(sidecar_of(pod)["resources"], Json::object());
 }
 
+TEST(Injection, ATimeSlicedGpuIsNotSwept) {
+  const Json pod = injected(gpu_pod("{resources: {limits: {nvidia.com/gpu: null, nvidia.com/gpu.shared: '1'}}}"));
+  EXPECT_EQ(variable_of(preflight_of(pod), "WHICHRANK_SKIP")["value"], "gpu-memory");
+}
+
 TEST(Injection, TheSidecarStaysWithinALimitRange) {
   const Json pod = gpu_pod("{resources: {requests: {cpu: '1', memory: 64Mi}, limits: {memory: 64Mi}}}");
   const Json limits = yaml("[{type: Container, min: {cpu: 500m}, max: {memory: 100Mi}}, {type: Pod, min: {cpu: '1'}}]");
