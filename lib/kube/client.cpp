@@ -66,7 +66,7 @@ http::client::http_client_config configuration(const std::string& ca_pem) {
     ::SSL_CTX_set_cert_store(context.native_handle(), ::X509_STORE_new());  // drops the system's roots
     ::SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
     boost::system::error_code trusts_nobody;
-    context.add_certificate_authority(boost::asio::buffer(ca_pem), trusts_nobody);
+    std::ignore = context.add_certificate_authority(boost::asio::buffer(ca_pem), trusts_nobody);
   });
   return config;
 }

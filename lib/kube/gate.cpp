@@ -40,7 +40,7 @@ void Gate::forget_old() {
 }
 
 std::optional<Response> Gate::review(const Request& request, Caller& caller) {
-  const Response refusal = Response::text(401, std::string("this needs a pod's token for ") + names::kTokenAudience);
+  Response refusal = Response::text(401, std::string("this needs a pod's token for ") + names::kTokenAudience);
   const std::vector<std::string> parts = split(request.token, '.');
   if (parts.size() != 3 || request.token.size() > kMaxTokenBytes) return refusal;
   const auto bad_tokens = [&]() -> Allowance& {

@@ -97,7 +97,7 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
   void close_after(double seconds) {
     set_timer(seconds);
     timer_.async_wait([weak = weak_from_this()](ErrorCode cancelled) {
-      if (const auto self = weak.lock(); self && !cancelled) self->socket_.close(cancelled);
+      if (const auto self = weak.lock(); self && !cancelled) std::ignore = self->socket_.close(cancelled);
     });
   }
 
@@ -148,14 +148,12 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
     asio::post(*server_.workers_, [self = shared_from_this()]() mutable {
       Response response = self->call_handler();
       asio::io_context& io = self->server_.io_;
-      asio::post(io, [session = std::move(self), reply = std::move(response)]() mutable {
-        session->on_handled(std::move(reply));
-      });
+      asio::post(io, [session = std::move(self), reply = std::move(response)] { session->on_handled(reply); });
     });
   }
 
-  void on_handled(Response response) {
-    if (response.status != 0) return write(std::move(response), keep_alive_);
+  void on_handled(const Response& response) {
+    if (response.status != 0) return write(response, keep_alive_);
     set_timer(kPollSeconds);
     timer_.async_wait([self = shared_from_this()](ErrorCode) {
       self->request_.waited += kPollSeconds;
@@ -163,7 +161,7 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
     });
   }
 
-  void write(Response response, bool keep_alive) {
+  void write(const Response& response, bool keep_alive) {
     request_ = {};
     const auto reason = http::obsolete_reason(http::int_to_status(response.status));
     reply_ = "HTTP/1.1 " + std::to_string(response.status) + " " + std::string(reason) +
@@ -208,12 +206,12 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
 
 ErrorCode BeastServer::bind(const tcp::endpoint& endpoint) {
   ErrorCode error;
-  acceptor_.close(error);
-  acceptor_.open(endpoint.protocol(), error);
-  if (!error) acceptor_.set_option(tcp::acceptor::reuse_address(true), error);
-  if (!error && endpoint.address().is_v6()) acceptor_.set_option(asio::ip::v6_only(false), error);
-  if (!error) acceptor_.bind(endpoint, error);
-  if (!error) acceptor_.listen(4096, error);
+  std::ignore = acceptor_.close(error);
+  error = acceptor_.open(endpoint.protocol(), error);
+  if (!error) error = acceptor_.set_option(tcp::acceptor::reuse_address(true), error);
+  if (!error && endpoint.address().is_v6()) error = acceptor_.set_option(asio::ip::v6_only(false), error);
+  if (!error) error = acceptor_.bind(endpoint, error);
+  if (!error) error = acceptor_.listen(4096, error);
   return error;
 }
 
@@ -261,7 +259,7 @@ void BeastServer::admit(tcp::socket socket) {
   if (from_source >= options_.max_per_source) return;
   ++from_source;
   ++connections_;
-  socket.set_option(tcp::no_delay(true), error);
+  std::ignore = socket.set_option(tcp::no_delay(true), error);
   std::make_shared<Session>(*this, std::move(socket), source, std::move(certificate))->start();
 }
 
@@ -278,8 +276,8 @@ Result<> BeastServer::set_certificate(const std::string& chain_pem, const std::s
   ::SSL_CTX_set_session_cache_mode(context->native_handle(), SSL_SESS_CACHE_OFF);
   ::SSL_CTX_set_num_tickets(context->native_handle(), 0);
   ErrorCode error;
-  context->use_certificate_chain(asio::buffer(chain_pem), error);
-  if (!error) context->use_private_key(asio::buffer(key_pem), asio::ssl::context::pem, error);
+  error = context->use_certificate_chain(asio::buffer(chain_pem), error);
+  if (!error) error = context->use_private_key(asio::buffer(key_pem), asio::ssl::context::pem, error);
   if (error) return Error{"cannot use the certificate: " + error.message()};
   const std::lock_guard lock(certificate_mutex_);
   certificate_ = std::move(context);
