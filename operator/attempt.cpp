@@ -124,8 +124,9 @@ bool Attempt::is_ready(const Now& now) const {
   if (now.steady - *alarm_since_ >= 2 * kSettleSeconds + heartbeat_seconds() + 1) return true;
   const auto is_blocked = [](const auto& entry) { return entry.second.pod.state.fate == PodFate::blocked; };
   const auto is_awaited = [&](const auto& entry) { return entry.second.is_running() && !is_fresh(entry.second); };
-  return std::any_of(members_.begin(), members_.end(), is_blocked) ||
-         std::none_of(members_.begin(), members_.end(), is_awaited);
+  if (std::any_of(members_.begin(), members_.end(), is_blocked)) return true;
+  // A pod's first word of a failure may come before the last of its ranks has timed out.
+  return now.steady - *alarm_since_ >= kSettleSeconds && std::none_of(members_.begin(), members_.end(), is_awaited);
 }
 
 // The same on every replica that knows the same pods.
