@@ -15,6 +15,7 @@ namespace {
 // Silence is evidence only if it was seen this long after the first failure, when the other victims have spoken.
 constexpr double kSettleSeconds = 2;
 constexpr double kRejudgeSeconds = 1;
+constexpr double kFindLeaderSeconds = 20;    // sidecars back off while nobody leads
 constexpr double kGoneMemberSeconds = 3600;  // its peers may wait for it through a 30-minute timeout
 constexpr double kIdleSeconds = 120;
 constexpr std::size_t kSmallJob = 32;
@@ -119,9 +120,10 @@ bool Attempt::is_fresh(const Member& member) const {
   return alarm_since_ && member.heard_at >= *alarm_since_ + kSettleSeconds;
 }
 
-bool Attempt::is_ready(const Now& now) const {
+bool Attempt::is_ready(const Surroundings& around, const Now& now) const {
   if (now.steady - judged_at_ < kRejudgeSeconds) return false;
-  if (now.steady - *alarm_since_ >= 2 * kSettleSeconds + heartbeat_seconds() + 1) return true;
+  const double waiting_since = std::max(*alarm_since_, around.leading_since + kFindLeaderSeconds);
+  if (now.steady - waiting_since >= 2 * kSettleSeconds + heartbeat_seconds() + 1) return true;
   const auto is_blocked = [](const auto& entry) { return entry.second.pod.state.fate == PodFate::blocked; };
   const auto is_awaited = [&](const auto& entry) { return entry.second.is_running() && !is_fresh(entry.second); };
   if (std::any_of(members_.begin(), members_.end(), is_blocked)) return true;
@@ -210,7 +212,7 @@ void Attempt::plan(const Surroundings& around, const Now& now, Writes& writes) {
     if (!alarm_since_) has_news_ = true;
     alarm_since_ = alarm_since_.value_or(now.steady);
     adopt(around);
-    if (has_news_ && is_ready(now)) decide(around, now, writes);
+    if (has_news_ && is_ready(around, now)) decide(around, now, writes);
   } else {
     alarm_since_.reset();
     withdraw_if_recovered(writes);

@@ -17,6 +17,7 @@ struct Surroundings {
   std::function<bool(const std::string& node)> is_node_lost;
   std::function<const Published*(const std::string& kube_namespace, const std::string& name)> find_diagnosis;
   std::function<void(const Verdict&)> count_verdict;
+  double leading_since = 0;
 };
 
 struct SidecarAdvice {
@@ -52,7 +53,7 @@ class Attempt {
   int heartbeat_seconds() const;
   bool has_failure(const Surroundings& around, const Now& now) const;
   bool is_fresh(const Member& member) const;
-  bool is_ready(const Now& now) const;
+  bool is_ready(const Surroundings& around, const Now& now) const;
   std::string derived_name() const;
   void decide(const Surroundings& around, const Now& now, Writes& writes);
   void withdraw_if_recovered(Writes& writes);

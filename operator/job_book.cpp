@@ -89,7 +89,7 @@ SidecarAdvice JobBook::hear(const std::string& uid, SidecarReport report, const 
 }
 
 void JobBook::start_leading(const Now& now) {
-  leading_since_ = now.steady;
+  around_.leading_since = now.steady;
   for (auto& [key, attempts] : jobs_) {
     for (Attempt& attempt : attempts) {
       attempt.forget_plans();
@@ -102,7 +102,7 @@ void JobBook::plan(const Now& now, Writes& writes) {
   for (auto& [key, attempts] : jobs_) {
     for (Attempt& attempt : attempts) {
       attempt.plan(around_, now, writes);
-      for (auto& [uid, member] : attempt.members()) plan_pod_reports(member, leading_since_, now, writes);
+      for (auto& [uid, member] : attempt.members()) plan_pod_reports(member, around_.leading_since, now, writes);
     }
   }
   for (auto& [name, stored] : diagnoses_) {

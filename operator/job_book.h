@@ -52,7 +52,6 @@ class JobBook {
 
   Surroundings around_;
   bool open_ = false;
-  double leading_since_ = 0;
   std::map<std::string, jobs::Pod> unplaced_;
   std::map<std::string, std::list<Attempt>> jobs_;  // oldest attempt first
   std::unordered_map<std::string, Attempt*> attempt_of_;

@@ -71,8 +71,9 @@ Publish publish_to_operator(const kube::Endpoint& service) {
                  {"sees_output", snapshot.sees_output},
                  {"last", snapshot.is_last}};
     if (snapshot.preflight) body["preflight"] = to_json(*snapshot.preflight);
-    // A failure is worth a place in the queue that forms when a whole job fails at once.
-    const auto reply = link.post("/v1/digest", body, snapshot.verdict.failed() ? 10 : 2, stop);
+    // A queue forms when a whole job fails at once. Only a pod that is ending in health has no reason to wait in it.
+    const bool may_leave = snapshot.is_last && !snapshot.verdict.failed();
+    const auto reply = link.post("/v1/digest", body, may_leave ? 2 : 15, stop);
     if (!reply) return reply.error();
     const auto again_in = std::clamp<std::int64_t>(json_int(*reply, {"again_in"}, 10), 1, 300);
     return Delivery{static_cast<double>(again_in), json_bool(*reply, {"hold"})};

@@ -90,7 +90,7 @@ class Sidecar {
                        std::to_string(collector_.reports()) + (snapshot_.preflight ? "p" : "") +
                        (snapshot_.sees_output ? "o" : "");
     if (std::exchange(news_, news) != news && !news_since_) news_since_ = steady_seconds();
-    if (courier_ && !news_since_) courier_->offer(snapshot_, false);
+    if (courier_) courier_->offer(snapshot_, false);
   }
 
   void export_verdict() {

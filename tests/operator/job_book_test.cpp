@@ -35,7 +35,10 @@ SidecarReport recorded(int index, bool whole = true) {
 
 class Job : public ::testing::Test {
  protected:
-  void SetUp() override { start_replica(); }
+  void SetUp() override {
+    start_replica();
+    now.steady += 30;
+  }
 
   void start_replica() {
     book.emplace(catalogue(), 1000, nodes, [](const Verdict&) {});
@@ -136,6 +139,15 @@ TEST_F(Job, ANewLeaderFinishesPublishingAndKeepsTheBetterVerdict) {
   ASSERT_THAT(only(second, "notice"), SizeIs(4));
   EXPECT_EQ(only(second, "notice")[0].body, only(first, "notice")[0].body);
   EXPECT_EQ(only(second, "event")[0].key, only(first, "event")[0].key);
+}
+
+TEST_F(Job, ANewLeaderGivesSilentPodsTimeToFindIt) {
+  start_replica();
+  for (const int victim : {0, 1, 3}) hear(victim);
+  EXPECT_THAT(after(20), IsEmpty());
+  hear(2);
+  after(1);
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
 }
 
 TEST_F(Job, TerminationMessagesStandInForAnOperatorThatWasDown) {
