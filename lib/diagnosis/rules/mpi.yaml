@@ -71,11 +71,13 @@ rules:
   examples: "HorovodAllreduce_gradients_0 [missing ranks: 2, 3]"
 - id: horovod-stall
   reason: CollectiveStalled
-  text: [are waiting for remainder of ranks, have been stalled for more than, are stalled for longer than]
+  text: [are waiting for remainder of ranks, have been stalled for more than, stalled for longer than]
   says: waited for tensors that only some ranks had submitted
   causes: [rank-divergence, slow-rank]
-  examples: "One or more tensors were submitted by subset of ranks and are waiting for remainder of ranks for more than 60 seconds."
+  examples:
+  - "One or more tensors were submitted by subset of ranks and are waiting for remainder of ranks for more than 60 seconds."
+  - 'One or more rank (marked by "!") is stalled for longer than 300 seconds. Will shutdown.'
 - id: horovod-mismatch
   reason: CollectiveMismatch
-  text: ["One rank sent a tensor", "One rank had type", "One rank did an", "One rank specified "]
+  text: ["One rank sent a tensor", "One rank sent factors", "One rank sent reduction op", "One rank had type", "One rank did an", "One rank specified "]
   examples: "Mismatched ALLREDUCE tensor shapes: One rank sent a tensor of shape [8], but another rank sent a tensor of shape [4]."

@@ -66,7 +66,7 @@ rules:
 - id: collective-fingerprint
   reason: CollectiveMismatch
   text: [Detected mismatch between collectives, DDP expects same model across all ranks, with sizes of the same param in process, "appears not to match ",
-         Forward order differs across ranks, disagreement between rank0 and rank]
+         Forward order differs across ranks, disagreement between rank0 and rank, Detected a disagreement on list]
   confirms: rank-divergence
   examples: "RuntimeError: Detected mismatch between collectives on ranks. Rank 1 is running collective: CollectiveFingerPrint(OpType=BROADCAST)"
 - id: gloo-size-mismatch

@@ -116,7 +116,7 @@ rules:
 - id: efa-peer-unreachable
   reason: RdmaCompletionError
   weight: 52
-  text: [Unreachable remote, Unresponsive receiver, unresponsive receiver]
+  text: [Unreachable remote, Unresponsive remote, Unresponsive receiver, unresponsive receiver]
   fields: {fabric: EFA}
   says: got no answer from a peer over EFA
   causes: [firewall-or-routing, peer-died, link-fault]

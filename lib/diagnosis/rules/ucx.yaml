@@ -56,6 +56,13 @@ rules:
   waited: true
   text: ["UCC  WARN  timeout ", "UCC  ERROR timeout "]
   examples: "[1700000000.000001] [n1:7    :0]  ucc_schedule.h:200  UCC  WARN  timeout 600 sec. has expired on req 0x5600, seq_num 9"
+- id: nvshmem-completion-error
+  reason: RdmaCompletionError
+  weight: 45
+  text: ["ibv_poll_cq failed, status: "]
+  says: had one of NVSHMEM's RDMA operations fail
+  causes: [link-fault, peer-died, wrong-gid-index, acs-enabled]
+  examples: "src/modules/transport/ibrc/ibrc.cpp:900: non-zero status: 12 ibv_poll_cq failed, status: 12"
 - id: nvshmem-transport
   reason: TransportUnavailable
   text: [building transport map failed, Unable to initialize any transports, "Peer GPU ", "nvshmem detect topo failed", "connect EPS failed"]
