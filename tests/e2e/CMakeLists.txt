@@ -2,7 +2,7 @@
 set(previous "")
 foreach(name up standalone outages install verdicts tenants policy resilience down)
   whichrank_script_test(${name} e2e ${name}.sh)
-  set_tests_properties(e2e.${name} PROPERTIES RUN_SERIAL ON DEPENDS "${previous}")
+  set_tests_properties(e2e.${name} PROPERTIES RUN_SERIAL ON TIMEOUT 1500 DEPENDS "${previous}")
   set(previous e2e.${name})
 endforeach()
 set_tests_properties(e2e.up PROPERTIES FIXTURES_SETUP cluster)

@@ -27,9 +27,9 @@ expect_match() {
   echo "ok: $1"
 }
 
-# eventually SECONDS WHAT COMMAND...: retries until COMMAND succeeds.
+# eventually SECONDS WHAT COMMAND...: retries until COMMAND succeeds. PATIENCE multiplies the seconds.
 eventually() {
-  local deadline=$((SECONDS + $1)) what=$2
+  local deadline=$((SECONDS + $1 * ${PATIENCE:-1})) what=$2
   shift 2
   until "$@" >/dev/null 2>&1; do
     ((SECONDS < deadline)) || { "$@" || fail "timed out waiting for: $what"; }
