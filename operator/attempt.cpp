@@ -88,7 +88,7 @@ SidecarAdvice Attempt::hear(const std::string& uid, SidecarReport report, const 
   }
 
   if (!member.report || !member.report->is_last) {
-    const bool is_awaited = alarm_since_ && !is_fresh(member);
+    const bool is_awaited = alarm_since_ && !published_ && !is_fresh(member);
     return {.again_in = is_awaited ? static_cast<int>(kSettleSeconds) + 1 : heartbeat_seconds()};
   }
   const bool is_large = members_.size() > kSmallJob;
@@ -117,7 +117,7 @@ bool Attempt::has_failure(const Surroundings& around, const Now& now) const {
 bool Attempt::is_fresh(const Member& member) const {
   if (!member.report) return false;
   if (member.report->is_last || member.report->failed) return true;
-  return alarm_since_ && member.heard_at >= *alarm_since_ + kSettleSeconds;
+  return member.report->sees_output && alarm_since_ && member.heard_at >= *alarm_since_ + kSettleSeconds;
 }
 
 bool Attempt::is_ready(const Surroundings& around, const Now& now) const {

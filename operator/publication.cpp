@@ -58,7 +58,7 @@ void plan_notice(Member& member, const std::string& diagnosis, const Published& 
 void plan_events(const std::map<std::string, Member>& members, const std::string& kube_namespace,
                  const jobs::Membership& job, const std::string& diagnosis, const jobs::Notice& notice,
                  Writes& writes) {
-  kube::Event event{.key = diagnosis + notice.gist, .reason = notice.reason, .message = jobs::event_message(notice)};
+  kube::Event event{.key = diagnosis, .reason = notice.reason, .message = jobs::event_message(notice)};
   if (!job.api_version.empty() && job.kind != "Pod") {
     event.about = {job.api_version, job.kind, kube_namespace, job.name, job.uid};
     writes.push_back(event_write(event));

@@ -16,15 +16,21 @@ PodOutput::Fetch PodOutput::from_folder(const std::string& folder, const std::ve
 }
 
 PodOutput::Fetch PodOutput::from_agent(const kube::Endpoint& agent, const std::vector<std::string>& containers) {
-  return [client = kube::Client(agent), containers](const host::LogCursor& cursor, double wait,
-                                                    const std::stop_token& stop) -> Result<host::LogBatch> {
-    const Json request = {
-        {"cursor", host::to_json(cursor)}, {"containers", containers}, {"wait", static_cast<int>(wait)}};
-    const auto body = kube::body_of(client.send(
-        {.method = "POST", .path = "/v1/output", .body = dump_json(request), .timeout = wait + 2, .stop = stop}));
-    if (!body) return Error{"the agent: " + body.error().message};
-    return host::decode_batch(*body);
-  };
+  // An agent that has never answered is likely cut off by a network policy, and must not delay the pod's end.
+  return
+      [client = kube::Client(agent), containers, patience = 2.0](
+          const host::LogCursor& cursor, double wait, const std::stop_token& stop) mutable -> Result<host::LogBatch> {
+        const Json request = {
+            {"cursor", host::to_json(cursor)}, {"containers", containers}, {"wait", static_cast<int>(wait)}};
+        const auto body = kube::body_of(client.send({.method = "POST",
+                                                     .path = "/v1/output",
+                                                     .body = dump_json(request),
+                                                     .timeout = wait + patience,
+                                                     .stop = stop}));
+        if (body) patience = 8;
+        if (!body) return Error{"the agent: " + body.error().message};
+        return host::decode_batch(*body);
+      };
 }
 
 std::size_t PodOutput::poll(double wait, const std::stop_token& stop) {

@@ -27,7 +27,11 @@ Reply post_event(const Api& api, const Event& event) {
                        {"count", 1}};
   const std::string kube_namespace = about.kube_namespace.empty() ? "default" : about.kube_namespace;
   Reply reply = api.create(object_path("v1", kube_namespace, "events"), object);
-  return reply.status == 409 ? Reply{.status = 200} : reply;
+  if (reply.status != 409) return reply;
+  // A revised verdict must not leave the old one on show. A sidecar has no right to do this, and no need.
+  reply = api.merge_patch(object_path("v1", kube_namespace, "events", name),
+                          {{"reason", object["reason"]}, {"message", object["message"]}, {"lastTimestamp", now}});
+  return reply.status == 403 ? Reply{.status = 200} : reply;
 }
 
 }  // namespace whichrank::kube

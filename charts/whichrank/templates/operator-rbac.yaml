@@ -19,7 +19,7 @@ rules:
   {{- end }}
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, patch]
   - apiGroups: [whichrank.dev]
     resources: [diagnoses]
     verbs: [list, watch, create, patch, delete]
