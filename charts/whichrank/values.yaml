@@ -23,10 +23,19 @@ sidecar:
   addEvidenceSettings: true
   # false keeps the logs' own words out of annotations, Events and Diagnosis objects.
   quoteLogs: true
-  # When NCCL's RAS may be asked: after-failure or never.
+  # When NCCL's RAS may be asked: after-failure, after-silence or never. after-silence names a stalled rank sooner, but
+  # asking has crashed healthy jobs.
   ras: after-failure
   # 0 serves no metrics.
   metricsPort: 19750
+
+stalls:
+  # Names the rank that a job waits for while it waits, before any timeout.
+  detect: true
+  # A stall becomes an alarm once it outlasts both this and the pauses that the job has come back from.
+  alarmSeconds: 300
+  # Whether the job is then ended: never, annotated (pods with whichrank.dev/on-stall: end) or always.
+  end: never
 
 # More diagnosis rules, as YAML text. See docs/rules.md.
 rules: ""

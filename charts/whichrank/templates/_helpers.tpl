@@ -80,8 +80,9 @@ livenessProbe:
   timeoutSeconds: 10
 {{- end }}
 
+{{/* With --reuse-values, a section that is newer than the release has no defaults, so templates must do without it. */}}
 {{- define "whichrank.settings" -}}
-{{- $settings := pick .Values "preflight" "sidecar" "rules" "nodes" "certificates" }}
+{{- $settings := pick .Values "preflight" "sidecar" "stalls" "rules" "nodes" "certificates" }}
 {{- $_ := set $settings "operator" (pick .Values.operator "diagnosisHours" "writesPerSecond") }}
 {{- $_ = set $settings "name" (include "whichrank.name" .) }}
 {{- $_ = set $settings "namespace" .Release.Namespace }}

@@ -12,6 +12,12 @@ rules:
   - apiGroups: [""]
     resources: [pods/status, nodes/status]
     verbs: [patch]
+  {{- if ne ((.Values.stalls).end | default "never") "never" }}
+  # To set activeDeadlineSeconds, which ends a stalled pod and keeps its log.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
   {{- if .Values.nodes.taint }}
   - apiGroups: [""]
     resources: [nodes]
