@@ -37,6 +37,11 @@ stalls:
   # Whether the job is then ended: never, annotated (pods with whichrank.dev/on-stall: end) or always.
   end: never
 
+notify:
+  # A Secret, in the release's namespace, with the URL of a Slack-compatible webhook. Each verdict is posted there.
+  secretName: ""
+  secretKey: url
+
 # More diagnosis rules, as YAML text. See docs/rules.md.
 rules: ""
 

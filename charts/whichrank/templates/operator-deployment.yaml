@@ -32,6 +32,12 @@ spec:
             - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: WHICHRANK_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             - {name: WHICHRANK_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- with (.Values.notify).secretName }}
+            - name: WHICHRANK_NOTIFY_URL
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ $.Values.notify.secretKey | default "url" | quote }}}}
+            - name: WHICHRANK_NOTIFY_CA
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: ca.crt, optional: true}}
+            {{- end }}
           ports:
             - {name: pods, containerPort: 8443}
             - {name: webhook, containerPort: 9443}

@@ -1,0 +1,141 @@
+#include "operator/notifier.h"
+
+#include <gmock/gmock.h>
+
+#include <atomic>
+
+#include "lib/host/daemon.h"
+#include "lib/model/clock.h"
+#include "operator/certificates.h"
+#include "operator/chat_message.h"
+
+namespace whichrank::op {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+Json diagnosis(const std::string& summary) {
+  return {{"metadata", {{"namespace", "research"}}},
+          {"spec", {{"job", {{"kind", "Job"}, {"name", "llm"}}}}},
+          {"status", {{"reason", "CollectiveStalled"}, {"summary", summary}, {"owner", "code"}, {"next", "Look."}}}};
+}
+
+TEST(ChatMessage, NamesTheJobAndCarriesTheObject) {
+  const Json message = chat_message(diagnosis("Rank 2 sleeps."));
+  EXPECT_EQ(message["text"],
+            "`Job research/llm`: `CollectiveStalled`\n```\nRank 2 sleeps.\nOwner: code\nNext: Look.\n```");
+  EXPECT_EQ(message["diagnosis"], diagnosis("Rank 2 sleeps."));
+}
+
+TEST(ChatMessage, AWithdrawalGivesNoAdvice) {
+  Json object = diagnosis("Rank 2 sleeps.");
+  object["status"]["withdrawn"] = true;
+  EXPECT_EQ(chat_message(object)["text"],
+            "`Job research/llm` went on after all. Withdrawn: `CollectiveStalled`\n```\nRank 2 sleeps.\n```");
+}
+
+TEST(ChatMessage, AJobsTextCannotMentionLinkOrLeaveItsBlock) {
+  const Json message = chat_message(diagnosis("``` <!channel> @here <https://a.example|b> &lt;"));
+  EXPECT_THAT(json_string(message, {"text"}),
+              HasSubstr("\n''' &lt;!channel&gt; @\u200Bhere &lt;https:\u200B//a.example|b&gt; &amp;lt;\n"));
+}
+
+class Notifying : public ::testing::Test {
+ protected:
+  // Answers with each status in turn, and with the last from then on.
+  std::string serve(const std::vector<int>& statuses, bool tls = false) {
+    server = *kube::Server::start(
+        {.address = "127.0.0.1:0", .tls = tls, .body_limit = 1 << 20}, [this, statuses](const kube::Request& request) {
+          if (held) return kube::Response::not_yet();
+          const std::lock_guard lock(mutex);
+          requests.push_back(request);
+          return kube::Response::text(statuses[std::min(requests.size(), statuses.size()) - 1], "");
+        });
+    return (tls ? "https://localhost:" : "http://127.0.0.1:") + std::to_string(server->port()) + "/hooks/s3cret";
+  }
+
+  std::vector<kube::Request> heard() {
+    const std::lock_guard lock(mutex);
+    return requests;
+  }
+
+  bool counts(const std::string& outcome, std::size_t count) {
+    const std::string line = "notifications_total{outcome=\"" + outcome + "\"} " + std::to_string(count) + "\n";
+    for (const double end = steady_seconds() + 60; steady_seconds() < end; host::pause(0.01)) {
+      if (metrics.text().find(line) != std::string::npos) return true;
+    }
+    return false;
+  }
+
+  std::mutex mutex;
+  std::vector<kube::Request> requests;
+  std::atomic<bool> held = false;
+  kube::Metrics metrics;
+  std::unique_ptr<kube::Server> server;
+};
+
+TEST_F(Notifying, PostsInOrderAndAtItsPace) {
+  Notifier notifier(serve({200}) + "\n", metrics, 0.1);
+  const double began = steady_seconds();
+  for (const char* summary : {"0", "1", "2"}) notifier.send(diagnosis(summary));
+  ASSERT_TRUE(counts("sent", 3));
+  EXPECT_GE(steady_seconds() - began, 0.2);
+  for (int i = 0; const kube::Request& request : heard()) {
+    EXPECT_EQ(request.method + " " + request.path, "POST /hooks/s3cret");
+    EXPECT_EQ(*parse_json(request.body), chat_message(diagnosis(std::to_string(i++))));
+  }
+}
+
+TEST_F(Notifying, TriesAgainOnlyWhatMayPass) {
+  Notifier notifier(serve({429, 503, 200, 404, 500}), metrics, 0.001);
+  notifier.send(diagnosis("passes"));
+  ASSERT_TRUE(counts("sent", 1));
+  EXPECT_EQ(heard().size(), 3);
+  notifier.send(diagnosis("is refused"));
+  ASSERT_TRUE(counts("failed", 1));
+  EXPECT_EQ(heard().size(), 4);
+  notifier.send(diagnosis("never passes"));
+  ASSERT_TRUE(counts("failed", 2));
+  EXPECT_EQ(heard().size(), 4 + Notifier::kAttempts);
+}
+
+TEST_F(Notifying, DropsWhatASilentReceiverLeavesNoRoomFor) {
+  held = true;
+  Notifier notifier(serve({200}), metrics, 0.001);
+  for (std::size_t i = 0; i < 3 * Notifier::kMaxWaiting; ++i) notifier.send(diagnosis("one of many"));
+  EXPECT_THAT(metrics.text(), ::testing::ContainsRegex("outcome=\"dropped\"} (199|200)\n"));
+}
+
+TEST_F(Notifying, TrustsAPrivateRootOnlyWhenGivenItAndNeverLogsTheUrl) {
+  const std::string url = serve({200}, true);
+  auto own = *rotate_leaf({}, *rotate_authority({}, wall_seconds()), "localhost", 3600, wall_seconds());
+  ASSERT_TRUE(server->set_certificate(own["tls.crt"], own["tls.key"]));
+
+  ::testing::internal::CaptureStderr();
+  Notifier wary(url, metrics, 0.001);
+  wary.send(diagnosis("refused"));
+  EXPECT_TRUE(counts("failed", 1));
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+              AllOf(HasSubstr("handshake"), Not(HasSubstr("s3cret")), Not(HasSubstr("localhost"))));
+
+  ::setenv("WHICHRANK_NOTIFY_CA", own["ca.crt"].c_str(), 1);
+  Notifier trusting(url, metrics, 0.001);
+  ::unsetenv("WHICHRANK_NOTIFY_CA");
+  trusting.send(diagnosis("accepted"));
+  EXPECT_TRUE(counts("sent", 1));
+}
+
+TEST_F(Notifying, ABadUrlGetsOneLineAndNoUrlNothing) {
+  Notifier("", metrics).send(diagnosis("unheard"));
+  EXPECT_THAT(metrics.text(), Not(HasSubstr("notif")));
+
+  ::testing::internal::CaptureStderr();
+  Notifier(serve({200}) + " and more", metrics).send(diagnosis("unheard"));
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), AllOf(HasSubstr("holds no URL"), Not(HasSubstr("s3cret"))));
+  EXPECT_TRUE(counts("failed", 1));
+}
+
+}  // namespace
+}  // namespace whichrank::op
