@@ -1,6 +1,7 @@
 #include <atomic>
 #include <thread>
 
+#include "agent/node_metrics.h"
 #include "agent/routes.h"
 #include "lib/host/daemon.h"
 #include "lib/host/file.h"
@@ -34,6 +35,7 @@ Error run(const Options& options, const std::stop_token& stop) {
   kube::Metrics metrics;
   auto& requests = metrics.counters("agent_requests_total", "Requests from pods, by status.");
   NodeMonitor monitor(options.root, options.driver_grace);
+  NodeMetrics node_metrics(metrics);
   const kube::Gate::Handler routes = Routes(node, options.pod_logs, monitor);
   kube::Gate gate(*api, kube::Allowance(100, 200));  // 50 MiB of output a second
   const auto server = kube::Server::start(
@@ -53,6 +55,9 @@ Error run(const Options& options, const std::stop_token& stop) {
   double delay = 0;
   while (host::pause(delay, stop)) {
     delay = std::min(options.report_seconds, 2 * delay + 1);
+    const NodeFacts facts = monitor.facts();
+    const std::vector<Finding> findings = monitor.judge(facts, steady_seconds());
+    node_metrics.observe(facts, findings);
     auto secret = kube::serve_secret(*api, kube_namespace, options.secret, {server->get()});
     if (!secret) {
       metrics.trouble("certificate", secret.error().message);
@@ -64,7 +69,7 @@ Error run(const Options& options, const std::stop_token& stop) {
       link.emplace(kube::Endpoint{kube::https_url(options.operator_name, "443"), trusted,
                                   host::environment("WHICHRANK_TOKEN_FILE"), options.operator_name});
     }
-    const auto reply = link->post("/v1/node", monitor.report(steady_seconds()), 10, stop);
+    const auto reply = link->post("/v1/node", node_report(facts, findings), 10, stop);
     if (reply) delay = options.report_seconds;
     if (!reply && !stop.stop_requested()) metrics.trouble("report", reply.error().message);
   }

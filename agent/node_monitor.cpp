@@ -23,10 +23,9 @@ NodeFacts NodeMonitor::facts() {
   return facts_;
 }
 
-Json NodeMonitor::report(double now) {
-  const NodeFacts node = facts();
-  Json findings = Json::array();
-  for (Finding& finding : checks::judge_node(node)) {
+std::vector<Finding> NodeMonitor::judge(const NodeFacts& node, double now) {
+  std::vector<Finding> findings = checks::judge_node(node);
+  for (Finding& finding : findings) {
     finding.details = Json::object();
     if (finding.id == "driver") {
       // A new node, or one whose driver is being upgraded, has none for some minutes.
@@ -36,16 +35,20 @@ Json NodeMonitor::report(double now) {
         finding = {.id = finding.id, .summary = "Waiting for the driver to load."};
       }
     }
-    findings.push_back(to_json(finding));
   }
+  return findings;
+}
 
+Json node_report(const NodeFacts& node, const std::vector<Finding>& findings) {
+  Json judged = Json::array();
+  for (const Finding& finding : findings) judged.push_back(to_json(finding));
   Json lines = Json::array();
   const std::size_t count = node.kernel_log.size();
   for (std::size_t i = count - std::min(count, kMaxReportedLines); i < count; ++i) {
     const KernelLine& line = node.kernel_log[i];
     lines.push_back({{"age", std::llround(node.uptime - line.seconds_since_boot)}, {"text", shorten(line.text, 900)}});
   }
-  return {{"findings", std::move(findings)}, {"kernel_log", std::move(lines)}};
+  return {{"findings", std::move(judged)}, {"kernel_log", std::move(lines)}};
 }
 
 }  // namespace whichrank::agent

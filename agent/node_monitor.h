@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/model/finding.h"
 #include "lib/model/json.h"
 #include "lib/model/node_facts.h"
 
@@ -16,8 +17,8 @@ class NodeMonitor {
 
   NodeFacts facts();
 
-  // What the operator hears: the findings, and the kernel's lines. For one thread.
-  Json report(double now);
+  // For one thread.
+  std::vector<Finding> judge(const NodeFacts& node, double now);
 
  private:
   const std::string root_;
@@ -27,5 +28,8 @@ class NodeMonitor {
   std::optional<double> read_at_;
   std::optional<double> driver_missing_since_;
 };
+
+// What the operator hears: the findings, and the kernel's lines.
+Json node_report(const NodeFacts& node, const std::vector<Finding>& findings);
 
 }  // namespace whichrank::agent

@@ -55,7 +55,7 @@ TEST(NodeMonitor, ReportsAMissingDriverAfterAGracePeriod) {
             0);
   NodeMonitor monitor(host.path(), 600);
   const auto status_at = [&](double now) {
-    const Json report = monitor.report(now);
+    const Json report = node_report(monitor.facts(), monitor.judge(monitor.facts(), now));
     for (const Json& finding : report["findings"]) {
       if (finding["id"] == "driver") return json_string(finding, {"status"});
     }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/kube/metrics.h"
+#include "lib/model/finding.h"
+#include "lib/model/node_facts.h"
+
+namespace whichrank::agent {
+
+// Turns successive readings of a node into metrics. For one thread.
+class NodeMetrics {
+ public:
+  explicit NodeMetrics(kube::Metrics& metrics);
+
+  void observe(const NodeFacts& facts, const std::vector<Finding>& findings);
+
+ private:
+  // Gauges that hold exactly what the last reading had, so that what is gone, or cannot be read, is absent.
+  class Snapshot {
+   public:
+    explicit Snapshot(prometheus::Family<prometheus::Gauge>& family) : family_(family) {}
+    void replace(const std::map<prometheus::Labels, double>& values);
+
+   private:
+    prometheus::Family<prometheus::Gauge>& family_;
+    std::map<prometheus::Labels, prometheus::Gauge*> gauges_;
+  };
+
+  void observe_ports(const std::vector<RdmaPort>& ports);
+  void observe_xids(const NodeFacts& facts);
+
+  Snapshot checks_;
+  Snapshot ports_up_;
+  prometheus::Family<prometheus::Counter>& port_downs_;
+  prometheus::Family<prometheus::Counter>& port_events_;
+  prometheus::Family<prometheus::Counter>& xids_;
+  std::map<std::string, RdmaPort> last_ports_;
+  std::optional<double> last_kernel_line_;
+};
+
+}  // namespace whichrank::agent
