@@ -87,3 +87,14 @@ podMonitor:
   # Needs the Prometheus operator.
   enabled: false
   labels: {}
+
+prometheusRule:
+  # The alerts of files/alerts.yaml. Needs the Prometheus operator.
+  enabled: false
+  labels: {}
+
+dashboard:
+  # files/dashboard.json, as a ConfigMap for Grafana to find.
+  enabled: false
+  # By default, grafana_dashboard: "1".
+  labels: {}

@@ -6,7 +6,9 @@ kind: PodMonitor
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: whichrank, app.kubernetes.io/instance: {{ .Release.Name }}}
-  podMetricsEndpoints: [{port: metrics}]
+  podMetricsEndpoints:
+    - port: metrics
+      relabelings: [{sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}]
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -16,5 +18,7 @@ spec:
   namespaceSelector: {any: true}
   selector:
     matchLabels: {whichrank.dev/injected: "true"}
-  podMetricsEndpoints: [{port: whichrank}]
+  podMetricsEndpoints:
+    - port: whichrank
+      relabelings: [{sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}]
 {{- end }}
