@@ -32,12 +32,17 @@ function(whichrank_library name)
   target_link_libraries(${name} PUBLIC whichrank_settings ${ARGN})
 endfunction()
 
+# All that is installed, without the tests.
+add_custom_target(programs)
+add_dependencies(programs gpu_modules)
+
 # whichrank_program(NAME DEPENDENCY...): this folder's main.cpp, as bin/NAME.
 function(whichrank_program name)
   add_executable(${name} main.cpp)
   target_link_libraries(${name} PRIVATE whichrank_settings ${ARGN})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   install(TARGETS ${name})
+  add_dependencies(programs ${name})
 endfunction()
 
 # whichrank_test(NAME DEPENDENCY...): the .cpp files of this folder, as one GoogleTest program.
@@ -45,9 +50,7 @@ function(whichrank_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE test_support GTest::gmock_main ${ARGN})
-  if(NOT WHICHRANK_SANITIZE)
-    target_compile_options(${name} PRIVATE -O0) # a third of the compile time
-  endif()
+  target_compile_options(${name} PRIVATE -O0) # a third of the compile time
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()
 
