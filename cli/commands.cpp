@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "lib/host/file.h"
+#include "lib/jobs/kinds.h"
 
 namespace whichrank::cli {
 
@@ -20,11 +21,21 @@ bool wants_colour() {
   return isatty(STDOUT_FILENO) == 1 && host::environment("NO_COLOR").empty() && host::environment("TERM") != "dumb";
 }
 
-Result<> print(std::string_view text) {
+std::string kind_words() {
+  std::string words;
+  for (const jobs::Kind& kind : jobs::all_kinds()) words.append(words.empty() ? "" : ", ").append(kind.word);
+  return words;
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
+}
+
+Result<int> print_and_exit(std::string_view text, int status) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     return host::system_error("write to", "standard output");
   }
-  return {};
+  return status;
 }
 
 }  // namespace whichrank::cli

@@ -145,8 +145,7 @@ Result<int> explain(const ExplainOptions& options) {
   if (!catalogue) return catalogue.error();
   const Result<std::string> text = text_for(*catalogue, options);
   if (!text) return text.error();
-  if (const Result<> printed = print(*text); !printed) return printed.error();
-  return kExitFine;
+  return print_and_exit(*text, kExitFine);
 }
 
 }  // namespace whichrank::cli

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "lib/model/text.h"
 
 namespace {
@@ -13,45 +14,143 @@ int refuse(std::string_view message) {
   return cli::kExitBadInput;
 }
 
-void add_rules_option(CLI::App& command, std::vector<std::string>& files) {
-  command.add_option("--rules", files, "Add the rules in a YAML file; may be repeated")
-      ->type_name("FILE")
-      ->allow_extra_args(false);
-}
+class CommandLine {
+ public:
+  explicit CommandLine(const std::string& name)
+      : app_("Names the rank and the cause behind a failed GPU training job.", name) {
+    app_.set_version_flag("--version", "whichrank " WHICHRANK_VERSION);
+    app_.require_subcommand(0, 1);
+    add_cluster_options(app_);
+    add_diagnose();
+    add_bundle();
+    add_report("nodes", "Show the GPU nodes' health, and those on which jobs keep failing", cli::nodes);
+    add_report("doctor", "Check whichrank's installation in a cluster", cli::doctor)
+        .footer("Exits 0 if nothing is broken, 1 if something is, and 2 if the cluster does not answer.");
+    add_explain();
+    add("completion", "Print a shell's completion script", [this] { return cli::completion(shell_); })
+        .add_option("SHELL", shell_)
+        ->check(CLI::IsMember({"bash", "zsh", "fish"}))
+        ->required();
+  }
+
+  Result<int> run(int argc, char** argv) {
+    const std::string see_help = " (see " + app_.get_name() + " --help)";
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& done) {
+      return app_.exit(done);
+    } catch (const CLI::ParseError& error) {
+      return Error{error.what() + see_help};
+    }
+    if (app_.get_subcommands().empty()) return Error{"name a command, such as diagnose" + see_help};
+    return actions_.at(app_.get_subcommands().front())();
+  }
+
+  cli::Grammar grammar() const {
+    cli::Grammar grammar;
+    const auto add_flags = [&](const std::string& name, const CLI::App& command) {
+      for (const CLI::Option* option : command.get_options()) {
+        const std::string type = option->get_expected_max() == 0 ? "" : option->get_type_name();
+        for (const std::string& flag : option->get_lnames()) grammar[name]["--" + flag] = type;
+        for (const std::string& flag : option->get_snames()) grammar[name]["-" + flag] = type;
+        if (option->get_positional()) grammar[name][""] = type;
+      }
+    };
+    add_flags("", app_);
+    for (const auto& [command, action] : actions_) add_flags(command->get_name(), *command);
+    return grammar;
+  }
+
+ private:
+  using Action = std::function<Result<int>()>;
+
+  CLI::App& add(const std::string& name, const std::string& description, Action action) {
+    CLI::App* command = app_.add_subcommand(name, description);
+    actions_[command] = std::move(action);
+    return *command;
+  }
+
+  void add_cluster_options(CLI::App& command) {
+    command.add_option("-n,--namespace", kubectl_.kube_namespace, "Passed on to kubectl")->type_name("NAMESPACE");
+    command.add_option("--context", kubectl_.context, "Passed on to kubectl")->type_name("CONTEXT");
+    command.add_option("--kubeconfig", kubectl_.kubeconfig, "Passed on to kubectl")->type_name("FILE");
+  }
+
+  static void add_output_option(CLI::App& command, std::string& output, std::vector<std::string> forms) {
+    command.add_option("-o,--output", output, "The form of the answer")
+        ->check(CLI::IsMember(std::move(forms)))
+        ->capture_default_str();
+  }
+
+  static void add_rules_option(CLI::App& command, std::vector<std::string>& files) {
+    command.add_option("--rules", files, "Add the rules in a YAML file; may be repeated")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+  }
+
+  void add_diagnose() {
+    CLI::App& command = add("diagnose", "Say which rank failed a job, why, and what to do",
+                            [this] { return cli::diagnose(kubectl_, diagnose_); });
+    command
+        .add_option("PATH", diagnose_.paths,
+                    "A job in a cluster, such as job/llm; a bundle; or one job's logs, dumps and reports: files, "
+                    "folders, or - for standard input")
+        ->type_name("PATH|KIND/NAME")
+        ->required();
+    add_output_option(command, diagnose_.output, {"text", "json", "html"});
+    command.add_flag("--no-quotes", diagnose_.no_quotes, "Keep the logs' own words out of the verdict");
+    command.add_flag("--logs-only", diagnose_.logs_only, "Judge the pods' logs and states, whatever the operator said");
+    add_rules_option(command, diagnose_.rule_files);
+    add_cluster_options(command);
+    command.footer("KIND is one of " + cli::kind_words() +
+                   ".\nExits 0 if the job did not fail, 1 if it did, and 2 for bad input.");
+  }
+
+  void add_bundle() {
+    CLI::App& command = add("bundle", "Save a job's evidence, secrets masked, for `whichrank diagnose` elsewhere",
+                            [this] { return cli::bundle(kubectl_, bundle_); });
+    command.add_option("JOB", bundle_.job, "Such as job/llm")->type_name("KIND/NAME")->required();
+    command.add_option("-f,--file", bundle_.file, "A new file to write; by default NAME.whichrank.tar.gz")
+        ->type_name("FILE");
+    add_cluster_options(command);
+    command.footer("KIND is one of " + cli::kind_words() + ".");
+  }
+
+  CLI::App& add_report(const std::string& name, const std::string& description, decltype(&cli::nodes) report) {
+    CLI::App& command = add(name, description, [this, report] { return report(kubectl_, report_); });
+    add_output_option(command, report_.output, {"text", "json"});
+    add_cluster_options(command);
+    return command;
+  }
+
+  void add_explain() {
+    CLI::App& command =
+        add("explain", "Describe a reason or a cause, or list them all", [this] { return cli::explain(explain_); });
+    command.add_option("NAME", explain_.name, "Such as CollectiveTimeout or acs-enabled")->type_name("REASON|CAUSE");
+    command.add_flag("--markdown", explain_.markdown, "Print the whole reference page");
+    add_rules_option(command, explain_.rule_files);
+  }
+
+  CLI::App app_;
+  std::map<const CLI::App*, Action> actions_;
+  cli::Kubectl kubectl_;
+  cli::DiagnoseOptions diagnose_;
+  cli::BundleOptions bundle_;
+  cli::ReportOptions report_;
+  cli::ExplainOptions explain_;
+  std::string shell_;
+};
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  CLI::App app("Names the rank and the cause behind a failed GPU training job.", "whichrank");
-  app.set_version_flag("--version", "whichrank " WHICHRANK_VERSION);
-  app.require_subcommand(0, 1);
-
-  cli::DiagnoseOptions diagnose;
-  CLI::App* diagnose_command = app.add_subcommand("diagnose", "Say which rank failed a job, why, and what to do");
-  diagnose_command
-      ->add_option("PATH", diagnose.paths, "One job's logs, dumps and reports: files, folders, or - for standard input")
-      ->required();
-  diagnose_command->add_option("-o,--output", diagnose.output, "The form of the verdict")
-      ->check(CLI::IsMember({"text", "json", "html"}))
-      ->capture_default_str();
-  diagnose_command->add_flag("--no-quotes", diagnose.no_quotes, "Keep the logs' own words out of the verdict");
-  add_rules_option(*diagnose_command, diagnose.rule_files);
-  diagnose_command->footer("Exits 0 if the job did not fail, 1 if it did, and 2 for bad input.");
-
-  cli::ExplainOptions explain;
-  CLI::App* explain_command = app.add_subcommand("explain", "Describe a reason or a cause, or list them all");
-  explain_command->add_option("NAME", explain.name, "Such as CollectiveTimeout or acs-enabled");
-  explain_command->add_flag("--markdown", explain.markdown, "Print the whole reference page");
-  add_rules_option(*explain_command, explain.rule_files);
-
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& done) {
-    return app.exit(done);
-  } catch (const CLI::ParseError& error) {
-    return refuse(std::string(error.what()) + " (see whichrank --help)");
-  }
-  if (app.get_subcommands().empty()) return refuse("name a command, such as diagnose (see whichrank --help)");
-  const Result<int> status = diagnose_command->parsed() ? cli::diagnose(diagnose) : cli::explain(explain);
+  const std::string_view program = argc > 0 ? argv[0] : "";
+  CommandLine command_line(program.ends_with("kubectl-whichrank") ? "kubectl whichrank" : "whichrank");
+  const bool asked_by_kubectl = program.ends_with("kubectl_complete-whichrank");
+  const bool asked_by_shell = argc > 1 && std::string_view(argv[1]) == "__complete";
+  const Result<int> status =
+      asked_by_kubectl || asked_by_shell
+          ? cli::complete(command_line.grammar(), {argv + (asked_by_kubectl ? 1 : 2), argv + argc})
+          : command_line.run(argc, argv);
   return status ? *status : refuse(status.error().message);
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 source tests/e2e/lib.sh
+source tests/e2e/plugin.sh
 need_cluster
 
 expect_match "the schema refuses a misspelt value" "$(chart template --set preflight.mode=enforcing 2>&1 || true)" mode
@@ -19,6 +20,8 @@ expect_equal "a namespace opts in" "$(injects opted-in)" "$both"
 expect_equal "a pod opts out" "$(injects opted-in --labels whichrank.dev/inject=disabled)" ""
 expect_equal "others are left alone" "$(injects default)" ""
 expect_equal "a pod opts in" "$(injects default --labels whichrank.dev/inject=enabled)" "$both"
+eventually 60 "doctor finds nothing broken" plugin doctor
+plugin_says "doctor passes every check" 0 $'^(pass [^\n]*\n)+\nThe installation works' doctor
 
 for shape in tests/lib/jobs/shapes/*.yaml; do
   expect_match "the API server accepts an injected ${shape##*/}" \

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The preflight and the sidecar from manifests/standalone, with no operator.
 source tests/e2e/lib.sh
+source tests/e2e/plugin.sh
 need_cluster
 
 use_namespace standalone
@@ -21,11 +22,13 @@ described=$(k describe pod "$(pods_of dead-port)")
 expect_match "describe says why" "$described" 'Message:.*rxe0.*DOWN'
 expect_match "describe says what to do" "$described" 'Next: '
 expect_equal "the trainer never started" "$(count_pods dead-port '.status.containerStatuses[0].state.waiting')" 1
+plugin_says "a blocked job" 1 '^PreflightFailed: .*node node-2.*rxe0.*DOWN' diagnose job/dead-port
 set_port node-2 up
 
 eventually 120 "a healthy pod runs, and its Job ends" job_is healthy Complete
 expect_equal "it has no diagnosis" "$(count_pods healthy "$has_verdict")" 0
 expect_match "it shows its preflight" "$(annotation "$(pods_of healthy)" preflight)" '^Go\..*pass:.*hostname'
+plugin_says "a healthy job" 0 '^No failure found in [1-9]' diagnose job/healthy
 
 job_from "$manifest" timeout 1 stall 'train; go_wrong; exit 134'
 start_twins "$manifest"
@@ -37,6 +40,12 @@ expect_match "so is the label" "$described" 'whichrank.dev/reason=CollectiveTime
 expect_match "so is the Event" "$described" 'Warning +CollectiveTimeout .* whichrank '
 expect_equal "there is one Event" "$(count_events "$pod")" 1
 expect_equal "the sidecar exits 0" "$(count_pods timeout '.status.initContainerStatuses[1].state.terminated.exitCode == 0')" 1
+plugin_says "a failed job, from its log" 1 "^CollectiveTimeout: .*$pod/trainer.log:[0-9]+" diagnose job/timeout
+bundle_agrees timeout
+plugin_says "a job that never was" 2 'no pods in namespace standalone, and no Diagnosis' diagnose job/none
+plugin_says "doctor misses the chart" 1 'fail +crd .*fail +injection .*helm' doctor
+expect_equal "kubectl completes the job's name" \
+  "$(PATH=$BIN:$PATH kubectl __complete whichrank diagnose -n standalone job/ti 2>/dev/null | head -n 1)" job/timeout
 
 eventually 120 "one of two pods with one hostname is blocked" has_pods 1 twins "$(blocked_with 92)"
 mapfile -t twins < <(pods_of twins)

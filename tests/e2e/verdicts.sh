@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # With the chart and one label, unchanged Jobs in a restricted namespace are blocked or explained.
 source tests/e2e/lib.sh
+source tests/e2e/plugin.sh
 need_cluster
 use_tenant research
 
@@ -14,6 +15,9 @@ plain_job dead-port 1 none true \
 eventually 120 "a dead port blocks the pod" has_pods 1 dead-port "$(blocked_with 91) and $has_verdict"
 eventually 30 "its annotation says why" has_annotation "$(pods_of dead-port)" preflight 'Blocked.*rxe0.*DOWN.*Next: '
 expect_equal "its Diagnosis says to resubmit" "$(diagnosis_of dead-port | jq -r '"\(.reason) \(.action)"')" "PreflightFailed resubmit"
+eventually 30 "the node's fault is confirmed" eval "plugin nodes | grep -q faulty"
+plugin_says "the faulty node comes first" 0 $'LAST FAILURE\nnode-2 +faulty[a-z,]* +8 +1 +1 +PreflightFailed' nodes
+as_viewer plugin_says "a tenant sees what it may" 0 'may not list nodes.*node-2 +unknown' nodes
 set_port node-2 up
 eventually 60 "node-2 takes pods again" eval "[[ -z \$(kubectl get node node-2 -o 'jsonpath={.spec.taints}') ]]"
 
@@ -35,9 +39,13 @@ for pod in $(pods_of stall); do
 done
 expect_match "kubectl get diagnoses is a table" "$(k get diagnoses)" "stall +CollectiveTimeout +r$guilty"
 eventually 30 "the Diagnosis has the waiting line" eval "diagnosis_of stall | grep -q 'train.py:30'"
+plugin_says "the logs alone name the same rank" 1 "^CollectiveTimeout: .*$guilty" diagnose job/stall --logs-only
+plugin_says "the Diagnosis knows more" 1 "$guilty.*train.py:30.*because it rests on dumps" diagnose "pod/$culprit"
+bundle_agrees stall --logs-only
 clear_namespace
 expect_equal "it outlives the pods, with the last step and the culprit's last lines" \
   "$(diagnosis_of stall | jq -c '[.last_step, (.culprit_last_lines | length > 0), .culprits[0].rank]')" '[2,true,2]'
+plugin_says "a job whose pods are gone" 1 "$guilty.*because the pods are gone" diagnose job/stall
 
 # Pod 2 prints nothing of its end: only the cluster knows that it ran out of memory.
 add_recording oom

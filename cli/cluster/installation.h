@@ -1,0 +1,28 @@
+#pragma once
+
+#include "cli/cluster/kubectl.h"
+#include "lib/model/finding.h"
+
+namespace whichrank::cli {
+
+// What the user may see of whichrank in a cluster. All but `version` and `probe` are lists.
+struct Installation {
+  Json version;
+  Result<Json> diagnoses;
+  Result<Json> webhooks;
+  Result<Json> pods;  // the operator's and the agent's
+  Result<Json> leases;
+  Result<Json> nodes;
+  Result<Json> opted_in;  // namespaces
+  Result<Json> unreported;
+  bool unreported_everywhere = false;
+  Result<Json> probe;  // a GPU pod as the API server would admit it; nothing is created
+};
+
+// Fails only if the cluster does not answer.
+Result<Installation> read_installation(const Kubectl& kubectl);
+
+// `kubectl` is how the next steps begin.
+std::vector<Finding> check_installation(const Installation& seen, const std::string& kubectl, double now);
+
+}  // namespace whichrank::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "lib/model/json.h"
+
+// Questions about the objects that `nodes` and `doctor` read.
+namespace whichrank::cli {
+
+std::string name_of(const Json& object);
+
+// Null if the object has no condition of that type.
+const Json& condition_of(const Json& object, std::string_view type);
+
+bool is_ready(const Json& object);
+
+// Whole GPUs and slices of them, as the node advertises them.
+std::int64_t gpus_on(const Json& node);
+
+}  // namespace whichrank::cli

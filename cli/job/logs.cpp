@@ -1,0 +1,79 @@
+#include "cli/job/logs.h"
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+#include <set>
+#include <thread>
+
+#include "lib/jobs/resources.h"
+#include "lib/model/names.h"
+#include "lib/model/text.h"
+
+namespace whichrank::cli {
+namespace {
+
+bool failed_in(const Json& status, std::string_view state) {
+  return json_int(status, {state, "terminated", "exitCode"}) != 0;
+}
+
+// Where some containers have GPUs, the others are helpers, such as proxies, whose errors are not the job's.
+std::set<std::string> job_containers(const Json& pod) {
+  std::set<std::string> all;
+  std::set<std::string> with_gpus;
+  for (const Json& container : json_array(pod, {"spec", "containers"})) {
+    all.insert(json_string(container, {"name"}));
+    if (jobs::gpus_of(container) > 0) with_gpus.insert(json_string(container, {"name"}));
+  }
+  return with_gpus.empty() ? all : with_gpus;
+}
+
+}  // namespace
+
+std::string LogName::path() const { return pod + "/" + container + (previous ? ".previous.log" : ".log"); }
+
+std::vector<LogName> logs_of(const Json& pod) {
+  const std::string name = json_string(pod, {"metadata", "name"});
+  const std::set<std::string> wanted = job_containers(pod);
+  std::vector<LogName> logs;
+  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
+    for (const Json& status : json_array(pod, {"status", list})) {
+      const std::string container = json_string(status, {"name"});
+      if (container == names::kPreflightContainer || container == names::kSidecarContainer) continue;
+      const bool is_waiting = !json_at(status, {"state", "waiting"}).is_null();
+      const bool is_down = failed_in(status, is_waiting ? "lastState" : "state");
+      if (!wanted.contains(container) && !is_down) continue;
+      if (failed_in(status, "lastState")) logs.push_back({name, container, true});
+      if (!is_waiting) logs.push_back({name, container, false});
+    }
+  }
+  return logs;
+}
+
+LogSource logs_from(const Kubectl& kubectl) {
+  return [kubectl](const LogName& log, const Sink& sink) -> Result<> {
+    std::vector<std::string> arguments{"logs", "pod/" + log.pod, "--container=" + log.container, "--timestamps"};
+    if (log.previous) arguments.emplace_back("--previous");
+    // A kubelet that has lost a log says so in its place, with no time stamp and no error.
+    std::optional<std::string> excuse;
+    bool is_first = true;
+    Result<> read = kubectl.stream(arguments, [&](std::string_view bytes) {
+      const bool is_excuse = bytes.starts_with("unable to retrieve container logs") || bytes.starts_with("failed to ");
+      if (std::exchange(is_first, false) && is_excuse) excuse = shorten(printable(bytes), 200);
+      if (!excuse) sink(bytes);
+    });
+    return excuse ? Error{"the kubelet: " + *excuse} : std::move(read);
+  };
+}
+
+void for_each_pod(std::size_t count, std::size_t at_once, const std::function<void(std::size_t)>& work) {
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::jthread> workers(std::min(count, at_once));
+  for (std::jthread& worker : workers) {
+    worker = std::jthread([&] {
+      for (std::size_t i = next++; i < count; i = next++) work(i);
+    });
+  }
+}
+
+}  // namespace whichrank::cli

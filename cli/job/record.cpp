@@ -1,0 +1,173 @@
+#include "cli/job/record.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "lib/jobs/pod.h"
+#include "lib/model/clock.h"
+#include "lib/model/names.h"
+
+namespace whichrank::cli {
+namespace {
+
+struct Member {
+  jobs::Pod pod;
+  Json object;
+};
+
+using Attempt = std::vector<Member>;  // oldest pod first
+
+const std::string& name_of(const Member& member) { return member.pod.state.pod; }
+
+bool is_named(const jobs::JobName& name, std::string_view kind, const std::string& job) {
+  return job == name.name && (kind == name.kind->kind || (kind == "TrainJob" && name.kind->kind == "JobSet"));
+}
+
+Result<std::vector<Member>> members_of(Result<Json> objects) {
+  if (!objects) return objects.error();
+  std::vector<Member> members;
+  for (Json& object : *objects) members.push_back({jobs::pod_of(object), std::move(object)});
+  std::ranges::sort(members, {}, [](const Member& m) { return std::tie(m.pod.created, m.pod.state.pod); });
+  return members;
+}
+
+Result<std::vector<Member>> pods_called(const Kubectl& kubectl, const jobs::JobName& name) {
+  const bool is_pod = name.selector().empty();
+  auto members = members_of(
+      kubectl.list({"pods", is_pod ? "--field-selector=metadata.name=" + name.name : "--selector=" + name.selector()}));
+  if (!members || is_pod) return members;
+  // Several kinds may share a label, and a StatefulSet's pods have none with its name.
+  std::erase_if(*members, [&](const Member& member) {
+    const jobs::Membership& job = member.pod.job;
+    const bool is_ours = is_named(name, job.kind, job.name);
+    return !is_ours && (job.selector == name.selector() || name.kind->label.empty());
+  });
+  return members;
+}
+
+// What was named may be a part of a job, as a pod is, or a JobSet's Job.
+Result<std::vector<Member>> whole_job(const Kubectl& kubectl, const jobs::JobName& name) {
+  auto members = pods_called(kubectl, name);
+  if (!members || members->empty()) return members;
+  const jobs::Membership newest = members->back().pod.job;
+  if (!newest.selector.empty() && newest.selector != name.selector()) {
+    members = members_of(kubectl.list({"pods", "--selector=" + newest.selector}));
+    if (!members) return members;
+  }
+  std::erase_if(*members, [&](const Member& member) {
+    const jobs::Membership& job = member.pod.job;
+    const bool is_namesake = !job.uid.empty() && !newest.uid.empty() && job.uid != newest.uid;
+    return job.kind != newest.kind || job.name != newest.name || is_namesake;
+  });
+  return members;
+}
+
+bool comes_after(const jobs::Pod& pod, const jobs::Pod& earlier) {
+  if (!pod.verdict_label.empty() && !earlier.verdict_label.empty()) return pod.verdict_label != earlier.verdict_label;
+  if (!earlier.peer.finished || earlier.state.fate == PodFate::succeeded || earlier.job.slot != pod.job.slot) {
+    return false;
+  }
+  return !pod.job.slot.empty() || earlier.state.ended_at.value_or(pod.created + 1) <= pod.created;
+}
+
+// Oldest first.
+std::vector<Attempt> attempts_of(std::vector<Member> members) {
+  std::vector<Attempt> attempts;
+  std::map<std::pair<std::string, std::string>, std::size_t> latest;
+  for (Member& member : members) {
+    const auto [entry, is_new] = latest.try_emplace({member.pod.job.key, member.pod.job.attempt}, attempts.size());
+    const auto precedes = [&](const Member& earlier) { return comes_after(member.pod, earlier.pod); };
+    if (is_new || std::ranges::any_of(attempts[entry->second], precedes)) {
+      entry->second = attempts.size();
+      attempts.emplace_back();
+    }
+    attempts[entry->second].push_back(std::move(member));
+  }
+  return attempts;
+}
+
+bool has_failed(const Attempt& attempt) {
+  return std::ranges::any_of(attempt, [](const Member& member) {
+    return jobs::is_failure(member.pod.state.fate) ||
+           !json_string(member.object, {"metadata", "annotations", names::kDiagnosisAnnotation}).empty();
+  });
+}
+
+Attempt& choose(std::vector<Attempt>& attempts, const jobs::JobName& name) {
+  const auto holds_pod = [&](const Attempt& attempt) { return std::ranges::count(attempt, name.name, name_of) > 0; };
+  const auto found = name.selector().empty() ? std::find_if(attempts.rbegin(), attempts.rend(), holds_pod)
+                                             : std::find_if(attempts.rbegin(), attempts.rend(), has_failed);
+  return found == attempts.rend() ? attempts.back() : *found;
+}
+
+double published_at(const Json& diagnosis) {
+  return parse_time(json_string(diagnosis, {"status", "published"})).value_or(0);
+}
+
+bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& attempt) {
+  const Json& job = json_at(diagnosis, {"spec", "job"});
+  if (attempt.empty()) {
+    const auto is_this_pod = [&](const Json& culprit) { return json_string(culprit, {"pod"}) == name.name; };
+    return is_named(name, json_string(job, {"kind"}), json_string(job, {"name"})) ||
+           (name.selector().empty() && std::ranges::any_of(json_array(diagnosis, {"status", "culprits"}), is_this_pod));
+  }
+  const std::string own_name = json_string(diagnosis, {"metadata", "name"});
+  const auto points_here = [&](const Member& member) { return member.pod.verdict_label == own_name; };
+  if (!own_name.empty() && std::ranges::any_of(attempt, points_here)) return true;
+
+  const jobs::Pod& first = attempt.front().pod;
+  if (name.selector().empty() || json_string(job, {"kind"}) != first.job.kind ||
+      json_string(job, {"name"}) != first.job.name) {
+    return false;
+  }
+  // One from before these pods counts only as the last failure of this very job, whose pods have been replaced.
+  const std::string uid = json_string(job, {"uid"});
+  const bool both_known = !uid.empty() && !first.job.uid.empty();
+  if (both_known && uid != first.job.uid) return false;
+  return published_at(diagnosis) >= first.created || (both_known && !has_failed(attempt));
+}
+
+Result<Json> find_diagnosis(const Kubectl& kubectl, const jobs::JobName& name, const Attempt& attempt) {
+  Result<Json> diagnoses = kubectl.list({"diagnoses.whichrank.dev"});
+  if (!diagnoses) return is_absent(diagnoses.error()) ? Result<Json>(Json()) : diagnoses;
+  Json newest;
+  for (Json& diagnosis : *diagnoses) {
+    if (is_about(diagnosis, name, attempt) && published_at(diagnosis) >= published_at(newest))
+      newest = std::move(diagnosis);
+  }
+  return newest;
+}
+
+}  // namespace
+
+Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
+  Result<std::vector<Member>> members = whole_job(kubectl, name);
+  if (!members) return members.error();
+  JobRecord record;
+  Attempt attempt;
+  if (std::vector<Attempt> attempts = attempts_of(*std::move(members)); !attempts.empty()) {
+    Attempt& chosen = choose(attempts, name);
+    if (&chosen != &attempts.back()) {
+      record.notes.push_back(fmt::format("The job has later pods than these; to judge them, diagnose pod/{}.",
+                                         name_of(attempts.back().front())));
+    }
+    attempt = std::move(chosen);
+  }
+
+  Result<Json> diagnosis = find_diagnosis(kubectl, name, attempt);
+  if (diagnosis) record.diagnosis = *diagnosis;
+  if (!diagnosis) record.notes.push_back("The operator's Diagnoses were not read: " + diagnosis.error().message);
+  if (attempt.empty() && record.diagnosis.is_null()) {
+    const std::string place =
+        kubectl.kube_namespace.empty() ? "the current namespace (see -n)" : "namespace " + kubectl.kube_namespace;
+    return Error{fmt::format("{} has no pods in {}, and {}", name.text(), place,
+                             diagnosis ? "no Diagnosis" : "Diagnoses cannot be read: " + diagnosis.error().message)};
+  }
+  std::ranges::sort(attempt, {}, name_of);
+  for (Member& member : attempt) record.pods.push_back(std::move(member.object));
+  return record;
+}
+
+}  // namespace whichrank::cli

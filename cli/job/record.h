@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/cluster/kubectl.h"
+#include "lib/jobs/kinds.h"
+
+namespace whichrank::cli {
+
+// All that the API server holds of one attempt of a job. With the pods' logs, it is what a bundle stores.
+struct JobRecord {
+  std::vector<Json> pods;  // by name; none if they are gone
+  Json diagnosis;          // the operator's, or null
+  std::vector<std::string> notes;
+};
+
+// The latest attempt that failed, or else the latest. For a pod, the attempt that it is in.
+Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name);
+
+}  // namespace whichrank::cli

@@ -1,0 +1,149 @@
+#include "cli/job/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/job/published.h"
+#include "lib/diagnosis/digester.h"
+#include "lib/diagnosis/judge.h"
+#include "lib/jobs/blocked.h"
+#include "lib/jobs/settings.h"
+#include "lib/model/text.h"
+
+namespace whichrank::cli {
+namespace {
+
+struct Reading {
+  std::optional<Digest> digest;  // none if nothing was read, since that is not silence
+  std::string problem;
+};
+
+Reading read_pod(const diagnosis::Catalogue& catalogue, const Json& pod, const LogSource& logs, bool quote) {
+  diagnosis::Digester digester(catalogue, printable(json_string(pod, {"metadata", "name"})), {.quote = quote});
+  std::map<std::string, std::string> hints;
+  for (const char* name : jobs::kRankSettings) hints[name] = jobs::literal_setting(pod, name);
+  if (const auto index = jobs::membership_of(pod).index) hints["JOB_COMPLETION_INDEX"] = std::to_string(*index);
+  digester.set_environment(hints);
+
+  Reading reading;
+  bool read_any = false;
+  for (const LogName& log : logs_of(pod)) {
+    const std::size_t stream = digester.open(log.path());
+    const Result<> read = logs(log, [&](std::string_view bytes) { digester.feed(stream, bytes); });
+    digester.close(stream);
+    read_any = read_any || read;
+    if (!read) reading.problem = printable(log.path() + ": " + read.error().message);
+  }
+  if (read_any || digester.lines() > 0) {
+    reading.digest = digester.digest();
+    reading.digest->excerpt |= !reading.problem.empty();
+  }
+  return reading;
+}
+
+struct OwnVerdict {
+  Verdict verdict;
+  std::vector<std::string> problems;  // one for each pod that was not read in full
+  bool saw_output = false;
+};
+
+OwnVerdict judge_pods(const diagnosis::Catalogue& catalogue, const JobRecord& record, const LogSource& logs,
+                      const JudgeOptions& options) {
+  std::vector<jobs::Pod> pods(record.pods.size());
+  std::ranges::transform(record.pods, pods.begin(), jobs::pod_of);
+  std::vector<const jobs::Pod*> blocked;
+  std::vector<PodState> states;
+  for (const jobs::Pod& pod : pods) {
+    if (pod.state.fate == PodFate::blocked) blocked.push_back(&pod);
+    states.push_back(pod.state);
+  }
+  if (!blocked.empty()) return {jobs::blocked_verdict(blocked, nullptr)};
+
+  std::vector<Reading> readings(pods.size());
+  for_each_pod(pods.size(), options.pods_at_once,
+               [&](std::size_t i) { readings[i] = read_pod(catalogue, record.pods[i], logs, options.quote); });
+  OwnVerdict own;
+  std::vector<Digest> digests;
+  for (Reading& reading : readings) {
+    if (reading.digest) digests.push_back(*std::move(reading.digest));
+    if (!reading.problem.empty()) own.problems.push_back(std::move(reading.problem));
+  }
+  own.saw_output = !digests.empty();
+  own.verdict = diagnosis::judge(catalogue, digests, states);
+  return own;
+}
+
+// Why the Diagnosis is the better verdict; "" if it is not.
+std::string advantage(const JobRecord& record, const Verdict& theirs, const OwnVerdict& own) {
+  if (record.pods.empty()) return "the pods are gone";
+  if (!own.verdict.failed()) return "the present pods' logs show no failure";
+  const Json& status = json_at(record.diagnosis, {"status"});
+  const std::string name = json_string(record.diagnosis, {"metadata", "name"});
+  const auto is_judged = [&](const Json& pod) { return jobs::pod_of(pod).verdict_label == name; };
+  const bool is_of_others = std::ranges::none_of(record.pods, is_judged) && theirs.failed_at > own.verdict.failed_at;
+  if (is_of_others) return "it is of a later failure than the present pods'";
+  if (json_int(status, {"pods"}) > std::ssize(record.pods)) return "some of the pods are gone";
+  if (!own.problems.empty()) return "some logs could not be read";
+  const auto is_beyond_logs = [](const Evidence& item) { return item.line == 0 && !item.source.starts_with("pod/"); };
+  if (std::ranges::any_of(theirs.evidence, is_beyond_logs)) return "it rests on dumps or reports that logs do not hold";
+  const auto confirmed = [](const Verdict& v) { return std::ranges::count(v.causes, "confirmed", &Cause::status); };
+  if (confirmed(theirs) > confirmed(own.verdict)) return "it confirms a cause that the logs do not";
+  if (own.verdict.culprits.empty() && !theirs.culprits.empty()) return "it names a culprit that the logs do not";
+  return "";
+}
+
+// What the operator or a sidecar said, if that is the better verdict. Otherwise it becomes a note.
+std::optional<Verdict> published_verdict(const JobRecord& record, OwnVerdict& own, bool quote) {
+  const auto adopted = [&](Verdict verdict, const std::string& note) {
+    if (!quote) remove_quotes(verdict);
+    verdict.notes.push_back(note);
+    return verdict;
+  };
+  if (!record.diagnosis.is_null()) {
+    const Verdict theirs = verdict_in_diagnosis(record.diagnosis);
+    const std::string called =
+        printable(fmt::format("Diagnosis {} of {}", json_string(record.diagnosis, {"metadata", "name"}),
+                              json_string(record.diagnosis, {"status", "published"})));
+    if (json_bool(record.diagnosis, {"status", "withdrawn"})) {
+      const std::string note = fmt::format("{} ({}) was withdrawn: the job went on.", called, theirs.reason);
+      if (record.pods.empty()) return Verdict{.summary = "No failure is known. The pods are gone.", .notes = {note}};
+      own.verdict.notes.push_back(note);
+    } else if (const std::string why = advantage(record, theirs, own); !why.empty()) {
+      return adopted(theirs, fmt::format("This is the operator's {}, used because {}.", called, why));
+    } else {
+      own.verdict.notes.push_back(fmt::format("The operator's {} says {}.", called, theirs.reason));
+    }
+  }
+  if (own.verdict.failed()) return std::nullopt;
+  for (const Json& pod : record.pods) {
+    if (auto verdict = verdict_in_annotation(pod)) {
+      return adopted(*std::move(verdict), "This is a pod's annotation, used because the logs show no failure.");
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Result<Verdict> judge_job(const diagnosis::Catalogue& catalogue, const JobRecord& record, const LogSource& logs,
+                          const JudgeOptions& options) {
+  if (record.pods.empty() && options.logs_only)
+    return Error{"the job's pods are gone; without --logs-only, its Diagnosis is shown"};
+  OwnVerdict own = judge_pods(catalogue, record, logs, options);
+  std::optional<Verdict> verdict = options.logs_only ? std::nullopt : published_verdict(record, own, options.quote);
+  if (!verdict) {
+    if (!own.verdict.failed() && !own.saw_output && !own.problems.empty())
+      return Error{"cannot read " + own.problems[0]};
+    verdict = std::move(own.verdict);
+    if (!own.saw_output && !verdict->failed()) verdict->notes.emplace_back("No pod has started the job yet.");
+  }
+  if (!own.problems.empty()) {
+    verdict->notes.push_back(fmt::format("The logs of {} of {} pods were not read in full, such as {}",
+                                         own.problems.size(), record.pods.size(), own.problems.front()));
+  }
+  for (const std::string& note : record.notes) verdict->notes.push_back(printable(note));
+  return *std::move(verdict);
+}
+
+}  // namespace whichrank::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cli/job/logs.h"
+#include "cli/job/record.h"
+#include "lib/diagnosis/catalogue.h"
+#include "lib/model/verdict.h"
+
+namespace whichrank::cli {
+
+struct JudgeOptions {
+  bool quote = true;
+  bool logs_only = false;
+  std::size_t pods_at_once = kPodsAtOnce;
+};
+
+// The verdict from the pods' logs and states, or the cluster's own where that knows more; a note says which.
+// Fails rather than call a job healthy of which nothing was seen.
+Result<Verdict> judge_job(const diagnosis::Catalogue& catalogue, const JobRecord& record, const LogSource& logs,
+                          const JudgeOptions& options);
+
+}  // namespace whichrank::cli

@@ -1,0 +1,151 @@
+#include "lib/model/clock.h"
+#include "lib/model/text.h"
+#include "tests/cli/fake_cluster.h"
+
+namespace whichrank::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+
+constexpr const char* kDiagnoses = "diagnoses.whichrank.dev";
+
+class Fleet : public FakeCluster {
+ protected:
+  static Json node(const std::string& name) {
+    return with({}, "{metadata: {name: " + name +
+                        "}, status: {capacity: {nvidia.com/gpu: '8'}, conditions: [{type: Ready, status: 'True'}]}}");
+  }
+};
+
+class Nodes : public Fleet {
+ protected:
+  Nodes() {
+    for (const char* name : {"gpu-0", "gpu-1", "gpu-2"}) add("nodes", node(name));
+    add("nodes", with(node("cpu-0"), "status: {capacity: null}"));
+    add("nodes", with(node("gpu-3"), R"({spec: {taints: [{key: whichrank.dev/node-fault}]}, status: {conditions:
+      [{type: Ready, status: 'True'}, {type: whichrank.dev/NodeFault, status: 'True', message: "\e[2JA port is down."}]}})"));
+    for (const char* job : {"a", "b"}) {
+      const Json failure = with(diagnosis(), std::string("spec: {job: {name: ") + job + "}}");
+      add(kDiagnoses, failure);
+      add(kDiagnoses, with(failure, "status: {owner: code, culprits: [{node: gpu-0}]}"));
+      add(kDiagnoses, with(failure, "status: {withdrawn: true, culprits: [{node: gpu-0}]}"));
+      add(kDiagnoses, with(diagnosis(), "status: {culprits: [{node: gpu-1}, {node: gpu-1}]}"));
+    }
+  }
+};
+
+TEST_F(Nodes, PutsFaultsAndRepeatOffendersFirst) {
+  const Outcome outcome = run("whichrank nodes");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out, StartsWith("4 nodes: 1 unhealthy, 1 repeat offender.\n"));
+  EXPECT_THAT(outcome.out, ContainsRegex("gpu-3 +faulty,tainted +8 .*gpu-2 +healthy +8 +2 +2 +CollectiveTimeout .*"
+                                         "gpu-1 +healthy +8 +2 +1 .*gpu-0 +healthy +8 +0 +0 "));
+  EXPECT_THAT(outcome.out, HasSubstr("gpu-3 is faulty. A port is down.\nNext: kubectl describe node gpu-3"));
+  const Json offender = json("nodes")["nodes"][1];
+  EXPECT_EQ(offender["repeat_offender"], true);
+  EXPECT_EQ(offender["next"], "kubectl -n team describe diagnosis llm-1a2b");
+}
+
+TEST_F(Nodes, ShowsATenantWhatItMaySee) {
+  refuse("nodes");
+  refuse(std::string(kDiagnoses) + ".everywhere");
+  EXPECT_THAT(run("whichrank nodes").out,
+              ContainsRegex("You may not list nodes.*one namespace only.*gpu-2 +unknown +. +2"));
+  EXPECT_EQ(json("nodes")["nodes"][0]["tainted"], Json());
+  refuse(kDiagnoses);
+  expect_refusal("nodes", "you may not list nodes");
+}
+
+class Doctor : public Fleet {
+ protected:
+  static Json part(const std::string& component) {
+    return with(with(node(component), "spec: {containers: [{image: i, name: " + component + "}]}"),
+                "{metadata: {namespace: ours, labels: {app.kubernetes.io/name: whichrank, "
+                "app.kubernetes.io/version: " WHICHRANK_VERSION ", app.kubernetes.io/component: " +
+                    component + "}}, spec: {nodeName: gpu-0}, status: {podIP: 10.0.0.1}}");
+  }
+
+  const std::map<std::string, std::vector<Json>> healthy_{
+      {"version", {with({}, "serverVersion: {gitVersion: v1.34.1}")}},
+      {kDiagnoses, {}},
+      {"nodes", {node("gpu-0")}},
+      {"pods", {part("operator"), part("agent")}},
+      {"leases",
+       {with(part("operator"), "spec: {holderIdentity: 'https://10.0.0.1:8443', renewTime: '" +
+                                   format_time(wall_seconds(), true) + "'}")}},
+      {"mutatingwebhookconfigurations",
+       {with(part("operator"), "webhooks: [{name: w, clientConfig: {caBundle: QQ==}}]")}},
+      {"namespaces", {with({}, "metadata: {name: team, labels: {whichrank.dev/inject: enabled}}")}},
+      {"run", {with({}, "{metadata: {namespace: team}, spec: {initContainers: [{name: whichrank-sidecar}]}}")}}};
+
+  Doctor() { restore(); }
+
+  void restore() const {
+    for (const auto& [file, objects] : healthy_) {
+      cluster_.write(file, "");
+      for (const Json& object : objects) add(file, object);
+    }
+  }
+
+  // "fail webhook": what does not pass once the first object of `file` is changed.
+  std::string trouble(const std::string& file, const std::string& change) const {
+    restore();
+    std::vector<Json> objects = healthy_.at(file);
+    objects.front() = with(objects.front(), change);
+    cluster_.write(file, "");
+    for (const Json& object : objects) add(file, object);
+    return trouble();
+  }
+
+  std::string trouble() const {
+    const Outcome outcome = run("whichrank doctor -o json");
+    const Json report = *parse_json(outcome.out);
+    std::vector<std::string> found;
+    for (const Json& check : report["checks"]) {
+      if (check["status"] == "pass" || check["status"] == "skip") continue;
+      found.push_back(json_string(check, {"status"}) + " " + json_string(check, {"id"}));
+      EXPECT_NE(check["next"], "") << found.back();
+    }
+    EXPECT_EQ(outcome.status, join(found, "").find("fail") == std::string::npos ? 0 : 1);
+    return join(found, ", ");
+  }
+};
+
+TEST_F(Doctor, PassesAWorkingInstallationAndCreatesNothing) {
+  EXPECT_EQ(trouble(), "");
+  EXPECT_THAT(run("whichrank doctor").out, HasSubstr("The installation works."));
+  EXPECT_THAT(run(R"(grep '^.run' "$FAKE_CLUSTER/calls")").out, HasSubstr("[--dry-run=server]"));
+}
+
+TEST_F(Doctor, FindsEachFaultAlone) {
+  EXPECT_EQ(trouble("version", "serverVersion: {gitVersion: v1.28.3-eks}"), "fail kubernetes");
+  EXPECT_EQ(trouble("pods", "status: {conditions: []}"), "fail operator");
+  EXPECT_EQ(trouble("leases", "spec: {holderIdentity: 'https://10.0.0.10:8443'}"), "fail leader");
+  EXPECT_EQ(trouble("leases", "spec: {renewTime: '2020-01-01T00:00:00.000000Z'}"), "fail leader");
+  EXPECT_EQ(trouble("mutatingwebhookconfigurations", "webhooks: [{name: w}]"), "fail webhook");
+  EXPECT_EQ(trouble("run", "spec: {initContainers: null}"), "fail injection");
+  EXPECT_EQ(trouble("nodes", "metadata: {name: gpu-9}"), "fail agents");
+  EXPECT_EQ(trouble("namespaces", "metadata: {labels: null}"), "warn namespaces");
+  EXPECT_EQ(trouble("pods", "{metadata: {labels: {whichrank.dev/unreported: 'true'}}, status: {phase: Running}}"),
+            "warn unreported");
+  EXPECT_EQ(trouble("pods", "spec: {containers: [{name: operator, image: older}]}"), "warn versions");
+  restore();
+  refuse(kDiagnoses, "error: the server doesn't have a resource type \"diagnoses\"");
+  EXPECT_EQ(trouble(), "fail crd");
+}
+
+TEST_F(Doctor, PassesNothingThatItMayNotSee) {
+  for (const char* file : {"nodes", "pods.everywhere", "leases", "mutatingwebhookconfigurations", "namespaces"})
+    refuse(file);
+  EXPECT_EQ(trouble(),
+            "unknown operator, unknown leader, unknown webhook, unknown agents, unknown namespaces, unknown versions");
+  EXPECT_THAT(run("whichrank doctor").out, Not(HasSubstr("works")));
+  refuse("version", "The connection was refused");
+  expect_refusal("doctor", "The connection was refused");
+}
+
+}  // namespace
+}  // namespace whichrank::test

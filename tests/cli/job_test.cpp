@@ -1,0 +1,205 @@
+#include "lib/jobs/kinds.h"
+#include "lib/model/text.h"
+#include "tests/cli/fake_cluster.h"
+
+namespace whichrank::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+
+constexpr const char* kDiagnoses = "diagnoses.whichrank.dev";
+constexpr const char* kOutOfMemory =
+    "Traceback (most recent call last):\n[rank0]: torch.OutOfMemoryError: CUDA out of memory.\n";
+
+class DiagnoseJob : public FakeCluster {
+ protected:
+  std::string verdict(const std::string& arguments = "job/llm") const {
+    return run("whichrank diagnose " + arguments).out;
+  }
+};
+
+TEST_F(DiagnoseJob, NamesTheRankPodAndNodeWithoutTheChart) {
+  add_stalled_job();
+  const Outcome outcome = run("kubectl-whichrank diagnose job/llm");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, ContainsRegex("^CollectiveTimeout: .*rank 2 .pod llm-2, node gpu-2. never entered"));
+  EXPECT_THAT(outcome.out, HasSubstr("kubectl -n team logs llm-2 --tail 50"));
+  EXPECT_THAT(outcome.out, HasSubstr("llm-0/trainer.log:"));
+  for (const char* name : {"pod/llm-0", "job.batch/llm", "Jobs/llm"}) EXPECT_EQ(verdict(name), outcome.out) << name;
+  EXPECT_EQ(json("diagnose job/llm")["culprits"][0]["rank"], 2);
+  EXPECT_THAT(verdict("job/llm -o html"), HasSubstr("rank 2: culprit"));
+}
+
+TEST_F(DiagnoseJob, PassesItsFlagsOnAsSingleWords) {
+  add_stalled_job();
+  verdict("job/llm -n team --context 'a b; touch x' --kubeconfig=-f");
+  EXPECT_EQ(
+      run(R"(grep -cF '[--namespace=team][--context=a b; touch x][--kubeconfig=-f]' "$FAKE_CLUSTER/calls"; ls)").out,
+      "6\n");
+  EXPECT_THAT(run(R"(whichrank -n first diagnose job/llm; cat "$FAKE_CLUSTER/calls")").out,
+              HasSubstr("[--namespace=first]"));
+}
+
+TEST_F(DiagnoseJob, ReadsAPathThatExistsAsAPath) {
+  add_stalled_job();
+  home_.write("job/llm", kOutOfMemory);
+  EXPECT_THAT(verdict(), StartsWith("GpuOutOfMemory"));
+}
+
+TEST_F(DiagnoseJob, FindsEveryKindOfJob) {
+  const std::map<std::string, std::string> metadata{
+      {"job", "labels: {batch.kubernetes.io/job-name: NAME}"},
+      {"jobset", "labels: {jobset.sigs.k8s.io/jobset-name: NAME, batch.kubernetes.io/job-name: child}"},
+      {"trainjob", "labels: {jobset.sigs.k8s.io/jobset-name: NAME, trainer.kubeflow.org/trainjob-ancestor-step: t}"},
+      {"pytorchjob", "labels: {training.kubeflow.org/job-name: NAME}"},
+      {"mpijob", "labels: {training.kubeflow.org/job-name: NAME, training.kubeflow.org/job-role: launcher}"},
+      {"vcjob", "labels: {volcano.sh/job-name: NAME}"},
+      {"leaderworkerset", "labels: {leaderworkerset.sigs.k8s.io/name: NAME}"},
+      {"raycluster", "labels: {ray.io/cluster: NAME}"},
+      {"statefulset",
+       "labels: {statefulset.kubernetes.io/pod-name: p}, ownerReferences: [{controller: true, kind: StatefulSet, name: "
+       "NAME}]"},
+      {"group", "labels: {whichrank.dev/job: NAME}"},
+      {"pod", "labels: {}"}};
+  for (const jobs::Kind& kind : jobs::all_kinds()) {
+    const std::string name = std::string(kind.word) + "-x";
+    std::string own = metadata.at(std::string(kind.word));
+    if (const std::size_t at = own.find("NAME"); at != std::string::npos) own.replace(at, 4, name);
+    add("pods", with(with(failed_pod(0), "metadata: {labels: null, ownerReferences: null}"),
+                     "metadata: {name: " + name + ", " + own + "}"));
+    set_log(name, kOutOfMemory);
+  }
+  for (const auto& [word, ignored] : metadata) {
+    EXPECT_THAT(verdict(word + "/" + word + "-x"), ContainsRegex("^GpuOutOfMemory.*pod " + word + "-x,")) << word;
+  }
+  EXPECT_THAT(verdict("job/child"), HasSubstr("pod jobset-x,"));
+  expect_refusal("diagnose pytorchjob/mpijob-x", "has no pods");
+  expect_refusal("diagnose sts/other", "has no pods");
+}
+
+TEST_F(DiagnoseJob, JudgesTheLatestAttemptThatFailed) {
+  const auto later = [](const Json& pod, const std::string& name, const std::string& hour) {
+    return with(pod, "metadata: {name: " + name + ", creationTimestamp: '2026-12-25T" + hour + ":00:00Z'}");
+  };
+  add("pods", failed_pod(0));
+  add("pods", later(failed_pod(0), "second", "08"));
+  add("pods", later(pod(0), "third", "09"));
+  set_log("llm-0", "[rank0]: KeyError: 'first'\n");
+  set_log("second", kOutOfMemory);
+  set_log("third", "step 1\n");
+  EXPECT_THAT(verdict(), ContainsRegex("^GpuOutOfMemory.*pod second.*diagnose pod/third"));
+  EXPECT_THAT(verdict("pod/llm-0"), HasSubstr("KeyError"));
+  EXPECT_EQ(run("whichrank diagnose pod/third").status, 0);
+}
+
+TEST_F(DiagnoseJob, FindsTheFailureInAContainersPreviousRun) {
+  for (const char* state : {"running", "waiting"}) {
+    cluster_.write("pods", "");
+    add("pods", with(pod(0), std::string("status: {containerStatuses: [{name: trainer, state: {") + state +
+                                 ": {}}, lastState: {terminated: {exitCode: 1, reason: Error}}}]}"));
+    set_log("llm-0", kOutOfMemory, "trainer.previous");
+    set_log("llm-0", "step 1\nstep 2\nstep 3\n");
+    EXPECT_THAT(verdict(), ContainsRegex("^GpuOutOfMemory.*llm-0/trainer.previous.log:2")) << state;
+  }
+}
+
+TEST_F(DiagnoseJob, LeavesAHelpersOutputAlone) {
+  add("pods",
+      with(pod(0), R"({spec: {containers: [{name: proxy}, {name: trainer, resources: {limits: {nvidia.com/gpu: 1}}}]},
+    status: {containerStatuses: [{name: proxy, state: {running: {}}}, {name: trainer, state: {running: {}}}]}})"));
+  set_log("llm-0", kOutOfMemory, "proxy");
+  set_log("llm-0", "step 1\n");
+  EXPECT_THAT(verdict(), StartsWith("No failure found in 1 line"));
+}
+
+TEST_F(DiagnoseJob, ExplainsABlockedPod) {
+  add("pods",
+      with(pod(1), R"(status: {phase: Failed, initContainerStatuses: [{name: whichrank-preflight, state: {terminated:
+    {exitCode: 91, message: "rdma-ports failed: The port is DOWN.\nNext: Check the cable.\nBlocked."}}}]})"));
+  EXPECT_THAT(verdict(),
+              StartsWith("PreflightFailed: The preflight blocked pod llm-1 on node gpu-1. rdma-ports failed: The "
+                         "port is DOWN.\nNext: Check the cable.\n"));
+}
+
+TEST_F(DiagnoseJob, DoesNotTakeAnUnreadLogForSilence) {
+  add_stalled_job();
+  set_log("llm-2", "unable to retrieve container logs for containerd://1f");
+  EXPECT_EQ(json("diagnose job/llm")["culprits"], Json::array());
+  refuse("logs/llm-2/trainer");
+  EXPECT_EQ(json("diagnose job/llm")["culprits"], Json::array());
+  EXPECT_THAT(verdict(), HasSubstr("The logs of 1 of 4 pods were not read in full"));
+}
+
+TEST_F(DiagnoseJob, ReadsSomePodsAtOnceButNotAll) {
+  for (int i = 0; i < 20; ++i) add("pods", pod(i)), set_log("llm-" + std::to_string(i), "step 1\n");
+  cluster_.write("slow", "");
+  EXPECT_THAT(verdict(), StartsWith("No failure found in 20 lines"));
+  const auto most = parse_int(trim(run(R"(sort -n "$FAKE_CLUSTER/at-once" | tail -n 1)").out));
+  EXPECT_GT(most, 1);
+  EXPECT_LE(most, 8);
+}
+
+TEST_F(DiagnoseJob, UsesTheDiagnosisOfPodsThatAreGone) {
+  add(kDiagnoses, with(diagnosis(), "status: {reason: PeerLost, published: '2026-12-24T00:00:00Z'}"));
+  add(kDiagnoses, diagnosis());
+  add(kDiagnoses, with(diagnosis(), "{spec: {job: {name: other}}, status: {reason: PeerLost, culprits: []}}"));
+  EXPECT_THAT(verdict(),
+              ContainsRegex("^CollectiveTimeout: The operator's words.*Diagnosis llm-1a2b .*the pods are gone"));
+  EXPECT_EQ(verdict("pod/llm-2"), verdict());
+  EXPECT_THAT(verdict("job/llm --no-quotes"), StartsWith("CollectiveTimeout: It began at rank 2"));
+  EXPECT_THAT(verdict("job/llm -o html"), HasSubstr("rank 3: waiting"));
+  expect_refusal("diagnose job/llm --logs-only", "pods are gone");
+}
+
+TEST_F(DiagnoseJob, UsesTheDiagnosisOnlyIfItKnowsMore) {
+  add_stalled_job();
+  const auto given = [&](const std::string& change, const std::string& flags = "") {
+    cluster_.write(kDiagnoses, dump_json(with(diagnosis(), change)));
+    return verdict("job/llm " + flags);
+  };
+  const std::string dumps = "status: {evidence: [{source: trace_2, line: 0}]}";
+  EXPECT_THAT(given("{}"), ContainsRegex("never entered.*Diagnosis llm-1a2b .* says CollectiveTimeout"));
+  EXPECT_THAT(given(dumps), HasSubstr("because it rests on dumps"));
+  EXPECT_THAT(given("status: {pods: 5}"), HasSubstr("because some of the pods are gone"));
+  EXPECT_THAT(given("status: {causes: [{id: acs-enabled, status: confirmed}]}"), HasSubstr("because it confirms"));
+  EXPECT_THAT(given(dumps, "--logs-only"), Not(HasSubstr("Diagnosis")));
+  EXPECT_THAT(given("{spec: {job: {uid: namesake}}, status: {pods: 5}}"), Not(HasSubstr("Diagnosis")));
+  EXPECT_THAT(given("status: {pods: 5, published: '2026-12-25T05:00:00Z'}"), Not(HasSubstr("Diagnosis")));
+}
+
+TEST_F(DiagnoseJob, ShowsALiveStallUntilItIsWithdrawn) {
+  add("pods", pod(0));
+  set_log("llm-0", "step 1\n");
+  cluster_.write(kDiagnoses, dump_json(with(diagnosis(), "status: {reason: CollectiveStalled}")));
+  EXPECT_THAT(verdict(), ContainsRegex("^CollectiveStalled.*logs show no failure"));
+  cluster_.write(kDiagnoses, dump_json(with(diagnosis(), "status: {reason: CollectiveStalled, withdrawn: true}")));
+  EXPECT_THAT(verdict(), ContainsRegex("^No failure.*was withdrawn"));
+}
+
+TEST_F(DiagnoseJob, ShowsAStallThatIsOnlyAnAnnotation) {
+  add("pods",
+      with(
+          pod(0),
+          R"(metadata: {annotations: {whichrank.dev/diagnosis: "CollectiveStalled: Rank 2\nsleeps.\nNext: Wake it."}})"));
+  set_log("llm-0", "step 1\n");
+  EXPECT_THAT(verdict(), StartsWith("CollectiveStalled: Pod llm-0 says: Rank 2 sleeps.\nNext: Wake it.\n"));
+}
+
+TEST_F(DiagnoseJob, RefusesInOneLine) {
+  expect_refusal("diagnose job/llm -n team", "job/llm has no pods in namespace team, and no Diagnosis");
+  expect_refusal("diagnose job/llm .", "must be named alone");
+  expect_refusal("diagnose 'job/a,b'", "No such file");
+  add("pods", pod(0));
+  refuse("logs/llm-0/trainer");
+  expect_refusal("diagnose job/llm", "cannot read llm-0/trainer.log: kubectl: Error from server (Forbidden)");
+  refuse("pods", "\x1b[2JThe connection was refused");
+  expect_refusal("diagnose job/llm", "whichrank: kubectl: The connection was refused");
+  EXPECT_THAT(run("program=$(command -v whichrank); PATH=/none $program diagnose job/llm").err,
+              HasSubstr("kubectl is not on the PATH"));
+}
+
+}  // namespace
+}  // namespace whichrank::test
