@@ -54,8 +54,11 @@ TEST_F(Bundle, MasksSecrets) {
 }
 
 TEST_F(Bundle, OfTheFirstReleaseStillOpens) {
-  EXPECT_THAT(run("whichrank diagnose " + shell_word(source_path("tests/cli/stored/schema-1.whichrank.tar.gz"))).out,
-              ContainsRegex("^CollectiveTimeout: Rank 0 .*node node-2.*timeout-0-96j5q/trainer.log:5"));
+  const std::string command =
+      "whichrank diagnose " + shell_word(source_path("tests/cli/stored/schema-1.whichrank.tar.gz"));
+  EXPECT_THAT(run(command).out, ContainsRegex("ank 2 .pod stall-2-zl55t, node node-1.*operator's Diagnosis stall-"));
+  EXPECT_THAT(run(command + " --logs-only").out,
+              ContainsRegex("^CollectiveTimeout.*ank 2 .pod stall-2-zl55t, node node-1"));
 }
 
 TEST_F(Bundle, RefusesInOneLine) {
