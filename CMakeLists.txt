@@ -16,9 +16,10 @@ foreach(folder lib/model lib/host lib/checks lib/diagnosis lib/jobs lib/kube ker
   endif()
 endforeach()
 
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+include(cmake/Packaging.cmake)
+
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
 endif()
-
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Each package works when it is unpacked outside the checkout, and says all that it needs.
+set -euo pipefail
+source tests/support/lib.sh
+command -v dpkg-shlibdeps >/dev/null || skip "this test needs Debian's dpkg-dev"
+[[ -e build/lib/whichrank/cuda.so && -e build/lib/whichrank/hip.so ]] || skip "this test needs both GPU modules"
+
+project=$PWD
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
+scripts/package --no-build --into "$work"
+cd "$work"
+
+# The libraries that these files link to, but for the C and C++ runtimes.
+needed_by() { readelf -d "$@" | sed -n 's/.*NEEDED.*\[\(.*\)\]/\1/p' | grep -vE '^(ld-linux|lib(c|m|stdc\+\+|gcc_s)\.so)' | sort -u; }
+
+dpkg-deb --extract whichrank_*.deb debian
+PATH=$work/debian/usr/bin:/usr/bin:/bin "$project/tests/package/installed.sh" "$project"
+expect_equal "the CUDA module is where the preflight looks" "$(ls debian/usr/bin/../lib/whichrank)" cuda.so
+expect_equal "three shells have completion" "$(find debian/usr/share/{bash-completion,zsh,fish} -type f | wc -l)" 3
+depends=$(dpkg-deb --field whichrank_*.deb Depends)
+for library in $(needed_by debian/usr/bin/* debian/usr/lib/whichrank/*); do
+  owner=$(dpkg-query --search "*/$(g++ -print-multiarch)/$library" | sed -n '1s/:.*//p')
+  expect_match "the package depends on $library" "$depends" "(^| )${owner//+/\\+}( |,|$)"
+done
+expect_match "AMD's runtime comes with the HIP module" "$(dpkg-deb --field whichrank-rocm_*.deb Depends)" libamdhip64
+[[ $depends != *amdhip* ]] || fail "the main package depends on AMD's runtime"
+
+mkdir tarball && tar -C tarball --strip-components 1 -xf whichrank-*.tar.gz
+PATH=$work/tarball/bin:/usr/bin:/bin "$project/tests/package/installed.sh" "$project"
+expect_equal "the tarball lists exactly the libraries that it needs" \
+  "$(grep -o 'lib[^` ]*\.so\.[0-9.]*' tarball/README.md | sort)" "$(needed_by tarball/bin/* tarball/lib/whichrank/*)"
+
+field() { sed -n "s/^ *$1: .*\"\(.*\)\".*/\1/p" whichrank.yaml; }
+archive=$(field uri | sed 's|^file://||')
+expect_equal "Krew's manifest has its archive's checksum" "$(sha256sum <"$archive")" "$(field sha256)  -"
+mkdir krew && tar -C krew -xf "$archive"
+plugin=krew/$(dirname "$(field files)")/kubectl-whichrank
+expect_match "Krew's program loads no library" "$(file "$plugin")" 'statically linked'
+expect_match "and names the rank" "$("$plugin" diagnose "$project/tests/recordings/jobs/stall/input" || true)" 'Rank 2 '
+
+version=$("$plugin" --version)
+expect_equal "the chart has the programs' version" \
+  "$(sed -n 's/^\(appV\|v\)ersion: /whichrank /p' "$project/charts/whichrank/Chart.yaml" | uniq)" "$version"
