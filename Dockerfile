@@ -2,17 +2,27 @@
 FROM mambaorg/micromamba:2 AS micromamba
 
 FROM debian:12 AS build
-ARG FLAGS=""
 COPY --from=micromamba /bin/micromamba /usr/local/bin/micromamba
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates
 WORKDIR /src
 COPY scripts scripts
 RUN scripts/install-dependencies build gpu
 COPY . .
-RUN scripts/image $FLAGS --root /image
+RUN scripts/build
+
+FROM build AS packing
+RUN scripts/package --into /packages
+
+# docker build --target packages --output DIR .
+FROM scratch AS packages
+COPY --from=packing /packages /
+
+FROM build AS files
+ARG FLAGS=""
+RUN scripts/image --no-build $FLAGS --root /image
 
 FROM scratch
-COPY --from=build /image /
+COPY --from=files /image /
 USER 65532:65532
 ENV PATH=/usr/bin NVIDIA_DRIVER_CAPABILITIES=compute,utility
 CMD ["whichrank-preflight"]
