@@ -14,9 +14,15 @@ cd "$work"
 # The libraries that these files link to, but for the C and C++ runtimes.
 needed_by() { readelf -d "$@" | sed -n 's/.*NEEDED.*\[\(.*\)\]/\1/p' | grep -vE '^(ld-linux|lib(c|m|stdc\+\+|gcc_s)\.so)' | sort -u; }
 
+# probes PREFIX: the preflight finds the CUDA module there, and drives the fake driver's GPUs through it.
+probes() {
+  expect_match "the preflight in $1 probes GPUs" \
+    "$(LD_LIBRARY_PATH=$project/build/tests/preflight/fake_driver "$1/bin/whichrank-preflight" --only gpu-ipc 2>&1)" 'pass +gpu-ipc'
+}
+
 dpkg-deb --extract whichrank_*.deb debian
 PATH=$work/debian/usr/bin:/usr/bin:/bin "$project/tests/package/installed.sh" "$project"
-expect_equal "the CUDA module is where the preflight looks" "$(ls debian/usr/bin/../lib/whichrank)" cuda.so
+probes debian/usr
 expect_equal "three shells have completion" "$(find debian/usr/share/{bash-completion,zsh,fish} -type f | wc -l)" 3
 depends=$(dpkg-deb --field whichrank_*.deb Depends)
 for library in $(needed_by debian/usr/bin/* debian/usr/lib/whichrank/*); do
@@ -28,6 +34,7 @@ expect_match "AMD's runtime comes with the HIP module" "$(dpkg-deb --field which
 
 mkdir tarball && tar -C tarball --strip-components 1 -xf whichrank-*.tar.gz
 PATH=$work/tarball/bin:/usr/bin:/bin "$project/tests/package/installed.sh" "$project"
+probes tarball
 expect_equal "the tarball lists exactly the libraries that it needs" \
   "$(grep -o 'lib[^` ]*\.so\.[0-9.]*' tarball/README.md | sort)" "$(needed_by tarball/bin/* tarball/lib/whichrank/*)"
 
