@@ -123,13 +123,7 @@ struct Digester::State {
 
   // Adds what belongs to the Digester as a whole.
   void complete(Digest& digest) const {
-    for (const auto& [name, report] : reports) {
-      digest.groups.insert(report.groups.begin(), report.groups.end());
-      digest.traces.insert(digest.traces.end(), report.traces.begin(), report.traces.end());
-      digest.ras.insert(digest.ras.end(), report.ras.begin(), report.ras.end());
-      digest.findings.insert(digest.findings.end(), report.findings.begin(), report.findings.end());
-      digest.world_size = std::max(digest.world_size, report.world_size);
-    }
+    for (const auto& [name, report] : reports) whichrank::add_report(digest, report);
     digest.notes.insert(digest.notes.end(), notes.begin(), notes.end());
     digest.world_size = std::max(digest.world_size, hints.world_size);
     if (hints.index) digest.index = hints.index;
@@ -265,6 +259,8 @@ std::uint64_t Digester::lines() const {
   for (const auto& [id, stream] : state_->streams) lines += stream->reader.lines();
   return lines;
 }
+
+Advances Digester::advances() const { return state_->logs.begin()->second.advances(); }
 
 Digest Digester::digest() const {
   Digest digest = state_->digest_of({}, state_->logs.begin()->second);

@@ -21,6 +21,12 @@ struct DigesterOptions {
   bool whole_files = false;
 };
 
+// The progress that a pod has printed.
+struct Advances {
+  std::uint64_t count = 0;  // grows with every step, loss or bar that has a new value, once training is first mentioned
+  bool training = false;    // a step, an epoch or a loss has moved on, so start-up is over
+};
+
 // Reads one pod's evidence in bounded memory. Not for several threads at once.
 class Digester {
  public:
@@ -45,6 +51,7 @@ class Digester {
   void set_environment(const std::map<std::string, std::string>& environment);
 
   std::uint64_t lines() const;
+  Advances advances() const;
   Digest digest() const;
 
   // One for each pod or task whose lines were found in whole files.

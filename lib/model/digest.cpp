@@ -143,6 +143,14 @@ std::string encode_digest(const Digest& digest, std::size_t limit) {
   return text;
 }
 
+void add_report(Digest& digest, const Digest& report) {
+  digest.groups.insert(report.groups.begin(), report.groups.end());
+  digest.traces.insert(digest.traces.end(), report.traces.begin(), report.traces.end());
+  digest.ras.insert(digest.ras.end(), report.ras.begin(), report.ras.end());
+  digest.findings.insert(digest.findings.end(), report.findings.begin(), report.findings.end());
+  digest.world_size = std::max(digest.world_size, report.world_size);
+}
+
 void remove_quotes(Digest& digest) {
   digest.last_lines.clear();
   for (Observation& observation : digest.observations) {

@@ -116,6 +116,8 @@ struct Digest {
   std::vector<Observation> observations;
   std::map<std::string, ProcessGroup> groups;
   std::vector<Trace> traces;
+  bool traces_confirmed = false;  // a second sample showed the same, so the job has not moved since
+  RankSet unresponsive;           // ranks that were asked for a dump twice, and gave none
   std::vector<RasSample> ras;
   std::vector<Finding> findings;  // of a preflight report among the evidence
 
@@ -126,6 +128,9 @@ struct Digest {
   std::map<int, std::int64_t> rdma_errors;  // by ibv_wc_status
   std::vector<std::string> notes;           // what was cut or refused
 };
+
+// Adds what a dump, a RAS report or a preflight report holds.
+void add_report(Digest& digest, const Digest& report);
 
 Json to_json(const Digest& digest);
 

@@ -48,6 +48,7 @@ void fields(auto& io, Is<Digest> auto& d) {
       "excerpt", d.excerpt);
   io("ranks", d.ranks)("waiting", d.waiting)("processes", d.processes)("hosts", d.hosts)("addresses", d.addresses);
   io("repeated_host", d.repeated_host)("observations", d.observations)("groups", d.groups)("traces", d.traces);
+  io("confirmed", d.traces_confirmed)("unresponsive", d.unresponsive);
   io("ras", d.ras)("findings", d.findings)("step", d.last_step)("progress_at", d.last_progress_at);
   io("last_lines", d.last_lines)("transport", d.transport)("rdma_errors", d.rdma_errors)("notes", d.notes);
 }

@@ -15,6 +15,8 @@ inline constexpr const char* kLogsAnnotation = "whichrank.dev/logs";
 inline constexpr const char* kSkipAnnotation = "whichrank.dev/skip";
 inline constexpr const char* kEnvironmentAnnotation = "whichrank.dev/environment";
 inline constexpr const char* kEvidenceAnnotation = "whichrank.dev/evidence";
+inline constexpr const char* kOnStallAnnotation = "whichrank.dev/on-stall";
+inline constexpr const char* kAlarmAnnotation = "whichrank.dev/stall-alarm-seconds";
 
 // Set by whichrank.
 inline constexpr const char* kInjectedLabel = "whichrank.dev/injected";
@@ -23,12 +25,14 @@ inline constexpr const char* kReasonLabel = "whichrank.dev/reason";
 inline constexpr const char* kVerdictLabel = "whichrank.dev/verdict";
 inline constexpr const char* kPreflightAnnotation = "whichrank.dev/preflight";
 inline constexpr const char* kDiagnosisAnnotation = "whichrank.dev/diagnosis";
+inline constexpr const char* kStragglerAnnotation = "whichrank.dev/straggler";
 inline constexpr const char* kNoteAnnotation = "whichrank.dev/note";
 inline constexpr const char* kNodeFault = "whichrank.dev/NodeFault";
 inline constexpr const char* kFabricFault = "whichrank.dev/FabricFault";
 inline constexpr const char* kCodeFault = "whichrank.dev/CodeFault";
 inline constexpr const char* kFaultTaint = "whichrank.dev/node-fault";
 
+inline constexpr int kImageUser = 65532;
 inline constexpr const char* kTokenAudience = "whichrank.dev";
 
 }  // namespace whichrank::names

@@ -28,6 +28,7 @@ class PodLog {
 
   void take(const Batch& batch, const std::string& source);
   Digest digest() const;
+  Advances advances() const { return progress_.advances(); }
 
  private:
   // An observation in the making. Only the first few of a rule keep their text.

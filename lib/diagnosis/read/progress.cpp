@@ -1,6 +1,9 @@
 #include "lib/diagnosis/read/progress.h"
 
+#include <algorithm>
+#include <cctype>
 #include <span>
+#include <utility>
 
 #include "lib/diagnosis/read/stamps.h"
 #include "lib/model/text.h"
@@ -22,6 +25,16 @@ std::optional<std::int64_t> bar_count(std::string_view before) {
   const std::size_t bracket = before.rfind(" [");
   const std::size_t space = bracket == std::string_view::npos || bracket == 0 ? 0 : before.rfind(' ', bracket - 1) + 1;
   return Cursor(before.substr(space)).number_then("/");
+}
+
+// Start-up draws bars too, and they say what they load. A training loop's says so, or nothing.
+bool is_training_bar(std::string_view line) {
+  line.remove_prefix(line.rfind('\r', line.rfind("%|")) + 1);
+  std::string label(line.substr(0, std::min<std::size_t>(line.find("%|"), 200)));
+  std::transform(label.begin(), label.end(), label.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string_view words = std::string_view(label).substr(label.rfind("]:") + 1);  // after a launcher's prefix
+  return std::none_of(words.begin(), words.end(), is_letter) || contains(words, "training") ||
+         contains(words, "train:") || contains(words, "epoch") || contains(words, "step") || contains(line, "loss");
 }
 
 std::optional<std::int64_t> number_after(std::string_view line, std::size_t end, Word word) {
@@ -70,16 +83,31 @@ void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std:
       const auto reading = read_line(batch.text(line), hits.subspan(earlier), line.begin - base);
       hits = hits.first(earlier);
       if (!reading || (!found.empty() && found.back().value == reading->value)) continue;
+      const bool is_bar = reading->word == rate || reading->word == slow_rate;
       found.push_back({order + static_cast<std::int64_t>(index), reading->value, reading->word <= slow_rate,
                        parse_stamp(line.stamp())});
+      if (!is_bar || advances_.training || is_training_bar(batch.text(line)))
+        found.back().training_word = reading->word;
     }
     end = start;
   }
   for (auto mark = found.rbegin(); mark != found.rend(); ++mark) {
-    if (!marks_.empty() && marks_.back().value == mark->value) marks_.pop_back();
+    if (!marks_.empty() && marks_.back().value == mark->value) {
+      marks_.pop_back();
+    } else {
+      count(*mark);
+    }
     marks_.push_back(*mark);
   }
   if (marks_.size() > kMarks) marks_.erase(marks_.begin(), marks_.end() - kMarks);
+}
+
+void Progress::count(const Mark& mark) {
+  if (!mark.training_word) return;
+  ++advances_.count;
+  // A dump of settings holds these words too, but does not count up.
+  const auto last = std::exchange(last_of_word_.at(*mark.training_word), mark.value);
+  advances_.training |= last && (mark.is_step ? mark.value > *last : mark.value != *last);
 }
 
 int Progress::steps_after(std::int64_t order) const {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/diagnosis/digester.h"
 #include "lib/diagnosis/literals.h"
 #include "lib/diagnosis/read/batch.h"
 
@@ -24,6 +25,7 @@ class Progress {
   void finish(std::int64_t order) { finished_ = order; }
 
   bool finished() const { return finished_ >= 0 && (marks_.empty() || marks_.back().order <= finished_); }
+  Advances advances() const { return advances_; }
   int steps_after(std::int64_t order) const;
   std::optional<std::int64_t> last_step() const;
   std::optional<double> last_time() const { return marks_.empty() ? std::nullopt : marks_.back().time; }
@@ -35,9 +37,14 @@ class Progress {
     std::int64_t value = 0;
     bool is_step = false;
     std::optional<double> time;
+    std::optional<std::size_t> training_word;  // empty for the bar of a download, say
   };
 
+  void count(const Mark& mark);
+
   std::vector<Mark> marks_;
+  Advances advances_;
+  std::array<std::optional<std::int64_t>, 7> last_of_word_;
   std::int64_t finished_ = -1;
 };
 

@@ -21,16 +21,6 @@ std::string name_of(Value value) { return printable(value.text().substr(0, 64));
 
 std::int64_t count_of(Value value) { return std::clamp<std::int64_t>(value.integer().value_or(0), 0, 1LL << 40); }
 
-// PyTorch appends the global rank to the file's name.
-std::optional<int> rank_in_name(std::string_view name) {
-  name.remove_prefix(name.rfind('/') + 1);
-  const std::size_t last = name.find_last_of("0123456789");
-  if (last == std::string_view::npos) return std::nullopt;
-  const std::size_t first = name.find_last_not_of("0123456789", last) + 1;
-  const std::optional<int> rank = Cursor(name.substr(first)).number();
-  return rank <= kMaxRank ? rank : std::nullopt;
-}
-
 class FlightRecord {
  public:
   explicit FlightRecord(const Tree& dump) : dump_(dump) {
@@ -235,6 +225,15 @@ class FlightRecord {
 };
 
 }  // namespace
+
+std::optional<int> rank_in_name(std::string_view name) {
+  name.remove_prefix(name.rfind('/') + 1);
+  const std::size_t last = name.find_last_of("0123456789");
+  if (last == std::string_view::npos) return std::nullopt;
+  const std::size_t first = name.find_last_not_of("0123456789", last) + 1;
+  const std::optional<int> rank = Cursor(name.substr(first)).number();
+  return rank <= kMaxRank ? rank : std::nullopt;
+}
 
 Result<Digest> read_flight_record(const std::string& name, const Tree& dump) {
   if (!dump.field(dump.root(), "entries").is_container() && !dump.field(dump.root(), "pg_status").is_container()) {

@@ -18,6 +18,9 @@ ReportKind report_kind(std::string_view head);
 // A digest with only the parts that this kind of report fills.
 Result<Digest> read_report(const std::string& name, std::string_view whole);
 
+// PyTorch appends the global rank to the names of its dumps and pipes.
+std::optional<int> rank_in_name(std::string_view name);
+
 Result<Digest> read_flight_record(const std::string& name, const Tree& dump);
 RasSample read_ras_text(std::string_view text);
 Result<RasSample> read_ras_json(std::string_view text);

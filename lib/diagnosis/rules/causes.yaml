@@ -152,6 +152,9 @@ causes:
   owner: code
   why: A rank was busy or stuck outside the collective, as in a data loader, a checkpoint or a compile.
   next: "See what that rank was doing (py-spy dump, if it is alive), and raise the timeout if the pause is meant<<: {logs}>>"
+- id: frozen-process
+  why: A process is alive but does not run. It was stopped, is stuck in the kernel or the driver, or holds Python's lock.
+  next: "Look at its state (T is stopped, D is in the kernel) with ps -eo pid,stat,wchan:20,cmd, then py-spy dump --native<<. Its output: {logs}>>"
 - id: peer-died
   why: A process at the other end had exited, crashed or been killed.
   next: "Find the process that ended first<<, at {peer}>>, and read its last lines: {kubectl|kubectl} get pods -o wide"

@@ -12,7 +12,7 @@ reasons:
   meaning: Ranks are waiting in a collective, and no timeout has fired yet.
   weight: 35
   says: stalled in a collective
-  causes: [slow-rank, rank-divergence, gpu-fault, link-fault]
+  causes: [slow-rank, rank-divergence, gpu-fault, link-fault, frozen-process]
   next: "Collect the flight-recorder dump of every rank, then: whichrank diagnose FOLDER"
 - id: CollectiveMismatch
   meaning: Members of one group called different operations, or the same one with different sizes or types.

@@ -100,6 +100,7 @@ void Job::gather_pods(std::span<const Digest> digests, std::span<const PodState>
 }
 
 void Job::gather_ranks() {
+  constexpr int kMostUnresponsive = 256;
   int room = 2 * kMaxRank;  // forged digests could each claim a million ranks
   for (Pod& pod : pods) {
     if (pod.digest == nullptr) continue;
@@ -113,6 +114,13 @@ void Job::gather_ranks() {
       if (kept == nullptr || kept->newest < trace.newest) kept = &trace;
       // Only a sidecar's dumps are sure to be its own pod's.
       if (pod.state != nullptr || digest.is_pod) pod.ranks.push_back(trace.rank);
+    }
+    sampled |= digest.traces_confirmed;
+    if (digest.unresponsive.size() <= kMostUnresponsive) {
+      for (const int rank : digest.unresponsive.ranks()) {
+        unresponsive.insert(rank);
+        pod.ranks.push_back(rank);
+      }
     }
     std::sort(pod.ranks.begin(), pod.ranks.end());
     pod.ranks.erase(std::unique(pod.ranks.begin(), pod.ranks.end()), pod.ranks.end());

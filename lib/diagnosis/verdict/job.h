@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -68,6 +69,8 @@ class Job {
   std::vector<Pod> pods;      // by name
   std::vector<Event> events;  // each pod's together, in its own order
   std::map<int, const Trace*> traces;
+  std::set<int> unresponsive;
+  bool sampled = false;  // some traces were confirmed by a second sample
   std::unordered_map<std::string_view, const ProcessGroup*> groups;
   int world_size = 0;  // at least
   int members = 0;

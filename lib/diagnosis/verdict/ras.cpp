@@ -49,7 +49,7 @@ Suspect locate(const Job& job, const RasSuspect& process) {
 }
 
 std::string what_it_did(const RasSuspect& process) {
-  if (process.state == State::behind) return "never launched " + process.operation;
+  if (process.state == State::behind) return "has not launched " + process.operation;
   return process.state == State::dead ? "is gone" : "does not answer";
 }
 
@@ -86,6 +86,7 @@ std::optional<Account> explain_ras(const Job& job, const Census& census, bool fa
       account.culprits.empty() ? fmt::format("Process {}", process.pid) : name_suspects(job, account.culprits);
   account.summary = fmt::format("{} {}, says NCCL's RAS; the other ranks wait for it.", who, what_it_did(process));
   account.causes = {process.state == State::behind ? "slow-rank" : "peer-died"};
+  if (!failed && process.state == State::unresponsive) account.causes = {"frozen-process", "peer-died"};
   return account;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "lib/diagnosis/verdict/account.h"
@@ -142,6 +143,8 @@ Census::Census(const Job& job) : ranks(job.world_size, State::unseen) {
 }
 
 std::optional<Account> explain_silence(const Job& job, const Census& census, const std::string& what_happened) {
+  // In a job that is being sampled, a rank with no dump may only be slow to write it.
+  if (job.sampled && std::none_of(job.events.begin(), job.events.end(), std::mem_fn(&Event::shows_waiting))) return {};
   const Silent silent = find_silent(job, census);
   const std::vector<int> behind = ranks_behind(job, census);
   const int waiting = census.waiting.size();

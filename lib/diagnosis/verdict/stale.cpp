@@ -50,7 +50,7 @@ void drop_stale_traces(Job& job, std::vector<std::string>& notes) {
 
 bool outlived_its_dumps(const Job& job) {
   for (const Event& event : job.events) {
-    if (event.rule->fact == Fact::dump_request && event.seen->steps_after > 0) return true;
+    if (!job.sampled && event.rule->fact == Fact::dump_request && event.seen->steps_after > 0) return true;
   }
   // No rank can finish many collectives that another member has yet to enqueue.
   constexpr std::int64_t kBuffered = 4;

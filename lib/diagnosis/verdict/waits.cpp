@@ -35,6 +35,7 @@ struct Wait {
   std::vector<int> waiters;
   std::vector<int> absent;  // members that have not reached it
   std::vector<int> idle;    // of those, the ones that wait for nothing
+  std::vector<int> frozen;  // and the ones that do not answer, if all other members did
   bool all_dumped = true;
 };
 
@@ -128,10 +129,14 @@ class WaitGraph {
     }
     budget_ -= static_cast<int>(members.size());
     wait.all_dumped = !members.empty();
+    bool all_asked = true;
     for (const int rank : members) {
       const auto other = job_.traces.find(rank);
       if (other == job_.traces.end()) {
         wait.all_dumped = false;
+        const bool frozen = job_.unresponsive.contains(rank) && !census_.is_waiting(rank);
+        all_asked &= frozen;
+        if (frozen) wait.frozen.push_back(rank);
       } else if (has_reached(*other->second, wait)) {
         continue;
       } else if (!census_.is_waiting(rank)) {
@@ -139,6 +144,7 @@ class WaitGraph {
       }
       wait.absent.push_back(rank);
     }
+    if (!all_asked) wait.frozen.clear();
   }
 
   const Job& job_;
@@ -179,6 +185,12 @@ std::string others_waited(const Census& census, const std::vector<int>& guilty, 
   return fmt::format("; {} {}.", name_ranks(RankSet(std::move(ranks))), verb);
 }
 
+std::string not_joined(const Job& job, const Wait& wait, bool timed_out) {
+  const char* never = timed_out ? "never" : "has not";
+  if (!wait.at->pending->peer) return fmt::format("{} entered {}", never, name_work(job, *wait.at));
+  return fmt::format("{} matched the {} of rank {}", never, name_work(job, *wait.at), wait.waiters.front());
+}
+
 void blame(const Job& job, const Census& census, const WaitGraph& graph, bool timed_out, Account& account) {
   std::set<int> idle;
   for (const Wait& wait : graph.all) idle.insert(wait.idle.begin(), wait.idle.end());
@@ -202,13 +214,12 @@ void blame(const Job& job, const Census& census, const WaitGraph& graph, bool ti
     account.causes = {"gpu-fault", "program-bug", "link-fault"};
   } else {
     const Wait& wait = *std::find_if(graph.all.begin(), graph.all.end(), [](const Wait& w) { return !w.idle.empty(); });
-    deed = wait.at->pending->peer
-               ? fmt::format("never matched the {} of rank {}", name_work(job, *wait.at), wait.waiters.front())
-               : "never entered " + name_work(job, *wait.at);
+    deed = not_joined(job, wait, timed_out);
     if (wait.idle.size() < guilty.size()) deed = "stopped taking part in collectives";
     account.causes = {"slow-rank", "rank-divergence"};
   }
   account.only_these_causes = true;
+  if (guilty.size() > 1 && deed.starts_with("has ")) deed.replace(0, 3, "have");
   account.summary = name_suspects(job, account.culprits) + " " + deed + others_waited(census, guilty, timed_out);
   for (std::size_t i = 0; i < guilty.size() && i < kMostEvidence / 2; ++i) {
     const Trace& trace = *job.traces.at(guilty[i]);
@@ -222,6 +233,27 @@ void blame(const Job& job, const Census& census, const WaitGraph& graph, bool ti
   }
 }
 
+// A process that is stopped, or that holds Python's lock for ever, cannot say where it is.
+void blame_frozen(const Job& job, const Census& census, const WaitGraph& graph, bool timed_out, Account& account) {
+  const auto wait = std::find_if(graph.all.begin(), graph.all.end(), [](const Wait& w) { return !w.frozen.empty(); });
+  if (wait == graph.all.end()) return;
+  // Of several that do not answer, one may be waiting for another, unless they share a pod that froze.
+  const std::vector<int> guilty(job.unresponsive.begin(), job.unresponsive.end());
+  const auto is_with_first = [&](int rank) { return job.pod_of(rank) == job.pod_of(guilty.front()); };
+  if (!std::all_of(guilty.begin(), guilty.end(), is_with_first) || std::ssize(guilty) > census.waiting.size()) return;
+  const Pod* pod = job.pod_of(guilty.front());
+  if (guilty.size() > 1 && (pod == nullptr || pod->ranks != guilty)) return;
+
+  account.culprits = guilty.size() == 1 ? suspects_of(job, guilty) : std::vector<Suspect>{{std::nullopt, pod}};
+  account.summary = fmt::format("{} does not answer, and holds up {}{}", name_suspects(job, account.culprits),
+                                name_work(job, *wait->at), others_waited(census, guilty, timed_out));
+  account.causes = {"frozen-process"};
+  account.only_these_causes = true;
+  account.evidence.push_back({.source = "dump requests",
+                              .text = upper_first(name_ranks(RankSet(guilty))) + " gave no dump, though the others did",
+                              .rank = guilty.front()});
+}
+
 }  // namespace
 
 std::optional<Account> explain_waits(const Job& job, const Census& census, bool timed_out) {
@@ -229,6 +261,7 @@ std::optional<Account> explain_waits(const Job& job, const Census& census, bool 
   if (graph.all.empty() && graph.stuck.empty()) return std::nullopt;
   Account account{.owner = "unknown"};
   blame(job, census, graph, timed_out, account);
+  if (account.culprits.empty() && account.causes.empty()) blame_frozen(job, census, graph, timed_out, account);
   add_chain(job, graph, account);
   if (!account.culprits.empty()) return account;
 

@@ -49,7 +49,7 @@ Files only(const std::string& recording_name, const std::string& prefix) {
 TEST(Dumps, NameTheRankThatNeverEntered) {
   const Verdict verdict = diagnose(job({{4, true}, {5}}, {{4, true}}));
   EXPECT_EQ(verdict.reason, "CollectiveStalled");
-  EXPECT_EQ(verdict.summary, "Rank 2 never entered ALLREDUCE #5; ranks 0, 1, 3 are waiting.");
+  EXPECT_EQ(verdict.summary, "Rank 2 has not entered ALLREDUCE #5; ranks 0, 1, 3 are waiting.");
 }
 
 TEST(Dumps, NameTheRankThatEnqueuedButNeverCompleted) {
@@ -165,7 +165,7 @@ TEST(Ras, AFrozenProcessIsFoundDespiteTheMissingComma) {
 
 TEST(Ras, AGroupLocalRankIsTranslatedOrDropped) {
   Files files = only("jobs/grid-stall", "ras.");
-  EXPECT_THAT(diagnose(files).summary, HasSubstr("Process 1310 never launched AllReduce #4"));
+  EXPECT_THAT(diagnose(files).summary, HasSubstr("Process 1310 has not launched AllReduce #4"));
   EXPECT_THAT(diagnose(files).culprits, IsEmpty());
   files["trainer-3.log"] = recording("jobs/grid-stall")["trainer-3.log"];
   files["trainer-0.log"] = recording("jobs/grid-stall")["trainer-0.log"];

@@ -1,0 +1,178 @@
+// What decides that a running job has stalled.
+
+#include <random>
+
+#include "lib/diagnosis/live/series.h"
+#include "lib/diagnosis/live/silence.h"
+#include "lib/diagnosis/live/stalls.h"
+#include "tests/lib/diagnosis/engine.h"
+
+namespace whichrank::test {
+namespace {
+
+using diagnosis::Series;
+using diagnosis::Silence;
+using diagnosis::Stalls;
+using testing::DoubleNear;
+
+bool shows_training(const std::vector<std::string>& lines) {
+  diagnosis::Digester digester(catalogue(), "pod");
+  const std::size_t stream = digester.open("log");
+  for (const std::string& line : lines) digester.feed(stream, line + "\n");
+  return digester.advances().training;
+}
+
+TEST(StartUp, EndsWhenAStepALossOrATrainingBarMovesOn) {
+  EXPECT_TRUE(shows_training({"step 0 loss 1.0", "step 1 loss 0.5"}));
+  EXPECT_TRUE(shows_training({" iteration       10/  500 | lm loss: 9.1", " iteration       20/  500 | lm loss: 8.2"}));
+  EXPECT_TRUE(shows_training({"{'loss': 2.31, 'epoch': 0.01}", "{'loss': 2.12, 'epoch': 0.02}"}));
+  EXPECT_TRUE(shows_training({"  1%|  | 1/100 [00:01<01:39,  1.00s/it]", "  2%|  | 2/100 [00:02<01:38,  1.00s/it]"}));
+  EXPECT_TRUE(
+      shows_training({"Epoch 0:  1%| | 1/99 [00:01<01:39, 1.0it/s]", "Epoch 0:  2%| | 2/99 [00:02<01:38, 1.0it/s]"}));
+}
+
+TEST(StartUp, IsNotEndedByLoadingOrBySettings) {
+  EXPECT_FALSE(shows_training({"Loading checkpoint shards:  50%|# | 1/2 [00:01<00:01,  1.10s/it]",
+                               "Loading checkpoint shards: 100%|##| 2/2 [00:02<00:00,  1.10s/it]"}));
+  EXPECT_FALSE(shows_training({"max_iter: 100", "epoch: 3", "loss: 0.5", "step: 0", "step: 0"}));
+}
+
+class Steps : public testing::Test {
+ protected:
+  // Traffic flows throughout, if `busy`.
+  void pass(double seconds, bool busy = false) {
+    for (int second = 0; second < seconds; ++second) silence.see_traffic(bytes += busy ? 1 << 30 : 100, ++now);
+  }
+  void steps(int count, double seconds, bool busy = false) {
+    for (int i = 0; i < count; ++i) pass(seconds, busy), silence.see_progress(now);
+  }
+  double patience() const { return silence.deadline().value_or(0) - now; }
+
+  Silence silence;
+  double now = 0;
+  std::uint64_t bytes = 0;
+};
+
+TEST_F(Steps, SetThePatience) {
+  EXPECT_FALSE(silence.deadline());
+  steps(2, 1);
+  EXPECT_EQ(patience(), 10);
+  steps(1, 1);
+  EXPECT_EQ(patience(), 2.5);
+  steps(2, 40);
+  EXPECT_THAT(patience(), DoubleNear(80, 1));
+  steps(32, 1);
+  EXPECT_EQ(patience(), 2.5);
+}
+
+TEST_F(Steps, OneLongOneIsNotTheRhythm) {
+  steps(5, 1), steps(1, 300), steps(1, 1);
+  EXPECT_EQ(patience(), 2.5);
+}
+
+TEST_F(Steps, StallsJoinTheRhythmOnlyWhenTheyAreFrequent) {
+  const auto stall = [&] { steps(5, 1), pass(8), silence.see_progress(now, true); };
+  stall(), stall(), stall();
+  EXPECT_EQ(patience(), 2.5);
+  stall(), stall();
+  EXPECT_GT(patience(), 8);
+}
+
+TEST_F(Steps, SteadyTrafficStandsInForRareOnes) {
+  steps(4, 100, true);
+  pass(30, true);
+  EXPECT_EQ(patience(), 2.5);
+  EXPECT_EQ(silence.since(), now);
+}
+
+TEST_F(Steps, TrafficThatComesAndGoesIsIgnored) {
+  for (int i = 0; i < 4; ++i) pass(60, true), steps(1, 40);
+  pass(30, true);
+  EXPECT_THAT(patience(), DoubleNear(170, 1));
+}
+
+TEST_F(Steps, ANeighboursTrafficHidesNoSilence) {
+  steps(5, 1, true);
+  pass(60, true);
+  EXPECT_LT(patience(), 0);
+}
+
+TEST(Samples, HoldOnlyWhenTwoInARowAreEqual) {
+  Series series(100);
+  series.add("a", 103);
+  EXPECT_FALSE(series.held_for());
+  series.add("a", 105);
+  EXPECT_EQ(series.held_for(), 5);
+  series.add("b", 110);
+  EXPECT_FALSE(series.held_for());
+  EXPECT_TRUE(series.has_changed());
+  series.add("b", 115);
+  EXPECT_EQ(series.held_for(), 5);
+}
+
+TEST(Samples, GrowRare) {
+  const auto count_in_an_hour = [](bool stalled, bool changing) {
+    Series series(0);
+    int count = 0;
+    for (double at = 2.5; at < 3600; at = series.due(stalled))
+      series.add(changing ? std::to_string(++count) : (++count, ""), at);
+    return count;
+  };
+  EXPECT_THAT(count_in_an_hour(true, false), testing::AllOf(testing::Gt(115), testing::Lt(130)));
+  EXPECT_LT(count_in_an_hour(false, true), 75);
+  EXPECT_LT(count_in_an_hour(false, false), 30);
+}
+
+TEST(Alarm, NeedsBothTheFloorAndMoreThanEarlierPauses) {
+  Stalls stalls;
+  stalls.hold({}, 59, 59);
+  EXPECT_FALSE(stalls.is_alarm(60));
+  stalls.hold({}, 100, 100);
+  EXPECT_TRUE(stalls.is_alarm(60));
+  stalls.resume(100);
+  EXPECT_FALSE(stalls.is_alarm(60));
+  stalls.hold({}, 140, 1000);
+  EXPECT_FALSE(stalls.is_alarm(60));
+  stalls.hold({}, 151, 1011);
+  EXPECT_TRUE(stalls.is_alarm(60));
+}
+
+TEST(Straggler, IsTheRankBehindThreeOfTheLastFivePauses) {
+  Stalls stalls;
+  const auto pause = [&](int rank) { stalls.hold({{.rank = rank}}, 8, 0), stalls.resume(0); };
+  pause(2), pause(1), pause(2);
+  EXPECT_FALSE(stalls.straggler());
+  pause(2);
+  EXPECT_EQ(to_text(stalls.straggler().value_or(diagnosis::Straggler())),
+            "Rank 2 kept the others waiting in 3 of the job's last pauses, for 24 s in all.");
+  pause(0), pause(3);
+  EXPECT_FALSE(stalls.straggler());
+}
+
+// Whichever pods are late with their samples.
+TEST(Samples, OfRandomJobsNameAFrozenRankAndNeverAVictim) {
+  std::mt19937 random(6);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
+  const auto up_to = [&](int most) { return static_cast<int>(random() % most); };
+  for (int round = 0; round < 200; ++round) {
+    Plan plan{.tensor = 1 + up_to(2), .data = 2 + up_to(2), .pipeline = 1 + up_to(3), .mishap = Mishap::freeze};
+    plan.timed_out = false;
+    plan.culprit = up_to(plan.size());
+    plan.moment = up_to(4);
+    std::vector<Digest> digests = digest_pods(catalogue(), plan, simulate(plan));
+    const bool some_are_late = round % 2 == 1;
+    for (int pod = 0; pod < plan.size(); ++pod) {
+      Digest& digest = digests.at(pod);
+      digest.traces_confirmed = !some_are_late || up_to(4) > 0;
+      if (!digest.traces_confirmed) digest.traces.clear();
+      if (digest.traces_confirmed && pod == plan.culprit) digest.unresponsive = RankSet({pod});
+    }
+    if (std::none_of(digests.begin(), digests.end(), [](const Digest& d) { return d.traces_confirmed; })) continue;
+    const std::vector<int> guilty = guilty_ranks(diagnosis::judge(catalogue(), digests));
+    if (!some_are_late || !guilty.empty()) {
+      EXPECT_THAT(guilty, ElementsAre(plan.culprit)) << "round " << round;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace whichrank::test
