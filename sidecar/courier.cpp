@@ -45,7 +45,7 @@ void Courier::run(const std::stop_token& stop) {
     backoff = delivery ? 0 : std::min(2 * backoff + 0.5, snapshot->is_last ? 1.0 : 8.0);
     delay = delivery ? delivery->again_in : backoff;
     // With no failure to report, an absent listener is no reason to keep a pod.
-    done_ = snapshot->is_last && (delivery ? !delivery->hold : !snapshot->verdict.failed());
+    done_ = snapshot->is_last && (delivery ? !delivery->hold : !snapshot->failed);
   }
   changed_.notify_all();
 }

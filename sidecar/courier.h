@@ -7,20 +7,9 @@
 #include <optional>
 #include <thread>
 
-#include "lib/model/digest.h"
-#include "lib/model/finding.h"
-#include "lib/model/verdict.h"
+#include "sidecar/snapshot.h"
 
 namespace whichrank::sidecar {
-
-// What the sidecar knows at one moment.
-struct Snapshot {
-  Digest digest;
-  Verdict verdict;  // from this pod's evidence alone
-  std::optional<PreflightReport> preflight;
-  bool sees_output = true;
-  bool is_last = false;
-};
 
 struct Delivery {
   double again_in = 3600;  // seconds

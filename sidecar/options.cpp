@@ -56,6 +56,9 @@ Result<Options> parse_options(int argc, const char* const* argv) {
   options.ras_address = host::environment("NCCL_RAS_ADDR");
   if (!kube::parse_address(options.ras_address)) options.ras_address = "localhost:28028";
 
+  options.pipes = host::environment("TORCH_NCCL_DEBUG_INFO_PIPE_FILE");
+  std::string ras = "after-failure";
+
   CLI::App app("Follows a training job's output, exports metrics and says why it failed.", "whichrank-sidecar");
   app.set_version_flag("--version", "whichrank-sidecar " WHICHRANK_VERSION);
   app.add_option("--log", options.logs, "A file or glob to follow from its start; it need not exist yet")
@@ -64,13 +67,22 @@ Result<Options> parse_options(int argc, const char* const* argv) {
   app.add_option("--container", options.containers, "Read this container's output only (default: all)")
       ->type_name("NAME");
   app.add_option("--dumps", options.dumps, "A glob for flight-recorder dumps")->type_name("PATH");
+  app.add_option("--pipes", options.pipes,
+                 "Where to ask for dumps when the job falls silent, or off (default: TORCH_NCCL_DEBUG_INFO_PIPE_FILE)")
+      ->type_name("STEM");
+  app.add_option("--alarm-seconds", options.alarm_seconds, "The least that a stall lasts to be an alarm (default: 300)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0, 86400).description(""));
   app.add_option("--preflight-report", options.preflight_report, "The preflight's JSON report")->type_name("FILE");
   app.add_option("--rules", options.rules, "More rules, in YAML")->type_name("FILE");
   app.add_option("--metrics-address", options.metrics_address, "Where to serve /metrics, or off (default: :19750)")
       ->type_name("HOST:PORT");
   app.add_option("--ras-address", options.ras_address,
-                 "NCCL's RAS, asked once after a timeout, or off (default: NCCL_RAS_ADDR, else localhost:28028)")
+                 "NCCL's RAS, or off (default: NCCL_RAS_ADDR, else localhost:28028)")
       ->type_name("HOST:PORT");
+  app.add_option("--ras", ras, "When RAS may be asked, which has crashed healthy jobs (default: after-failure)")
+      ->type_name("WHEN")
+      ->check(CLI::IsMember({"after-failure", "after-silence", "never"}));
   app.add_option("--termination-log", options.termination_log, "Leave the diagnosis here on exit")->type_name("FILE");
   app.add_option("--linger", options.linger, "Seconds to keep publishing after SIGTERM (default: 15)")
       ->type_name("SECONDS")
@@ -97,6 +109,13 @@ Result<Options> parse_options(int argc, const char* const* argv) {
   }
   if (const Result<> paths = check_paths(options); !paths && !options.injected) return paths.error();
   add_from_environment(options);
+  if (ras == "after-silence") options.ras = RasPolicy::after_silence;
+  if (ras == "never" || options.ras_address.empty()) options.ras = RasPolicy::never;
+  if (options.pipes == "off") options.pipes.clear();
+  if (options.dumps.empty() && !options.pipes.empty()) {
+    if (app.count("--pipes") > 0) return Error{"--pipes needs --dumps, or TORCH_FR_DUMP_TEMP_FILE"};
+    options.pipes.clear();
+  }
   return options;
 }
 

@@ -3,9 +3,12 @@
 #include <string>
 #include <vector>
 
+#include "lib/diagnosis/live/stalls.h"
 #include "lib/model/result.h"
 
 namespace whichrank::sidecar {
+
+enum class RasPolicy { never, after_failure, after_silence };
 
 struct Options {
   std::vector<std::string> logs;        // globs
@@ -17,6 +20,9 @@ struct Options {
   std::string termination_log;
   std::string metrics_address = ":19750";
   std::string ras_address;  // empty if RAS is never to be asked
+  RasPolicy ras = RasPolicy::after_failure;
+  std::string pipes;  // the stem of PyTorch's pipes; empty if no dump is to be asked for
+  double alarm_seconds = diagnosis::kDefaultAlarmSeconds;
   double linger = 15;
   bool quote = true;
   bool injected = false;

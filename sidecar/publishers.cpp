@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "lib/jobs/notice.h"
 #include "lib/kube/pod_link.h"
+#include "lib/model/clock.h"
 #include "lib/model/names.h"
 #include "lib/model/text.h"
 
@@ -22,20 +22,29 @@ class PodPublisher {
     if (snapshot.preflight) {
       metadata["annotations"][names::kPreflightAnnotation] = jobs::preflight_annotation(*snapshot.preflight);
     }
-    const bool failed = snapshot.verdict.failed();
-    const jobs::Notice notice = jobs::notice_of(to_json(snapshot.verdict));
-    has_failed_ |= failed;
-    if (has_failed_) {  // null withdraws a diagnosis that the job went on from
+    const bool stands = snapshot.verdict.failed();
+    const jobs::Notice notice = notice_of(snapshot);
+    // Null withdraws a diagnosis that the job went on from, which may be from before this sidecar's restart.
+    may_be_shown_ |= stands || (snapshot.pulse.can_sample && snapshot.pulse.moves > 0);
+    if (may_be_shown_) {
       const std::string annotation = jobs::diagnosis_annotation(notice, pod_.name);
-      metadata["annotations"][names::kDiagnosisAnnotation] = failed ? Json(annotation) : Json();
-      metadata["labels"][names::kReasonLabel] = failed ? Json(notice.reason) : Json();
+      metadata["annotations"][names::kDiagnosisAnnotation] = stands ? Json(annotation) : Json();
+      if (!snapshot.tentative) metadata["labels"][names::kReasonLabel] = stands ? Json(notice.reason) : Json();
+    }
+    had_straggler_ |= !snapshot.straggler.empty();
+    if (had_straggler_) {
+      metadata["annotations"][names::kStragglerAnnotation] =
+          snapshot.straggler.empty() ? Json() : Json(jobs::annotation_text(snapshot.straggler));
     }
 
     const kube::Reply patched = patch(metadata);
     kube::Reply posted{.status = 200};
-    if (failed && !posted_) {
-      posted = kube::post_event(api_, {pod_, "diagnosis", notice.reason, jobs::event_message(notice)});
-      posted_ = posted.ok();
+    // A restarted sidecar comes to the same key, and so posts no second Event.
+    const std::string key =
+        snapshot.failed ? "diagnosis" : "stall/" + std::to_string(snapshot.verdict.last_step.value_or(0));
+    if (stands && !snapshot.tentative && key != posted_key_) {
+      posted = kube::post_event(api_, {pod_, key, notice.reason, jobs::event_message(notice)});
+      if (posted.ok()) posted_key_ = key;
     }
     if (!patched.ok()) return Error{"cannot annotate the pod: " + patched.trouble};
     if (!posted.ok()) return Error{"cannot post the Event: " + posted.trouble};
@@ -55,26 +64,35 @@ class PodPublisher {
   kube::Api api_;
   kube::ObjectRef pod_;
   Json written_ = Json::object();
-  bool has_failed_ = false;
-  bool posted_ = false;
+  bool may_be_shown_ = false;
+  bool had_straggler_ = false;
+  std::string posted_key_;
 };
 
 }  // namespace
 
+jobs::Notice notice_of(const Snapshot& snapshot) {
+  jobs::Notice notice = jobs::notice_of(to_json(snapshot.verdict));
+  notice.tentative = snapshot.tentative;
+  return notice;
+}
+
 Publish publish_to_pod(const kube::Api& api, const kube::ObjectRef& pod) { return PodPublisher(api, pod); }
 
-Publish publish_to_operator(const kube::Endpoint& service) {
-  return [link = kube::OperatorLink(service)](const Snapshot& snapshot,
-                                              const std::stop_token& stop) mutable -> Result<Delivery> {
+Publish publish_to_operator(const kube::Endpoint& service, Mailbox& mailbox) {
+  return [link = kube::OperatorLink(service), &mailbox](const Snapshot& snapshot,
+                                                        const std::stop_token& stop) mutable -> Result<Delivery> {
     Json body = {{"digest", parse_json(encode_digest(snapshot.digest)).value_or({})},
-                 {"failed", snapshot.verdict.failed()},
+                 {"failed", snapshot.failed},
+                 {"pulse", to_json(snapshot.pulse, steady_seconds())},
                  {"sees_output", snapshot.sees_output},
                  {"last", snapshot.is_last}};
     if (snapshot.preflight) body["preflight"] = to_json(*snapshot.preflight);
     // A queue forms when a whole job fails at once. Only a pod that is ending in health has no reason to wait in it.
-    const bool may_leave = snapshot.is_last && !snapshot.verdict.failed();
+    const bool may_leave = snapshot.is_last && !snapshot.failed;
     const auto reply = link.post("/v1/digest", body, may_leave ? 2 : 15, stop);
     if (!reply) return reply.error();
+    mailbox.post(guidance_from_json(json_at(*reply, {"job"}), steady_seconds()));
     const auto again_in = std::clamp<std::int64_t>(json_int(*reply, {"again_in"}, 10), 1, 300);
     return Delivery{static_cast<double>(again_in), json_bool(*reply, {"hold"})};
   };

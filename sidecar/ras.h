@@ -1,13 +1,36 @@
 #pragma once
 
+#include <future>
 #include <stop_token>
-#include <string>
 
-#include "lib/model/result.h"
+#include "lib/kube/metrics.h"
+#include "lib/model/digest.h"
 
 namespace whichrank::sidecar {
 
-// NCCL's RAS report on the whole job. Asking has crashed healthy jobs, so call this only for one that is lost anyway.
-Result<std::string> ask_ras(const std::string& address, const std::stop_token& stop);
+// Asks NCCL's RAS for its report on the whole job, in the background. Asking has crashed healthy jobs.
+class Ras {
+ public:
+  // An empty address is never asked.
+  Ras(std::string address, kube::Metrics& metrics);
+  ~Ras() { stop_.request_stop(); }
+
+  // `patience` is the seconds that RAS waits for a silent rank. Does nothing while a question is open.
+  void ask(int patience);
+  bool is_asking() const { return answer_.valid(); }
+
+  // The answer, once; an empty digest if there was none.
+  std::optional<Digest> take();
+
+ private:
+  const std::string address_;
+  kube::Metrics& metrics_;
+  prometheus::Counter& asked_;
+  std::stop_source stop_;
+  std::future<Result<std::string>> answer_;
+};
+
+// Every process gives the same report, so only the job's first few pods ask.
+bool is_among_first_pods(int count);
 
 }  // namespace whichrank::sidecar

@@ -1,21 +1,28 @@
 #include "sidecar/sidecar.h"
 
+#include <fmt/core.h>
+
 #include <cstdio>
 
 #include "lib/diagnosis/judge.h"
 #include "lib/host/daemon.h"
-#include "lib/jobs/notice.h"
+#include "lib/host/pipe_folder.h"
 #include "lib/kube/pod_link.h"
 #include "lib/model/clock.h"
 #include "sidecar/collector.h"
+#include "sidecar/exporter.h"
 #include "sidecar/publishers.h"
 
 namespace whichrank::sidecar {
 namespace {
 
 constexpr double kPollSeconds = 0.25;
+constexpr double kSamplingPollSeconds = 0.1;
+constexpr double kLongPollSeconds = 2;
 constexpr double kSettleSeconds = 1;  // one failure's lines come in a burst
 constexpr double kLastReadSeconds = 10;
+constexpr int kRasPatienceSeconds = 5;
+constexpr int kPodsThatAskRas = 4;
 
 Result<diagnosis::Catalogue> load_catalogue(const Options& options) {
   std::vector<diagnosis::RuleText> extra;
@@ -33,11 +40,17 @@ Result<diagnosis::Catalogue> load_catalogue(const Options& options) {
 class Sidecar {
  public:
   Sidecar(const Options& options, const diagnosis::Catalogue& catalogue)
-      : options_(options), catalogue_(catalogue), collector_(options, catalogue, pod_.name, metrics_) {
+      : options_(options),
+        catalogue_(catalogue),
+        collector_(options, catalogue, pod_.name, metrics_),
+        dumps_(options.dumps, collector_.pod_began(), metrics_),
+        watch_(options, operator_.has_value(), dumps_, metrics_),
+        ras_(options.ras != RasPolicy::never && is_among_first_pods(kPodsThatAskRas) ? options.ras_address : "",
+             metrics_) {
     serve_metrics();
     const auto trouble = [this](const std::string& message) { metrics_.trouble("publish", message); };
     if (operator_) {
-      courier_.emplace(publish_to_operator(*operator_), trouble);
+      courier_.emplace(publish_to_operator(*operator_, mailbox_), trouble);
     } else if (!pod_.name.empty()) {
       const auto api = kube::Api::in_cluster();
       if (api) courier_.emplace(publish_to_pod(*api, pod_), trouble);
@@ -46,14 +59,30 @@ class Sidecar {
   }
 
   void step(const std::stop_token& stop) {
-    const bool more = collector_.poll(stop);
-    if (collector_.revision() != judged_revision_ || collector_.sees_output() != snapshot_.sees_output) judge();
-    if (news_since_ && steady_seconds() - *news_since_ >= kSettleSeconds) announce();
-    if (!more) host::pause(kPollSeconds, stop);
+    std::stop_source doorbell = mailbox_.doorbell();
+    const std::stop_callback on_stop(stop, [&] { doorbell.request_stop(); });
+    const bool more = collector_.poll(std::min(watch_.slack(steady_seconds()), kLongPollSeconds), doorbell.get_token());
+    dumps_.poll();
+    if (auto report = ras_.take()) ras_report_ = std::move(report);
+
+    const double now = steady_seconds();
+    const std::uint64_t news = watch_.news();
+    watch_.step({collector_.advances(), !caught_up_, collector_.sees_output(), snapshot_.failed}, mailbox_.take(), now);
+    caught_up_ = collector_.sees_output() && (caught_up_ || !more);
+    if (revision() != judged_revision_ || collector_.sees_output() != snapshot_.sees_output) judge();
+    exporter_.show_progress(watch_, now);
+
+    // Only a failure's lines need time to settle.
+    const bool is_urgent = watch_.news() != news || (news_since_ && !snapshot_.failed && watch_.is_stalled());
+    if (is_urgent || (news_since_ && now - *news_since_ >= kSettleSeconds)) announce();
+    if (!more) host::pause(watch_.is_waiting() ? kSamplingPollSeconds : kPollSeconds, stop);
   }
 
   void finish() {
     collector_.finish(kLastReadSeconds);
+    dumps_.poll(true);
+    watch_.step({collector_.advances(), !caught_up_, true, snapshot_.failed}, std::nullopt, steady_seconds());
+    watch_.end();
     judge();
     print();
     if (!options_.termination_log.empty()) {
@@ -72,36 +101,56 @@ class Sidecar {
                    : port.error().message + "; going on without metrics");
   }
 
-  void judge() {
-    judged_revision_ = collector_.revision();
-    snapshot_ = {
-        .digest = collector_.digest(), .preflight = collector_.preflight(), .sees_output = collector_.sees_output()};
-    std::vector<PodState> state;
-    if (!pod_.name.empty() || snapshot_.preflight) {
-      state.push_back(
-          {.pod = pod_.name, .kube_namespace = pod_.kube_namespace, .node = host::environment("WHICHRANK_NODE_NAME")});
-      if (snapshot_.preflight) state.front().findings = snapshot_.preflight->checks;
-    }
-    snapshot_.verdict = diagnosis::judge(catalogue_, {&snapshot_.digest, 1}, state);
-    export_verdict();
-
-    const Verdict& verdict = snapshot_.verdict;
-    std::string news = (verdict.failed() ? verdict.reason + verdict.summary : "") +
-                       std::to_string(collector_.reports()) + (snapshot_.preflight ? "p" : "") +
-                       (snapshot_.sees_output ? "o" : "");
-    if (std::exchange(news_, news) != news && !news_since_) news_since_ = steady_seconds();
-    if (courier_) courier_->offer(snapshot_, false);
+  std::uint64_t reports() const { return (watch_.pulse().sampling ? 0 : dumps_.revision()) + (ras_report_ ? 1 : 0); }
+  std::uint64_t revision() const {
+    return collector_.revision() + dumps_.revision() + watch_.revision() + (ras_report_ ? 1 : 0);
   }
 
-  void export_verdict() {
-    const Verdict& verdict = snapshot_.verdict;
-    prometheus::Gauge* current = nullptr;
-    if (verdict.failed()) {
-      current = &diagnoses_.Add({{"reason", verdict.reason}, {"owner", verdict.owner}});
-      current->Set(1);
+  Verdict verdict_on(const Digest& digest) const {
+    std::vector<PodState> state;
+    if (!pod_.name.empty() || collector_.preflight()) {
+      state.push_back({.pod = pod_.name, .kube_namespace = pod_.kube_namespace, .node = node_});
+      if (collector_.preflight()) state.front().findings = collector_.preflight()->checks;
     }
-    if (exported_ != nullptr && exported_ != current) diagnoses_.Remove(exported_);
-    exported_ = current;
+    return diagnosis::judge(catalogue_, {&digest, 1}, state);
+  }
+
+  // A dump that we may have asked for shows only a moment, so it is no failure until the log or a second one agrees.
+  void weigh(Snapshot& snapshot) const {
+    Digest& digest = snapshot.digest;
+    const bool may_be_ours = !options_.pipes.empty();
+    if (!may_be_ours) add_report(digest, dumps_.report());
+    if (ras_report_) add_report(digest, *ras_report_);
+    snapshot.verdict = verdict_on(digest);
+    snapshot.failed = snapshot.verdict.failed();
+    if (snapshot.pulse.sampling && !snapshot.failed) {
+      watch_.add_confirmed(digest);
+    } else if (may_be_ours) {
+      add_report(digest, dumps_.report());
+    }
+    if (snapshot.failed ? may_be_ours && !digest.traces.empty() : snapshot.pulse.held_for.has_value()) {
+      snapshot.verdict = verdict_on(digest);
+    }
+  }
+
+  void judge() {
+    judged_revision_ = revision();
+    snapshot_ = {.digest = collector_.digest(),
+                 .pulse = watch_.pulse(),
+                 .preflight = collector_.preflight(),
+                 .sees_output = collector_.sees_output()};
+    weigh(snapshot_);
+    const Verdict& verdict = snapshot_.verdict;
+    watch_.conclude(snapshot_.failed ? Verdict() : verdict, steady_seconds());
+    snapshot_.tentative = verdict.failed() && !snapshot_.failed && !watch_.is_alarm();
+    if (const auto straggler = watch_.stalls().straggler()) snapshot_.straggler = to_text(*straggler);
+    exporter_.show(snapshot_, watch_);
+
+    std::string news =
+        fmt::format("{} {} {} {} {} {}", verdict.failed() ? verdict.reason + verdict.summary : "", snapshot_.tentative,
+                    reports(), snapshot_.preflight.has_value(), snapshot_.sees_output, snapshot_.pulse.moves > 0);
+    if (std::exchange(news_, news) != news && !news_since_) news_since_ = steady_seconds();
+    if (courier_) courier_->offer(snapshot_, false);
   }
 
   void announce() {
@@ -110,14 +159,16 @@ class Sidecar {
     if (courier_) courier_->offer(snapshot_, true);
     // After these PyTorch takes the job down whatever we do. After others it may still be going on.
     const std::string& reason = snapshot_.verdict.reason;
-    if (reason == "CollectiveTimeout" || reason == "WatchdogHang") collector_.ask_ras_once();
+    if ((reason == "CollectiveTimeout" || reason == "WatchdogHang") && !ras_report_) ras_.ask(kRasPatienceSeconds);
   }
 
   void print() {
     std::string text = printed_.empty() ? "" : "Withdrawn: the job went on.";
-    if (snapshot_.verdict.failed()) text = jobs::diagnosis_annotation(jobs::notice_of(to_json(snapshot_.verdict)), "");
-    if (std::exchange(printed_, text) == text) return;
-    std::puts(text.c_str());
+    if (snapshot_.verdict.failed()) text = jobs::diagnosis_annotation(notice_of(snapshot_), "");
+    if (std::exchange(printed_, text) != text) std::puts(text.c_str());
+    if (std::exchange(printed_straggler_, snapshot_.straggler) != snapshot_.straggler && !snapshot_.straggler.empty()) {
+      std::printf("Straggler: %s\n", snapshot_.straggler.c_str());
+    }
     std::fflush(stdout);
   }
 
@@ -125,15 +176,22 @@ class Sidecar {
   const diagnosis::Catalogue& catalogue_;
   const kube::ObjectRef pod_ = kube::own_pod().value_or(kube::ObjectRef{});
   const std::optional<kube::Endpoint> operator_ = kube::own_service("WHICHRANK_OPERATOR");
+  const std::string node_ = host::environment("WHICHRANK_NODE_NAME");
   kube::Metrics metrics_;
-  prometheus::Family<prometheus::Gauge>& diagnoses_ = metrics_.gauges("diagnosis", "1 for the current diagnosis.");
-  prometheus::Gauge* exported_ = nullptr;
+  Exporter exporter_{metrics_};
   Collector collector_;
+  Dumps dumps_;
+  Watch watch_;
+  Ras ras_;  // asked once, after a failure
+  std::optional<Digest> ras_report_;
+  Mailbox mailbox_;
   Snapshot snapshot_;
+  bool caught_up_ = false;
   std::uint64_t judged_revision_ = 0;
   std::string news_;  // changes when the snapshot is worth sending at once
   std::optional<double> news_since_;
   std::string printed_;
+  std::string printed_straggler_;
   std::optional<Courier> courier_;
 };
 
@@ -146,6 +204,11 @@ Error run(const Options& options, const std::stop_token& stop) {
     catalogue = diagnosis::Catalogue::load();
   }
   if (!catalogue) return catalogue.error();
+
+  if (const std::size_t slash = options.pipes.rfind('/'); slash != std::string::npos && slash > 0) {
+    const Result<> made = host::make_pipe_folder(options.pipes.substr(0, slash), ::geteuid());
+    if (!made) host::say(made.error().message);
+  }
 
   Sidecar sidecar(options, *catalogue);
   while (!stop.stop_requested()) sidecar.step(stop);

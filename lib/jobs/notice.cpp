@@ -35,7 +35,8 @@ Notice notice_of(const Json& verdict) {
                 .owner = text_at(verdict, "owner"),
                 .certainty = text_at(verdict, "certainty"),
                 .summary = text_at(verdict, "summary"),
-                .next = text_at(verdict, "next")};
+                .next = text_at(verdict, "next"),
+                .waiting_code = text_at(verdict, "waiting_code")};
   notice.gist = notice.reason;
   for (const Json& culprit : json_array(verdict, {"culprits"})) {
     const std::string pod = text_at(culprit, "pod");
@@ -69,17 +70,23 @@ std::string diagnosis_annotation(const Notice& notice, const std::string& pod) {
   if (!pod.empty() && !notice.culprit_pods.empty()) {
     role = notice.blames(pod) ? "look at this pod. " : "the trouble began in another pod. ";
   }
-  std::string text = fmt::format("{}: {}{}\n{}\n", notice.reason, role, notice.summary, notice.cause);
+  std::string text = fmt::format("{}: {}{}\n", notice.reason, role, notice.summary);
+  if (!notice.waiting_code.empty()) text += "Waiting at " + notice.waiting_code + ".\n";
+  if (notice.tentative) text += "No alarm yet: this may be a checkpoint, an evaluation or a compile.\n";
+  text += notice.cause + "\n";
   if (!notice.ruled_out.empty()) text += "Ruled out: " + join(notice.ruled_out, ", ") + ".\n";
   if (!notice.next.empty()) text += "Next: " + notice.next;
   return annotation_text(text);
 }
 
 std::string event_message(const Notice& notice) {
-  return notice.next.empty() ? notice.summary : notice.summary + " Next: " + notice.next;
+  std::string text = notice.summary;
+  if (!notice.waiting_code.empty()) text += " Waiting at " + notice.waiting_code + ".";
+  return notice.next.empty() ? text : text + " Next: " + notice.next;
 }
 
 std::string condition_type(const Notice& notice, const std::string& pod) {
+  if (notice.tentative) return "";
   if (notice.owner == "code") return notice.certainty == "proven" ? names::kCodeFault : "";
   if (notice.certainty == "unknown") return "";
   if (notice.owner == "fabric") return names::kFabricFault;

@@ -21,9 +21,11 @@ struct Notice {
   std::string summary;
   std::string cause;  // the likeliest, as a sentence
   std::string next;
+  std::string waiting_code;
   std::string gist;  // equal for verdicts that blame the same pods for the same thing
   std::vector<std::string> ruled_out;
   std::vector<std::string> culprit_pods;
+  bool tentative = false;  // a stall that may yet be a pause
 
   bool operator==(const Notice&) const = default;
   bool blames(const std::string& pod) const;

@@ -35,4 +35,18 @@ Result<int> Metrics::serve(const std::string& address, std::function<bool()> rea
   return server_->port();
 }
 
+void GaugeSet::set(const prometheus::Labels& labels, double value) {
+  prometheus::Gauge& gauge = family_.Add(labels, value);
+  gauge.Set(value);
+  was_set_[&gauge] = true;
+}
+
+void GaugeSet::drop_others() {
+  for (auto entry = was_set_.begin(); entry != was_set_.end();) {
+    const bool keep = std::exchange(entry->second, false);
+    if (!keep) family_.Remove(entry->first);
+    entry = keep ? std::next(entry) : was_set_.erase(entry);
+  }
+}
+
 }  // namespace whichrank::kube

@@ -34,4 +34,19 @@ class Metrics {
   std::unique_ptr<Server> server_;
 };
 
+// Gauges that come and go with what they describe. For one thread.
+class GaugeSet {
+ public:
+  explicit GaugeSet(prometheus::Family<prometheus::Gauge>& family) : family_(family) {}
+
+  void set(const prometheus::Labels& labels, double value);
+
+  // Removes those that were not set since the last call.
+  void drop_others();
+
+ private:
+  prometheus::Family<prometheus::Gauge>& family_;
+  std::map<prometheus::Gauge*, bool> was_set_;
+};
+
 }  // namespace whichrank::kube

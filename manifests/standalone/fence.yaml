@@ -18,7 +18,7 @@ spec:
     - name: target
       expression: "variables.isPod ? dyn(oldObject).metadata.uid : dyn(object).involvedObject.uid"
     - name: ours
-      expression: "['whichrank.dev/preflight', 'whichrank.dev/diagnosis', 'whichrank.dev/reason']"
+      expression: "['whichrank.dev/preflight', 'whichrank.dev/diagnosis', 'whichrank.dev/straggler', 'whichrank.dev/reason']"
     - name: new
       expression: dyn(object).metadata
     - name: old

@@ -1,45 +1,11 @@
-#include <gmock/gmock.h>
+#include "tests/sidecar/program.h"
 
 #include <algorithm>
-
-#include "lib/model/text.h"
-#include "tests/support/paths.h"
-#include "tests/support/scratch.h"
-#include "tests/support/shell.h"
 
 namespace whichrank::sidecar {
 namespace {
 
 using ::testing::HasSubstr;
-
-constexpr const char* kHelpers = R"(
-  set -e
-  unset WHICHRANK_POD_NAME WHICHRANK_OPERATOR WHICHRANK_AGENT
-  eventually() { for _ in {1..600}; do "$@" >/dev/null && return; sleep 0.1; done; echo "never: $*" >&2; return 1; }
-  start() {
-    whichrank-sidecar --metrics-address "${at:-127.0.0.1:0}" --ras-address "${ras:-off}" "$@" 2>said &
-    sidecar=$!
-    trap 'kill $sidecar 2>/dev/null || true' EXIT
-    eventually grep -qs metrics said
-    port=$(grep -o '[0-9]*$' said | head -n 1 || true)
-  }
-  metrics() { curl --silent --noproxy '*' "127.0.0.1:$port/metrics"; }
-  has_metric() { metrics | grep -qxF "$1"; }
-  stop() { kill $sidecar; wait $sidecar; }
-)";
-
-class Sidecar : public ::testing::Test {
- protected:
-  std::string run(const std::string& script) {
-    const test::Outcome outcome =
-        test::shell("cd " + scratch.path() + "; jobs=" + shell_word(test::source_path("tests/recordings/jobs")) +
-                    "; timeout=$jobs/stall/input/trainer-0.log" + kHelpers + script);
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    return outcome.out;
-  }
-
-  test::Scratch scratch;
-};
 
 TEST_F(Sidecar, CountsLinesAndExportsTheDiagnosis) {
   const std::string out = run(R"sh(
@@ -96,25 +62,31 @@ TEST_F(Sidecar, APortInUseCostsOnlyTheMetrics) {
 }
 
 TEST_F(Sidecar, AsksRasOnlyAfterATimeout) {
-  scratch.write("ras.py", R"(
-import socket, sys
-server = socket.create_server(("127.0.0.1", 0))
-server.settimeout(60)
-print(server.getsockname()[1], flush=True)
-client = server.accept()[0]
-print(client.recv(100).decode(), flush=True)
-client.sendall(open(sys.argv[1], "rb").read())
-)");
   const std::string out = run(R"(
-    python3 ras.py "$jobs/stall/input/ras.txt" >heard &
-    eventually test -s heard
+    serve_ras "$jobs/stall/input/ras.txt"
     head -n 4 "$timeout" >job.log
-    ras=127.0.0.1:$(cat heard) start --log job.log
+    start --log job.log
     sleep 2; echo "before: $(tail -n +2 heard)."
     tail -n +5 "$timeout" >>job.log
     eventually grep -q status heard; sleep 1; stop)");
   EXPECT_THAT(out, HasSubstr("before: ."));
   EXPECT_THAT(out, HasSubstr("ank 2"));
+}
+
+TEST_F(Sidecar, ExportsTheTransportRdmaErrorsAndThePreflight) {
+  scratch.write("report.json",
+                R"({"schema": 1, "blocked": false, "checks": [{"id": "acs", "status": "warn", "seconds": 0.5}]})");
+  scratch.write("job.log",
+                "a:7:7 [0] NCCL INFO Using network IB\n"
+                "a:7:9 [0] transport/net_ib.cc:1696 NCCL WARN NET/IB: Got completion from peer 192.0.2.7<4321> with "
+                "status=12 opcode=0 len=0 vendor err 129 (Recv)\n");
+  const std::string out = run(R"(
+    start --log job.log --preflight-report report.json
+    eventually has_metric 'whichrank_rdma_errors_total{status="RETRY_EXC_ERR"} 1'; metrics)");
+  EXPECT_THAT(out, HasSubstr("whichrank_transport{transport=\"IB\"} 1\n"));
+  EXPECT_THAT(out, HasSubstr("whichrank_socket_fallback 0\n"));
+  EXPECT_THAT(out, HasSubstr("whichrank_preflight_check{check=\"acs\",status=\"warn\"} 1\n"));
+  EXPECT_THAT(out, HasSubstr("whichrank_preflight_check_seconds{check=\"acs\"} 0.5"));
 }
 
 TEST_F(Sidecar, BadInputGetsOneLineAndStatus2) {
@@ -123,6 +95,8 @@ TEST_F(Sidecar, BadInputGetsOneLineAndStatus2) {
        std::vector<std::pair<std::string, std::string>>{{"--lgo x", "--lgo"},
                                                         {"--metrics-address nowhere", "nowhere"},
                                                         {"--log .", "folder"},
+                                                        {"--ras sometimes", "sometimes"},
+                                                        {"--pipes stem", "--dumps"},
                                                         {"--pod-logs absent", "absent"},
                                                         {"--rules absent", "absent"},
                                                         {"--rules rules.yaml", "rules.yaml"}}) {

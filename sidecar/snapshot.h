@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+
+#include "lib/model/digest.h"
+#include "lib/model/finding.h"
+#include "lib/model/pulse.h"
+#include "lib/model/verdict.h"
+
+namespace whichrank::sidecar {
+
+// What the sidecar knows at one moment.
+struct Snapshot {
+  Digest digest;
+  Verdict verdict;         // from this pod's evidence alone
+  bool failed = false;     // a verdict without this is a stall
+  bool tentative = false;  // a stall that may yet be a pause
+  std::string straggler;
+  Pulse pulse;
+  std::optional<PreflightReport> preflight;
+  bool sees_output = true;
+  bool is_last = false;
+};
+
+}  // namespace whichrank::sidecar
