@@ -1,28 +1,18 @@
 #pragma once
 
-#include <functional>
 #include <map>
 
-#include "lib/diagnosis/catalogue.h"
-#include "operator/diagnosis_object.h"
+#include "operator/judgement.h"
 #include "operator/member.h"
+#include "operator/stall_watch.h"
+#include "operator/surroundings.h"
 
 namespace whichrank::op {
-
-// What an attempt needs from around it.
-struct Surroundings {
-  const diagnosis::Catalogue& catalogue;
-  double diagnosis_seconds = 0;
-  std::function<void(const jobs::Pod&, PodState&)> add_node_facts;
-  std::function<bool(const std::string& node)> is_node_lost;
-  std::function<const Published*(const std::string& kube_namespace, const std::string& name)> find_diagnosis;
-  std::function<void(const Verdict&)> count_verdict;
-  double leading_since = 0;
-};
 
 struct SidecarAdvice {
   int again_in = 0;   // seconds
   bool hold = false;  // keep the pod from ending: a Job's podFailurePolicy reads its conditions only then
+  Guidance guidance;
 };
 
 // One run of one job: it gathers the pods' evidence, decides when that is complete, and has one verdict.
@@ -48,6 +38,10 @@ class Attempt {
   std::vector<std::string> sweep(const Now& now);
 
   std::map<std::string, Member>& members() { return members_; }
+  const std::string& kube_namespace() const { return kube_namespace_; }
+  const jobs::Membership& job() const { return job_; }
+  const StallWatch& stall_watch() const { return stall_watch_; }
+  bool is_running() const;
 
  private:
   int heartbeat_seconds() const;
@@ -56,16 +50,26 @@ class Attempt {
   bool is_ready(const Surroundings& around, const Now& now) const;
   std::string derived_name() const;
   void decide(const Surroundings& around, const Now& now, Writes& writes);
-  void withdraw_if_recovered(Writes& writes);
-  void write_diagnosis(Writes& writes) const;
+  void publish(Judgement judgement, jobs::Notice notice, const Surroundings& around, const Now& now, Writes& writes);
+  void watch_for_stall(const Surroundings& around, const Now& now, Writes& writes);
+  void end_if_wanted(const Surroundings& around, Writes& writes);
+  bool has_recovered(const Now& now) const;
+  void withdraw(Writes& writes);
+  void write_diagnosis(bool is_news, Writes& writes) const;
+  void plan_pods(const Now& now, Writes& writes);
+
+  // A Diagnosis stands. A stall that may yet be a pause has none.
+  bool has_verdict() const { return published_ && !published_->withdrawn && !published_->notice.tentative; }
 
   const std::string kube_namespace_;
   jobs::Membership job_;
   std::map<std::string, Member> members_;  // by UID
-  std::optional<double> alarm_since_;
+  std::optional<double> failing_since_;
   std::optional<double> idle_since_;
   double judged_at_ = 0;
   bool has_news_ = false;
+  StallWatch stall_watch_;
+  bool ended_ = false;  // by us, so how its pods end says nothing
 
   std::string name_;
   std::optional<Published> published_;

@@ -9,10 +9,8 @@ namespace whichrank::op {
 
 // All that the operator knows, behind one lock. Nobody does I/O while holding it.
 struct Books {
-  Books(const Settings& settings, const diagnosis::Catalogue& catalogue, kube::ObjectRef install,
-        std::function<void(const Verdict&)> count_verdict)
-      : nodes(settings.nodes, std::move(install)),
-        jobs(catalogue, settings.diagnosis_seconds, nodes, std::move(count_verdict)) {}
+  Books(const Settings& settings, const diagnosis::Catalogue& catalogue, kube::ObjectRef install, Tallies tallies)
+      : nodes(settings.nodes, std::move(install)), jobs(catalogue, settings.jobs, nodes, std::move(tallies)) {}
 
   std::mutex mutex;
   NodeBook nodes;

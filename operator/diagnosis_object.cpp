@@ -8,6 +8,7 @@ namespace whichrank::op {
 namespace {
 
 constexpr std::size_t kMaxStatusBytes = 60 << 10;
+constexpr const char* kWithdrawnAction = "none: withdrawn";
 
 void bound(Json& value, std::size_t items, std::size_t text_bytes) {
   if (value.is_string()) value = shorten(value.get<std::string>(), text_bytes);
@@ -40,13 +41,14 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
   }
   for (auto field = status.begin(); field != status.end();)
     field = field->is_null() ? status.erase(field) : std::next(field);
-  status["action"] = published.withdrawn ? "none: withdrawn" : action_for(verdict);
+  status["action"] = published.withdrawn ? kWithdrawnAction : action_for(verdict);
   status["culprit"] = culprit_column(verdict.culprits);
   status["when"] = format_time(verdict.failed_at.value_or(published.at));
   status["published"] = format_time(published.at);
   status["pods"] = header.pods;
   status["digests"] = published.digests;
   status["withdrawn"] = published.withdrawn;
+  status["live"] = published.live;
 
   const jobs::Membership& job = header.job;
   return {{"apiVersion", kDiagnosisApi},
@@ -62,6 +64,16 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
           {"status", std::move(status)}};
 }
 
+Json withdrawal_patch(const DiagnosisHeader& header, const Published& published) {
+  return {{"metadata", {{"name", header.name}, {"namespace", header.kube_namespace}}},
+          {"spec", {{"job", {{"kind", header.job.kind}, {"name", header.job.name}}}}},
+          {"status",
+           {{"reason", published.notice.reason},
+            {"summary", published.notice.summary},
+            {"withdrawn", true},
+            {"action", kWithdrawnAction}}}};
+}
+
 Published published_from(const Json& diagnosis) {
   const Json& status = json_at(diagnosis, {"status"});
   constexpr double kNever = 1e12;
@@ -69,7 +81,8 @@ Published published_from(const Json& diagnosis) {
           .digests = json_int(status, {"digests"}),
           .at = parse_time(json_string(status, {"published"})).value_or(0),
           .expires = parse_time(json_string(diagnosis, {"spec", "expires"})).value_or(kNever),
-          .withdrawn = json_bool(status, {"withdrawn"})};
+          .withdrawn = json_bool(status, {"withdrawn"}),
+          .live = json_bool(status, {"live"})};
 }
 
 }  // namespace whichrank::op

@@ -15,6 +15,7 @@ struct Published {
   double at = 0;
   double expires = 0;
   bool withdrawn = false;
+  bool live = false;  // a stall, found while the job ran
 };
 
 struct DiagnosisHeader {
@@ -26,6 +27,9 @@ struct DiagnosisHeader {
 
 // At most about 64 KiB, however large the job.
 Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, const Published& published);
+
+// A merge patch, for a leader that did not write the object.
+Json withdrawal_patch(const DiagnosisHeader& header, const Published& published);
 
 Published published_from(const Json& diagnosis);
 

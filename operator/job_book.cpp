@@ -6,17 +6,16 @@
 
 namespace whichrank::op {
 
-JobBook::JobBook(const diagnosis::Catalogue& catalogue, double diagnosis_seconds, const NodeBook& nodes,
-                 std::function<void(const Verdict&)> count_verdict)
+JobBook::JobBook(const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeBook& nodes, Tallies tallies)
     : around_{.catalogue = catalogue,
-              .diagnosis_seconds = diagnosis_seconds,
+              .policy = policy,
               .add_node_facts = [&nodes](const jobs::Pod& pod, PodState& state) { nodes.add_facts(pod, state); },
               .is_node_lost = [&nodes](const std::string& node) { return nodes.is_lost(node); },
               .find_diagnosis = [this](const std::string& kube_namespace, const std::string& name) -> const Published* {
                 const auto found = diagnoses_.find({kube_namespace, name});
                 return found == diagnoses_.end() ? nullptr : &found->second.published;
               },
-              .count_verdict = std::move(count_verdict)} {}
+              .tallies = std::move(tallies)} {}
 
 // The namespace is part of it, so no label can put a pod into another tenant's job.
 std::string JobBook::key_of(const jobs::Pod& pod) {
@@ -130,6 +129,9 @@ JobBook::Census JobBook::census() {
     if (member.pod.peer.finished) continue;
     ++census.pods;
     census.unreported += member.pod.unreported_label ? 1 : 0;
+  }
+  for (const auto& [key, attempts] : jobs_) {
+    if (attempts.back().is_running()) census.running.push_back(&attempts.back());
   }
   return census;
 }

@@ -12,8 +12,7 @@ namespace whichrank::op {
 // Every injected pod, grouped into jobs and attempts, and every Diagnosis. It does no I/O, and is for one thread.
 class JobBook {
  public:
-  JobBook(const diagnosis::Catalogue& catalogue, double diagnosis_seconds, const NodeBook& nodes,
-          std::function<void(const Verdict&)> count_verdict);
+  JobBook(const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeBook& nodes, Tallies tallies);
 
   void pod_changed(jobs::Pod pod);
   void pod_deleted(const std::string& uid, const Now& now);
@@ -37,6 +36,7 @@ class JobBook {
   struct Census {
     std::size_t pods = 0;
     std::size_t unreported = 0;
+    std::vector<const Attempt*> running;
   };
   Census census();
 

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "operator/attempt.h"
+#include <map>
+
+#include "operator/member.h"
+#include "operator/surroundings.h"
 
 namespace whichrank::op {
 

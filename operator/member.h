@@ -4,6 +4,7 @@
 
 #include "lib/jobs/pod.h"
 #include "lib/model/digest.h"
+#include "lib/model/pulse.h"
 #include "operator/write.h"
 
 namespace whichrank::op {
@@ -15,6 +16,7 @@ struct SidecarReport {
   bool failed = false;     // by the pod's own evidence
   bool sees_output = true;
   bool is_last = false;
+  Pulse pulse;
 };
 
 // One pod of an attempt, with all that was heard from it. It is kept for a while after the pod has gone.
@@ -26,12 +28,13 @@ struct Member {
   std::optional<PreflightReport> preflight;
   std::optional<SidecarReport> report;
   std::optional<double> heard_at;  // empty if the report is only the short one from the termination message
-  bool raised_alarm = false;       // it reported a failure before anyone asked it to stop
+  bool reported_failure = false;   // before anyone asked it to stop
 
   // What has been queued for it, so that nothing is written twice.
   std::uint64_t noticed_revision = 0;
   std::uint64_t notice_hash = 0;
   std::string notice_condition;
+  std::optional<std::string> straggler_text;
   bool preflight_due = true;
   std::optional<bool> marked_unreported;
 

@@ -10,6 +10,8 @@
 #include "lib/model/names.h"
 #include "operator/certificate_keeper.h"
 #include "operator/certificates.h"
+#include "operator/job_metrics.h"
+#include "operator/notifier.h"
 #include "operator/routes.h"
 #include "operator/webhook.h"
 #include "operator/writer.h"
@@ -30,7 +32,7 @@ class Operator {
                {.kube_namespace = settings.kube_namespace,
                 .name = host::environment("WHICHRANK_POD_NAME"),
                 .uid = host::environment("WHICHRANK_POD_UID")},
-               [this](const Verdict& verdict) { count(verdict); }) {}
+               job_metrics_.tallies()) {}
 
   Result<> start(const Addresses& addresses) {
     const auto pods_at = kube::parse_address(addresses.pods);
@@ -85,6 +87,7 @@ class Operator {
       }
       for (const Write& write : writes) {
         if (write.event && write.event->reason.starts_with("Check")) host::say(write.event->message);
+        if (write.notify) notifier_.send(write.body);
       }
       writer_.submit(std::move(writes));
     }
@@ -182,14 +185,10 @@ class Operator {
     return kept;
   }
 
-  void count(const Verdict& verdict) {
-    verdicts_.Add({{"reason", verdict.reason}, {"owner", verdict.owner}}).Increment();
-  }
-
   void export_state() {
-    const JobBook::Census census = books_.jobs.census();
-    pods_.Set(static_cast<double>(census.pods));
-    unreported_.Set(static_cast<double>(census.unreported));
+    JobBook::Census census = books_.jobs.census();
+    if (!leading_) census.running.clear();
+    job_metrics_.show(census, now());
     faulty_nodes_.Set(static_cast<double>(books_.nodes.faulty()));
     demoted_.Set(static_cast<double>(books_.nodes.tripped().size()));
     leads_.Set(leading_ ? 1 : 0);
@@ -203,10 +202,7 @@ class Operator {
   const kube::Api api_;
   const std::stop_token stop_;
   kube::Metrics metrics_;
-  prometheus::Family<prometheus::Counter>& verdicts_ =
-      metrics_.counters("verdicts_total", "Verdicts that were published.");
-  prometheus::Gauge& pods_ = gauge("pods", "Injected pods that have not ended.");
-  prometheus::Gauge& unreported_ = gauge("pods_unreported", "Injected pods whose output the operator cannot see.");
+  JobMetrics job_metrics_{metrics_};
   prometheus::Gauge& faulty_nodes_ = gauge("nodes_faulty", "Nodes with a fault.");
   prometheus::Gauge& demoted_ = gauge("checks_demoted", "Checks that only warn, because they failed on many nodes.");
   prometheus::Gauge& leads_ = gauge("leader", "1 on the replica that leads.");
@@ -216,6 +212,7 @@ class Operator {
   Routes routes_{settings_, books_};
   kube::Gate gate_{api_, kube::Allowance(2, 20)};
   Writer writer_{api_, settings_.writes_per_second, metrics_};
+  Notifier notifier_{host::environment("WHICHRANK_NOTIFY_URL"), metrics_};
   std::optional<kube::Lease> lease_;
   std::atomic<int> lists_ = 0;
   std::atomic<bool> leading_ = false;

@@ -28,11 +28,11 @@ std::string plural_of(std::string kind) {
 
 }  // namespace
 
-void plan_notice(Member& member, const std::string& diagnosis, const Published& published, const Now& now,
+void plan_notice(Member& member, const std::string& diagnosis, const Published& published, bool shown, const Now& now,
                  Writes& writes) {
   const jobs::Pod& pod = member.pod;
   const jobs::Notice& notice = published.notice;
-  const bool stands = !published.withdrawn;
+  const bool stands = shown && !published.withdrawn;
   const std::string text = stands ? jobs::diagnosis_annotation(notice, pod.state.pod) : "";
   const std::string type = stands ? jobs::condition_type(notice, pod.state.pod) : "";
 
@@ -43,11 +43,11 @@ void plan_notice(Member& member, const std::string& diagnosis, const Published& 
   const bool queued_other = queued_hash != 0 && (queued_hash != hash || queued_type != type);
   if (!queued_other && pod.diagnosis_hash == hash && pod.fault_condition == type) return;
 
-  const auto or_null = [&](const std::string& value) { return stands ? Json(value) : Json(); };
+  const auto label = [&](const std::string& value) { return stands && !notice.tentative ? Json(value) : Json(); };
   Json patch = {
       {"metadata",
-       {{"annotations", {{names::kDiagnosisAnnotation, or_null(text)}}},
-        {"labels", {{names::kReasonLabel, or_null(notice.reason)}, {names::kVerdictLabel, or_null(diagnosis)}}}}}};
+       {{"annotations", {{names::kDiagnosisAnnotation, stands ? Json(text) : Json()}}},
+        {"labels", {{names::kReasonLabel, label(notice.reason)}, {names::kVerdictLabel, label(diagnosis)}}}}}};
   for (const std::string& known : std::set{type, queued_type, pod.fault_condition}) {
     if (!known.empty()) patch["status"]["conditions"].push_back(condition(known, known == type, notice, now));
   }
@@ -82,6 +82,25 @@ void plan_events(const std::map<std::string, Member>& members, const std::string
     writes.push_back(
         event_write(event, notice.blames(event.about.name) ? Write::Priority::culprit : Write::Priority::event));
   }
+}
+
+void plan_straggler(Member& member, const std::optional<diagnosis::Straggler>& straggler, Writes& writes) {
+  const bool is_it = straggler && straggler->who.pod == member.pod.state.pod;
+  const std::string text = is_it ? jobs::annotation_text(to_text(*straggler)) : "";
+  if (member.straggler_text ? *member.straggler_text == text : !is_it) return;
+  member.straggler_text = text;
+  writes.push_back(
+      pod_write(member, "straggler", Write::Priority::routine,
+                {{"metadata", {{"annotations", {{names::kStragglerAnnotation, is_it ? Json(text) : Json()}}}}}}));
+}
+
+// Unlike a deletion, a deadline keeps the pod's logs, and leaves the rest to the job's own failure policy.
+void plan_ending(const Member& member, Writes& writes) {
+  const PodState& state = member.pod.state;
+  writes.push_back({.priority = Write::Priority::waiting_pod,
+                    .key = "end/" + member.pod.uid,
+                    .path = kube::object_path("v1", state.kube_namespace, "pods", state.pod),
+                    .body = {{"metadata", {{"uid", member.pod.uid}}}, {"spec", {{"activeDeadlineSeconds", 1}}}}});
 }
 
 }  // namespace whichrank::op

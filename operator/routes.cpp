@@ -63,8 +63,9 @@ Response Routes::hear_sidecar(const kube::Caller& caller, const kube::Request& r
   auto digest = digest_from_json(json_at(body, {"digest"}));
   if (!digest) return Response::text(400, digest.error().message);
   digest->observations.shrink_to_fit();  // thousands are kept
-  SidecarReport report{*std::move(digest), stable_hash(sent), json_bool(body, {"failed"}),
-                       json_bool(body, {"sees_output"}, true), json_bool(body, {"last"})};
+  SidecarReport report{*std::move(digest),          stable_hash(sent),
+                       json_bool(body, {"failed"}), json_bool(body, {"sees_output"}, true),
+                       json_bool(body, {"last"}),   pulse_from_json(json_at(body, {"pulse"}), now().steady)};
 
   const std::lock_guard lock(books_.mutex);
   Member* member = books_.jobs.find(caller.uid);
@@ -73,7 +74,8 @@ Response Routes::hear_sidecar(const kube::Caller& caller, const kube::Request& r
     if (auto preflight = report_from_json(json_at(body, {"preflight"}))) set_preflight(*member, *std::move(preflight));
   }
   const SidecarAdvice advice = books_.jobs.hear(caller.uid, std::move(report), now());
-  return {.body = dump_json({{"again_in", advice.again_in}, {"hold", advice.hold}})};
+  return {.body = dump_json(
+              {{"again_in", advice.again_in}, {"hold", advice.hold}, {"job", to_json(advice.guidance, now().steady)}})};
 }
 
 }  // namespace whichrank::op

@@ -15,7 +15,11 @@ Settings settings_from_json(const Json& values) {
   settings.kube_namespace = json_string(values, {"namespace"});
   settings.issue_certificates = !json_bool(values, {"certificates", "certManager"});
   read_number(values, {"certificates", "lifetimeSeconds"}, settings.certificate_seconds);
-  read_number(values, {"operator", "diagnosisHours"}, settings.diagnosis_seconds, 3600);
+  read_number(values, {"operator", "diagnosisHours"}, settings.jobs.diagnosis_seconds, 3600);
+  read_number(values, {"stalls", "alarmSeconds"}, settings.jobs.alarm_seconds);
+  const std::string ending = json_string(values, {"stalls", "end"});
+  if (ending == "annotated") settings.jobs.ending = JobPolicy::Ending::annotated;
+  if (ending == "always") settings.jobs.ending = JobPolicy::Ending::always;
   read_number(values, {"operator", "writesPerSecond"}, settings.writes_per_second);
 
   NodePolicy& nodes = settings.nodes;
@@ -34,7 +38,8 @@ Settings settings_from_json(const Json& values) {
   injection.rules = json_string(values, {"rules"});
   injection.add_evidence = json_bool(values, {"sidecar", "addEvidenceSettings"}, true);
   injection.quote_logs = json_bool(values, {"sidecar", "quoteLogs"}, true);
-  injection.ask_ras = json_string(values, {"sidecar", "ras"}) != "never";
+  injection.ras = json_string(values, {"sidecar", "ras"}, injection.ras);
+  injection.detect_stalls = json_bool(values, {"stalls", "detect"}, true);
   injection.metrics_port = json_int(values, {"sidecar", "metricsPort"}, injection.metrics_port);
   injection.sidecar_resources.update(json_object(values, {"sidecar", "resources"}));
   return settings;

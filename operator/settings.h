@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "lib/diagnosis/live/stalls.h"
 #include "lib/jobs/injection.h"
 #include "lib/model/json.h"
 
@@ -14,15 +15,23 @@ struct NodePolicy {
   int breaker_nodes = 3;
 };
 
+struct JobPolicy {
+  enum class Ending { never, annotated, always };
+
+  double diagnosis_seconds = 7 * 86400;
+  double alarm_seconds = diagnosis::kDefaultAlarmSeconds;
+  Ending ending = Ending::never;
+};
+
 struct Settings {
   std::string name = "whichrank";  // of the Service, the Lease and the webhook; the other objects add a suffix
   std::string kube_namespace;
   bool issue_certificates = true;
   double certificate_seconds = 90 * 86400;
-  double diagnosis_seconds = 7 * 86400;
   double writes_per_second = 50;
+  JobPolicy jobs;
   NodePolicy nodes;
-  jobs::InjectionSettings injection;
+  whichrank::jobs::InjectionSettings injection;
 
   std::string agent_name() const { return name + "-agent"; }
   std::string dns_name(const std::string& service) const { return service + "." + kube_namespace + ".svc"; }

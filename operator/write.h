@@ -21,6 +21,7 @@ struct Write {
   std::string path;  // for an Event whose object's UID is unknown, where to look it up
   Json body;
   std::optional<kube::Event> event;
+  bool notify = false;  // a Diagnosis that is news, for the outgoing webhook
 };
 
 using Writes = std::vector<Write>;

@@ -7,7 +7,9 @@
 int main(int argc, char** argv) {
   using namespace whichrank::preflight;
   Options options;
-  if (const auto parsed = parse_options(argc, argv, options); !parsed) return refuse_input(options, parsed.error());
+  const auto parsed = parse_options(argc, argv, options);
+  make_pipe_folder(options);
+  if (!parsed) return refuse_input(options, parsed.error());
   if (!options.answer.empty()) {
     std::fputs(options.answer.c_str(), stdout);
     return 0;

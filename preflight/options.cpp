@@ -42,6 +42,8 @@ void declare_flags(CLI::App& app, Flags& flags, Options& options) {
   app.add_option("--output", flags.output, "The report's form (text)")->type_name("text|json");
   app.add_option("--report", options.report_file, "Also write the JSON report here")->type_name("FILE");
   app.add_option("--termination-log", options.termination_log, "Write a short message here")->type_name("FILE");
+  app.add_option("--pipe-folder", options.pipe_folder, "Make this folder, for pipes that the sidecar can write to")
+      ->type_name("DIR");
   app.add_option("--capture", options.capture_file, "Save what the checks read, as a .tar.gz")->type_name("FILE");
   app.add_flag("--topology", options.topology, "Draw GPUs, RDMA cards, switches and ACS, and check nothing");
   app.add_flag("--injected", options.injected, "Exit 0 even after a bad flag or config");
@@ -63,6 +65,7 @@ void find_destinations(int argc, const char* const* argv, Options& options) {
     if (value.starts_with("--")) continue;
     if (name == "--termination-log") options.termination_log = value;
     if (name == "--report") options.report_file = value;
+    if (name == "--pipe-folder") options.pipe_folder = value;
     if (name == "--output") options.json = value == "json";
   }
 }

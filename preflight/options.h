@@ -33,6 +33,7 @@ struct Options {
   std::string peers_file;
   std::string termination_log;
   std::string report_file;
+  std::string pipe_folder;
   std::string capture_file;
   std::vector<std::string> only;
   Config config;

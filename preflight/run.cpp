@@ -1,4 +1,6 @@
 #include "preflight/run.h"
+#include "lib/host/pipe_folder.h"
+#include "lib/model/names.h"
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -146,6 +148,12 @@ int run(const Options& options) {
     }
   }
   return exit_code(report);
+}
+
+void make_pipe_folder(const Options& options) {
+  if (options.pipe_folder.empty()) return;
+  const Result<> made = host::make_pipe_folder(options.pipe_folder, names::kImageUser);
+  if (!made) complain(made.error().message);
 }
 
 int refuse_input(const Options& options, const Error& error) {

@@ -13,4 +13,7 @@ int refuse_input(const Options& options, const Error& error);
 // Reports every check as unknown and lets the pod run.
 int survive(const Options& options, const Error& error);
 
+// Only an init container can be sure to come before the job. Failing at it blocks nothing.
+void make_pipe_folder(const Options& options);
+
 }  // namespace whichrank::preflight

@@ -20,7 +20,8 @@ const std::vector<Setting>& free_settings() {
       {{"NCCL_DEBUG"}, "WARN"},
       {{"TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"}, "2000"},
       {{"TORCH_NCCL_DUMP_ON_TIMEOUT"}, "1"},
-      {{"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"}, std::string(kEvidenceFolder) + "/trace_"}};
+      {{"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"}, std::string(kEvidenceFolder) + "/trace_"},
+      {{kPipeSetting}, kPipeStem}};
   return settings;
 }
 
@@ -40,11 +41,13 @@ bool may_come_from_source(const Json& container, const std::string& name) {
 
 }  // namespace
 
-EvidenceSettings evidence_settings(const Json& pod, const Json& container) {
+EvidenceSettings evidence_settings(const Json& pod, const Json& container, bool with_pipes) {
   const std::string choice = json_string(pod, {"metadata", "annotations", names::kEvidenceAnnotation});
   EvidenceSettings evidence;
   if (choice == "disabled") return evidence;
   for (const Setting& setting : free_settings()) {
+    const bool is_pipe = setting.value == kPipeStem;
+    if (is_pipe && !with_pipes) continue;
     const auto any_name = [&](const auto& test) {
       return std::any_of(setting.names.begin(), setting.names.end(), test);
     };
@@ -60,7 +63,7 @@ EvidenceSettings evidence_settings(const Json& pod, const Json& container) {
     }
     for (const std::string& name : setting.names)
       evidence.variables.push_back({{"name", name}, {"value", setting.value}});
-    evidence.dumps_to_folder |= setting.value.starts_with(kEvidenceFolder);
+    (is_pipe ? evidence.pipes_in_folder : evidence.dumps_to_folder) |= setting.value.starts_with(kEvidenceFolder);
   }
   return evidence;
 }

@@ -19,12 +19,11 @@ namespace {
 constexpr const char* kEvidenceVolume = "whichrank-evidence";
 constexpr const char* kTokenVolume = "whichrank-token";
 constexpr const char* kTokenFolder = "/var/run/secrets/whichrank.dev";
-constexpr int kImageUser = 65532;
 
 // Where a job mounts its devices, its driver and its shared memory.
 constexpr std::array kDeviceFolders = {"/dev", "/sys", "/usr/local/nvidia", "/run/nvidia", "/etc/nccl.conf"};
 constexpr std::array kFileSettings = {"NCCL_DEBUG_FILE", "UCX_LOG_FILE", "TORCH_FR_DUMP_TEMP_FILE",
-                                      "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"};
+                                      "TORCH_NCCL_DEBUG_INFO_TEMP_FILE", kPipeSetting};
 
 // The kubelet would expand $(NAME) in it.
 std::string literal(const std::string& text) {
@@ -122,13 +121,18 @@ class Injection {
     bool held_back = false;
     for (std::size_t i = 0; i < containers.size() && settings_.add_evidence; ++i) {
       if (!runs_job(containers[i])) continue;
-      EvidenceSettings evidence = evidence_settings(pod_, containers[i]);
+      EvidenceSettings evidence = evidence_settings(pod_, containers[i], settings_.detect_stalls && uses_gpus_);
       held_back |= evidence.held_back;
       const std::string path = fmt::format("/spec/containers/{}/", i);
       append(path + "env", json_at(containers[i], {"env"}), std::move(evidence.variables));
-      if (!evidence.dumps_to_folder) continue;
-      append(path + "volumeMounts", json_at(containers[i], {"volumeMounts"}),
-             Json::array({mount(kEvidenceVolume, kEvidenceFolder, false)}));
+      Json mounts = Json::array();
+      if (evidence.dumps_to_folder) mounts.push_back(mount(kEvidenceVolume, kEvidenceFolder, false));
+      if (evidence.pipes_in_folder) {
+        // PyTorch dies if the folder is missing. As a subPath, the kubelet makes it if the preflight could not.
+        mounts.emplace_back(mount(kEvidenceVolume, kPipeFolder, false))["subPath"] = kPipeFolderName;
+        has_pipes_ = true;
+      }
+      append(path + "volumeMounts", json_at(containers[i], {"volumeMounts"}), std::move(mounts));
     }
     if (held_back) {
       notes_ += fmt::format(
@@ -178,6 +182,7 @@ class Injection {
 
     container["args"] = {"--injected", "--termination-log=/dev/termination-log",
                          fmt::format("--report={}/preflight.json", kEvidenceFolder)};
+    if (has_pipes_) container["args"].push_back(fmt::format("--pipe-folder={}", kPipeFolder));
     // A launcher's NCCL settings are meant for its workers, not for its own node.
     if (!uses_gpus_) container["args"].push_back("--only=hostname");
     set(container, "WHICHRANK_CONFIG", settings_.preflight_config);
@@ -215,7 +220,13 @@ class Injection {
     const bool serves = !host_network && settings_.metrics_port > 0;
     args.push_back(serves ? fmt::format("--metrics-address=:{}", settings_.metrics_port) : "--metrics-address=off");
     if (serves) container["ports"].emplace_back(named("whichrank"))["containerPort"] = settings_.metrics_port;
-    if (host_network || !settings_.ask_ras) args.push_back("--ras-address=off");
+    if (host_network || settings_.ras == "never") {
+      args.push_back("--ras-address=off");
+    } else if (settings_.ras == "after-silence" && settings_.detect_stalls && uses_gpus_) {
+      args.push_back("--ras=after-silence");
+    }
+    if (has_pipes_ || !settings_.detect_stalls)
+      args.push_back(fmt::format("--pipes={}", has_pipes_ ? kPipeStem : "off"));
     if (!settings_.quote_logs) args.push_back("--no-quotes");
     share_files(container);
 
@@ -267,7 +278,7 @@ class Injection {
     context["seccompProfile"]["type"] = "RuntimeDefault";
     for (const char* key : {"runAsUser", "runAsGroup"}) {
       const auto id = json_int(main_, {"securityContext", key}, json_int(pod_, {"spec", "securityContext", key}, -1));
-      if (id >= 0) context[key] = id == 0 ? kImageUser : id;
+      if (id >= 0) context[key] = id == 0 ? names::kImageUser : id;
     }
   }
 
@@ -278,6 +289,7 @@ class Injection {
   const Json& limit_ranges_;
   Json patch_ = Json::array();
   std::string notes_;
+  bool has_pipes_ = false;
 };
 
 }  // namespace

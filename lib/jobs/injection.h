@@ -19,7 +19,8 @@ struct InjectionSettings {
   int metrics_port = 19750;
   bool add_evidence = true;
   bool quote_logs = true;
-  bool ask_ras = true;
+  bool detect_stalls = true;
+  std::string ras = "after-failure";
   Json sidecar_resources = {{"cpu", "200m"}, {"memory", "128Mi"}};
 };
 

@@ -131,6 +131,12 @@ Pod pod_of(const Json& object) {
           .preflight_reported = hash_of(names::kPreflightAnnotation) != stable_hash(kNoReportYet),
           .unreported_label = !json_at(object, {"metadata", "labels", names::kUnreportedLabel}).is_null()};
 
+  const Json& annotations = json_at(object, {"metadata", "annotations"});
+  pod.on_stall = json_string(annotations, {names::kOnStallAnnotation}).substr(0, 8);
+  if (const auto seconds = parse_int(json_string(annotations, {names::kAlarmAnnotation})); seconds >= 0) {
+    pod.alarm_seconds = static_cast<double>(*seconds);
+  }
+
   const Json& containers = json_array(object, {"status", "containerStatuses"});
   pod.work_ended = !containers.empty() && std::all_of(containers.begin(), containers.end(), [](const Json& status) {
     return !json_at(status, {"state", "terminated"}).is_null();

@@ -19,6 +19,8 @@ struct Pod {
   PodState state;
   bool deleting = false;
   bool work_ended = false;  // every container of the job's own has ended
+  std::optional<double> alarm_seconds;
+  std::string on_stall;
 
   std::optional<int> preflight_exit;
   std::string preflight_message;

@@ -1,12 +1,4 @@
-#include "operator/job_book.h"
-
-#include <gmock/gmock.h>
-
-#include "lib/diagnosis/digester.h"
-#include "lib/diagnosis/judge.h"
-#include "lib/host/file.h"
-#include "lib/model/text.h"
-#include "tests/support/paths.h"
+#include "tests/operator/job.h"
 
 namespace whichrank::op {
 namespace {
@@ -14,88 +6,6 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::SizeIs;
-
-const diagnosis::Catalogue& catalogue() {
-  static const diagnosis::Catalogue loaded = *diagnosis::Catalogue::load();
-  return loaded;
-}
-
-std::string name_of(int index) { return "trainer-" + std::to_string(index); }
-
-// What the sidecar of one pod of the recorded stall sends; `whole` is false before anything goes wrong.
-SidecarReport recorded(int index, bool whole = true) {
-  std::string log = *host::read_file(test::source_path("tests/recordings/jobs/stall/input/" + name_of(index) + ".log"));
-  if (!whole) log.resize(log.find('\n', log.find("step 2")) + 1);
-  diagnosis::Digester digester(catalogue(), "whatever it says");
-  digester.set_environment({{"JOB_COMPLETION_INDEX", std::to_string(index)}});
-  digester.feed(digester.open("trainer/0.log"), log);
-  const Digest digest = digester.digest();
-  return {digest, stable_hash(log), diagnosis::judge(catalogue(), {&digest, 1}).failed()};
-}
-
-class Job : public ::testing::Test {
- protected:
-  void SetUp() override {
-    start_replica();
-    now.steady += 30;
-  }
-
-  void start_replica() {
-    book.emplace(catalogue(), 1000, nodes, [](const Verdict&) {});
-    for (int i = 0; i < 4; ++i) book->pod_changed(pod(i));
-    if (!diagnosis.is_null()) book->diagnosis_changed(diagnosis);
-    book->open();
-    book->start_leading(now);
-  }
-
-  static jobs::Pod pod(int index, PodFate fate = PodFate::running) {
-    const std::string name = name_of(index);
-    return {.uid = name,
-            .created = 100,
-            .job = {"batch/v1", "Job", "trainer", "job-uid", "key", "", "", std::to_string(index), index},
-            .peer = {.pod = name, .uid = name, .hostname = name, .finished = fate != PodFate::running},
-            .state = {.pod = name,
-                      .kube_namespace = "research",
-                      .node = "gpu-" + std::to_string(index),
-                      .index = index,
-                      .fate = fate},
-            .work_ended = fate != PodFate::running,
-            .sidecar_running_since = fate == PodFate::running ? std::optional(100.0) : std::nullopt};
-  }
-
-  Writes after(double seconds) {
-    Writes writes;
-    for (int tick = 0; tick < seconds * 5; ++tick) {
-      now = {now.steady + 0.2, now.wall + 0.2};
-      book->plan(now, writes);
-    }
-    for (const Write& write : writes) {
-      if (write.verb == Write::Verb::apply) diagnosis = write.body;
-    }
-    return writes;
-  }
-
-  static Writes only(Writes writes, const std::string& topic) {
-    std::erase_if(writes, [&](const Write& write) { return !write.key.starts_with(topic); });
-    return writes;
-  }
-
-  SidecarAdvice hear(int index, bool whole = true) { return book->hear(name_of(index), recorded(index, whole), now); }
-
-  Writes stall() {
-    for (const int victim : {0, 1, 3}) hear(victim);
-    after(3);
-    hear(2);
-    return after(1);
-  }
-
-  std::string culprit() const { return json_string(diagnosis, {"status", "culprit"}); }
-
-  Now now{10, 110};
-  NodeBook nodes{{}, {}};
-  std::optional<JobBook> book;
-  Json diagnosis;
-};
 
 TEST_F(Job, AHealthyOneCostsNoWrite) {
   for (int i = 0; i < 4; ++i) hear(i, false);

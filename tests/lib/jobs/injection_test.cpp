@@ -101,6 +101,31 @@ TEST(Injection, OverridesNoSettingUnderEitherName) {
   EXPECT_EQ(setting(pod, "TORCH_FR_DUMP_TEMP_FILE"), "/var/run/whichrank/trace_");
 }
 
+TEST(Injection, ThePipesFolderExistsWhateverThePreflightDoes) {
+  const Json pod = injected(gpu_pod());
+  EXPECT_EQ(setting(pod, "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"), "/var/run/whichrank/pipes/rank_");
+  EXPECT_THAT(pod["spec"]["containers"][0]["volumeMounts"],
+              Contains(yaml(
+                  "{name: whichrank-evidence, mountPath: /var/run/whichrank/pipes, subPath: pipes, readOnly: false}")));
+  EXPECT_THAT(preflight_of(pod)["args"], Contains("--pipe-folder=/var/run/whichrank/pipes"));
+  EXPECT_THAT(sidecar_of(pod)["args"], Contains("--pipes=/var/run/whichrank/pipes/rank_"));
+}
+
+TEST(Injection, AsksNothingOfARunningJobUnlessAllowed) {
+  const auto sidecar_args = [](const InjectionSettings& settings, const Json& pod) {
+    return dump_json(sidecar_of(pod.patch(injection_patch(pod, settings)))["args"]);
+  };
+  InjectionSettings settings = kSettings;
+  EXPECT_THAT(sidecar_args(settings, gpu_pod()), testing::Not(HasSubstr("--ras")));
+  settings.ras = "after-silence";
+  EXPECT_THAT(sidecar_args(settings, gpu_pod()), HasSubstr("--ras=after-silence"));
+  EXPECT_THAT(sidecar_args(settings, gpu_pod("{}", "{spec: {hostNetwork: true}}")), HasSubstr("--ras-address=off"));
+  settings.detect_stalls = false;
+  EXPECT_THAT(sidecar_args(settings, gpu_pod()),
+              testing::AllOf(HasSubstr("--pipes=off"), testing::Not(HasSubstr("--ras"))));
+  EXPECT_THAT(dump_json(injection_patch(gpu_pod(), settings)), testing::Not(HasSubstr("PIPE_FILE")));
+}
+
 TEST(Injection, EnvFromHoldsSettingsBackUntilTheUserChooses) {
   const std::string from = "{envFrom: [{secretRef: {name: s}}]}";
   const Json cautious = injected(gpu_pod(from));

@@ -1,0 +1,203 @@
+// A running job that stalls, as the operator sees it. Only the first pod prints progress.
+
+#include "lib/diagnosis/reports/report.h"
+#include "tests/operator/job.h"
+
+namespace whichrank::op {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+class Running : public Job {
+ protected:
+  Guidance send(int index, Pulse pulse, bool with_dump = false) {
+    SidecarReport report = recorded(index, false);
+    if (index == 0) {
+      pulse.moves += steps;
+      pulse.printed_at = printed_at;
+      if (now.steady > printed_at + 2.5) pulse.quiet_since = printed_at + 2.5;
+    }
+    pulse.can_sample = true;
+    report.pulse = pulse;
+    if (with_dump) {
+      const std::string name = "trace_" + std::to_string(index);
+      const auto dump = host::read_file(test::source_path("tests/recordings/jobs/stall/input/" + name));
+      add_report(report.digest, *diagnosis::read_report(name, *dump));
+      report.digest.traces_confirmed = true;
+    }
+    return book->hear(name_of(index), report, now).guidance;
+  }
+
+  Writes step() {
+    ++steps;
+    printed_at = now.steady;
+    for (int i = 0; i < 4; ++i) send(i, {});
+    return after(1);
+  }
+
+  void hold(int index) {
+    send(index, {.sampling = true, .held_for = now.steady - printed_at, .sampled_at = now.steady}, true);
+  }
+
+  // Every pod's samples stay the same for this much longer.
+  Writes stand_still(double seconds) {
+    Writes writes = after(seconds);
+    for (int i = 0; i < 4; ++i) hold(i);
+    for (Write& write : after(1)) writes.push_back(std::move(write));
+    return writes;
+  }
+
+  static Json annotation(const Write& write, const std::string& name = "diagnosis") {
+    return write.body["metadata"]["annotations"].at("whichrank.dev/" + name);
+  }
+  static Json label(const Write& write) { return write.body["metadata"]["labels"].at("whichrank.dev/reason"); }
+
+  int steps = 0;
+  double printed_at = 0;
+};
+
+TEST_F(Running, SilentPodsSampleOnlyOnceThePrintingOneHasFallenQuiet) {
+  EXPECT_EQ(send(1, {}).sample, std::nullopt);
+  step();
+  EXPECT_EQ(send(1, {}).sample, false);
+  after(3);
+  EXPECT_EQ(send(0, {}).sample, true);
+  EXPECT_EQ(send(1, {}).sample, true);
+  step();
+  EXPECT_EQ(send(1, {}).sample, false);
+}
+
+TEST_F(Running, APodThatStoppedPrintingForGoodIsNoSilence) {
+  step();
+  const Pulse quiet{.moves = 1, .printed_at = now.steady - 4, .quiet_since = now.steady - 1};
+  step();
+  EXPECT_EQ(send(3, quiet).sample, false);
+}
+
+TEST_F(Running, AStallIsFirstOnlyAnAnnotationWhichIsWithdrawn) {
+  step();
+  const Writes writes = stand_still(5);
+  ASSERT_THAT(writes, SizeIs(4));
+  EXPECT_THAT(annotation(writes[0]).get<std::string>(),
+              HasSubstr("Rank 2 (pod trainer-2, node gpu-2) has not entered"));
+  EXPECT_TRUE(label(writes[0]).is_null());
+  EXPECT_THAT(stand_still(200), IsEmpty());
+
+  const Writes withdrawal = step();
+  ASSERT_THAT(withdrawal, SizeIs(4));
+  EXPECT_TRUE(annotation(withdrawal[0]).is_null());
+  EXPECT_NEAR(book->census().running.at(0)->stall_watch().stalls().longest_pause(), 208, 1);
+}
+
+TEST_F(Running, AnAlarmIsPublishedOnceAndMustOutlastEarlierPauses) {
+  step(), stand_still(5);
+  const Writes alarm = stand_still(400);
+  EXPECT_EQ(label(only(alarm, "notice").at(0)), "CollectiveStalled");
+  EXPECT_THAT(only(alarm, "event"), SizeIs(5));
+  EXPECT_TRUE(only(alarm, "diagnosis").at(0).notify);
+  EXPECT_THAT(only(alarm, "end"), IsEmpty());
+  EXPECT_THAT(stand_still(30), IsEmpty());
+
+  EXPECT_TRUE(only(step(), "diagnosis").at(0).notify);
+  EXPECT_TRUE(json_bool(diagnosis, {"status", "withdrawn"}));
+  EXPECT_THAT(only(stand_still(600), "event"), IsEmpty());
+  EXPECT_THAT(only(stand_still(100), "event"), SizeIs(5));
+}
+
+TEST_F(Running, TimeAloneRaisesNoAlarm) {
+  step(), stand_still(5);
+  EXPECT_THAT(after(1000), IsEmpty());
+}
+
+TEST_F(Running, OnePodWhoseSamplesChangeEndsTheStall) {
+  step(), stand_still(5);
+  send(3, {.moves = 1, .changed_at = now.steady, .sampling = true});
+  EXPECT_TRUE(annotation(after(1).at(0)).is_null());
+  for (int i = 0; i < 3; ++i) hold(i);
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Running, APodThatIsLateWithItsSamplesIsNotBlamed) {
+  step(), after(5);
+  hold(0), hold(1);
+  send(2, {.sampling = true}), send(3, {.sampling = true});
+  EXPECT_THAT(after(15), IsEmpty());
+  EXPECT_THAT(annotation(after(10).at(0)).get<std::string>(), HasSubstr("does not single out"));
+}
+
+TEST_F(Running, ARestartedSidecarChangesNothing) {
+  step(), stand_still(400);
+  send(2, {});
+  EXPECT_THAT(after(30), IsEmpty());
+  EXPECT_THAT(stand_still(5), IsEmpty());
+}
+
+TEST_F(Running, ANewLeaderKeepsAnAlarmUntilTheJobMoves) {
+  step(), stand_still(400);
+  start_replica();
+  EXPECT_THAT(only(stand_still(5), "diagnosis"), IsEmpty());
+  after(2);
+  const Write withdrawal = only(step(), "diagnosis").at(0);
+  EXPECT_TRUE(json_bool(withdrawal.body, {"status", "withdrawn"}));
+}
+
+TEST_F(Running, ANewLeaderClearsAPauseThatEndedMeanwhile) {
+  jobs::Pod annotated = pod(1);
+  annotated.diagnosis_hash = stable_hash("CollectiveStalled: ...");
+  book->pod_changed(annotated);
+  EXPECT_THAT(after(5), IsEmpty());
+  const Writes writes = step();
+  ASSERT_THAT(writes, SizeIs(1));
+  EXPECT_TRUE(annotation(writes[0]).is_null());
+}
+
+TEST_F(Running, ATimeoutReplacesTheStall) {
+  step(), stand_still(400), stall();
+  EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), "CollectiveTimeout");
+  EXPECT_EQ(send(2, {}).sample, false);
+}
+
+TEST_F(Running, ALastPauseLeavesNothingOnAJobThatSucceeded) {
+  step(), stand_still(5);
+  for (int i = 0; i < 4; ++i) book->pod_changed(pod(i, PodFate::succeeded));
+  EXPECT_TRUE(annotation(after(1).at(3)).is_null());
+}
+
+TEST_F(Running, AStragglersPodSaysSo) {
+  for (int i = 0; i < 2; ++i) step(), stand_still(5);
+  EXPECT_THAT(only(step(), "straggler"), IsEmpty());
+  stand_still(5);
+  const Writes writes = only(step(), "straggler");
+  ASSERT_THAT(writes, SizeIs(1));
+  EXPECT_EQ(writes[0].key, "straggler/trainer-2");
+  EXPECT_THAT(annotation(writes[0], "straggler").get<std::string>(), HasSubstr("kept the others waiting in 3"));
+}
+
+TEST_F(Running, IsEndedOnlyIfBothTheChartAndThePodSaySo) {
+  using Ending = JobPolicy::Ending;
+  for (const auto& [ending, choice, ended] : {std::tuple{Ending::never, "end", false},
+                                              {Ending::annotated, "", false},
+                                              {Ending::always, "keep", false},
+                                              {Ending::always, "", true},
+                                              {Ending::annotated, "end", true}}) {
+    policy.ending = ending;
+    diagnosis = {};
+    start_replica();
+    jobs::Pod annotated = pod(1);
+    annotated.on_stall = choice;
+    annotated.alarm_seconds = 20;
+    book->pod_changed(annotated);
+    step();
+    EXPECT_THAT(only(stand_still(5), "end"), IsEmpty());
+    EXPECT_THAT(only(stand_still(20), "end"), SizeIs(ended ? 4 : 0)) << choice;
+  }
+  for (int i = 0; i < 4; ++i) book->pod_changed(pod(i, PodFate::failed));
+  after(60);
+  EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), "CollectiveStalled");
+  EXPECT_FALSE(json_bool(diagnosis, {"status", "withdrawn"}));
+}
+
+}  // namespace
+}  // namespace whichrank::op
