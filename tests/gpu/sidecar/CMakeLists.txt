@@ -1,1 +1,2 @@
-whichrank_script_test(live-stall gpu live_stall.sh)
+whichrank_script_test(hangs gpu hangs.py)
+whichrank_script_test(timeout gpu timeout.sh)

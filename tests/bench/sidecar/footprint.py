@@ -1,0 +1,139 @@
+#!/usr/bin/env python3
+"""The sidecar's memory, threads and idle processor time, alone and as the chart runs it. Exits 1 if a target is missed.
+
+Needs `scripts/build --tests` first, and 1.3 GiB in $TMPDIR. docs/benchmarks/sidecar.md has the method.
+"""
+import copy
+import http.server
+import json
+import os
+import pickle
+import ssl
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+sys.path.insert(0, str(ROOT / "tests" / "gpu" / "sidecar"))
+from rig import free_port, scrape, status_of  # noqa: E402
+
+IDLE_SECONDS = 60
+MOST_MIB, MOST_THREADS, MOST_PERCENT = 24, 10, 0.1
+
+
+class Cluster(http.server.BaseHTTPRequestHandler):
+    """An operator that has nothing to ask, and an agent that has no output."""
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        is_agent = self.path == "/v1/output"
+        time.sleep(request["wait"] if is_agent else 0)
+        answer = {"cursor": {}, "chunks": []} if is_agent else {"again_in": 5, "job": {"sample": False, "printed": 1}}
+        body = json.dumps(answer).encode() + b"\n"
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Connection", "Keep-Alive" if is_agent else "close")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def serve_cluster(folder):
+    subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out crt "
+                   "-subj /CN=bench -addext subjectAltName=DNS:bench".split(), cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "crt", folder / "key")
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Cluster)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.handle_error = lambda *_: None
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    address = f"bench@127.0.0.1:{server.server_port}"
+    return {"WHICHRANK_OPERATOR": address, "WHICHRANK_AGENT": address, "WHICHRANK_CA": (folder / "crt").read_text()}
+
+
+def full_dump():
+    """A recorded dump, grown to a full ring of 2,000 entries with 40 frames each."""
+    dump = pickle.loads((ROOT / "tests/recordings/jobs/live-healthy/input/trace_0").read_bytes())
+    frames = [dict(dump["entries"][0]["frames"][0], line=line) for line in range(40)]
+    dump["entries"] = [dict(copy.deepcopy(dump["entries"][0]), record_id=i, collective_seq_id=i, frames=list(frames))
+                       for i in range(2000)]
+    return pickle.dumps(dump, 2)
+
+
+def cpu_seconds(pid):
+    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def measure(name, folder, settings, inputs):
+    port = free_port()
+    folder.mkdir()
+    sidecar = subprocess.Popen(
+        [ROOT / "build/bin/whichrank-sidecar", "--log=*.log", "--dumps=trace_*", "--pipes=pipes/rank_",
+         "--ras-address=off", f"--metrics-address=127.0.0.1:{port}"],
+        cwd=folder, env=settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    met = True
+
+    def show(phase, extra=""):
+        nonlocal met
+        now, most, threads = status_of(sidecar.pid)
+        met &= most < MOST_MIB and threads < MOST_THREADS
+        print(f"{name:9} {phase:28} {now:5.1f} MiB now, {most:5.1f} at most, {threads} threads{extra}", flush=True)
+
+    try:
+        for step in range(5):
+            time.sleep(1)
+            with open(folder / "job.log", "a") as log:
+                print(f"step {step} loss 0.5", file=log)
+        time.sleep(5)
+        before = cpu_seconds(sidecar.pid)
+        time.sleep(IDLE_SECONDS)
+        percent = 100 * (cpu_seconds(sidecar.pid) - before) / IDLE_SECONDS
+        met &= percent < MOST_PERCENT
+        show("idle", f", {percent:.3f}% of a core")
+
+        expected = scrape(port)["log_bytes_total"]
+        for phase, path in inputs.items():
+            os.link(path, folder / path.name)
+            expected += path.stat().st_size
+            while scrape(port)["log_bytes_total"] < expected:
+                time.sleep(0.5)
+            time.sleep(2)
+            show(phase)
+        for rank in range(8):
+            (folder / f"trace_{rank}").write_bytes(full_dump())
+        time.sleep(5)
+        show("eight full dumps")
+        assert not any(name.startswith("errors_total") for name in scrape(port)), "the sidecar had trouble"
+    finally:
+        sidecar.kill()
+    return met
+
+
+def flood(path, count):
+    with open(path, "w") as log:
+        for i in range(count):
+            print(f"[rank{i % 4096}]: Failure{i}Error: case {i * 7919}\n"
+                  f"gpu-{i}:{i}:{i} [0] transport/net_ib.cc:1696 NCCL WARN NET/IB: Got completion from peer "
+                  f"10.{i >> 16 & 255}.{i >> 8 & 255}.{i & 255}<{i % 65536}> with status={i % 22} opcode=0 len={i} "
+                  f"vendor err {i} (Recv)", file=log)
+
+
+subprocess.run(["cmake", "--build", ROOT / "build", "--target", "whichrank-sidecar", "diagnosis_bench"],
+               stdout=subprocess.DEVNULL, check=True)
+with tempfile.TemporaryDirectory() as scratch:
+    work = Path(scratch)
+    logs = {"a log of 100 MiB": work / "a.log", "and one of 1 GiB": work / "b.log",
+            "100,000 distinct errors": work / "c.log", "and 2,000,000": work / "d.log"}
+    for file, mib in (("a.log", 100), ("b.log", 1024)):
+        with open(work / file, "w") as out:
+            subprocess.run([ROOT / "build/tests/bench/diagnosis/diagnosis_bench", "log", str(mib), "0"], stdout=out, check=True)
+    flood(work / "c.log", 50_000)
+    flood(work / "d.log", 1_000_000)
+    results = [measure("alone", work / "alone", {}, logs), measure("injected", work / "injected", serve_cluster(work), logs)]
+sys.exit(0 if all(results) else 1)
