@@ -212,13 +212,13 @@ void Attempt::publish(Judgement judgement, jobs::Notice notice, const Surroundin
 void Attempt::watch_for_stall(const Surroundings& around, const Now& now, Writes& writes) {
   const bool has_changed = stall_watch_.update(members_, around, now);
   if (published_ && !published_->withdrawn && !ended_ && has_recovered(now)) withdraw(writes);
+  if (stall_watch_.is_alarm() && has_verdict()) end_if_wanted(around, writes);
   if (!has_changed || !stall_watch_.verdict()) return;
   adopt(around);
   jobs::Notice notice = jobs::notice_of(to_json(*stall_watch_.verdict()));
   notice.tentative = !stall_watch_.is_alarm();
   if (notice.tentative && has_verdict()) return;  // an earlier leader's alarm stands
   publish({*stall_watch_.verdict()}, std::move(notice), around, now, writes);
-  if (stall_watch_.is_alarm()) end_if_wanted(around, writes);
 }
 
 void Attempt::end_if_wanted(const Surroundings& around, Writes& writes) {

@@ -67,9 +67,9 @@ bool StallWatch::update(std::map<std::string, Member>& members, const Surroundin
   std::optional<double> held_for;
   bool all_held = true;
   bool moving = false;
-  double floor = around.policy.alarm_seconds;
+  std::optional<double> floor;
   for (const auto& [uid, member] : members) {
-    floor = member.pod.alarm_seconds.value_or(floor);
+    floor = std::max(floor, member.pod.alarm_seconds);
     if (!member.is_running()) continue;
     const Pulse pulse = member.report ? member.report->pulse : Pulse();
     if (is_held(member)) {
@@ -94,7 +94,7 @@ bool StallWatch::update(std::map<std::string, Member>& members, const Surroundin
     judge(members, around, complete);
   }
   if (verdict_) stalls_.hold(verdict_->culprits, *held_for, now.steady);
-  alarm_ |= stalls_.is_alarm(floor);
+  alarm_ |= stalls_.is_alarm(floor.value_or(around.policy.alarm_seconds));
   return shown() != shown_before;
 }
 

@@ -2,4 +2,5 @@
 preflight: {networkSeconds: 20}
 certificates: {lifetimeSeconds: 180}
 nodes: {taint: true, maxTaintedPercent: 50}
+stalls: {end: annotated}
 agent: {reportSeconds: 5}

@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# A replayed stall, from the first annotation to `kubectl describe`. The trainers are root; the sidecars are not.
+source tests/e2e/lib.sh
+need_cluster
+
+# restart_sidecar POD: kills it where it runs, and waits for the kubelet to start another.
+restart_sidecar() {
+  local node id
+  node=$(k get pod "$1" -o 'jsonpath={.spec.nodeName}')
+  id=$(k get pod "$1" -o 'jsonpath={.status.initContainerStatuses[1].containerID}')
+  cluster exec "$node" sh -c "kill -9 \$(cat \$(find /sys/fs/cgroup -type d -name '*${id#*//}*')/cgroup.procs)"
+  eventually 90 "the killed sidecar runs again" eval \
+    "k get pod $1 -o json | jq -e '.status.initContainerStatuses[1] | .restartCount == 1 and .state.running'"
+}
+sidecar_said() { k logs "$1" -c whichrank-sidecar | grep -q "$2"; }
+lacks_diagnosis() { [[ -z $(annotation "$1" diagnosis) ]]; }
+
+# With no operator, one pod holds all four ranks.
+use_namespace stalls-alone
+kubectl apply -f manifests/standalone/fence.yaml >/dev/null
+k apply -f manifests/standalone/rbac.yaml >/dev/null
+add_recording stall
+job_from manifests/standalone/job.yaml alone 1 stall 'listen 0 1 2 3; train; hang' \
+  'pod.initContainers[1].args += ["--alarm-seconds=5"] | pod.initContainers[0].args += ["--only=acs"] | on_node("node-2")'
+
+# With the chart, two pods hold two each, and only the first prints.
+use_namespace stalls whichrank.dev/inject=enabled
+add_recording stall
+# shellcheck disable=SC2016 # for the pod's shell
+plain_job stall 2 stall 'listen $((2 * index)) $((2 * index + 1)); [ $index = 0 ] || hang; step_until_told' \
+  'keep_failed_pods | del(pod.securityContext, trainer.securityContext)'
+eventually 240 "both pods train" has_pods 2 stall "$is_running"
+first=$(pods_of stall 0) culprit=$(pods_of stall 1)
+named="ank 2 .pod $culprit, node node-.. has not entered ALLREDUCE #4.*Waiting at .*train.py:30"
+
+k exec "$first" -c trainer -- touch /tmp/stall
+eventually 120 "a waiting pod names the rank, the operation and the line" \
+  has_annotation "$first" diagnosis "^CollectiveStalled.*$named.*No alarm yet"
+expect_equal "so far there is no Event" "$(count_events "$first")" 0
+expect_equal "no label" "$(count_pods stall "$has_verdict")" 0
+expect_equal "and no Diagnosis" "$(k get diagnoses -o name)" ""
+k exec "$first" -c trainer -- rm /tmp/stall
+eventually 60 "it is withdrawn when the job moves" lacks_diagnosis "$first"
+
+k annotate pod "$first" whichrank.dev/stall-alarm-seconds=1 >/dev/null
+k exec "$first" -c trainer -- touch /tmp/stall
+
+namespace=stalls-alone
+alone=$(pods_of alone)
+eventually 120 "alone, a stall becomes an Event" has_events "$alone"
+before=$(annotation "$alone" diagnosis)
+expect_match "that names the rank" "$before" '^CollectiveStalled.*ank 2 .* has not entered ALLREDUCE #4'
+restart_sidecar "$alone"
+eventually 90 "it finds the stall again" sidecar_said "$alone" 'CollectiveStalled.*ank 2 '
+eventually 60 "and leaves the same annotation" eval "[[ \$(annotation $alone diagnosis) == \"\$before\" ]]"
+expect_equal "with no second Event" "$(count_events "$alone")" 1
+k delete job alone --wait=false >/dev/null
+
+namespace=stalls
+eventually 240 "a stall that outlasts the pause becomes an alarm" has_events "$culprit"
+expect_match "describe shows it" "$(k describe pod "$culprit")" "Warning +CollectiveStalled .*$named"
+expect_match "as does its Diagnosis" "$(k get diagnoses)" "stall +CollectiveStalled +rank 2 .pod $culprit"
+expect_equal "the job was left running" "$(count_pods stall "$is_running")" 2
+k annotate pod "$first" whichrank.dev/on-stall=end >/dev/null
+eventually 120 "until its owner asks for the end" job_is stall Failed
+expect_match "which does not change the verdict" "$(k get diagnoses)" "stall +CollectiveStalled +rank 2 "
+expect_equal "or add an Event" "$(count_events "$culprit")" 1
+clear_namespace
