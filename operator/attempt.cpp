@@ -18,6 +18,7 @@ constexpr double kFindLeaderSeconds = 20;    // sidecars back off while nobody l
 constexpr double kGoneMemberSeconds = 3600;  // its peers may wait for it through a 30-minute timeout
 constexpr double kIdleSeconds = 120;
 constexpr std::size_t kSmallJob = 32;
+constexpr std::size_t kHugeJob = 1000;
 
 std::optional<SidecarReport> report_in(const std::string& termination_message) {
   const std::size_t start = termination_message.find("\n{");
@@ -90,7 +91,8 @@ SidecarAdvice Attempt::hear(const std::string& uid, SidecarReport report, const 
   if (!member.report || !member.report->is_last) {
     const bool is_awaited = failing_since_ && (!has_verdict() || published_->live) && !is_fresh(member);
     return {.again_in = is_awaited ? static_cast<int>(kSettleSeconds) + 1 : heartbeat_seconds(),
-            .guidance = failing_since_ ? Guidance{.sample = false} : stall_watch_.guidance()};
+            .guidance = failing_since_ ? Guidance{.sample = false} : stall_watch_.guidance(),
+            .hang_up = members_.size() >= kHugeJob};
   }
   const bool is_large = members_.size() > kSmallJob;
   const bool fate_unknown = !pod.work_ended && !pod.peer.finished;
@@ -101,7 +103,7 @@ SidecarAdvice Attempt::hear(const std::string& uid, SidecarReport report, const 
     unpublished = !is_current && (!is_large || published_->notice.blames(pod.state.pod));
   }
   const bool hold = !pod.peer.finished && pod.state.fate != PodFate::succeeded && (fate_unknown || unpublished);
-  return {.again_in = is_large ? 5 : 1, .hold = hold};
+  return {.again_in = is_large ? 5 : 1, .hold = hold, .hang_up = members_.size() >= kHugeJob};
 }
 
 bool Attempt::is_running() const {

@@ -13,6 +13,7 @@ struct SidecarAdvice {
   int again_in = 0;   // seconds
   bool hold = false;  // keep the pod from ending: a Job's podFailurePolicy reads its conditions only then
   Guidance guidance;
+  bool hang_up = false;  // its heartbeats are too rare to be worth a connection
 };
 
 // One run of one job: it gathers the pods' evidence, decides when that is complete, and has one verdict.

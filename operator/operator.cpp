@@ -41,10 +41,14 @@ class Operator {
     lease_.emplace(api_, settings_.kube_namespace, settings_.name,
                    kube::https_url(host::environment("WHICHRANK_POD_IP"), std::to_string(pods_at->port)));
 
-    // Connections are not kept: each costs 50 KiB, and there may be thousands of pods.
-    auto pods = kube::Server::start(
-        {.address = addresses.pods, .tls = true, .workers = 8, .keep_alive = false, .body_limit = 48 << 10},
-        [this](const kube::Request& request) { return answer(request); });
+    // A kept connection spares both ends a handshake for each heartbeat, but costs 50 KiB, and there may be thousands.
+    auto pods = kube::Server::start({.address = addresses.pods,
+                                     .tls = true,
+                                     .workers = 8,
+                                     .max_kept = 512,
+                                     .body_limit = 48 << 10,
+                                     .max_connections = 768},
+                                    [this](const kube::Request& request) { return answer(request); });
     if (!pods) return pods.error();
     pod_server_ = *std::move(pods);
     auto webhook = kube::Server::start({.address = addresses.webhook,

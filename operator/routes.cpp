@@ -75,7 +75,8 @@ Response Routes::hear_sidecar(const kube::Caller& caller, const kube::Request& r
   }
   const SidecarAdvice advice = books_.jobs.hear(caller.uid, std::move(report), now());
   return {.body = dump_json(
-              {{"again_in", advice.again_in}, {"hold", advice.hold}, {"job", to_json(advice.guidance, now().steady)}})};
+              {{"again_in", advice.again_in}, {"hold", advice.hold}, {"job", to_json(advice.guidance, now().steady)}}),
+          .hang_up = advice.hang_up};
 }
 
 }  // namespace whichrank::op

@@ -3,6 +3,8 @@
 #include <malloc.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "lib/diagnosis/reports/report.h"
 #include "lib/host/file.h"
 #include "lib/host/file_follower.h"
@@ -68,6 +70,11 @@ void Dumps::forget(int rank) {
 std::uint64_t Dumps::written_by(int rank) const {
   const auto found = written_.find(rank);
   return found == written_.end() ? 0 : found->second;
+}
+
+bool Dumps::is_settling() const {
+  return std::any_of(dumps_.begin(), dumps_.end(),
+                     [](const auto& entry) { return entry.second.seen != entry.second.read; });
 }
 
 Digest Dumps::report() const {

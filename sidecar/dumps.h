@@ -24,6 +24,7 @@ class Dumps {
   // How many dumps the rank has written, readable or not.
   std::uint64_t written_by(int rank) const;
 
+  bool is_settling() const;
   Digest report() const;
   std::uint64_t revision() const { return revision_; }
 

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cstdio>
 
 #include "lib/host/daemon.h"
@@ -6,6 +8,7 @@
 
 int main(int argc, char** argv) {
   using namespace whichrank;
+  ::mallopt(M_ARENA_MAX, 1);  // its threads are nearly idle, and each arena would keep memory of its own
   const std::stop_token stop = host::stop_on_signal();
   const auto options = sidecar::parse_options(argc, argv);
   if (options && !options->help.empty()) {

@@ -19,6 +19,8 @@ namespace {
 constexpr double kPollSeconds = 0.25;
 constexpr double kSamplingPollSeconds = 0.1;
 constexpr double kLongPollSeconds = 2;
+constexpr double kIdleLongPollSeconds = 8;
+constexpr double kIdleAfterSeconds = 15;
 constexpr double kSettleSeconds = 1;  // one failure's lines come in a burst
 constexpr double kLastReadSeconds = 10;
 constexpr int kRasPatienceSeconds = 5;
@@ -61,7 +63,7 @@ class Sidecar {
   void step(const std::stop_token& stop) {
     std::stop_source doorbell = mailbox_.doorbell();
     const std::stop_callback on_stop(stop, [&] { doorbell.request_stop(); });
-    const bool more = collector_.poll(std::min(watch_.slack(steady_seconds()), kLongPollSeconds), doorbell.get_token());
+    const bool more = collector_.poll(patience(steady_seconds()), doorbell.get_token());
     dumps_.poll();
     if (auto report = ras_.take()) ras_report_ = std::move(report);
 
@@ -69,7 +71,10 @@ class Sidecar {
     const std::uint64_t news = watch_.news();
     watch_.step({collector_.advances(), !caught_up_, collector_.sees_output(), snapshot_.failed}, mailbox_.take(), now);
     caught_up_ = collector_.sees_output() && (caught_up_ || !more);
-    if (revision() != judged_revision_ || collector_.sees_output() != snapshot_.sees_output) judge();
+    if (revision() != judged_revision_ || collector_.sees_output() != snapshot_.sees_output) {
+      active_at_ = now;
+      judge();
+    }
     exporter_.show_progress(watch_, now);
 
     // Only a failure's lines need time to settle.
@@ -99,6 +104,12 @@ class Sidecar {
     const auto port = metrics_.serve(options_.metrics_address);
     host::say(port ? "serving metrics on port " + std::to_string(*port)
                    : port.error().message + "; going on without metrics");
+  }
+
+  // How long to wait for output. Files, dumps and traffic are not looked at meanwhile.
+  double patience(double now) const {
+    const bool is_idle = now - std::max(active_at_, watch_.traffic_seen_at()) > kIdleAfterSeconds;
+    return std::min(watch_.slack(now), is_idle && !dumps_.is_settling() ? kIdleLongPollSeconds : kLongPollSeconds);
   }
 
   std::uint64_t reports() const { return (watch_.pulse().sampling ? 0 : dumps_.revision()) + (ras_report_ ? 1 : 0); }
@@ -187,6 +198,7 @@ class Sidecar {
   Mailbox mailbox_;
   Snapshot snapshot_;
   bool caught_up_ = false;
+  double active_at_ = 0;
   std::uint64_t judged_revision_ = 0;
   std::string news_;  // changes when the snapshot is worth sending at once
   std::optional<double> news_since_;
@@ -211,6 +223,7 @@ Error run(const Options& options, const std::stop_token& stop) {
   }
 
   Sidecar sidecar(options, *catalogue);
+  host::release_start_up_memory();
   while (!stop.stop_requested()) sidecar.step(stop);
   sidecar.finish();
   host::exit_now(0);

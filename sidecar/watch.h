@@ -41,6 +41,7 @@ class Watch {
 
   // Seconds until the next step that must not be late.
   double slack(double now) const;
+  double traffic_seen_at() const { return silence_.last_traffic().value_or(0); }
   bool is_waiting() const { return sampler_.is_waiting(); }
 
   // The first grows whenever the pulse or the samples change, and the second when others should hear of it at once.

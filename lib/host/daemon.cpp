@@ -1,11 +1,16 @@
 #include "lib/host/daemon.h"
 
 #include <fmt/core.h>
+#include <link.h>
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <condition_variable>
 #include <csignal>
 #include <cstdio>
+#include <span>
 #include <thread>
 
 #include "lib/model/text.h"
@@ -34,6 +39,24 @@ bool pause(double seconds, const std::stop_token& stop) {
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_for(lock, stop, std::chrono::duration<double>(seconds), [] { return false; });
   return !stop.stop_requested();
+}
+
+void release_start_up_memory() {
+  ::malloc_trim(0);
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t, void*) {
+        const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
+        for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+          if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;  // only these equal their file
+          const std::uintptr_t start = object->dlpi_addr + segment.p_vaddr;
+          const std::uintptr_t first = (start + page - 1) / page * page;
+          const std::uintptr_t last = (start + segment.p_filesz) / page * page;
+          // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+          if (first < last) ::madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
+        }
+        return 0;
+      },
+      nullptr);
 }
 
 void say(std::string_view message) {

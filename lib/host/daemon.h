@@ -11,6 +11,9 @@ std::stop_token stop_on_signal();
 // Returns false, at once, if a stop is asked for.
 bool pause(double seconds, const std::stop_token& stop = {});
 
+// Gives back what only start-up needed: free heap, and the mapped pages of code, which return when they are next run.
+void release_start_up_memory();
+
 // One line on standard error, after the program's name.
 void say(std::string_view message);
 

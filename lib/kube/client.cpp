@@ -20,6 +20,10 @@ namespace {
 
 namespace http = web::http;
 
+// cpprestsdk parses the system's roots for every connection, which costs 50 ms and 2 MiB, only for us to drop them.
+// This runs before there is another thread.
+[[maybe_unused]] const int skips_system_roots = ::setenv("SSL_CERT_FILE", "/dev/null", 1);
+
 // One call, shared with cpprestsdk's threads, which may outlive the caller's patience.
 class Exchange : public std::streambuf {
  public:
@@ -62,11 +66,13 @@ http::client::http_client_config configuration(const std::string& ca_pem) {
   http::client::http_client_config config;
   config.set_timeout(std::chrono::hours(1));  // each call has a deadline of its own
   config.set_max_redirects(0);                // a redirect would carry the token elsewhere
-  config.set_ssl_context_callback([ca_pem](boost::asio::ssl::context& context) {
-    ::SSL_CTX_set_cert_store(context.native_handle(), ::X509_STORE_new());  // drops the system's roots
+  // Parsed once: OpenSSL takes a millisecond for each certificate.
+  auto roots = std::make_shared<boost::asio::ssl::context>(boost::asio::ssl::context::tls_client);
+  boost::system::error_code trusts_nobody;
+  std::ignore = roots->add_certificate_authority(boost::asio::buffer(ca_pem), trusts_nobody);
+  config.set_ssl_context_callback([roots](boost::asio::ssl::context& context) {
+    ::SSL_CTX_set1_cert_store(context.native_handle(), ::SSL_CTX_get_cert_store(roots->native_handle()));
     ::SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
-    boost::system::error_code trusts_nobody;
-    std::ignore = context.add_certificate_authority(boost::asio::buffer(ca_pem), trusts_nobody);
   });
   return config;
 }

@@ -60,6 +60,7 @@ class BeastServer final : public Server {
   const Handler handler_;
   std::map<std::string, int> connections_by_source_;
   int connections_ = 0;
+  int kept_ = 0;
   int port_ = 0;
   bool accepting_ = false;
   bool stopping_ = false;
@@ -77,7 +78,10 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
   Session(BeastServer& server, tcp::socket socket, std::string source, std::shared_ptr<asio::ssl::context> certificate)
       : server_(server), socket_(std::move(socket)), certificate_(std::move(certificate)), source_(std::move(source)) {}
 
-  ~Session() { server_.release(source_); }
+  ~Session() {
+    server_.kept_ -= is_kept_ ? 1 : 0;
+    server_.release(source_);
+  }
 
   void start() {
     close_after(server_.options_.timeout);
@@ -126,7 +130,7 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
     auto message = parser_->release();
     const std::string target(message.target());
     const std::string authorization(message[http::field::authorization]);
-    keep_alive_ = server_.options_.keep_alive && message.keep_alive();
+    keep_alive_ = message.keep_alive();
     request_ = {.method = std::string(message.method_string()),
                 .path = target.substr(0, target.find('?')),
                 .token = authorization.starts_with("Bearer ") ? authorization.substr(7) : "",
@@ -152,8 +156,16 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
     });
   }
 
+  bool keep() {
+    if (!is_kept_ && server_.kept_ < server_.options_.max_kept) {
+      is_kept_ = true;
+      ++server_.kept_;
+    }
+    return is_kept_;
+  }
+
   void on_handled(const Response& response) {
-    if (response.status != 0) return write(response, keep_alive_);
+    if (response.status != 0) return write(response, keep_alive_ && !response.hang_up && keep());
     set_timer(kPollSeconds);
     timer_.async_wait([self = shared_from_this()](ErrorCode) {
       self->request_.waited += kPollSeconds;
@@ -201,6 +213,7 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
   std::optional<http::request_parser<http::string_body>> parser_;
   Request request_;
   std::string reply_;
+  bool is_kept_ = false;
   bool keep_alive_ = false;
 };
 

@@ -21,6 +21,7 @@ struct Response {
   int status = 200;
   std::string body;
   std::string content_type = "application/json";
+  bool hang_up = false;
 
   // For a long poll: the handler is asked again shortly, and no thread waits meanwhile.
   static Response not_yet() { return {.status = 0}; }
@@ -30,8 +31,8 @@ struct Response {
 struct ServerOptions {
   std::string address;  // HOST:PORT. An empty host means every address, and port 0 any port.
   bool tls = false;
-  int workers = 0;  // threads for handlers that block; with none, handlers run on the network thread
-  bool keep_alive = true;
+  int workers = 0;     // threads for handlers that block; with none, handlers run on the network thread
+  int max_kept = 256;  // connections that stay open between requests
   std::size_t body_limit = 0;
   double timeout = 5;  // seconds for a handshake, for a whole request, and for a reply
   int max_connections = 256;

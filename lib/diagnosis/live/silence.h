@@ -23,6 +23,8 @@ class Silence {
   // When the last sign of life was seen.
   std::optional<double> since() const;
 
+  std::optional<double> last_traffic() const { return traffic_.last(); }
+
   // Traffic that flowed has stopped. Alone that means nothing.
   bool traffic_stopped(double now) const { return traffic_.deadline() && now >= *traffic_.deadline(); }
 

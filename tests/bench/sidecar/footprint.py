@@ -27,6 +27,8 @@ MOST_MIB, MOST_THREADS, MOST_PERCENT = 24, 10, 0.1
 class Cluster(http.server.BaseHTTPRequestHandler):
     """An operator that has nothing to ask, and an agent that has no output."""
     protocol_version = "HTTP/1.1"
+    wbufsize = -1
+    is_crowded = False  # the operator keeps only so many connections
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -36,7 +38,7 @@ class Cluster(http.server.BaseHTTPRequestHandler):
         body = json.dumps(answer).encode() + b"\n"
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
-        self.send_header("Connection", "Keep-Alive" if is_agent else "close")
+        self.send_header("Connection", "close" if self.is_crowded and not is_agent else "Keep-Alive")
         self.end_headers()
         self.wfile.write(body)
 
@@ -90,7 +92,7 @@ def measure(name, folder, settings, inputs):
             time.sleep(1)
             with open(folder / "job.log", "a") as log:
                 print(f"step {step} loss 0.5", file=log)
-        time.sleep(5)
+        time.sleep(20)
         before = cpu_seconds(sidecar.pid)
         time.sleep(IDLE_SECONDS)
         percent = 100 * (cpu_seconds(sidecar.pid) - before) / IDLE_SECONDS
@@ -135,5 +137,8 @@ with tempfile.TemporaryDirectory() as scratch:
             subprocess.run([ROOT / "build/tests/bench/diagnosis/diagnosis_bench", "log", str(mib), "0"], stdout=out, check=True)
     flood(work / "c.log", 50_000)
     flood(work / "d.log", 1_000_000)
-    results = [measure("alone", work / "alone", {}, logs), measure("injected", work / "injected", serve_cluster(work), logs)]
+    cluster = serve_cluster(work)
+    results = [measure("alone", work / "alone", {}, logs), measure("injected", work / "injected", cluster, logs)]
+    Cluster.is_crowded = True
+    measure("crowded", work / "crowded", cluster, {})
 sys.exit(0 if all(results) else 1)
