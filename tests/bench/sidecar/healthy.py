@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What watching costs a healthy job with long pauses: it runs twice, side by side, once with a sidecar.
 
-usage: healthy.py [SECONDS]    600 by default; the figures so far are printed every 30 s
+usage: healthy.py [SECONDS]    600 by default; the figures so far are printed every 10 s
 """
 import statistics
 import sys
@@ -39,7 +39,7 @@ with Pod("pauses", 2, rounds, ["--ras=after-silence"]) as ours, Pod("pauses", 2,
         assert ours.is_alive() and theirs.is_alive(), "a job died"
         time.sleep(1)
         assert ours.metrics()["stall_alarm"] == 0, "an alarm was raised"
-        if elapsed - reported >= 30 and min(len(steps_of(ours)), len(steps_of(theirs))) > 1:
+        if elapsed - reported >= 10 and min(len(steps_of(ours)), len(steps_of(theirs))) > 1:
             report(reported := elapsed, ours, theirs)
     report(elapsed, ours, theirs)
     print("no crash and no alarm")
