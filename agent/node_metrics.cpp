@@ -4,13 +4,6 @@
 
 namespace whichrank::agent {
 
-void NodeMetrics::Snapshot::replace(const std::map<prometheus::Labels, double>& values) {
-  for (const auto& [labels, gauge] : std::exchange(gauges_, {})) {
-    if (!values.contains(labels)) family_.Remove(gauge);
-  }
-  for (const auto& [labels, value] : values) (gauges_[labels] = &family_.Add(labels))->Set(value);
-}
-
 NodeMetrics::NodeMetrics(kube::Metrics& metrics)
     : checks_(metrics.gauges("node_check", "1 for the status that each check gives the whole node.")),
       ports_up_(metrics.gauges("rdma_port_up", "1 while an RDMA port is active.")),
@@ -23,21 +16,19 @@ NodeMetrics::NodeMetrics(kube::Metrics& metrics)
 }
 
 void NodeMetrics::observe(const NodeFacts& facts, const std::vector<Finding>& findings) {
-  std::map<prometheus::Labels, double> statuses;
   for (const Finding& finding : findings) {
-    statuses[{{"check", finding.id}, {"status", std::string(to_string(finding.status))}}] = 1;
+    checks_.set({{"check", finding.id}, {"status", std::string(to_string(finding.status))}}, 1);
   }
-  checks_.replace(statuses);
+  checks_.drop_others();
   observe_ports(facts.rdma_ports);
   observe_xids(facts);
 }
 
 void NodeMetrics::observe_ports(const std::vector<RdmaPort>& ports) {
-  std::map<prometheus::Labels, double> up;
   for (const RdmaPort& port : ports) {
     RdmaPort& last = last_ports_[port.name()];
     if (!port.state.empty()) {
-      up[{{"port", port.name()}}] = port.active() ? 1 : 0;
+      ports_up_.set({{"port", port.name()}}, port.active() ? 1 : 0);
       port_downs_.Add({{"port", port.name()}}).Increment(last.active() && port.down() ? 1 : 0);
       last.state = port.state;
     }
@@ -48,7 +39,7 @@ void NodeMetrics::observe_ports(const std::vector<RdmaPort>& ports) {
       before = count;
     }
   }
-  ports_up_.replace(up);
+  ports_up_.drop_others();
 }
 
 void NodeMetrics::observe_xids(const NodeFacts& facts) {

@@ -19,22 +19,11 @@ class NodeMetrics {
   void observe(const NodeFacts& facts, const std::vector<Finding>& findings);
 
  private:
-  // Gauges that hold exactly what the last reading had, so that what is gone, or cannot be read, is absent.
-  class Snapshot {
-   public:
-    explicit Snapshot(prometheus::Family<prometheus::Gauge>& family) : family_(family) {}
-    void replace(const std::map<prometheus::Labels, double>& values);
-
-   private:
-    prometheus::Family<prometheus::Gauge>& family_;
-    std::map<prometheus::Labels, prometheus::Gauge*> gauges_;
-  };
-
   void observe_ports(const std::vector<RdmaPort>& ports);
   void observe_xids(const NodeFacts& facts);
 
-  Snapshot checks_;
-  Snapshot ports_up_;
+  kube::GaugeSet checks_;
+  kube::GaugeSet ports_up_;
   prometheus::Family<prometheus::Counter>& port_downs_;
   prometheus::Family<prometheus::Counter>& port_events_;
   prometheus::Family<prometheus::Counter>& xids_;
