@@ -1,11 +1,7 @@
 #include "operator/attempt.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cctype>
 
-#include "lib/model/text.h"
 #include "operator/publication.h"
 
 namespace whichrank::op {
@@ -17,7 +13,6 @@ constexpr double kRejudgeSeconds = 1;
 constexpr double kFindLeaderSeconds = 20;    // sidecars back off while nobody leads
 constexpr double kGoneMemberSeconds = 3600;  // its peers may wait for it through a 30-minute timeout
 constexpr double kIdleSeconds = 120;
-constexpr std::size_t kSmallJob = 32;
 constexpr std::size_t kHugeJob = 1000;
 
 std::optional<SidecarReport> report_in(const std::string& termination_message) {
@@ -31,7 +26,7 @@ std::optional<SidecarReport> report_in(const std::string& termination_message) {
 }  // namespace
 
 bool Attempt::admits(const jobs::Pod& pod) const {
-  if (has_verdict() && pod.created > published_->at) return false;
+  if (bulletin_.has_diagnosis() && pod.created > bulletin_.current()->at) return false;
   return std::none_of(members_.begin(), members_.end(), [&](const auto& entry) {
     const jobs::Pod& earlier = entry.second.pod;
     const bool is_out = (earlier.peer.finished && earlier.state.fate != PodFate::succeeded) || entry.second.gone_since;
@@ -77,7 +72,7 @@ int Attempt::heartbeat_seconds() const { return std::clamp(static_cast<int>(memb
 SidecarAdvice Attempt::hear(const std::string& uid, SidecarReport report, const Now& now) {
   Member& member = members_.at(uid);
   const jobs::Pod& pod = member.pod;
-  if (!pod.deleting || !has_verdict()) {
+  if (!pod.deleting || !bulletin_.has_diagnosis()) {
     stall_watch_.hear(report.pulse, member.heard_at ? &member.report->pulse : nullptr);
     const bool was_fresh = is_fresh(member);
     const bool changed = !member.report || member.report->hash != report.hash;
@@ -89,7 +84,7 @@ SidecarAdvice Attempt::hear(const std::string& uid, SidecarReport report, const 
   }
 
   if (!member.report || !member.report->is_last) {
-    const bool is_awaited = failing_since_ && (!has_verdict() || published_->live) && !is_fresh(member);
+    const bool is_awaited = failing_since_ && !shows_failure() && !is_fresh(member);
     return {.again_in = is_awaited ? static_cast<int>(kSettleSeconds) + 1 : heartbeat_seconds(),
             .guidance = failing_since_ ? Guidance{.sample = false} : stall_watch_.guidance(),
             .hang_up = members_.size() >= kHugeJob};
@@ -98,9 +93,8 @@ SidecarAdvice Attempt::hear(const std::string& uid, SidecarReport report, const 
   const bool fate_unknown = !pod.work_ended && !pod.peer.finished;
   const bool failing = failing_since_ || jobs::is_failure(pod.state.fate);
   bool unpublished = failing && has_news_;
-  if (has_verdict() && (!published_->live || ended_)) {
-    const bool is_current = member.noticed_revision == revision_ && pod.diagnosis_hash == member.notice_hash;
-    unpublished = !is_current && (!is_large || published_->notice.blames(pod.state.pod));
+  if (shows_failure() || (ended_ && bulletin_.has_diagnosis())) {
+    unpublished = !bulletin_.is_shown_by(member) && (!is_large || bulletin_.current()->notice.blames(pod.state.pod));
   }
   const bool hold = !pod.peer.finished && pod.state.fate != PodFate::succeeded && (fate_unknown || unpublished);
   return {.again_in = is_large ? 5 : 1, .hold = hold, .hang_up = members_.size() >= kHugeJob};
@@ -138,45 +132,6 @@ bool Attempt::is_ready(const Surroundings& around, const Now& now) const {
   return now.steady - *failing_since_ >= kSettleSeconds && std::none_of(members_.begin(), members_.end(), is_awaited);
 }
 
-// The same on every replica that knows the same pods.
-std::string Attempt::derived_name() const {
-  const auto first = std::min_element(members_.begin(), members_.end(), [](const auto& a, const auto& b) {
-    return a.second.pod.created < b.second.pod.created;
-  });
-  std::string stem;
-  for (const unsigned char c : job_.name.substr(0, 50))
-    stem += std::isalnum(c) != 0 ? static_cast<char>(std::tolower(c)) : '-';
-  stem.erase(0, stem.find_first_not_of('-'));
-  return fmt::format("{}-{:08x}", stem.empty() ? "job" : stem, stable_hash(first->first) >> 32);
-}
-
-void Attempt::adopt(const Surroundings& around) {
-  if (published_ || members_.empty()) return;
-  const auto take = [&](const std::string& name, double not_before) {
-    const Published* found = around.find_diagnosis(kube_namespace_, name);
-    if (found == nullptr || found->at < not_before) return false;  // a label that was copied from an earlier pod
-    name_ = name;
-    published_ = *found;
-    ++revision_;
-    return true;
-  };
-  for (const auto& [uid, member] : members_) {
-    if (!member.pod.verdict_label.empty() && take(member.pod.verdict_label, member.pod.created)) return;
-  }
-  take(derived_name(), 0);
-}
-
-void Attempt::write_diagnosis(bool is_news, Writes& writes) const {
-  const DiagnosisHeader header{kube_namespace_, name_, job_, static_cast<std::int64_t>(members_.size())};
-  writes.push_back({.verb = own_verdict_ ? Write::Verb::apply : Write::Verb::merge_patch,
-                    .priority = Write::Priority::diagnosis,
-                    .key = "diagnosis/" + kube_namespace_ + "/" + name_,
-                    .path = kube::object_path(kDiagnosisApi, kube_namespace_, "diagnoses", name_),
-                    .body = own_verdict_ ? diagnosis_object(header, *own_verdict_, *published_)
-                                         : withdrawal_patch(header, *published_),
-                    .notify = is_news});
-}
-
 void Attempt::decide(const Surroundings& around, const Now& now, Writes& writes) {
   has_news_ = false;
   judged_at_ = now.steady;
@@ -184,43 +139,20 @@ void Attempt::decide(const Surroundings& around, const Now& now, Writes& writes)
   Judgement judgement = judge_members(members_, [&](const Member& member) { return is_fresh(member); }, around);
   if (!judgement.verdict.failed()) return;
   // An earlier leader may have heard pods that have ended since.
-  if (has_verdict() && !published_->live && !own_verdict_ && judgement.digests <= published_->digests) return;
-  jobs::Notice notice = jobs::notice_of(to_json(judgement.verdict));
-  publish(std::move(judgement), std::move(notice), around, now, writes);
-}
-
-void Attempt::publish(Judgement judgement, jobs::Notice notice, const Surroundings& around, const Now& now,
-                      Writes& writes) {
-  const bool is_same = published_ && !published_->withdrawn && notice.gist == published_->notice.gist &&
-                       notice.tentative == published_->notice.tentative;
-  if (is_same && notice == published_->notice && judgement.digests <= published_->digests) return;
-  if (!is_same && !notice.tentative) around.tallies.verdict(judgement.verdict);
-  // A large job's pods are not all rewritten for better wording.
-  const bool matters =
-      !is_same || notice.owner != published_->notice.owner || notice.certainty != published_->notice.certainty;
-  if (matters || members_.size() <= kSmallJob) ++revision_;
-
-  if (name_.empty()) name_ = derived_name();
-  const double at = has_verdict() ? published_->at : now.wall;
-  published_ = Published{.notice = std::move(notice),
-                         .digests = judgement.digests,
-                         .at = at,
-                         .expires = now.wall + around.policy.diagnosis_seconds,
-                         .live = !failing_since_};
-  own_verdict_ = std::move(judgement.verdict);
-  if (has_verdict()) write_diagnosis(!is_same, writes);
+  if (shows_failure() && !bulletin_.is_own() && judgement.digests <= bulletin_.current()->digests) return;
+  bulletin_.publish(std::move(judgement), Bulletin::Kind::failure, around, now, writes);
 }
 
 void Attempt::watch_for_stall(const Surroundings& around, const Now& now, Writes& writes) {
   const bool has_changed = stall_watch_.update(members_, around, now);
-  if (published_ && !published_->withdrawn && !ended_ && has_recovered(now)) withdraw(writes);
-  if (stall_watch_.is_alarm() && has_verdict()) end_if_wanted(around, writes);
+  const bool is_alarm = stall_watch_.is_alarm();
+  if (bulletin_.current() != nullptr && !ended_ && has_recovered(now)) bulletin_.withdraw(writes);
+  if (is_alarm && bulletin_.has_diagnosis()) end_if_wanted(around, writes);
   if (!has_changed || !stall_watch_.verdict()) return;
   adopt(around);
-  jobs::Notice notice = jobs::notice_of(to_json(*stall_watch_.verdict()));
-  notice.tentative = !stall_watch_.is_alarm();
-  if (notice.tentative && has_verdict()) return;  // an earlier leader's alarm stands
-  publish({*stall_watch_.verdict()}, std::move(notice), around, now, writes);
+  if (!is_alarm && bulletin_.has_diagnosis()) return;  // an earlier leader's alarm stands
+  const auto kind = is_alarm ? Bulletin::Kind::stall_alarm : Bulletin::Kind::pause;
+  bulletin_.publish({*stall_watch_.verdict()}, kind, around, now, writes);
 }
 
 void Attempt::end_if_wanted(const Surroundings& around, Writes& writes) {
@@ -243,25 +175,17 @@ bool Attempt::has_recovered(const Now& now) const {
     return std::all_of(members_.begin(), members_.end(), [&](const auto& entry) { return test(entry.second); });
   };
   const auto succeeded = [](const Member& member) { return member.pod.state.fate == PodFate::succeeded; };
-  if (!published_->live) {
-    return own_verdict_ && all([&](const Member& member) {
+  if (!bulletin_.current()->live) {
+    return bulletin_.is_own() && all([&](const Member& member) {
              return succeeded(member) || (member.pod.state.fate == PodFate::running && member.is_running() &&
                                           member.report && !member.report->failed);
            });
   }
-  if (published_->notice.tentative) return !stall_watch_.verdict();
+  if (bulletin_.current()->notice.tentative) return !stall_watch_.verdict();
   // The time of an earlier leader's alarm is known to the second.
-  const double raised_at = now.steady - (now.wall - published_->at) + 1;
-  const bool moved = own_verdict_ ? !stall_watch_.verdict() : stall_watch_.last_move() > raised_at;
+  const double raised_at = now.steady - (now.wall - bulletin_.current()->at) + 1;
+  const bool moved = bulletin_.is_own() ? !stall_watch_.verdict() : stall_watch_.last_move() > raised_at;
   return moved || all(succeeded);
-}
-
-void Attempt::withdraw(Writes& writes) {
-  const bool has_object = has_verdict();
-  published_->withdrawn = true;
-  announced_gist_.clear();
-  ++revision_;
-  if (has_object) write_diagnosis(true, writes);
 }
 
 void Attempt::plan(const Surroundings& around, const Now& now, Writes& writes) {
@@ -270,44 +194,22 @@ void Attempt::plan(const Surroundings& around, const Now& now, Writes& writes) {
     failing_since_ = failing_since_.value_or(now.steady);
     adopt(around);
     if (has_news_ && is_ready(around, now)) decide(around, now, writes);
-    if (!published_ || !published_->live || ended_) stall_watch_.abandon();
+    if (shows_failure() || ended_) stall_watch_.abandon();
   } else {
     failing_since_.reset();
     watch_for_stall(around, now, writes);
   }
-  plan_pods(now, writes);
-
-  // Events have names that repeat, so a later leader may safely post them again, while they are still fresh.
-  if (has_verdict() && (own_verdict_ || now.wall - published_->at < 600) &&
-      std::exchange(announced_gist_, published_->notice.gist) != announced_gist_) {
-    plan_events(members_, kube_namespace_, job_, name_, published_->notice, writes);
-  }
-}
-
-void Attempt::plan_pods(const Now& now, Writes& writes) {
+  bulletin_.plan(stall_watch_.guidance().sample == false, now, writes);
   const std::optional<diagnosis::Straggler> straggler = stall_watch_.stalls().straggler();
   for (auto& [uid, member] : members_) {
-    if (member.gone_since) continue;
-    plan_straggler(member, straggler, writes);
-    const jobs::Pod& pod = member.pod;
-    // An annotation without a label is of a pause, perhaps one that an earlier leader saw.
-    const bool is_left_over = pod.verdict_label.empty() && pod.diagnosis_hash != stable_hash("") &&
-                              member.notice_hash == 0 && stall_watch_.guidance().sample == false;
-    if (!published_ && is_left_over) plan_notice(member, name_, {}, false, now, writes);
-    if (!published_ || std::exchange(member.noticed_revision, revision_) == revision_) continue;
-    // Every checkpoint of a large job would otherwise cost two writes for each of its pods.
-    const bool shown = !published_->notice.tentative || members_.size() <= kSmallJob ||
-                       published_->notice.blames(pod.state.pod) || pod.state.index == 0;
-    plan_notice(member, name_, *published_, shown, now, writes);
+    if (!member.gone_since) plan_straggler(member, straggler, writes);
   }
 }
 
 void Attempt::forget_plans() {
-  published_.reset();
-  own_verdict_.reset();
+  bulletin_.forget();
   failing_since_.reset();
   stall_watch_ = {};
-  announced_gist_.clear();
   for (auto& [uid, member] : members_) {
     member.preflight_due = true;
     member.marked_unreported.reset();
@@ -320,7 +222,7 @@ std::vector<std::string> Attempt::sweep(const Now& now) {
       std::all_of(members_.begin(), members_.end(), [](const auto& entry) { return entry.second.pod.peer.finished; });
   idle_since_ = is_idle ? std::optional(idle_since_.value_or(now.steady)) : std::nullopt;
   const bool is_over = idle_since_ && now.steady - *idle_since_ > kIdleSeconds;
-  if (is_over) own_verdict_.reset();
+  if (is_over) bulletin_.free_verdict();
 
   std::vector<std::string> dropped;
   for (auto& [uid, member] : members_) {

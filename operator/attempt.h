@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "operator/judgement.h"
+#include "operator/bulletin.h"
 #include "operator/member.h"
 #include "operator/stall_watch.h"
 #include "operator/surroundings.h"
@@ -29,7 +29,7 @@ class Attempt {
   SidecarAdvice hear(const std::string& uid, SidecarReport report, const Now& now);
 
   // Takes up the Diagnosis that an earlier leader wrote, if there is one.
-  void adopt(const Surroundings& around);
+  void adopt(const Surroundings& around) { bulletin_.adopt(around); }
   void plan(const Surroundings& around, const Now& now, Writes& writes);
 
   // Forgets what was queued, for a replica that stops or starts leading.
@@ -49,18 +49,11 @@ class Attempt {
   bool has_failure(const Surroundings& around, const Now& now) const;
   bool is_fresh(const Member& member) const;
   bool is_ready(const Surroundings& around, const Now& now) const;
-  std::string derived_name() const;
   void decide(const Surroundings& around, const Now& now, Writes& writes);
-  void publish(Judgement judgement, jobs::Notice notice, const Surroundings& around, const Now& now, Writes& writes);
   void watch_for_stall(const Surroundings& around, const Now& now, Writes& writes);
   void end_if_wanted(const Surroundings& around, Writes& writes);
   bool has_recovered(const Now& now) const;
-  void withdraw(Writes& writes);
-  void write_diagnosis(bool is_news, Writes& writes) const;
-  void plan_pods(const Now& now, Writes& writes);
-
-  // A Diagnosis stands. A stall that may yet be a pause has none.
-  bool has_verdict() const { return published_ && !published_->withdrawn && !published_->notice.tentative; }
+  bool shows_failure() const { return bulletin_.has_diagnosis() && !bulletin_.current()->live; }
 
   const std::string kube_namespace_;
   jobs::Membership job_;
@@ -71,12 +64,7 @@ class Attempt {
   bool has_news_ = false;
   StallWatch stall_watch_;
   bool ended_ = false;  // by us, so how its pods end says nothing
-
-  std::string name_;
-  std::optional<Published> published_;
-  std::optional<Verdict> own_verdict_;  // only if this leader reached it
-  std::uint64_t revision_ = 0;          // of the notice on pods
-  std::string announced_gist_;
+  Bulletin bulletin_{kube_namespace_, job_, members_};
 };
 
 }  // namespace whichrank::op

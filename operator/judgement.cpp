@@ -3,47 +3,10 @@
 #include <fmt/core.h>
 
 #include "lib/diagnosis/judge.h"
-#include "lib/model/text.h"
+#include "lib/jobs/blocked.h"
 
 namespace whichrank::op {
 namespace {
-
-constexpr int kNodeFaultExit = 91;
-
-const Finding* blocking_finding(const Member& member) {
-  if (!member.preflight) return nullptr;
-  const std::vector<Finding>& checks = member.preflight->checks;
-  const Fault fault = member.pod.state.exit_code == kNodeFaultExit ? Fault::node : Fault::job;
-  const auto found =
-      std::find_if(checks.begin(), checks.end(), [&](const Finding& f) { return f.blocks && f.fault == fault; });
-  return found == checks.end() ? nullptr : &*found;
-}
-
-// A pod that never started explains whatever its peers went on to print.
-Verdict blocked_verdict(const std::vector<const Member*>& blocked) {
-  const Member& first = *blocked.front();
-  const PodState& state = first.pod.state;
-  const Finding* finding = blocking_finding(first);
-  const std::vector<std::string> lines = split(state.message, '\n');
-  const std::string why = finding != nullptr ? finding->summary : printable(lines.empty() ? "" : lines.front());
-
-  Verdict verdict{.reason = "PreflightFailed",
-                  .owner = state.exit_code == kNodeFaultExit ? "node" : "config",
-                  .certainty = "proven"};
-  const std::string others = blocked.size() > 1 ? fmt::format(" and {} more", blocked.size() - 1) : "";
-  verdict.summary = fmt::format("The preflight blocked pod {} on node {}{}. {}", state.pod, state.node, others, why);
-  verdict.next = finding != nullptr ? finding->next
-                                    : fmt::format("kubectl -n {} describe pod {}", state.kube_namespace, state.pod);
-  verdict.failed_at = state.ended_at;
-  for (const Member* member : blocked)
-    verdict.culprits.push_back({.pod = member->pod.state.pod, .node = member->pod.state.node});
-  if (finding != nullptr) {
-    for (const std::string& cause : finding->confirms) {
-      verdict.causes.push_back({cause, "confirmed", "The " + finding->id + " check saw it.", finding->next});
-    }
-  }
-  return verdict;
-}
 
 PodState state_of(const Member& member, const Surroundings& around) {
   PodState state = member.pod.state;
@@ -63,13 +26,15 @@ PodState state_of(const Member& member, const Surroundings& around) {
 
 Judgement judge_members(std::map<std::string, Member>& members, const std::function<bool(const Member&)>& is_fresh,
                         const Surroundings& around) {
-  std::vector<const Member*> blocked;
+  std::vector<const jobs::Pod*> blocked;
   for (const auto& [uid, member] : members) {
-    if (member.pod.state.fate == PodFate::blocked) blocked.push_back(&member);
+    if (member.pod.state.fate == PodFate::blocked) blocked.push_back(&member.pod);
   }
-  std::sort(blocked.begin(), blocked.end(),
-            [](const Member* a, const Member* b) { return a->pod.state.pod < b->pod.state.pod; });
-  if (!blocked.empty()) return {blocked_verdict(blocked)};
+  if (!blocked.empty()) {
+    std::sort(blocked.begin(), blocked.end(), [](const auto* a, const auto* b) { return a->state.pod < b->state.pod; });
+    const std::optional<PreflightReport>& report = members.at(blocked.front()->uid).preflight;
+    return {jobs::blocked_verdict(blocked, report ? &*report : nullptr)};
+  }
 
   Judgement judgement;
   std::vector<PodState> states;

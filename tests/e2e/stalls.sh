@@ -13,7 +13,7 @@ restart_sidecar() {
     "k get pod $1 -o json | jq -e '.status.initContainerStatuses[1] | .restartCount == 1 and .state.running'"
 }
 sidecar_said() { k logs "$1" -c whichrank-sidecar | grep -q "$2"; }
-lacks_diagnosis() { [[ -z $(annotation "$1" diagnosis) ]]; }
+lacks_diagnosis() { ! has_annotation "$1" diagnosis "[A-Z]"; }
 
 # With no operator, one pod holds all four ranks.
 use_namespace stalls-alone
