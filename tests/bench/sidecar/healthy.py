@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "gpu" / "sidecar"))
-from rig import Pod, rounds_for, skip_without_gpu  # noqa: E402
+from rig import Pod, skip_without_gpu  # noqa: E402
+from work import rounds_for  # noqa: E402
 
 
 def steps_of(pod):

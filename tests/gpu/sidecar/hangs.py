@@ -2,7 +2,8 @@
 """Each kind of hang in a real job is named, long before its timeout. Prints how soon, and asserts no speed."""
 import time
 
-from rig import Pod, rounds_for, skip_without_gpu
+from rig import Pod, skip_without_gpu
+from work import rounds_for
 
 
 def seconds_to_name(fault, ras, rounds):

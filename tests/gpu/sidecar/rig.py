@@ -39,17 +39,6 @@ def status_of(pid):
     return *(int(status[key].split()[0]) / 1024 for key in ("VmRSS", "VmHWM")), int(status["Threads"])
 
 
-def rounds_for(seconds):
-    """How many rounds of the job's work take that long here."""
-    def work(rounds):
-        total = 0
-        for number in range(rounds):
-            total += number * number
-    began = time.perf_counter()
-    work(5_000_000)
-    return int(5_000_000 * seconds / (time.perf_counter() - began))
-
-
 class Pod:
     """With `flags` of None there is no sidecar, and none of its settings."""
 

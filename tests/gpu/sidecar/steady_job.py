@@ -9,17 +9,11 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from work import work
 
 PAUSE_EVERY = 34  # the sidecar has just forgotten the last pause, so it samples every one as early as it can
 PAUSE_SECONDS = (12, 45, 20)
 fault, rank, world = os.environ["FAULT"], int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-
-
-def work(rounds):
-    """Holds Python's lock, as a dump must too, so that sampling would show in the step time."""
-    total = 0
-    for number in range(rounds):
-        total += number * number
 
 
 def misbehave(step):
