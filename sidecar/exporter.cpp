@@ -25,6 +25,11 @@ std::string transport_label(const std::string& chosen) {
 
 }  // namespace
 
+bool has_fallen_back(const Digest& digest, bool has_rdma) {
+  const bool is_whole_job = digest.world_size && digest.ranks.size() >= *digest.world_size;
+  return digest.transport == "Socket" && has_rdma && !is_whole_job;
+}
+
 Exporter::Exporter(kube::Metrics& metrics)
     : diagnosis_(metrics.gauges("diagnosis", "1 for the current diagnosis.")),
       since_progress_(metrics.gauges("seconds_since_progress", "Since the job was last seen to move.")),
@@ -70,8 +75,7 @@ void Exporter::show_transport(const Digest& digest, bool has_rdma) {
   if (digest.transport.empty()) return;
   transport_.set({{"transport", transport_label(digest.transport)}}, 1);
   transport_.drop_others();
-  const bool is_whole_job = digest.world_size && digest.ranks.size() >= *digest.world_size;
-  const bool fell_back = digest.transport == "Socket" && has_rdma && !is_whole_job;
+  const bool fell_back = has_fallen_back(digest, has_rdma);
   if (fell_back && socket_fallback_.Value() == 0) {
     host::say(
         "NCCL is using sockets, though this node has an active RDMA port. If that is not meant, request the RDMA "

@@ -6,6 +6,9 @@
 
 namespace whichrank::sidecar {
 
+// NCCL chose sockets for a job that spans pods, on a node with an active RDMA port.
+bool has_fallen_back(const Digest& digest, bool has_rdma);
+
 // The metrics of what the sidecar has concluded. Every label's value is a constant of ours, or a rule's.
 class Exporter {
  public:

@@ -4,7 +4,9 @@ source tests/e2e/plugin.sh
 need_cluster
 
 expect_match "the schema refuses a misspelt value" "$(chart template --set preflight.mode=enforcing 2>&1 || true)" mode
-chart install --create-namespace --values tests/e2e/values.yaml --wait --timeout 5m
+kubectl create namespace whichrank >/dev/null
+kubectl -n whichrank create secret generic chat --from-literal url=http://10.200.0.1:9099/hook >/dev/null
+chart install --values tests/e2e/values.yaml --set notify.secretName=chat --wait --timeout 5m
 eventually 60 "a replica leads" leader_pod .metadata.name
 kubectl -n whichrank get secret whichrank-tls -o 'jsonpath={.data.tls\.crt}' | base64 -d >"$CLUSTER_STATE/first.crt"
 

@@ -1,7 +1,13 @@
 #!/usr/bin/env bash
 # A replayed stall, from the first annotation to `kubectl describe`. The trainers are root; the sidecars are not.
 source tests/e2e/lib.sh
+source tests/e2e/plugin.sh
 need_cluster
+
+chat=$CLUSTER_STATE/chat
+tests/rigs/cluster exec control python3 tests/e2e/chat.py >"$chat" 2>/dev/null &
+listener=$!
+trap 'describe_trouble $?; kill "$listener"' EXIT
 
 # restart_sidecar POD: kills it where it runs, and waits for the kubelet to start another.
 restart_sidecar() {
@@ -39,6 +45,7 @@ eventually 120 "a waiting pod names the rank, the operation and the line" \
 expect_equal "so far there is no Event" "$(count_events "$first")" 0
 expect_equal "no label" "$(count_pods stall "$has_verdict")" 0
 expect_equal "and no Diagnosis" "$(k get diagnoses -o name)" ""
+expect_equal "nor a message" "$(grep -c 'stalls/stall' "$chat")" 0
 k exec "$first" -c trainer -- rm /tmp/stall
 eventually 60 "it is withdrawn when the job moves" lacks_diagnosis "$first"
 
@@ -60,6 +67,8 @@ namespace=stalls
 eventually 240 "a stall that outlasts the pause becomes an alarm" has_events "$culprit"
 expect_match "describe shows it" "$(k describe pod "$culprit")" "Warning +CollectiveStalled .*$named"
 expect_match "as does its Diagnosis" "$(k get diagnoses)" "stall +CollectiveStalled +rank 2 .pod $culprit"
+eventually 60 "and the outgoing webhook" grep -q "stalls/stall.*CollectiveStalled.*ank 2 .pod $culprit" "$chat"
+plugin_says "diagnose shows it" 1 "CollectiveStalled.*ank 2 " diagnose job/stall
 expect_equal "the job was left running" "$(count_pods stall "$is_running")" 2
 k annotate pod "$first" whichrank.dev/on-stall=end >/dev/null
 eventually 120 "until its owner asks for the end" job_is stall Failed
