@@ -91,7 +91,10 @@ struct Client::Connection {
 
 Client::Client(Endpoint endpoint) : connection_(std::make_shared<Connection>(Connection{std::move(endpoint), {}})) {
   static std::once_flag once;
-  std::call_once(once, [] { crossplat::threadpool::initialize_with_threads(2); });  // the default is 40
+  std::call_once(once, [] {
+    crossplat::threadpool::initialize_with_threads(2);  // the default is 40
+    pplx::get_ambient_scheduler();                      // else made on first use, under a lock that TSan cannot see
+  });
   try {
     connection_->client.emplace(connection_->endpoint.url, configuration(connection_->endpoint.ca_pem));
   } catch (const std::exception&) {
