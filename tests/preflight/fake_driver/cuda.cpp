@@ -75,6 +75,7 @@ CUresult run_sweep(bool fills, const SweepArguments& arguments) {
   if (is_sweep && has_fault("crash", current)) std::raise(SIGSEGV);
   gpu.hung |=
       remote ? has_fault("peer-hang", current, memory.gpu) : has_fault(is_sweep ? "memory-hang" : "hang", current);
+  if (gpu.hung) return CUDA_SUCCESS;  // work done here would hold up the caller, which a hung GPU does not
   gpu.clock += static_cast<double>(arguments.count) * sizeof(Cell) /
                (remote && has_fault("peer-slow", current, memory.gpu) ? 2e7 : 2e8);
   // Such a link keeps what is written to itself: it reads back well, and the peer never gets it.
