@@ -92,6 +92,7 @@ struct Client::Connection {
 Client::Client(Endpoint endpoint) : connection_(std::make_shared<Connection>(Connection{std::move(endpoint), {}})) {
   static std::once_flag once;
   std::call_once(once, [] {
+    ::OPENSSL_init_ssl(0, nullptr);  // first, so that at exit it is cleaned up after the threads that use it
     crossplat::threadpool::initialize_with_threads(2);  // the default is 40
     pplx::get_ambient_scheduler();                      // else made on first use, under a lock that TSan cannot see
   });
