@@ -114,8 +114,12 @@ TEST(Samples, GrowRare) {
   const auto count_in_an_hour = [](bool stalled, bool changing) {
     Series series(0);
     int count = 0;
-    for (double at = 2.5; at < 3600; at = series.due(stalled))
-      series.add(changing ? std::to_string(++count) : (++count, ""), at);
+    double at = 2.5;
+    while (at < 3600) {
+      ++count;
+      series.add(changing ? std::to_string(count) : "", at);
+      at = series.due(stalled);
+    }
     return count;
   };
   EXPECT_THAT(count_in_an_hour(true, false), testing::AllOf(testing::Gt(115), testing::Lt(130)));
