@@ -138,8 +138,12 @@ void Attempt::decide(const Surroundings& around, const Now& now, Writes& writes)
   if (ended_) return;
   Judgement judgement = judge_members(members_, [&](const Member& member) { return is_fresh(member); }, around);
   if (!judgement.verdict.failed()) return;
-  // An earlier leader may have heard pods that have ended since.
-  if (shows_failure() && !bulletin_.is_own() && judgement.digests <= bulletin_.current()->digests) return;
+  // An earlier leader may have heard pods that have ended since. But it may also have missed the one that decides.
+  if (shows_failure() && !bulletin_.is_own() && judgement.digests <= bulletin_.current()->digests) {
+    const auto is_in_pod = [](const Culprit& culprit) { return !culprit.pod.empty(); };
+    const bool names_pod = std::ranges::any_of(judgement.verdict.culprits, is_in_pod);
+    if (!names_pod || !bulletin_.current()->notice.culprit_pods.empty()) return;
+  }
   bulletin_.publish(std::move(judgement), Bulletin::Kind::failure, around, now, writes);
 }
 

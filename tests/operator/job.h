@@ -80,6 +80,14 @@ class Job : public ::testing::Test {
 
   SidecarAdvice hear(int index, bool whole = true) { return book->hear(name_of(index), recorded(index, whole), now); }
 
+  // It fails while nobody leads, and leaves only its termination message.
+  void end_unheard(int index) {
+    jobs::Pod ended = pod(index, PodFate::failed);
+    ended.state.exit_code = 134;
+    ended.sidecar_message = "In this pod: a timeout.\n" + encode_digest(recorded(index).digest, 1700);
+    book->pod_changed(ended);
+  }
+
   Writes stall() {
     for (const int victim : {0, 1, 3}) hear(victim);
     after(3);

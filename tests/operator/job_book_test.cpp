@@ -51,6 +51,18 @@ TEST_F(Job, ANewLeaderFinishesPublishingAndKeepsTheBetterVerdict) {
   EXPECT_EQ(only(second, "event")[0].key, only(first, "event")[0].key);
 }
 
+TEST_F(Job, ANewLeaderNamesTheCulpritThatTheOldOneCouldNot) {
+  hear(0), hear(3);
+  after(15);
+  ASSERT_EQ(culprit(), "none singled out");
+  start_replica();
+  for (const int victim : {0, 1, 3}) end_unheard(victim);
+  after(3);
+  hear(2);
+  after(1);
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+}
+
 TEST_F(Job, ANewLeaderGivesSilentPodsTimeToFindIt) {
   start_replica();
   for (const int victim : {0, 1, 3}) hear(victim);
@@ -61,12 +73,7 @@ TEST_F(Job, ANewLeaderGivesSilentPodsTimeToFindIt) {
 }
 
 TEST_F(Job, TerminationMessagesStandInForAnOperatorThatWasDown) {
-  for (const int victim : {0, 1, 3}) {
-    jobs::Pod ended = pod(victim, PodFate::failed);
-    ended.state.exit_code = 134;
-    ended.sidecar_message = "In this pod: a timeout.\n" + encode_digest(recorded(victim).digest, 1700);
-    book->pod_changed(ended);
-  }
+  for (const int victim : {0, 1, 3}) end_unheard(victim);
   after(3);
   hear(2);
   after(1);
