@@ -63,4 +63,4 @@ expect_match "a pod that never reported says so" "$(annotation "$(pods_of no-ope
 helm --namespace whichrank uninstall whichrank --wait >/dev/null
 runs_through no-chart
 expect_equal "uninstalling keeps the verdicts" "$(k get diagnoses -o name | wc -l)" 1
-expect_equal "and no key" "$(ours get secrets -o name)" ""
+expect_equal "and no Secret but the one that the administrator made" "$(ours get secrets -o name)" secret/chat
