@@ -7,8 +7,6 @@
 namespace whichrank::jobs {
 namespace {
 
-constexpr int kNodeFaultExit = 91;
-
 Finding blocking_finding(const Pod& pod, const PreflightReport* report) {
   const Fault fault = pod.state.exit_code == kNodeFaultExit ? Fault::node : Fault::job;
   if (report != nullptr) {

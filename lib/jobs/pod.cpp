@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "lib/jobs/blocked.h"
 #include "lib/jobs/notice.h"
 #include "lib/jobs/peers.h"
 #include "lib/model/clock.h"
@@ -10,9 +11,6 @@
 
 namespace whichrank::jobs {
 namespace {
-
-constexpr int kNodeFaultExit = 91;
-constexpr int kJobFaultExit = 92;
 
 const Json& entry_named(const Json& list, std::string_view key, std::string_view value) {
   static const Json none;

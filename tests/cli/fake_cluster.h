@@ -8,6 +8,8 @@
 
 namespace whichrank::test {
 
+inline constexpr const char* kDiagnoses = "diagnoses.whichrank.dev";
+
 inline constexpr const char* kForbidden = "Error from server (Forbidden): the user cannot list that";
 
 // Runs the CLI against fake/kubectl.

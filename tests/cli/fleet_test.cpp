@@ -10,8 +10,6 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
-constexpr const char* kDiagnoses = "diagnoses.whichrank.dev";
-
 class Fleet : public FakeCluster {
  protected:
   static Json node(const std::string& name) {

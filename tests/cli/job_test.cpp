@@ -10,7 +10,6 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
-constexpr const char* kDiagnoses = "diagnoses.whichrank.dev";
 constexpr const char* kOutOfMemory =
     "Traceback (most recent call last):\n[rank0]: torch.OutOfMemoryError: CUDA out of memory.\n";
 
