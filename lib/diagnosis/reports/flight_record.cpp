@@ -51,7 +51,7 @@ class FlightRecord {
       if (const auto pending = group->oldest_pending()) {
         progress.pending = operation(entries_[*pending], config.members);
         digest.groups[*name] = config;
-        if (trace.code.empty()) trace.code = user_code(entries_[*pending]);
+        if (trace.code.empty()) trace.code = place_of(*pending);
       }
       if (trace.groups.size() < kGroupsWithHistory) {
         for (const std::size_t index : group->history) progress.recent.push_back(operation(entries_[index], {}));
@@ -59,7 +59,7 @@ class FlightRecord {
       trace.groups.push_back(std::move(progress));
     }
     if (entries_.empty()) return digest;
-    if (trace.code.empty()) trace.code = user_code(entries_.back());
+    if (trace.code.empty()) trace.code = place_of(entries_.size() - 1);
     if (dump_.field(entries_.front(), "record_id").integer() == 0) trace.began = created(entries_.front());
     trace.newest = created(entries_.back());
     return digest;
@@ -196,6 +196,14 @@ class FlightRecord {
     for (const Value size : first_few(tensors[0])) elements *= count_of(size);
     const auto types = dump_.items(dump_.field(entry, "input_dtypes"));
     return std::to_string(elements) + (types.empty() ? "" : " " + name_of(types[0]));
+  }
+
+  // Autograd's thread, which reduces DDP's gradients, has no Python frames. The last call that had some stands in.
+  std::string place_of(std::size_t index) const {
+    std::string code = user_code(entries_[index]);
+    if (!code.empty() || !dump_.field(entries_[index], "thread_name").text().starts_with("pt_autograd")) return code;
+    while (code.empty() && index > 0) code = user_code(entries_[--index]);
+    return code.empty() ? "backward()" : "backward(), after " + code;
   }
 
   // The innermost frame that is the user's, or else the innermost outside PyTorch.

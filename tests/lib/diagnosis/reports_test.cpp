@@ -16,6 +16,8 @@ struct Entry {
   std::string type = "Float";
   std::string group = "0";
   int second = 0;
+  std::string thread = "python3";
+  int line = 0;  // of train.py, if the call came from Python
 };
 
 // Of a job of four ranks, in which every group holds them all.
@@ -30,7 +32,10 @@ std::string dump(const std::vector<Entry>& entries) {
                                {"input_sizes", Json::array({Json::array({8})})},
                                {"input_dtypes", Json::array({entry.type})},
                                {"time_created_ns", entry.second * 1'000'000'000LL},
+                               {"thread_name", entry.thread},
                                {"state", entry.done ? "completed" : "scheduled"}});
+    const Json frame = {{"filename", "train.py"}, {"line", entry.line}, {"name", "step"}};
+    if (entry.line > 0) json["entries"].back()["frames"] = Json::array({frame});
   }
   return dump_json(json);
 }
@@ -50,6 +55,22 @@ TEST(Dumps, NameTheRankThatNeverEntered) {
   const Verdict verdict = diagnose(job({{4, true}, {5}}, {{4, true}}));
   EXPECT_EQ(verdict.reason, "CollectiveStalled");
   EXPECT_EQ(verdict.summary, "Rank 2 has not entered ALLREDUCE #5; ranks 0, 1, 3 are waiting.");
+}
+
+TEST(Dumps, PlaceAWaitInTheBackwardPassAfterTheLastCallFromPython) {
+  const auto waiting_code = [](const std::vector<Entry>& entries) {
+    return diagnose(job(entries, {{4, true}})).waiting_code;
+  };
+  const Entry earlier{.sequence = 2, .done = true, .line = 7};
+  const Entry loss{.sequence = 3, .done = true, .line = 30};
+  const Entry reduced{.sequence = 4, .done = true, .thread = "pt_autograd_0"};
+  const Entry gradients{.sequence = 5, .thread = "pt_autograd_0"};
+  const Entry queued_behind{.sequence = 6, .line = 41};
+  EXPECT_EQ(waiting_code({earlier, loss, reduced, gradients, queued_behind}), "backward(), after train.py:30 in step");
+  EXPECT_EQ(waiting_code({reduced, gradients}), "backward()");
+  EXPECT_EQ(waiting_code({loss, reduced, {.sequence = 5, .thread = "pt_autograd_0", .line = 12}}),
+            "train.py:12 in step");
+  EXPECT_EQ(waiting_code({loss, reduced, {.sequence = 5}}), "");
 }
 
 TEST(Dumps, NameTheRankThatEnqueuedButNeverCompleted) {
