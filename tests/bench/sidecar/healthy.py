@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""What watching costs a healthy job with long pauses: it runs twice, side by side, once with a sidecar.
+"""What watching costs a healthy job with long pauses. Two copies take turns on the card, and one gets a sidecar.
 
-usage: healthy.py [SECONDS]    600 by default; the figures so far are printed every 10 s
+Twins differ by themselves, so in the first round and the last neither is watched.
 """
+import argparse
 import statistics
 import sys
 import time
@@ -10,37 +11,73 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "gpu" / "sidecar"))
 from rig import Pod, skip_without_gpu  # noqa: E402
-from work import rounds_for  # noqa: E402
+
+JOB = Path(__file__).resolve().with_name("pausing_job.py")
 
 
-def steps_of(pod):
-    words = (line.split() for line in pod.read("job.log").splitlines() if line.startswith("step "))
-    return [(float(step[3]), "paused" in step) for step in words][1:]
+class Twins:
+    def __init__(self, ours, theirs):
+        self.ours, self.theirs, self.rounds = ours, theirs, 0
+        self.wait_until(lambda: (ours.folder / "warm").exists() and (theirs.folder / "warm").exists())
+
+    def wait_until(self, condition):
+        while not condition():
+            assert self.ours.is_alive() and self.theirs.is_alive(), "a job died"
+            assert not self.ours.sidecar or self.ours.metrics()["stall_alarm"] == 0, "an alarm was raised"
+            time.sleep(0.25)
+
+    def play_round(self):
+        """Lets each train until it pauses, and returns the round's number."""
+        for go in (self.ours.folder / "go", self.theirs.folder / "go"):
+            go.touch()
+            self.wait_until(lambda go=go: not go.exists())
+        self.rounds += 1
+        print(f"round {self.rounds}, {'watched' if self.ours.sidecar else 'unwatched'}: steps of "
+              f"{mean_step(self.theirs, [self.rounds]):.3f} s, ratio {self.ratio([self.rounds]):.4f}", flush=True)
+        return self.rounds
+
+    def ratio(self, rounds, kinds=("printed", "silent")):
+        return mean_step(self.ours, rounds, kinds) / mean_step(self.theirs, rounds, kinds)
 
 
-def report(seconds, watched, unwatched):
-    pairs = list(zip(steps_of(watched), steps_of(unwatched)))
-    usual = [(ours, theirs) for (ours, paused), (theirs, _) in pairs if not paused]
-    mean, median = (average(ours for ours, _ in usual) / average(theirs for _, theirs in usual)
-                    for average in (statistics.fmean, statistics.median))
-    whole = sum(ours for (ours, _), _ in pairs) / sum(theirs for _, (theirs, _) in pairs)
-    metrics = watched.metrics()
+def mean_step(pod, rounds, kinds=("printed", "silent")):
+    steps = (line.split() for line in pod.read("steps").splitlines())
+    return statistics.fmean(float(seconds) for turn, kind, seconds in steps if int(turn) in rounds and kind in kinds)
+
+
+def watch(twins, seconds):
+    """Returns the rounds that were watched."""
+    twins.ours.start_sidecar()
+    began, rounds = time.time(), []
+    while time.time() - began < seconds:
+        rounds.append(twins.play_round())
+    metrics = twins.ours.metrics()
     dumps, ras = (metrics[f'evidence_requests_total{{kind="{kind}"}}'] for kind in ("dump", "ras"))
-    print(f"{seconds:.0f} s: {len(usual)} steps of {statistics.median(step for step, _ in usual):.3f} s, watched over "
-          f"unwatched: mean {mean:.4f}, median {median:.4f}, with pauses {whole:.4f}; {len(pairs) - len(usual)} pauses, "
-          f"{metrics['stalls_total']:.0f} stalls, straggler {metrics.get('straggler_rank')}, {dumps:.0f} dumps, "
-          f"{ras:.0f} RAS reports; sidecar {watched.footprint()}", flush=True)
+    assert dumps > 0, "the job was never sampled"
+    print(f"watched for {time.time() - began:.0f} s with no crash and no alarm: {metrics['stalls_total']:.0f} stalls, "
+          f"straggler {metrics.get('straggler_rank')}, {dumps:.0f} dumps, {ras:.0f} RAS reports; "
+          f"sidecar {twins.ours.footprint()}", flush=True)
+    twins.ours.stop_sidecar()
+    return rounds
 
 
-skip_without_gpu()
-rounds = rounds_for(0.9)
-with Pod("pauses", 2, rounds, ["--ras=after-silence"]) as ours, Pod("pauses", 2, rounds, None) as theirs:
-    began, reported = time.time(), 0
-    while (elapsed := time.time() - began) < float(sys.argv[1] if sys.argv[1:] else 600):
-        assert ours.is_alive() and theirs.is_alive(), "a job died"
-        time.sleep(1)
-        assert ours.metrics()["stall_alarm"] == 0, "an alarm was raised"
-        if elapsed - reported >= 10 and min(len(steps_of(ours)), len(steps_of(theirs))) > 1:
-            report(reported := elapsed, ours, theirs)
-    report(elapsed, ours, theirs)
-    print("no crash and no alarm")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=600, help="to watch for, in whole rounds")
+    parser.add_argument("--bound-by", choices=("gpu", "python"), default="gpu", help="what a step spends its time in")
+    options = parser.parse_args()
+    skip_without_gpu()
+    with (Pod(JOB, 2, ["--ras=after-silence"], BOUND_BY=options.bound_by) as ours,
+          Pod(JOB, 2, None, BOUND_BY=options.bound_by) as theirs):
+        ours.stop_sidecar()  # it has made the pipes' folder
+        twins = Twins(ours, theirs)
+        before = twins.play_round()
+        watched = watch(twins, options.seconds)
+        unwatched = [before, twins.play_round()]
+        print(f"step time over the twin's: {twins.ratio(watched):.4f} watched, {twins.ratio(unwatched):.4f} unwatched; "
+              f"watched, {twins.ratio(watched, ['silent']):.4f} in the silent steps, which are sampled, and "
+              f"{twins.ratio(watched, ['printed']):.4f} in the others")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Runs steady_job.py as one pod on one GPU, and a sidecar beside it as another user. Needs root."""
+"""Runs a PyTorch job as one pod on one GPU, and a sidecar beside it as another user. Needs root."""
 import os
 import shutil
 import socket
@@ -10,7 +10,6 @@ import urllib.request
 from pathlib import Path
 
 SIDECAR_USER = 65532
-JOB = Path(__file__).resolve().with_name("steady_job.py")
 SIDECAR = Path(os.environ.get("BIN", "build/bin")).resolve() / "whichrank-sidecar"
 
 
@@ -42,34 +41,40 @@ def status_of(pid):
 class Pod:
     """With `flags` of None there is no sidecar, and none of its settings."""
 
-    def __init__(self, fault, ranks, rounds, flags):
+    def __init__(self, job, ranks, flags, **settings):
         self.folder = Path(tempfile.mkdtemp())
         self.folder.chmod(0o777)
         self.metrics_port = free_port()
-        self.sidecar = None
-        env = dict(os.environ, FAULT=fault, ROUNDS=str(rounds), WORLD_SIZE=str(ranks), OMP_NUM_THREADS="1",
-                   MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()), NCCL_SOCKET_IFNAME="lo",
-                   NCCL_RAS_ADDR=f"127.0.0.1:{free_port()}")
+        self.flags, self.sidecar = flags, None
+        env = self.env = dict(os.environ, **settings, WORLD_SIZE=str(ranks), OMP_NUM_THREADS="1",
+                              PYTHONPATH=str(Path(__file__).resolve().parent), MASTER_ADDR="127.0.0.1",
+                              MASTER_PORT=str(free_port()), NCCL_SOCKET_IFNAME="lo",
+                              NCCL_RAS_ADDR=f"127.0.0.1:{free_port()}")
         (self.folder / "job.log").touch()
         if flags is not None:
             env.update(NCCL_DEBUG="WARN", TORCH_FR_BUFFER_SIZE="2000", TORCH_NCCL_TRACE_BUFFER_SIZE="2000",
                        TORCH_NCCL_DUMP_ON_TIMEOUT="1", TORCH_FR_DUMP_TEMP_FILE=f"{self.folder}/trace_",
                        TORCH_NCCL_DEBUG_INFO_PIPE_FILE=f"{self.folder}/pipes/rank_")
-            self.start_sidecar(env, flags)
+            self.start_sidecar()
         with open(self.folder / "job.log", "a") as log:
             # NCCL takes ranks with different host ids for different machines, and lets them share the card.
-            self.ranks = [subprocess.Popen([sys.executable, JOB], cwd=self.folder, stdout=log, stderr=log, umask=0o022,
+            self.ranks = [subprocess.Popen([sys.executable, job], cwd=self.folder, stdout=log, stderr=log, umask=0o022,
                                            env=dict(env, RANK=str(rank), NCCL_HOSTID=f"rank-{rank}"))
                           for rank in range(ranks)]
 
-    def start_sidecar(self, env, flags):
+    def start_sidecar(self):
         command = [shutil.copy(SIDECAR, self.folder), "--log=job.log", f"--metrics-address=127.0.0.1:{self.metrics_port}"]
         with open(self.folder / "out", "w") as out, open(self.folder / "said", "w") as said:
-            self.sidecar = subprocess.Popen(command + flags, cwd=self.folder, env=env, stdout=out, stderr=said,
+            self.sidecar = subprocess.Popen(command + self.flags, cwd=self.folder, env=self.env, stdout=out, stderr=said,
                                             user=SIDECAR_USER, group=SIDECAR_USER, extra_groups=[])
-        while not (self.folder / "pipes").exists():
+        while "serving metrics" not in self.read("said"):
             assert self.sidecar.poll() is None, self.read("said")
             time.sleep(0.05)
+
+    def stop_sidecar(self):
+        self.sidecar.terminate()
+        self.sidecar.wait()
+        self.sidecar = None
 
     def read(self, name):
         path = self.folder / name
@@ -89,9 +94,9 @@ class Pod:
         return self
 
     def __exit__(self, failure, *_):
+        if failure:
+            print(self.read("job.log")[-3000:], self.read("out"), self.read("said"), sep="\n", flush=True)
         for process in self.ranks + ([self.sidecar] if self.sidecar else []):
             process.kill()
             process.wait()
-        if failure:
-            print(self.read("job.log")[-3000:], self.read("out"), self.read("said"), sep="\n", flush=True)
         shutil.rmtree(self.folder)

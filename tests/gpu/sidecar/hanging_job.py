@@ -1,0 +1,24 @@
+"""One rank of a job that steps about once a second, with PyTorch's default timeout. Only rank 0 prints.
+
+At step 8, rank 1 stops. FAULT is sleep or freeze in a data-parallel job, and stage or bare-stage in a pipeline.
+"""
+import os
+import signal
+import time
+from pathlib import Path
+
+from training import Replica, Stage, batch, join
+
+fault, rank = os.environ["FAULT"], join()
+inputs = batch(8, 128)
+trainer = Stage(inputs, learns=fault == "stage") if fault.endswith("stage") else Replica(inputs, microbatches=2)
+for step in range(10**6):
+    began = time.time()
+    if rank == 1 and step == 8:
+        Path("stalled_at").write_text(str(began))
+        os.kill(os.getpid(), signal.SIGSTOP) if fault == "freeze" else time.sleep(1000)
+    while time.time() < began + 0.9:  # stands for loading data, and holds the interpreter's lock
+        pass
+    trainer.step()
+    if rank == 0:
+        print(f"step {step} took {time.time() - began:.3f}", flush=True)
