@@ -1,17 +1,19 @@
 """One rank of a job that steps about once a second, with PyTorch's default timeout. Only rank 0 prints.
 
-At step 8, rank 1 stops. FAULT is sleep or freeze in a data-parallel job, and stage or bare-stage in a pipeline.
+At step 8, rank 1 stops. It is frozen if FAULT is freeze, and otherwise sleeps in the kind of job that FAULT names.
 """
 import os
 import signal
 import time
 from pathlib import Path
 
-from training import Replica, Stage, batch, join
+from training import Replica, ScheduledStage, Shard, Stage, batch, join
+
+TRAINERS = {"ddp": Replica, "freeze": Replica, "fsdp": Shard, "1f1b": ScheduledStage, "stage": Stage,
+            "bare-stage": lambda inputs: Stage(inputs, learns=False)}
 
 fault, rank = os.environ["FAULT"], join()
-inputs = batch(8, 128)
-trainer = Stage(inputs, learns=fault == "stage") if fault.endswith("stage") else Replica(inputs, microbatches=2)
+trainer = TRAINERS[fault](batch(8, 128))
 for step in range(10**6):
     began = time.time()
     if rank == 1 and step == 8:

@@ -38,7 +38,7 @@ def seconds_to_name(fault, ras):
 if __name__ == "__main__":
     skip_without_gpu()
     runs = int(sys.argv[1]) if sys.argv[1:] else 1
-    for kind in sys.argv[2:] or ("stage", "sleep", "freeze", "bare-stage"):
+    for kind in sys.argv[2:] or ("ddp", "fsdp", "freeze", "1f1b", "stage", "bare-stage"):
         for policy in ("after-silence", "after-failure"):
             with ThreadPoolExecutor(runs) as pool:
                 figures, outputs = zip(*pool.map(seconds_to_name, [kind] * runs, [policy] * runs))

@@ -1,4 +1,4 @@
-"""One rank's share of training a small transformer, as a replica or as a pipeline's stage, on the first GPU."""
+"""One rank's share of training a small transformer, in each of the usual ways, on the first GPU."""
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -23,7 +23,7 @@ def batch(sequences, tokens):
 
 
 class Replica:
-    def __init__(self, inputs, microbatches):
+    def __init__(self, inputs, microbatches=2):
         self.inputs, self.microbatches = inputs, microbatches
         self.model = nn.parallel.DistributedDataParallel(layers(4), bucket_cap_mb=0.5)
         self.optimizer = torch.optim.AdamW(self.model.parameters())
@@ -41,10 +41,44 @@ class Replica:
         torch.cuda.synchronize()
 
 
-class Stage:
-    """It only sends and receives. Without `learns` it has no optimizer, so nothing imports PyTorch's compiler."""
+class Shard:
+    def __init__(self, inputs):
+        from torch.distributed.fsdp import fully_shard  # late, as it imports PyTorch's compiler
 
-    def __init__(self, inputs, learns):
+        self.inputs, self.model = inputs, layers(2)
+        for module in (*self.model.layers, self.model):
+            fully_shard(module)
+        self.optimizer = torch.optim.AdamW(self.model.parameters())
+
+    def step(self):
+        self.optimizer.zero_grad()
+        nn.functional.mse_loss(self.model(self.inputs), self.inputs).backward()
+        self.optimizer.step()
+        torch.cuda.synchronize()
+
+
+class ScheduledStage:
+    """PyTorch's own 1F1B schedule, which batches its sends and receives."""
+
+    def __init__(self, inputs):
+        from torch.distributed.pipelining import PipelineStage, Schedule1F1B  # likewise
+
+        self.inputs, model = inputs, layers(1)
+        self.stage = PipelineStage(model, dist.get_rank(), dist.get_world_size(), inputs.device)
+        self.schedule = Schedule1F1B(self.stage, 4, nn.functional.mse_loss)
+        self.optimizer = torch.optim.AdamW(model.parameters())
+
+    def step(self):
+        self.optimizer.zero_grad()
+        self.schedule.step(*[self.inputs] if self.stage.is_first else [], target=self.inputs)
+        self.optimizer.step()
+        torch.cuda.synchronize()
+
+
+class Stage:
+    """A pipeline by hand. Without `learns` it has no optimizer, so nothing imports PyTorch's compiler."""
+
+    def __init__(self, inputs, learns=True):
         self.inputs, self.model = inputs, layers(1)
         self.optimizer = torch.optim.AdamW(self.model.parameters()) if learns else None
 
