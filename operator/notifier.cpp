@@ -22,11 +22,12 @@ std::string trusted_roots() {
 
 Notifier::Notifier(std::string url, kube::Metrics& metrics, double interval) : metrics_(metrics), interval_(interval) {
   url = std::string(trim(url));  // a Secret made from a file ends in a newline
-  if (url.empty()) return;
+  if (url.empty() && host::environment("WHICHRANK_NOTIFY_SECRET").empty()) return;
   outcomes_ = &metrics.counters("notifications_total", "Verdicts for the outgoing webhook, by outcome.");
   for (const char* outcome : {"sent", "failed", "dropped"}) outcomes_->Add({{"outcome", outcome}});
   if (!RE2::FullMatch(url, kUrl, &origin_, &path_)) {
-    metrics.trouble("notify", "the notify Secret holds no URL of the form https://HOST/PATH, so nothing will be sent");
+    metrics.trouble(
+        "notify", "the notify Secret is missing, or holds no URL of the form https://HOST/PATH; nothing will be sent");
     return;
   }
   client_.emplace(kube::Endpoint{.url = origin_, .ca_pem = trusted_roots()});

@@ -7,8 +7,9 @@ expect_equal "by default the operator cannot change a pod" "$(pod_patches)" 0
 expect_equal "to end stalled jobs it can" "$(pod_patches --set stalls.end=annotated)" 1
 expect_match "it is told when to" "$(render operator-settings --set stalls.end=always)" '"end": "always"'
 expect_match "a misspelt value is refused" "$(render operator-settings --set stalls.end=allways 2>&1 || true)" 'stalls.end'
-expect_match "the webhook's URL comes from a Secret" "$(render operator-deployment --set notify.secretName=chat)" \
-  'WHICHRANK_NOTIFY_URL[[:space:]]+valueFrom: \{secretKeyRef: \{name: "chat", key: "url"'
+expect_match "the webhook's URL comes from a Secret, which the operator can start without" \
+  "$(render operator-deployment --set notify.secretName=chat)" \
+  'WHICHRANK_NOTIFY_URL[[:space:]]+valueFrom: \{secretKeyRef: \{name: "chat", key: "url", optional: true'
 
 # --reuse-values puts the release's values in place of the chart's defaults.
 cp -r "$chart" "$work/chart"

@@ -137,5 +137,14 @@ TEST_F(Notifying, ABadUrlGetsOneLineAndNoUrlNothing) {
   EXPECT_TRUE(counts("failed", 1));
 }
 
+TEST_F(Notifying, AMissingSecretFailsEachVerdict) {
+  ::setenv("WHICHRANK_NOTIFY_SECRET", "chat", 1);
+  ::testing::internal::CaptureStderr();
+  Notifier("", metrics).send(diagnosis("unheard"));
+  ::unsetenv("WHICHRANK_NOTIFY_SECRET");
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("Secret is missing"));
+  EXPECT_TRUE(counts("failed", 1));
+}
+
 }  // namespace
 }  // namespace whichrank::op
