@@ -71,6 +71,8 @@ TEST(Dumps, PlaceAWaitInTheBackwardPassAfterTheLastCallFromPython) {
   EXPECT_EQ(waiting_code({loss, reduced, {.sequence = 5, .thread = "pt_autograd_0", .line = 12}}),
             "train.py:12 in step");
   EXPECT_EQ(waiting_code({loss, reduced, {.sequence = 5}}), "");
+  EXPECT_EQ(diagnose(recording("jobs/live-ddp")).waiting_code,
+            "backward(), after /workspace/tests/gpu/sidecar/training.py:32 in accumulate");
 }
 
 TEST(Dumps, NameTheRankThatEnqueuedButNeverCompleted) {
