@@ -86,6 +86,14 @@ describe_briefly() { k describe pod "$1" | sed -n '/^Name:/p; /^Annotations:/,/^
 count_events() { k get events --field-selector "source=whichrank,involvedObject.name=$1" -o name | wc -l; }
 has_events() { (($(count_events "$1") > 0)); }
 
+# shows PATTERN KUBECTL_ARG...: for `eventually`, since the operator's writes of one verdict land in any order.
+shows() {
+  local said
+  said=$(k "${@:2}")
+  echo "$said"
+  [[ $said =~ $1 ]]
+}
+
 # Lets the job's pods, which wait in `await`, go on together.
 release() {
   local pod waits=()

@@ -34,6 +34,7 @@ eventually 180 "the verdict reaches all four after the leader is killed" \
   has_pods 4 stall ".metadata.annotations[\"whichrank.dev/diagnosis\"] // \"\" | contains(\"$(pods_of stall 2)\")"
 eventually 60 "the leader was killed" eval "((\$(restarts) == 1))"
 eventually 60 "the victims have ended" has_pods 3 stall '.status.phase == "Failed"'
+for object in stall $(pods_of stall); do eventually 30 "$object has an Event" has_events "$object"; done
 expect_equal "there is one Diagnosis" "$(k get diagnoses -o name | wc -l)" 1
 for object in stall $(pods_of stall); do expect_equal "$object has one Event" "$(count_events "$object")" 1; done
 clear_namespace

@@ -66,7 +66,7 @@ k delete job alone --wait=false >/dev/null
 namespace=stalls
 eventually 240 "a stall that outlasts the pause becomes an alarm" has_events "$culprit"
 expect_match "describe shows it" "$(k describe pod "$culprit")" "Warning +CollectiveStalled .*$named"
-expect_match "as does its Diagnosis" "$(k get diagnoses)" "stall +CollectiveStalled +rank 2 .pod $culprit"
+eventually 30 "as does its Diagnosis" shows "stall +CollectiveStalled +rank 2 .pod $culprit" get diagnoses
 eventually 60 "and the outgoing webhook" grep -q "stalls/stall.*CollectiveStalled.*ank 2 .pod $culprit" "$chat"
 plugin_says "diagnose shows it" 1 "CollectiveStalled.*ank 2 " diagnose job/stall
 expect_equal "the job was left running" "$(count_pods stall "$is_running")" 2

@@ -14,7 +14,8 @@ plain_job dead-port 1 none true \
   'keep_failed_pods | on_node("node-2") | pod.tolerations = [{operator: "Exists"}] | setting("NCCL_IB_HCA"; "rxe0")'
 eventually 120 "a dead port blocks the pod" has_pods 1 dead-port "$(blocked_with 91) and $has_verdict"
 eventually 30 "its annotation says why" has_annotation "$(pods_of dead-port)" preflight 'Blocked.*rxe0.*DOWN.*Next: '
-expect_equal "its Diagnosis says to resubmit" "$(diagnosis_of dead-port | jq -r '"\(.reason) \(.action)"')" "PreflightFailed resubmit"
+eventually 30 "it has a Diagnosis" diagnosis_of dead-port
+expect_equal "which says to resubmit" "$(diagnosis_of dead-port | jq -r '"\(.reason) \(.action)"')" "PreflightFailed resubmit"
 eventually 30 "the node's fault is confirmed" eval "plugin nodes | grep -q faulty"
 plugin_says "the faulty node comes first" 0 $'LAST FAILURE\nnode-2 +faulty[a-z,]* +8 +1 +1 +PreflightFailed' nodes
 as_viewer plugin_says "a tenant sees what it may" 0 'may not list nodes.*node-2 +unknown' nodes
@@ -35,9 +36,9 @@ guilty="ank 2 .pod $culprit, node $(k get pod "$culprit" -o 'jsonpath={.spec.nod
 eventually 120 "all four name the same rank, pod and node" blames stall 4 "^CollectiveTimeout.*$guilty"
 eventually 30 "the Job has the Event" has_events stall
 for pod in $(pods_of stall); do
-  expect_match "describe shows $pod's Event" "$(k describe pod "$pod")" "Warning +CollectiveTimeout .*$guilty"
+  eventually 30 "describe shows $pod's Event" shows "Warning +CollectiveTimeout .*$guilty" describe pod "$pod"
 done
-expect_match "kubectl get diagnoses is a table" "$(k get diagnoses)" "stall +CollectiveTimeout +r$guilty"
+eventually 30 "kubectl get diagnoses is a table" shows "stall +CollectiveTimeout +r$guilty" get diagnoses
 eventually 30 "the Diagnosis has the waiting line" eval "diagnosis_of stall | grep -q 'train.py:30'"
 plugin_says "the logs alone name the same rank" 1 "^CollectiveTimeout: .*$guilty" diagnose job/stall --logs-only
 plugin_says "the Diagnosis knows more" 1 "$guilty.*train.py:30.*because it rests on dumps" diagnose "pod/$culprit"
@@ -57,5 +58,6 @@ release oom
 eventually 120 "one is OOMKilled" has_pods 1 oom '.status.containerStatuses[0].state.terminated.reason == "OOMKilled"'
 eventually 120 "the Job ends" job_is oom Failed
 eventually 60 "all three name it" blames oom 3 "^HostOutOfMemory.*$(pods_of oom 2)"
+eventually 30 "as does the Diagnosis" shows "oom +HostOutOfMemory .*$(pods_of oom 2)" get diagnoses
 expect_equal "and only it" "$(diagnosis_of oom | jq -r '[.culprits[].pod] | unique | join(" ")')" "$(pods_of oom 2)"
 clear_namespace
