@@ -33,8 +33,8 @@ spec:
             - {name: WHICHRANK_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             - {name: WHICHRANK_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- with (.Values.notify).secretName }}
-            # Optional, so that a lost Secret costs the notifications and not the operator.
             - {name: WHICHRANK_NOTIFY_SECRET, value: {{ quote . }}}
+            # Optional, so that a lost Secret costs the notifications and not the operator.
             - name: WHICHRANK_NOTIFY_URL
               valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ $.Values.notify.secretKey | default "url" | quote }}, optional: true}}
             - name: WHICHRANK_NOTIFY_CA
