@@ -3,13 +3,13 @@
 
 #include "agent/node_metrics.h"
 #include "agent/routes.h"
-#include "lib/host/daemon.h"
-#include "lib/host/file.h"
-#include "lib/host/flags.h"
-#include "lib/kube/metrics.h"
+#include "lib/base/clock.h"
+#include "lib/base/daemon.h"
+#include "lib/base/file.h"
+#include "lib/base/flags.h"
+#include "lib/http/metrics.h"
 #include "lib/kube/pod_link.h"
 #include "lib/kube/serving_secret.h"
-#include "lib/model/clock.h"
 
 namespace whichrank::agent {
 namespace {
@@ -28,20 +28,20 @@ struct Options {
 Error run(const Options& options, const std::stop_token& stop) {
   const auto api = kube::Api::in_cluster();
   if (!api) return api.error();
-  const std::string kube_namespace = host::environment("WHICHRANK_POD_NAMESPACE");
-  const std::string node = host::environment("WHICHRANK_NODE_NAME");
+  const std::string kube_namespace = environment("WHICHRANK_POD_NAMESPACE");
+  const std::string node = environment("WHICHRANK_NODE_NAME");
   if (kube_namespace.empty() || node.empty()) return {"WHICHRANK_POD_NAMESPACE and WHICHRANK_NODE_NAME must be set"};
 
-  kube::Metrics metrics;
+  http::Metrics metrics;
   auto& requests = metrics.counters("agent_requests_total", "Requests from pods, by status.");
   NodeMonitor monitor(options.root, options.driver_grace);
   NodeMetrics node_metrics(metrics);
-  const kube::Gate::Handler routes = Routes(node, options.pod_logs, monitor);
-  kube::Gate gate(*api, kube::Allowance(100, 200));  // 50 MiB of output a second
-  const auto server = kube::Server::start(
+  const kube::PodAuthenticator::Handler routes = Routes(node, options.pod_logs, monitor);
+  kube::PodAuthenticator authenticator(*api, TokenBucket(100, 200));  // 50 MiB of output a second
+  const auto server = http::Server::start(
       {.address = options.address, .tls = true, .workers = 4, .body_limit = 16 << 10, .max_per_source = 32},
-      [&](const kube::Request& request) {
-        kube::Response response = gate.pass(request, routes);
+      [&](const http::Request& request) {
+        http::Response response = authenticator.pass(request, routes);
         if (response.status != 0) requests.Add({{"status", std::to_string(response.status)}}).Increment();
         return response;
       });
@@ -53,27 +53,27 @@ Error run(const Options& options, const std::stop_token& stop) {
   std::optional<kube::OperatorLink> link;
   std::string trusted;
   double delay = 0;
-  while (host::pause(delay, stop)) {
+  while (sleep_for(delay, stop)) {
     delay = std::min(options.report_seconds, 2 * delay + 1);
     const NodeFacts facts = monitor.facts();
     const std::vector<Finding> findings = monitor.judge(facts, steady_seconds());
     node_metrics.observe(facts, findings);
     auto secret = kube::serve_secret(*api, kube_namespace, options.secret, {server->get()});
     if (!secret) {
-      metrics.trouble("certificate", secret.error().message);
+      metrics.error("certificate", secret.error().message);
       delay = std::min(delay, 5.0);
       continue;
     }
     ready = true;
     if (std::exchange(trusted, secret->data["ca.crt"]) != trusted || !link) {
-      link.emplace(kube::Endpoint{kube::https_url(options.operator_name, "443"), trusted,
-                                  host::environment("WHICHRANK_TOKEN_FILE"), options.operator_name});
+      link.emplace(http::Endpoint{http::https_url(options.operator_name, "443"), trusted,
+                                  environment("WHICHRANK_TOKEN_FILE"), options.operator_name});
     }
     const auto reply = link->post("/v1/node", node_report(facts, findings), 10, stop);
     if (reply) delay = options.report_seconds;
-    if (!reply && !stop.stop_requested()) metrics.trouble("report", reply.error().message);
+    if (!reply && !stop.stop_requested()) metrics.error("report", reply.error().message);
   }
-  host::exit_now(0);
+  exit_now(0);
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ Error run(const Options& options, const std::stop_token& stop) {
 
 int main(int argc, char** argv) {
   using namespace whichrank;
-  const std::stop_token stop = host::stop_on_signal();
+  const std::stop_token stop = stop_on_signal();
   agent::Options options;
   CLI::App app("Gives each pod its node's facts and its own output. The chart runs it.", "whichrank-agent");
   app.set_version_flag("--version", "whichrank-agent " WHICHRANK_VERSION);
@@ -94,7 +94,7 @@ int main(int argc, char** argv) {
   app.add_option("--operator", options.operator_name, "The DNS name of the operator's Service")->required();
   app.add_option("--report-seconds", options.report_seconds, "How often to judge the node")->check(CLI::Range(1, 3600));
   app.add_option("--driver-grace-seconds", options.driver_grace, "How long GPUs may be without a driver");
-  if (const auto status = host::parse_flags(app, argc, argv)) return *status;
-  host::say(agent::run(options, stop).message);
+  if (const auto status = parse_flags(app, argc, argv)) return *status;
+  log(agent::run(options, stop).message);
   return 2;
 }

@@ -4,7 +4,7 @@
 
 namespace whichrank::agent {
 
-NodeMetrics::NodeMetrics(kube::Metrics& metrics)
+NodeMetrics::NodeMetrics(http::Metrics& metrics)
     : checks_(metrics.gauges("node_check", "1 for the status that each check gives the whole node.")),
       ports_up_(metrics.gauges("rdma_port_up", "1 while an RDMA port is active.")),
       port_downs_(metrics.counters("rdma_port_downs_total", "Times that an active RDMA port was next seen down.")),

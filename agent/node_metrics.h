@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/kube/metrics.h"
+#include "lib/http/metrics.h"
 #include "lib/model/finding.h"
 #include "lib/model/node_facts.h"
 
@@ -14,7 +14,7 @@ namespace whichrank::agent {
 // Turns successive readings of a node into metrics. For one thread.
 class NodeMetrics {
  public:
-  explicit NodeMetrics(kube::Metrics& metrics);
+  explicit NodeMetrics(http::Metrics& metrics);
 
   void observe(const NodeFacts& facts, const std::vector<Finding>& findings);
 
@@ -22,8 +22,8 @@ class NodeMetrics {
   void observe_ports(const std::vector<RdmaPort>& ports);
   void observe_xids(const NodeFacts& facts);
 
-  kube::GaugeSet checks_;
-  kube::GaugeSet ports_up_;
+  http::GaugeSet checks_;
+  http::GaugeSet ports_up_;
   prometheus::Family<prometheus::Counter>& port_downs_;
   prometheus::Family<prometheus::Counter>& port_events_;
   prometheus::Family<prometheus::Counter>& xids_;

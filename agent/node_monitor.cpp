@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/checks/node.h"
-#include "lib/host/node_facts.h"
-#include "lib/model/clock.h"
-#include "lib/model/text.h"
+#include "lib/host/node/node_facts.h"
 
 namespace whichrank::agent {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "lib/base/json.h"
 #include "lib/model/finding.h"
-#include "lib/model/json.h"
 #include "lib/model/node_facts.h"
 
 namespace whichrank::agent {

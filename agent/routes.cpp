@@ -2,20 +2,20 @@
 
 #include <fcntl.h>
 
-#include "lib/host/pod_logs.h"
+#include "lib/host/logs/pod_logs.h"
 #include "lib/jobs/kernel_lines.h"
 
 namespace whichrank::agent {
 namespace {
 
-using kube::Response;
+using http::Response;
 
 constexpr std::size_t kChunkBytes = 512 << 10;
 constexpr std::int64_t kMaxWaitSeconds = 10;
 
 }  // namespace
 
-Response Routes::operator()(const kube::Caller& caller, const kube::Request& request) const {
+Response Routes::operator()(const kube::Caller& caller, const http::Request& request) const {
   if (caller.node != node_) return Response::text(403, "this agent serves only the pods of its own node");
   if (request.method == "POST" && request.path == "/v1/output") return output(caller, request);
   if (request.method != "GET" || request.path != "/v1/facts") return Response::text(404, "no such route");
@@ -24,14 +24,14 @@ Response Routes::operator()(const kube::Caller& caller, const kube::Request& req
   return {.body = dump_json(to_json(facts))};
 }
 
-Response Routes::output(const kube::Caller& caller, const kube::Request& request) const {
+Response Routes::output(const kube::Caller& caller, const http::Request& request) const {
   const auto body = parse_json(request.body);
   if (!body) return Response::text(400, body.error().message);
   std::vector<std::string> containers;
   for (const Json& name : json_array(*body, {"containers"})) containers.push_back(json_string(name, {}));
 
-  const host::Descriptor root(::open(pod_logs_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  const host::Descriptor folder =
+  const Descriptor root(::open(pod_logs_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const Descriptor folder =
       host::open_beneath(root, caller.kube_namespace + "_" + caller.pod + "_" + caller.uid, O_DIRECTORY);
   if (!folder) return Response::text(404, "this node holds no output of the pod");
   const auto batch =

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "agent/node_monitor.h"
-#include "lib/kube/gate.h"
+#include "lib/kube/pod_authenticator.h"
 
 namespace whichrank::agent {
 
@@ -13,10 +13,10 @@ class Routes {
   Routes(std::string node, std::string pod_logs, NodeMonitor& monitor)
       : node_(std::move(node)), pod_logs_(std::move(pod_logs)), monitor_(monitor) {}
 
-  kube::Response operator()(const kube::Caller& caller, const kube::Request& request) const;
+  http::Response operator()(const kube::Caller& caller, const http::Request& request) const;
 
  private:
-  kube::Response output(const kube::Caller& caller, const kube::Request& request) const;
+  http::Response output(const kube::Caller& caller, const http::Request& request) const;
 
   std::string node_;
   std::string pod_logs_;

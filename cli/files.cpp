@@ -5,11 +5,11 @@
 #include <cerrno>
 
 #include "cli/inputs.h"
-#include "cli/progress_bar.h"
-#include "lib/diagnosis/digester.h"
+#include "cli/render/progress_bar.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
-#include "lib/host/file.h"
-#include "lib/model/text.h"
+#include "lib/evidence/digester.h"
 
 namespace whichrank::cli {
 namespace {
@@ -18,15 +18,15 @@ constexpr std::size_t kMostFileNotes = 8;
 
 Result<> read_into(diagnosis::Digester& digester, const Input& input, std::string& buffer, ProgressBar& progress) {
   const bool is_stdin = input.path == "-";
-  const host::Descriptor file(is_stdin ? ::dup(STDIN_FILENO) : ::open(input.path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file(is_stdin ? ::dup(STDIN_FILENO) : ::open(input.path.c_str(), O_RDONLY | O_CLOEXEC));
   const std::string name = is_stdin ? "stdin" : input.path;
-  if (!file) return host::system_error("read", name);
+  if (!file) return system_error("read", name);
   const std::size_t stream = digester.open(name);
   Result<> result;
   while (digester.wants_more(stream)) {
     const ssize_t size = ::read(file.get(), buffer.data(), buffer.size());
     if (size < 0 && errno == EINTR) continue;
-    if (size < 0) result = host::system_error("read", name);
+    if (size < 0) result = system_error("read", name);
     if (size <= 0) break;
     digester.feed(stream, {buffer.data(), static_cast<std::size_t>(size)});
     progress.advance(size);

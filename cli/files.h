@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lib/diagnosis/catalogue.h"
 #include "lib/model/verdict.h"
+#include "lib/rules/catalogue.h"
 
 namespace whichrank::cli {
 

@@ -9,8 +9,8 @@
 #include <map>
 #include <set>
 
-#include "lib/host/file.h"
-#include "lib/model/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace whichrank::cli {
 namespace {
@@ -101,7 +101,7 @@ class Walker {
     if (error) inputs.notes.push_back("cannot read " + path + ": " + error.message());
     std::sort(children.begin(), children.end());
     for (const std::string& child : children) {
-      if (!add(child, depth + 1)) inputs.notes.push_back(host::system_error("read", child).message);
+      if (!add(child, depth + 1)) inputs.notes.push_back(system_error("read", child).message);
     }
   }
 
@@ -115,7 +115,7 @@ Result<Inputs> find_inputs(const std::vector<std::string>& paths) {
   std::vector<Input>& files = walker.inputs.files;
   if (std::find(paths.begin(), paths.end(), "-") != paths.end()) files.push_back({"-"});
   for (const std::string& path : paths) {
-    if (path != "-" && !walker.add(path, 0)) return host::system_error("read", path);
+    if (path != "-" && !walker.add(path, 0)) return system_error("read", path);
   }
   if (files.empty())
     return Error{walker.inputs.notes.empty() ? "no files in " + paths.front() : walker.inputs.notes.front()};

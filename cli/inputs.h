@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/model/result.h"
+#include "lib/base/result.h"
 
 namespace whichrank::cli {
 

@@ -1,9 +1,9 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
-#include "cli/commands.h"
-#include "cli/completion.h"
-#include "lib/model/text.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/completion.h"
+#include "lib/base/text.h"
 
 namespace {
 

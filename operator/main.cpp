@@ -1,13 +1,13 @@
 #include <malloc.h>
 
-#include "lib/host/file.h"
-#include "lib/host/flags.h"
+#include "lib/base/file.h"
+#include "lib/base/flags.h"
 #include "operator/operator.h"
 
 int main(int argc, char** argv) {
   using namespace whichrank;
   ::mallopt(M_ARENA_MAX, 2);  // an arena for each thread would strand the memory that parsing frees
-  const std::stop_token stop = host::stop_on_signal();
+  const std::stop_token stop = stop_on_signal();
   std::string path;
   op::Addresses addresses;
   CLI::App app("Injects the preflight and the sidecar, and gives each failed job one verdict. The chart runs it.",
@@ -18,11 +18,11 @@ int main(int argc, char** argv) {
   app.add_option("--address", addresses.pods, "Where pods and agents reach it");
   app.add_option("--webhook-address", addresses.webhook, "Where the API server reaches it");
   app.add_option("--metrics-address", addresses.metrics, "Where to serve metrics and health");
-  if (const auto status = host::parse_flags(app, argc, argv)) return *status;
+  if (const auto status = parse_flags(app, argc, argv)) return *status;
 
-  const auto text = host::read_file(path);
+  const auto text = read_file(path);
   const auto values = text ? parse_json(*text) : Result<Json>(text.error());
-  if (!values) host::say("--settings: " + values.error().message);
-  if (values) host::say(op::run(op::settings_from_json(*values), addresses, stop).message);
+  if (!values) log("--settings: " + values.error().message);
+  if (values) log(op::run(op::settings_from_json(*values), addresses, stop).message);
   return 2;
 }

@@ -2,19 +2,19 @@
 
 #include <atomic>
 
-#include "lib/host/daemon.h"
-#include "lib/host/file.h"
+#include "lib/base/daemon.h"
+#include "lib/base/file.h"
 #include "lib/kube/lease.h"
 #include "lib/kube/serving_secret.h"
 #include "lib/kube/watch.h"
 #include "lib/model/names.h"
-#include "operator/certificate_keeper.h"
-#include "operator/certificates.h"
-#include "operator/job_metrics.h"
-#include "operator/notifier.h"
+#include "operator/admission/webhook.h"
+#include "operator/certificates/certificate_keeper.h"
+#include "operator/certificates/certificates.h"
+#include "operator/jobs/job_metrics.h"
+#include "operator/publish/notifier.h"
+#include "operator/publish/writer.h"
 #include "operator/routes.h"
-#include "operator/webhook.h"
-#include "operator/writer.h"
 
 namespace whichrank::op {
 namespace {
@@ -28,35 +28,35 @@ class Operator {
       : settings_(settings),
         api_(api),
         stop_(std::move(stop)),
-        books_(settings, catalogue,
+        state_(settings, catalogue,
                {.kube_namespace = settings.kube_namespace,
-                .name = host::environment("WHICHRANK_POD_NAME"),
-                .uid = host::environment("WHICHRANK_POD_UID")},
-               job_metrics_.tallies()) {}
+                .name = environment("WHICHRANK_POD_NAME"),
+                .uid = environment("WHICHRANK_POD_UID")},
+               job_metrics_.counters()) {}
 
   Result<> start(const Addresses& addresses) {
-    const auto pods_at = kube::parse_address(addresses.pods);
+    const auto pods_at = http::parse_address(addresses.pods);
     if (!pods_at) return pods_at.error();
     // The Lease's holder is where the leader is reached.
     lease_.emplace(api_, settings_.kube_namespace, settings_.name,
-                   kube::https_url(host::environment("WHICHRANK_POD_IP"), std::to_string(pods_at->port)));
+                   http::https_url(environment("WHICHRANK_POD_IP"), std::to_string(pods_at->port)));
 
     // A kept connection spares both ends a handshake for each heartbeat, but costs 50 KiB, and there may be thousands.
-    auto pods = kube::Server::start({.address = addresses.pods,
+    auto pods = http::Server::start({.address = addresses.pods,
                                      .tls = true,
                                      .workers = 8,
                                      .max_kept = 512,
                                      .body_limit = 48 << 10,
                                      .max_connections = 768},
-                                    [this](const kube::Request& request) { return answer(request); });
+                                    [this](const http::Request& request) { return answer(request); });
     if (!pods) return pods.error();
     pod_server_ = *std::move(pods);
-    auto webhook = kube::Server::start({.address = addresses.webhook,
+    auto webhook = http::Server::start({.address = addresses.webhook,
                                         .tls = true,
                                         .body_limit = 384 << 10,
                                         .max_connections = 192,
                                         .max_per_source = 96},
-                                       [this](const kube::Request& request) { return webhook_.review(request); });
+                                       [this](const http::Request& request) { return webhook_.review(request); });
     if (!webhook) return webhook.error();
     webhook_server_ = *std::move(webhook);
     const auto port = metrics_.serve(addresses.metrics, [this] { return is_synced() && webhook_.is_configured(); });
@@ -73,24 +73,24 @@ class Operator {
 
   void run() {
     bool was_leading = false;
-    for (std::uint64_t round = 0; host::pause(kPlanSeconds, stop_); ++round) {
+    for (std::uint64_t round = 0; sleep_for(kPlanSeconds, stop_); ++round) {
       if (!is_synced()) continue;
       const bool leading = lease_->leading();
-      if (leading != was_leading) host::say(leading ? "this replica leads" : "this replica no longer leads");
+      if (leading != was_leading) log(leading ? "this replica leads" : "this replica no longer leads");
       if (!leading) writer_.clear();
 
       Writes writes;
-      const std::lock_guard lock(books_.mutex);
-      books_.jobs.open();
-      if (leading && !was_leading) books_.jobs.start_leading(now());
+      const std::lock_guard lock(state_.mutex);
+      state_.jobs.open();
+      if (leading && !was_leading) state_.jobs.start_leading(now());
       leading_ = was_leading = leading;
-      if (leading) plan(writes);
+      if (leading) reconcile(writes);
       if (round % 10 == 0) {
-        books_.jobs.sweep(now());
+        state_.jobs.sweep(now());
         export_state();
       }
       for (const Write& write : writes) {
-        if (write.event && write.event->reason.starts_with("Check")) host::say(write.event->message);
+        if (write.event && write.event->reason.starts_with("Check")) log(write.event->message);
         if (write.notify) notifier_.send(write.body);
       }
       writer_.submit(std::move(writes));
@@ -103,21 +103,21 @@ class Operator {
   bool is_synced() const { return lists_ == kWatches; }
 
   // One job's odd evidence must not take the webhook down with it.
-  void plan(Writes& writes) {
+  void reconcile(Writes& writes) {
     try {
-      books_.nodes.plan(now(), writes);
-      books_.jobs.plan(now(), writes);
+      state_.nodes.reconcile(now(), writes);
+      state_.jobs.reconcile(now(), writes);
     } catch (const std::exception& error) {
-      metrics_.trouble("judge", error.what());
+      metrics_.error("judge", error.what());
     }
   }
 
-  kube::Response answer(const kube::Request& request) {
+  http::Response answer(const http::Request& request) {
     // Before the token is reviewed, which the leader would have to do again.
     if (const std::string leader = lease_->other_leader(); !leader.empty() && !request.token.empty()) {
       return {421, dump_json({{"leader", leader}})};
     }
-    return gate_.pass(request, [this](const kube::Caller& caller, const kube::Request& passed) {
+    return authenticator_.pass(request, [this](const kube::Caller& caller, const http::Request& passed) {
       return routes_.answer(caller, passed, leading_);
     });
   }
@@ -125,9 +125,9 @@ class Operator {
   // After a failure it tries again sooner.
   std::thread repeat(const std::string& kind, double seconds, std::function<Result<>()> work) {
     return std::thread([=, this, task = std::move(work)] {
-      for (double delay = 0; host::pause(delay, stop_);) {
+      for (double delay = 0; sleep_for(delay, stop_);) {
         const Result<> outcome = task();
-        if (!outcome) metrics_.trouble(kind, outcome.error().message);
+        if (!outcome) metrics_.error(kind, outcome.error().message);
         delay = outcome ? seconds : std::min(seconds, 2.0);
       }
     });
@@ -135,13 +135,13 @@ class Operator {
 
   void watch(std::string path, std::string selector, kube::WatchHandlers handlers) {
     handlers.listed = [this, first = true]() mutable { lists_ += std::exchange(first, false) ? 1 : 0; };
-    handlers.trouble = [this](const std::string& message) { metrics_.trouble("watch", message); };
+    handlers.error = [this](const std::string& message) { metrics_.error("watch", message); };
     std::thread(kube::watch, api_, std::move(path), std::move(selector), std::move(handlers), stop_).detach();
   }
 
   template <typename Change>
-  void change_books(const Change& change) {
-    const std::lock_guard lock(books_.mutex);
+  void change_state(const Change& change) {
+    const std::lock_guard lock(state_.mutex);
     change();
   }
 
@@ -149,15 +149,15 @@ class Operator {
     watch("/api/v1/pods", names::kInjectedLabel,
           {[this](const Json& object) {
              jobs::Pod pod = jobs::pod_of(object);
-             change_books([&] { books_.jobs.pod_changed(std::move(pod)); });
+             change_state([&] { state_.jobs.pod_changed(std::move(pod)); });
            },
-           [this](const std::string& uid) { change_books([&] { books_.jobs.pod_deleted(uid, now()); }); }});
+           [this](const std::string& uid) { change_state([&] { state_.jobs.pod_deleted(uid, now()); }); }});
     watch(kube::object_path(kDiagnosisApi, "", "diagnoses"), "",
-          {[this](const Json& object) { change_books([&] { books_.jobs.diagnosis_changed(object); }); },
-           [this](const std::string& uid) { change_books([&] { books_.jobs.diagnosis_deleted(uid); }); }});
+          {[this](const Json& object) { change_state([&] { state_.jobs.diagnosis_changed(object); }); },
+           [this](const std::string& uid) { change_state([&] { state_.jobs.diagnosis_deleted(uid); }); }});
     watch("/api/v1/nodes", "",
-          {[this](const Json& object) { change_books([&] { books_.nodes.node_changed(node_object_of(object)); }); },
-           [this](const std::string& uid) { change_books([&] { books_.nodes.node_deleted(uid); }); }});
+          {[this](const Json& object) { change_state([&] { state_.nodes.node_changed(node_object_of(object)); }); },
+           [this](const std::string& uid) { change_state([&] { state_.nodes.node_deleted(uid); }); }});
     watch("/api/v1/limitranges", "",
           {[this](const Json& object) { webhook_.limit_range_changed(object); },
            [this](const std::string& uid) { webhook_.limit_range_deleted(uid); }});
@@ -166,8 +166,8 @@ class Operator {
   // NAME@ADDRESS:PORT, as the injected containers want it.
   Result<std::string> locate(const std::string& service) const {
     const kube::Reply reply = api_.get(kube::object_path("v1", settings_.kube_namespace, "services", service));
-    if (!reply.ok()) return Error{"cannot find the Service " + service + ": " + reply.trouble};
-    const std::string url = kube::https_url(json_string(reply.body, {"spec", "clusterIP"}), "443");
+    if (!reply.ok()) return Error{"cannot find the Service " + service + ": " + reply.error};
+    const std::string url = http::https_url(json_string(reply.body, {"spec", "clusterIP"}), "443");
     return settings_.dns_name(service) + "@" + url.substr(url.find("//") + 2);
   }
 
@@ -190,11 +190,11 @@ class Operator {
   }
 
   void export_state() {
-    JobBook::Census census = books_.jobs.census();
-    if (!leading_) census.running.clear();
-    job_metrics_.show(census, now());
-    faulty_nodes_.Set(static_cast<double>(books_.nodes.faulty()));
-    demoted_.Set(static_cast<double>(books_.nodes.tripped().size()));
+    JobTracker::Inventory inventory = state_.jobs.inventory();
+    if (!leading_) inventory.running.clear();
+    job_metrics_.show(inventory, now());
+    faulty_nodes_.Set(static_cast<double>(state_.nodes.faulty()));
+    demoted_.Set(static_cast<double>(state_.nodes.tripped().size()));
     leads_.Set(leading_ ? 1 : 0);
   }
 
@@ -205,23 +205,23 @@ class Operator {
   const Settings& settings_;
   const kube::Api api_;
   const std::stop_token stop_;
-  kube::Metrics metrics_;
+  http::Metrics metrics_;
   JobMetrics job_metrics_{metrics_};
   prometheus::Gauge& faulty_nodes_ = gauge("nodes_faulty", "Nodes with a fault.");
   prometheus::Gauge& demoted_ = gauge("checks_demoted", "Checks that only warn, because they failed on many nodes.");
   prometheus::Gauge& leads_ = gauge("leader", "1 on the replica that leads.");
   prometheus::Gauge& expiry_ = gauge("certificate_expiry_seconds", "When the webhook's certificate expires.");
-  Books books_;
+  ClusterState state_;
   Webhook webhook_{metrics_};
-  Routes routes_{settings_, books_};
-  kube::Gate gate_{api_, kube::Allowance(2, 20)};
+  Routes routes_{settings_, state_};
+  kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20)};
   Writer writer_{api_, settings_.writes_per_second, metrics_};
-  Notifier notifier_{host::environment("WHICHRANK_NOTIFY_URL"), metrics_};
+  Notifier notifier_{environment("WHICHRANK_NOTIFY_URL"), metrics_};
   std::optional<kube::Lease> lease_;
   std::atomic<int> lists_ = 0;
   std::atomic<bool> leading_ = false;
-  std::unique_ptr<kube::Server> pod_server_;
-  std::unique_ptr<kube::Server> webhook_server_;
+  std::unique_ptr<http::Server> pod_server_;
+  std::unique_ptr<http::Server> webhook_server_;
   std::thread lease_thread_;
 };
 
@@ -238,7 +238,7 @@ Error run(const Settings& settings, const Addresses& addresses, const std::stop_
   Operator running(settings, *api, *catalogue, stop);
   if (const Result<> started = running.start(addresses); !started) return started.error();
   running.run();
-  host::exit_now(0);
+  exit_now(0);
 }
 
 }  // namespace whichrank::op

@@ -1,26 +1,26 @@
 #pragma once
 
-#include "lib/kube/gate.h"
-#include "operator/books.h"
+#include "lib/kube/pod_authenticator.h"
+#include "operator/cluster_state.h"
 
 namespace whichrank::op {
 
 // What preflights, sidecars and agents tell the operator. Each route acts for the pod that the token names, only.
 class Routes {
  public:
-  Routes(const Settings& settings, Books& books) : settings_(settings), books_(books) {}
+  Routes(const Settings& settings, ClusterState& state) : settings_(settings), state_(state) {}
 
   // A replica that does not lead answers only about peers, from what it has watched.
-  kube::Response answer(const kube::Caller& caller, const kube::Request& request, bool leading) const;
+  http::Response answer(const kube::Caller& caller, const http::Request& request, bool leading) const;
 
  private:
-  kube::Response hear_agent(const kube::Caller& caller, const Json& body) const;
-  kube::Response hear_sidecar(const kube::Caller& caller, const kube::Request& request, const Json& body) const;
-  kube::Response hear_preflight(const kube::Caller& caller, const kube::Request& request, const Json& body) const;
-  kube::Response tell_peers(const kube::Caller& caller, const kube::Request& request, const Json& body) const;
+  http::Response on_agent_report(const kube::Caller& caller, const Json& body) const;
+  http::Response on_sidecar_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
+  http::Response on_preflight_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
+  http::Response tell_peers(const kube::Caller& caller, const http::Request& request, const Json& body) const;
 
   const Settings& settings_;
-  Books& books_;
+  ClusterState& state_;
 };
 
 }  // namespace whichrank::op

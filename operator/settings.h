@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "lib/diagnosis/live/stalls.h"
+#include "lib/base/json.h"
 #include "lib/jobs/injection.h"
-#include "lib/model/json.h"
+#include "lib/stall/stalls.h"
 
 namespace whichrank::op {
 
@@ -19,7 +19,7 @@ struct JobPolicy {
   enum class Ending { never, annotated, always };
 
   double diagnosis_seconds = 7 * 86400;
-  double alarm_seconds = diagnosis::kDefaultAlarmSeconds;
+  double alarm_seconds = stall::kDefaultAlarmSeconds;
   Ending ending = Ending::never;
 };
 

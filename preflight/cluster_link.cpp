@@ -3,24 +3,24 @@
 #include <algorithm>
 #include <future>
 
-#include "lib/host/file.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/jobs/job.h"
 #include "lib/jobs/peers.h"
 #include "lib/kube/api.h"
 #include "lib/kube/pod_link.h"
-#include "lib/model/clock.h"
-#include "lib/model/text.h"
 
 namespace whichrank::preflight {
 namespace {
 
 double network_budget() {
-  const auto seconds = parse_int(host::environment("WHICHRANK_NETWORK_SECONDS"));
+  const auto seconds = parse_int(environment("WHICHRANK_NETWORK_SECONDS"));
   return static_cast<double>(std::clamp<std::int64_t>(seconds.value_or(2), 1, 60));
 }
 
-Result<NodeFacts> ask_agent(const kube::Endpoint& agent, double timeout) {
-  const auto body = kube::body_of(kube::Client(agent).send({.path = "/v1/facts", .timeout = timeout}));
+Result<NodeFacts> ask_agent(const http::Endpoint& agent, double timeout) {
+  const auto body = kube::body_of(http::Client(agent).send({.path = "/v1/facts", .timeout = timeout}));
   const auto json = body ? parse_json(*body) : Result<Json>(body.error());
   if (!json) return Error{"the agent: " + json.error().message};
   return node_facts_from_json(*json);
@@ -33,17 +33,17 @@ Result<PeerGroup> ask_api_server(const kube::ObjectRef& self, const Peer& seen_h
   if (!api) return api.error();
   const std::string pods = kube::object_path("v1", self.kube_namespace, "pods");
   const kube::Reply own = api->within(timeout).get(pods + "/" + kube::url_encode(self.name));
-  if (!own.ok()) return Error{own.trouble};
+  if (!own.ok()) return Error{own.error};
 
   PeerGroup group{self.kube_namespace, jobs::with_observations(jobs::peer_of(own.body), seen_here)};
-  const jobs::Membership job = jobs::membership_of(own.body);
+  const jobs::JobRef job = jobs::job_ref_of(own.body);
   if (job.selector.empty()) return group;
   const kube::Reply listed =
       api->within(deadline - steady_seconds()).get(pods + "?labelSelector=" + kube::url_encode(job.selector));
-  if (!listed.ok()) return Error{listed.trouble};
+  if (!listed.ok()) return Error{listed.error};
   for (const Json& pod : json_array(listed.body, {"items"})) {
     Peer peer = jobs::peer_of(pod);
-    if (peer.uid != group.self.uid && jobs::membership_of(pod).key == job.key) group.others.push_back(std::move(peer));
+    if (peer.uid != group.self.uid && jobs::job_ref_of(pod).key == job.key) group.others.push_back(std::move(peer));
   }
   return group;
 }
@@ -62,10 +62,10 @@ ClusterLink::~ClusterLink() = default;
 bool ClusterLink::configured() const { return state_->pod.has_value(); }
 
 ClusterView ClusterLink::ask(const Peer& seen_here) {
-  if (!state_->pod) return {.trouble = "not in a cluster"};
+  if (!state_->pod) return {.error = "not in a cluster"};
   const double began = steady_seconds();
   ClusterView view;
-  std::vector<std::string> troubles;
+  std::vector<std::string> errors;
 
   std::future<Result<NodeFacts>> facts;
   if (const auto agent = kube::own_service("WHICHRANK_AGENT")) {
@@ -77,21 +77,21 @@ ClusterView ClusterLink::ask(const Peer& seen_here) {
       view.peers = peer_group_from_json(json_at(*reply, {"peers"}));
       for (const Json& id : json_array(*reply, {"demoted"})) view.demoted.push_back(json_string(id, {}));
     } else {
-      troubles.push_back(reply.error().message);
+      errors.push_back(reply.error().message);
     }
   } else if (auto group = ask_api_server(*state_->pod, seen_here, state_->budget)) {
     view.peers = *std::move(group);
   } else {
-    troubles.push_back(group.error().message);
+    errors.push_back(group.error().message);
   }
   if (facts.valid()) {
     Result<NodeFacts> node = facts.get();
-    if (!node) troubles.push_back(node.error().message);
+    if (!node) errors.push_back(node.error().message);
     if (node) view.node = *std::move(node);
   }
 
   state_->budget -= steady_seconds() - began;
-  view.trouble = join(troubles, "; ");
+  view.error = join(errors, "; ");
   return view;
 }
 

@@ -15,7 +15,7 @@ struct ClusterView {
   std::optional<PeerGroup> peers;
   std::optional<NodeFacts> node;
   std::vector<std::string> demoted;  // ids of the checks that the operator dropped to warn across the fleet
-  std::string trouble;               // why something is missing
+  std::string error;                 // why something is missing
 };
 
 // All that the preflight says to Kubernetes, the operator and the node agent.

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
+#include "lib/base/yaml.h"
 #include "preflight/options.h"
-#include "preflight/yaml.h"
 
 namespace whichrank::preflight {
 namespace {

@@ -1,10 +1,11 @@
 #include <cstdio>
 
-#include "preflight/guard.h"
-#include "preflight/probes/probes.h"
+#include "lib/probes/guard.h"
+#include "preflight/probes.h"
 #include "preflight/run.h"
 
 int main(int argc, char** argv) {
+  using namespace whichrank;
   using namespace whichrank::preflight;
   Options options;
   const auto parsed = parse_options(argc, argv, options);
@@ -14,6 +15,6 @@ int main(int argc, char** argv) {
     std::fputs(options.answer.c_str(), stdout);
     return 0;
   }
-  const auto code = run_guarded([&] { return run(options); }, longest_run_seconds(options.config));
+  const auto code = probes::run_guarded([&] { return run(options); }, longest_run_seconds(options.config));
   return code ? *code : survive(options, code.error());
 }

@@ -8,8 +8,8 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
-#include "lib/host/file.h"
-#include "lib/model/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace whichrank::preflight {
 namespace {
@@ -71,8 +71,8 @@ void find_destinations(int argc, const char* const* argv, Options& options) {
 }
 
 Result<Config> load_config(const std::string& path) {
-  if (path.empty()) return parse_config(host::environment("WHICHRANK_CONFIG"), "WHICHRANK_CONFIG");
-  const Result<std::string> text = host::read_file(path);
+  if (path.empty()) return parse_config(environment("WHICHRANK_CONFIG"), "WHICHRANK_CONFIG");
+  const Result<std::string> text = read_file(path);
   if (!text) return text.error();
   return parse_config(*text, path);
 }
@@ -104,7 +104,7 @@ Result<> apply_flags(const Flags& flags, bool has_duration, Options& options) {
     }
   }
   for (const std::string& id : flags.skip) config.checks[id].action = Action::skip;
-  for (const std::string& id : split(host::environment("WHICHRANK_SKIP"), ',')) {
+  for (const std::string& id : split(environment("WHICHRANK_SKIP"), ',')) {
     if (checks::find_check(id) != nullptr) {
       config.checks[id].action = Action::skip;
     } else {
@@ -116,10 +116,10 @@ Result<> apply_flags(const Flags& flags, bool has_duration, Options& options) {
 
 Result<> check_root(const std::string& root) {
   struct stat status{};
-  if (::stat(root.c_str(), &status) != 0) return host::system_error("read", root);
+  if (::stat(root.c_str(), &status) != 0) return system_error("read", root);
   if (!S_ISDIR(status.st_mode))
     return Error{fmt::format("--root needs a folder; if {} is a capture, unpack it with tar", root)};
-  if (::access(root.c_str(), X_OK) != 0) return host::system_error("read", root);
+  if (::access(root.c_str(), X_OK) != 0) return system_error("read", root);
   return {};
 }
 

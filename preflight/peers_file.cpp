@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "lib/host/file.h"
-#include "preflight/yaml.h"
+#include "lib/base/file.h"
+#include "lib/base/yaml.h"
 
 namespace whichrank::preflight {
 namespace {
@@ -40,7 +40,7 @@ std::vector<Peer> read_others(const YAML::Node& node) {
 }  // namespace
 
 Result<PeerGroup> read_peers_file(const std::string& path) {
-  const Result<std::string> text = host::read_file(path, 4 << 20);
+  const Result<std::string> text = read_file(path, 4 << 20);
   if (!text) return text.error();
   PeerGroup group;
   const Result<> read = read_yaml(*text, path, [&](const YAML::Node& document) {
@@ -66,8 +66,8 @@ void complete_self(Peer& self, const Peer& seen_here) {
   fill(self.hostname, seen_here.hostname);
   fill(self.nccl_host_id, seen_here.nccl_host_id);
   fill(self.boot_id, seen_here.boot_id);
-  fill(self.node, host::environment("NODE_NAME"));
-  fill(self.node, host::environment("SLURMD_NODENAME"));
+  fill(self.node, environment("NODE_NAME"));
+  fill(self.node, environment("SLURMD_NODENAME"));
   fill(self.created, "9999-12-31T23:59:59Z");
   if (self.profile.empty()) self.profile = seen_here.profile;
 }

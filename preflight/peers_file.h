@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "lib/base/result.h"
 #include "lib/model/peer.h"
-#include "lib/model/result.h"
 
 namespace whichrank::preflight {
 

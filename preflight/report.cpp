@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 
 namespace whichrank::preflight {
 namespace {

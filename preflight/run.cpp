@@ -1,5 +1,5 @@
 #include "preflight/run.h"
-#include "lib/host/pipe_folder.h"
+#include "lib/host/logs/pipe_folder.h"
 #include "lib/model/names.h"
 
 #include <fmt/core.h>
@@ -10,14 +10,14 @@
 #include <future>
 #include <thread>
 
+#include "lib/base/text.h"
 #include "lib/host/archive.h"
-#include "lib/host/node_facts.h"
-#include "lib/host/pod_facts.h"
-#include "lib/model/text.h"
+#include "lib/host/node/node_facts.h"
+#include "lib/host/node/pod_facts.h"
 #include "preflight/agent_facts.h"
 #include "preflight/cluster_link.h"
 #include "preflight/peers_file.h"
-#include "preflight/probes/probes.h"
+#include "preflight/probes.h"
 #include "preflight/report.h"
 #include "preflight/topology.h"
 
@@ -31,7 +31,7 @@ void complain(const std::string& message) {
 }
 
 bool wants_colour() {
-  return ::isatty(STDOUT_FILENO) == 1 && host::environment("NO_COLOR").empty() && host::environment("TERM") != "dumb";
+  return ::isatty(STDOUT_FILENO) == 1 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
 }
 
 std::size_t terminal_width() {
@@ -40,8 +40,7 @@ std::size_t terminal_width() {
 }
 
 Result<> print(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
-    return host::system_error("write", "standard output");
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) return system_error("write", "standard output");
   return {};
 }
 
@@ -54,9 +53,8 @@ void publish(const Options& options, const PreflightReport& report) {
   const auto check = [](const Result<>& result) {
     if (!result) complain(result.error().message);
   };
-  if (!options.termination_log.empty())
-    check(host::write_file(options.termination_log, as_termination_message(report)));
-  if (!options.report_file.empty()) check(host::write_file(options.report_file, dump_json(json) + "\n"));
+  if (!options.termination_log.empty()) check(write_file(options.termination_log, as_termination_message(report)));
+  if (!options.report_file.empty()) check(write_file(options.report_file, dump_json(json) + "\n"));
   check(print(options.json ? dump_json(json, 2) + "\n" : table));
 }
 
@@ -70,10 +68,10 @@ Gathered gather(const Options& options, std::optional<PeerGroup> listed_peers, C
   const bool captured = !options.root.empty();
   Gathered gathered;
   checks::Inputs& inputs = gathered.inputs;
-  const host::Tree tree(captured ? options.root : "/", options.capture_file.empty() ? nullptr : &gathered.recording);
+  const host::HostFs tree(captured ? options.root : "/", options.capture_file.empty() ? nullptr : &gathered.recording);
   inputs.node = host::read_node_facts(tree);
   inputs.pod =
-      host::read_pod_facts(tree, inputs.node, host::read_settings(host::environment("WHICHRANK_DECLARED")), captured);
+      host::read_pod_facts(tree, inputs.node, host::read_settings(environment("WHICHRANK_DECLARED")), captured);
 
   const auto host_id = inputs.pod.settings.find("NCCL_HOSTID");
   const Peer seen_here{.hostname = inputs.pod.hostname,
@@ -84,7 +82,7 @@ Gathered gather(const Options& options, std::optional<PeerGroup> listed_peers, C
     ClusterView view = cluster.ask(seen_here);
     if (view.node) add_agent_facts(inputs.node, *view.node);
     inputs.peers = std::move(view.peers);
-    inputs.peers_trouble = view.trouble;
+    inputs.peers_error = view.error;
     gathered.demoted = std::move(view.demoted);
   }
   if (listed_peers) {
@@ -118,7 +116,7 @@ int run(const Options& options) {
   }
 
   const auto deadline = Clock::now() + std::chrono::duration<double>(options.config.start_seconds);
-  Workers workers = options.root.empty() ? start_probes(options) : Workers();
+  probes::Workers workers = options.root.empty() ? start_probes(options) : probes::Workers();
 
   // Reading sysfs can hang on a sick driver. Then the thread is left behind, with the link that it may yet use.
   const auto cluster = std::make_shared<ClusterLink>();

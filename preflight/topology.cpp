@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 
 namespace whichrank::preflight {
 namespace {

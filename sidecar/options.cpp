@@ -4,10 +4,10 @@
 
 #include <CLI/CLI.hpp>
 
-#include "lib/host/file.h"
-#include "lib/host/file_follower.h"
-#include "lib/kube/server.h"
-#include "lib/model/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/host/logs/file_follower.h"
+#include "lib/http/server.h"
 
 namespace whichrank::sidecar {
 namespace {
@@ -15,18 +15,18 @@ namespace {
 // In a pod %h is known, and other pods' files may be on the same volume.
 std::string hostname_pattern() {
   std::array<char, 256> name{};
-  if (host::environment("WHICHRANK_POD_NAME").empty() || ::gethostname(name.data(), name.size() - 1) != 0) return "*";
+  if (environment("WHICHRANK_POD_NAME").empty() || ::gethostname(name.data(), name.size() - 1) != 0) return "*";
   const std::string whole = name.data();
   return whole.find('.') == std::string::npos ? whole : whole.substr(0, whole.find('.')) + "*";
 }
 
 void add_from_environment(Options& options) {
   for (const char* name : {"NCCL_DEBUG_FILE", "UCX_LOG_FILE"}) {
-    std::string glob = host::glob_for_log_setting(host::environment(name), hostname_pattern());
+    std::string glob = host::glob_for_log_setting(environment(name), hostname_pattern());
     if (!glob.empty()) options.logs.push_back(std::move(glob));
   }
   for (const char* name : {"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"}) {
-    const std::string prefix = host::environment(name);
+    const std::string prefix = environment(name);
     if (!prefix.empty()) return options.dumps.push_back(prefix + "[0-9]*");
   }
 }
@@ -37,14 +37,14 @@ Result<> check_paths(const Options& options) {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) {
       if (errno == ENOENT) continue;
-      return host::system_error("read", path);
+      return system_error("read", path);
     }
     if (S_ISDIR(status.st_mode)) return Error{printable(path) + " is a folder: use a glob, or --pod-logs"};
     if (!S_ISREG(status.st_mode)) return Error{printable(path) + " is not a regular file"};
-    if (::access(path.c_str(), R_OK) != 0) return host::system_error("read", path);
+    if (::access(path.c_str(), R_OK) != 0) return system_error("read", path);
   }
-  if (!options.pod_logs.empty() && !host::Descriptor(::open(options.pod_logs.c_str(), O_RDONLY | O_DIRECTORY))) {
-    return host::system_error("read", options.pod_logs);
+  if (!options.pod_logs.empty() && !Descriptor(::open(options.pod_logs.c_str(), O_RDONLY | O_DIRECTORY))) {
+    return system_error("read", options.pod_logs);
   }
   return {};
 }
@@ -53,10 +53,10 @@ Result<> check_paths(const Options& options) {
 
 Result<Options> parse_options(int argc, const char* const* argv) {
   Options options;
-  options.ras_address = host::environment("NCCL_RAS_ADDR");
-  if (!kube::parse_address(options.ras_address)) options.ras_address = "localhost:28028";
+  options.ras_address = environment("NCCL_RAS_ADDR");
+  if (!http::parse_address(options.ras_address)) options.ras_address = "localhost:28028";
 
-  options.pipes = host::environment("TORCH_NCCL_DEBUG_INFO_PIPE_FILE");
+  options.pipes = environment("TORCH_NCCL_DEBUG_INFO_PIPE_FILE");
   std::string ras = "after-failure";
 
   CLI::App app("Follows a training job's output, exports metrics and says why it failed.", "whichrank-sidecar");
@@ -103,7 +103,7 @@ Result<Options> parse_options(int argc, const char* const* argv) {
        {std::pair{"--metrics-address", &options.metrics_address}, std::pair{"--ras-address", &options.ras_address}}) {
     if (*address == "off") {
       address->clear();
-    } else if (const auto parsed = kube::parse_address(*address); !parsed) {
+    } else if (const auto parsed = http::parse_address(*address); !parsed) {
       return Error{std::string(flag) + ": " + parsed.error().message};
     }
   }

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/diagnosis/live/stalls.h"
-#include "lib/model/result.h"
+#include "lib/base/result.h"
+#include "lib/stall/stalls.h"
 
 namespace whichrank::sidecar {
 
@@ -22,7 +22,7 @@ struct Options {
   std::string ras_address;  // empty if RAS is never to be asked
   RasPolicy ras = RasPolicy::after_failure;
   std::string pipes;  // the stem of PyTorch's pipes; empty if no dump is to be asked for
-  double alarm_seconds = diagnosis::kDefaultAlarmSeconds;
+  double alarm_seconds = stall::kDefaultAlarmSeconds;
   double linger = 15;
   bool quote = true;
   bool injected = false;

@@ -4,14 +4,14 @@
 
 #include <cstdio>
 
+#include "lib/base/clock.h"
+#include "lib/base/daemon.h"
 #include "lib/diagnosis/judge.h"
-#include "lib/host/daemon.h"
-#include "lib/host/pipe_folder.h"
+#include "lib/host/logs/pipe_folder.h"
 #include "lib/kube/pod_link.h"
-#include "lib/model/clock.h"
-#include "sidecar/collector.h"
-#include "sidecar/exporter.h"
-#include "sidecar/publishers.h"
+#include "sidecar/publish/exporter.h"
+#include "sidecar/publish/publishers.h"
+#include "sidecar/sources/collector.h"
 
 namespace whichrank::sidecar {
 namespace {
@@ -29,11 +29,11 @@ constexpr int kPodsThatAskRas = 4;
 Result<diagnosis::Catalogue> load_catalogue(const Options& options) {
   std::vector<diagnosis::RuleText> extra;
   for (const std::string& path : options.rules) {
-    const auto text = host::read_file(path);
+    const auto text = read_file(path);
     if (!text) return text.error();
     extra.push_back({path, *text});
   }
-  if (const std::string text = host::environment("WHICHRANK_RULES"); !text.empty()) {
+  if (const std::string text = environment("WHICHRANK_RULES"); !text.empty()) {
     extra.push_back({"WHICHRANK_RULES", text});
   }
   return diagnosis::Catalogue::load(extra);
@@ -46,75 +46,80 @@ class Sidecar {
         catalogue_(catalogue),
         collector_(options, catalogue, pod_.name, metrics_),
         dumps_(options.dumps, collector_.pod_began(), metrics_),
-        watch_(options, operator_.has_value(), dumps_, metrics_),
+        stall_detector_(options, operator_.has_value(), dumps_, metrics_),
         ras_(options.ras != RasPolicy::never && is_among_first_pods(kPodsThatAskRas) ? options.ras_address : "",
              metrics_) {
     serve_metrics();
-    const auto trouble = [this](const std::string& message) { metrics_.trouble("publish", message); };
+    const auto error = [this](const std::string& message) { metrics_.error("publish", message); };
     if (operator_) {
-      courier_.emplace(publish_to_operator(*operator_, mailbox_), trouble);
+      sender_.emplace(publish_to_operator(*operator_, inbox_), error);
     } else if (!pod_.name.empty()) {
       const auto api = kube::Api::in_cluster();
-      if (api) courier_.emplace(publish_to_pod(*api, pod_), trouble);
-      if (!api) trouble("cannot reach the API server: " + api.error().message);
+      if (api) sender_.emplace(publish_to_pod(*api, pod_), error);
+      if (!api) error("cannot reach the API server: " + api.error().message);
     }
   }
 
   void step(const std::stop_token& stop) {
-    std::stop_source doorbell = mailbox_.doorbell();
-    const std::stop_callback on_stop(stop, [&] { doorbell.request_stop(); });
-    const bool more = collector_.poll(patience(steady_seconds()), doorbell.get_token());
+    std::stop_source wakeup = inbox_.wakeup();
+    const std::stop_callback on_stop(stop, [&] { wakeup.request_stop(); });
+    const bool more = collector_.poll(patience(steady_seconds()), wakeup.get_token());
     dumps_.poll();
     if (auto report = ras_.take()) ras_report_ = std::move(report);
 
     const double now = steady_seconds();
-    const std::uint64_t news = watch_.news();
-    watch_.step({collector_.advances(), !caught_up_, collector_.sees_output(), snapshot_.failed}, mailbox_.take(), now);
+    const std::uint64_t news = stall_detector_.news();
+    stall_detector_.step({collector_.advances(), !caught_up_, collector_.sees_output(), snapshot_.failed},
+                         inbox_.take(), now);
     caught_up_ = collector_.sees_output() && (caught_up_ || !more);
     if (revision() != judged_revision_ || collector_.sees_output() != snapshot_.sees_output) {
       active_at_ = now;
       judge();
     }
-    exporter_.show_progress(watch_, now);
+    exporter_.show_progress(stall_detector_, now);
 
     // Only a failure's lines need time to settle.
-    const bool is_urgent = watch_.news() != news || (news_since_ && !snapshot_.failed && watch_.is_stalled());
+    const bool is_urgent =
+        stall_detector_.news() != news || (news_since_ && !snapshot_.failed && stall_detector_.is_stalled());
     if (is_urgent || (news_since_ && now - *news_since_ >= kSettleSeconds)) announce();
-    if (!more) host::pause(watch_.is_waiting() ? kSamplingPollSeconds : kPollSeconds, stop);
+    if (!more) sleep_for(stall_detector_.is_waiting() ? kSamplingPollSeconds : kPollSeconds, stop);
   }
 
   void finish() {
     collector_.finish(kLastReadSeconds);
     dumps_.poll(true);
-    watch_.step({collector_.advances(), !caught_up_, true, snapshot_.failed}, std::nullopt, steady_seconds());
-    watch_.end();
+    stall_detector_.step({collector_.advances(), !caught_up_, true, snapshot_.failed}, std::nullopt, steady_seconds());
+    stall_detector_.end();
     judge();
     print();
     if (!options_.termination_log.empty()) {
       const Result<> written =
-          host::write_file(options_.termination_log, termination_message(snapshot_, operator_.has_value()));
-      if (!written) host::say(written.error().message);
+          write_file(options_.termination_log, termination_message(snapshot_, operator_.has_value()));
+      if (!written) log(written.error().message);
     }
-    if (courier_) courier_->finish(snapshot_, options_.linger);
+    if (sender_) sender_->finish(snapshot_, options_.linger);
   }
 
  private:
   void serve_metrics() {
     if (options_.metrics_address.empty()) return;
     const auto port = metrics_.serve(options_.metrics_address);
-    host::say(port ? "serving metrics on port " + std::to_string(*port)
-                   : port.error().message + "; going on without metrics");
+    log(port ? "serving metrics on port " + std::to_string(*port)
+             : port.error().message + "; going on without metrics");
   }
 
   // How long to wait for output. Files, dumps and traffic are not looked at meanwhile.
   double patience(double now) const {
-    const bool is_idle = now - std::max(active_at_, watch_.traffic_seen_at()) > kIdleAfterSeconds;
-    return std::min(watch_.slack(now), is_idle && !dumps_.is_settling() ? kIdleLongPollSeconds : kLongPollSeconds);
+    const bool is_idle = now - std::max(active_at_, stall_detector_.traffic_seen_at()) > kIdleAfterSeconds;
+    return std::min(stall_detector_.slack(now),
+                    is_idle && !dumps_.is_settling() ? kIdleLongPollSeconds : kLongPollSeconds);
   }
 
-  std::uint64_t reports() const { return (watch_.pulse().sampling ? 0 : dumps_.revision()) + (ras_report_ ? 1 : 0); }
+  std::uint64_t reports() const {
+    return (stall_detector_.progress().sampling ? 0 : dumps_.revision()) + (ras_report_ ? 1 : 0);
+  }
   std::uint64_t revision() const {
-    return collector_.revision() + dumps_.revision() + watch_.revision() + (ras_report_ ? 1 : 0);
+    return collector_.revision() + dumps_.revision() + stall_detector_.revision() + (ras_report_ ? 1 : 0);
   }
 
   Verdict verdict_on(const Digest& digest) const {
@@ -134,12 +139,12 @@ class Sidecar {
     if (ras_report_) add_report(digest, *ras_report_);
     snapshot.verdict = verdict_on(digest);
     snapshot.failed = snapshot.verdict.failed();
-    if (snapshot.pulse.sampling && !snapshot.failed) {
-      watch_.add_confirmed(digest);
+    if (snapshot.progress.sampling && !snapshot.failed) {
+      stall_detector_.add_confirmed(digest);
     } else if (may_be_ours) {
       add_report(digest, dumps_.report());
     }
-    if (snapshot.failed ? may_be_ours && !digest.traces.empty() : snapshot.pulse.held_for.has_value()) {
+    if (snapshot.failed ? may_be_ours && !digest.traces.empty() : snapshot.progress.held_for.has_value()) {
       snapshot.verdict = verdict_on(digest);
     }
   }
@@ -147,27 +152,27 @@ class Sidecar {
   void judge() {
     judged_revision_ = revision();
     snapshot_ = {.digest = collector_.digest(),
-                 .pulse = watch_.pulse(),
+                 .progress = stall_detector_.progress(),
                  .preflight = collector_.preflight(),
                  .sees_output = collector_.sees_output()};
     weigh(snapshot_);
     const Verdict& verdict = snapshot_.verdict;
-    watch_.conclude(snapshot_.failed ? Verdict() : verdict, steady_seconds());
-    snapshot_.tentative = verdict.failed() && !snapshot_.failed && !watch_.is_alarm();
-    if (const auto straggler = watch_.stalls().straggler()) snapshot_.straggler = to_text(*straggler);
-    exporter_.show(snapshot_, watch_);
+    stall_detector_.conclude(snapshot_.failed ? Verdict() : verdict, steady_seconds());
+    snapshot_.tentative = verdict.failed() && !snapshot_.failed && !stall_detector_.is_alarm();
+    if (const auto straggler = stall_detector_.stalls().straggler()) snapshot_.straggler = to_text(*straggler);
+    exporter_.show(snapshot_, stall_detector_);
 
     std::string news =
         fmt::format("{} {} {} {} {} {}", verdict.failed() ? verdict.reason + verdict.summary : "", snapshot_.tentative,
-                    reports(), snapshot_.preflight.has_value(), snapshot_.sees_output, snapshot_.pulse.moves > 0);
+                    reports(), snapshot_.preflight.has_value(), snapshot_.sees_output, snapshot_.progress.moves > 0);
     if (std::exchange(news_, news) != news && !news_since_) news_since_ = steady_seconds();
-    if (courier_) courier_->offer(snapshot_, false);
+    if (sender_) sender_->offer(snapshot_, false);
   }
 
   void announce() {
     news_since_.reset();
     print();
-    if (courier_) courier_->offer(snapshot_, true);
+    if (sender_) sender_->offer(snapshot_, true);
     // After these PyTorch takes the job down whatever we do. After others it may still be going on.
     const std::string& reason = snapshot_.verdict.reason;
     if ((reason == "CollectiveTimeout" || reason == "WatchdogHang") && !ras_report_) ras_.ask(kRasPatienceSeconds);
@@ -175,7 +180,7 @@ class Sidecar {
 
   void print() {
     std::string text = printed_.empty() ? "" : "Withdrawn: the job went on.";
-    if (snapshot_.verdict.failed()) text = jobs::diagnosis_annotation(notice_of(snapshot_), "");
+    if (snapshot_.verdict.failed()) text = jobs::diagnosis_annotation(summary_of(snapshot_), "");
     if (std::exchange(printed_, text) != text) std::puts(text.c_str());
     if (std::exchange(printed_straggler_, snapshot_.straggler) != snapshot_.straggler && !snapshot_.straggler.empty()) {
       std::printf("Straggler: %s\n", snapshot_.straggler.c_str());
@@ -186,16 +191,16 @@ class Sidecar {
   const Options& options_;
   const diagnosis::Catalogue& catalogue_;
   const kube::ObjectRef pod_ = kube::own_pod().value_or(kube::ObjectRef{});
-  const std::optional<kube::Endpoint> operator_ = kube::own_service("WHICHRANK_OPERATOR");
-  const std::string node_ = host::environment("WHICHRANK_NODE_NAME");
-  kube::Metrics metrics_;
+  const std::optional<http::Endpoint> operator_ = kube::own_service("WHICHRANK_OPERATOR");
+  const std::string node_ = environment("WHICHRANK_NODE_NAME");
+  http::Metrics metrics_;
   Exporter exporter_{metrics_};
   Collector collector_;
   Dumps dumps_;
-  Watch watch_;
+  PodStallDetector stall_detector_;
   Ras ras_;  // asked once, after a failure
   std::optional<Digest> ras_report_;
-  Mailbox mailbox_;
+  DirectiveInbox inbox_;
   Snapshot snapshot_;
   bool caught_up_ = false;
   double active_at_ = 0;
@@ -204,7 +209,7 @@ class Sidecar {
   std::optional<double> news_since_;
   std::string printed_;
   std::string printed_straggler_;
-  std::optional<Courier> courier_;
+  std::optional<ReportSender> sender_;
 };
 
 }  // namespace
@@ -212,21 +217,21 @@ class Sidecar {
 Error run(const Options& options, const std::stop_token& stop) {
   auto catalogue = load_catalogue(options);
   if (!catalogue && options.injected) {
-    host::say(catalogue.error().message + "; using the built-in rules alone");
+    log(catalogue.error().message + "; using the built-in rules alone");
     catalogue = diagnosis::Catalogue::load();
   }
   if (!catalogue) return catalogue.error();
 
   if (const std::size_t slash = options.pipes.rfind('/'); slash != std::string::npos && slash > 0) {
     const Result<> made = host::make_pipe_folder(options.pipes.substr(0, slash), ::geteuid());
-    if (!made) host::say(made.error().message);
+    if (!made) log(made.error().message);
   }
 
   Sidecar sidecar(options, *catalogue);
-  host::release_start_up_memory();
+  release_start_up_memory();
   while (!stop.stop_requested()) sidecar.step(stop);
   sidecar.finish();
-  host::exit_now(0);
+  exit_now(0);
 }
 
 }  // namespace whichrank::sidecar

@@ -4,7 +4,7 @@
 
 #include "lib/model/digest.h"
 #include "lib/model/finding.h"
-#include "lib/model/pulse.h"
+#include "lib/model/progress.h"
 #include "lib/model/verdict.h"
 
 namespace whichrank::sidecar {
@@ -16,7 +16,7 @@ struct Snapshot {
   bool failed = false;     // a verdict without this is a stall
   bool tentative = false;  // a stall that may yet be a pause
   std::string straggler;
-  Pulse pulse;
+  ProgressReport progress;
   std::optional<PreflightReport> preflight;
   bool sees_output = true;
   bool is_last = false;

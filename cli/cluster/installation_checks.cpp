@@ -5,10 +5,10 @@
 
 #include "cli/cluster/installation.h"
 #include "cli/cluster/objects.h"
-#include "cli/commands.h"
-#include "lib/model/clock.h"
+#include "cli/commands/commands.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/model/names.h"
-#include "lib/model/text.h"
 
 namespace whichrank::cli {
 namespace {

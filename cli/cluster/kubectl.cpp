@@ -10,8 +10,8 @@
 #include <cerrno>
 #include <csignal>
 
-#include "lib/host/file.h"
-#include "lib/model/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace whichrank::cli {
 namespace {
@@ -23,15 +23,15 @@ struct Pipe {
   Pipe() {
     std::array<int, 2> ends{-1, -1};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) return;
-    reader = host::Descriptor(ends[0]);
-    writer = host::Descriptor(ends[1]);
+    reader = Descriptor(ends[0]);
+    writer = Descriptor(ends[1]);
   }
-  host::Descriptor reader;
-  host::Descriptor writer;
+  Descriptor reader;
+  Descriptor writer;
 };
 
 Result<pid_t> spawn(std::vector<std::string> words, Pipe& output, Pipe& errors) {
-  if (!output.reader || !errors.reader) return host::system_error("run", "kubectl");
+  if (!output.reader || !errors.reader) return system_error("run", "kubectl");
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
@@ -44,12 +44,12 @@ Result<pid_t> spawn(std::vector<std::string> words, Pipe& output, Pipe& errors) 
   pid_t child = 0;
   const int error = ::posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);
-  output.writer = host::Descriptor();
-  errors.writer = host::Descriptor();
+  output.writer = Descriptor();
+  errors.writer = Descriptor();
   if (error == 0) return child;
   if (error == ENOENT) return Error{"kubectl is not on the PATH, and whichrank reaches a cluster only through it"};
   errno = error;
-  return host::system_error("run", "kubectl");
+  return system_error("run", "kubectl");
 }
 
 // False if both stayed silent for too long.

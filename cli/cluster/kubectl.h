@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 
 namespace whichrank::cli {
 

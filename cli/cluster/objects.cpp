@@ -1,7 +1,7 @@
 #include "cli/cluster/objects.h"
 
+#include "lib/base/text.h"
 #include "lib/jobs/resources.h"
-#include "lib/model/text.h"
 
 namespace whichrank::cli {
 

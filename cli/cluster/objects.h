@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 
 // Questions about the objects that `nodes` and `doctor` read.
 namespace whichrank::cli {

@@ -10,9 +10,9 @@
 #include <mutex>
 
 #include "cli/job/masking.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/host/archive.h"
-#include "lib/model/clock.h"
-#include "lib/model/text.h"
 
 namespace whichrank::cli {
 namespace {
@@ -28,20 +28,20 @@ std::string member_name(const LogName& log) { return kFolder + "logs/" + log.pat
 // A member's size comes before its content, so a log waits in a file that has no name.
 struct SpooledLog {
   std::string name;
-  host::Descriptor file;
+  Descriptor file;
   std::string problem;
 };
 
 Result<SpooledLog> spool(const LogName& log, const LogSource& logs, const Secrets& secrets, const std::string& near) {
   std::string path = near + ".XXXXXX";
-  SpooledLog spooled{member_name(log), host::Descriptor(::mkostemp(path.data(), O_CLOEXEC))};
-  if (!spooled.file) return host::system_error("write", path);
+  SpooledLog spooled{member_name(log), Descriptor(::mkostemp(path.data(), O_CLOEXEC))};
+  if (!spooled.file) return system_error("write", path);
   ::unlink(path.c_str());
   Result<> written;
   LogMasker masker(secrets, [&](std::string_view bytes) {
     while (written && !bytes.empty()) {
       const ssize_t count = ::write(spooled.file.get(), bytes.data(), bytes.size());
-      if (count < 0) written = host::system_error("write", near);
+      if (count < 0) written = system_error("write", near);
       if (count > 0) bytes.remove_prefix(count);
     }
   });
@@ -122,14 +122,14 @@ class Members {
   Result<> read_file(const std::string& name, const Sink& sink) const {
     const Error missing{"it is not in the bundle"};
     if (name.find("/../") != std::string::npos) return missing;
-    const host::Descriptor file(
+    const Descriptor file(
         ::open((path_ + "/" + name.substr(kFolder.size())).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
     if (!file) return missing;
     std::string buffer(64 << 10, '\0');
     ssize_t size = 0;
     while ((size = ::read(file.get(), buffer.data(), buffer.size())) > 0)
       sink({buffer.data(), static_cast<std::size_t>(size)});
-    return size < 0 ? host::system_error("read", name) : Result<>();
+    return size < 0 ? system_error("read", name) : Result<>();
   }
 
   std::string path_;
@@ -158,8 +158,8 @@ Result<JobRecord> read_index(Members& members) {
 
 Result<BundleCounts> write_bundle(const std::string& path, const std::string& job, JobRecord record,
                                   const LogSource& logs) {
-  const host::Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file) return host::system_error("create", path);
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file) return system_error("create", path);
   const Secrets secrets = mask_record(record);
   const Json index = {{"schema", kBundleSchema},
                       {"whichrank", WHICHRANK_VERSION},
@@ -171,7 +171,7 @@ Result<BundleCounts> write_bundle(const std::string& path, const std::string& jo
   host::ArchiveWriter archive(file);
   archive.add(kFolder + kIndex, {.content = dump_json(index, 1) + "\n"});
   Result<BundleCounts> counts = add_logs(archive, record.pods, logs, secrets, path);
-  if (!archive.finish() && counts) counts = host::system_error("write", path);
+  if (!archive.finish() && counts) counts = system_error("write", path);
   if (!counts) ::unlink(path.c_str());
   return counts;
 }
@@ -180,7 +180,7 @@ bool is_bundle(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return false;
   if (S_ISDIR(status.st_mode)) {
-    const Json index = parse_json(host::read_file(path + "/" + kIndex, kLargestIndex).value_or("")).value_or({});
+    const Json index = parse_json(read_file(path + "/" + kIndex, kLargestIndex).value_or("")).value_or({});
     return json_at(index, {"whichrank"}).is_string();
   }
   return S_ISREG(status.st_mode) && host::ArchiveReader(path).next().value_or("").starts_with(kFolder);

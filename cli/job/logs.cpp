@@ -6,9 +6,9 @@
 #include <set>
 #include <thread>
 
+#include "lib/base/text.h"
 #include "lib/jobs/resources.h"
 #include "lib/model/names.h"
-#include "lib/model/text.h"
 
 namespace whichrank::cli {
 namespace {

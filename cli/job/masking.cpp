@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lib/diagnosis/mask.h"
+#include "lib/evidence/mask.h"
 #include "lib/jobs/settings.h"
 
 namespace whichrank::cli {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/model/names.h"
-#include "lib/model/text.h"
 
 namespace whichrank::cli {
 namespace {

@@ -5,93 +5,93 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/base/clock.h"
 #include "lib/jobs/pod.h"
-#include "lib/model/clock.h"
 #include "lib/model/names.h"
 
 namespace whichrank::cli {
 namespace {
 
-struct Member {
+struct ListedPod {
   jobs::Pod pod;
   Json object;
 };
 
-using Attempt = std::vector<Member>;  // oldest pod first
+using Attempt = std::vector<ListedPod>;  // oldest pod first
 
-const std::string& name_of(const Member& member) { return member.pod.state.pod; }
+const std::string& name_of(const ListedPod& listed) { return listed.pod.state.pod; }
 
 bool is_named(const jobs::JobName& name, std::string_view kind, const std::string& job) {
   return job == name.name && (kind == name.kind->kind || (kind == "TrainJob" && name.kind->kind == "JobSet"));
 }
 
-Result<std::vector<Member>> members_of(Result<Json> objects) {
+Result<std::vector<ListedPod>> listed_pods(Result<Json> objects) {
   if (!objects) return objects.error();
-  std::vector<Member> members;
-  for (Json& object : *objects) members.push_back({jobs::pod_of(object), std::move(object)});
-  std::ranges::sort(members, {}, [](const Member& m) { return std::tie(m.pod.created, m.pod.state.pod); });
-  return members;
+  std::vector<ListedPod> pods;
+  for (Json& object : *objects) pods.push_back({jobs::pod_of(object), std::move(object)});
+  std::ranges::sort(pods, {}, [](const ListedPod& m) { return std::tie(m.pod.created, m.pod.state.pod); });
+  return pods;
 }
 
-Result<std::vector<Member>> pods_called(const Kubectl& kubectl, const jobs::JobName& name) {
+Result<std::vector<ListedPod>> pods_called(const Kubectl& kubectl, const jobs::JobName& name) {
   const bool is_pod = name.selector().empty();
-  auto members = members_of(
+  auto pods = listed_pods(
       kubectl.list({"pods", is_pod ? "--field-selector=metadata.name=" + name.name : "--selector=" + name.selector()}));
-  if (!members || is_pod) return members;
+  if (!pods || is_pod) return pods;
   // Several kinds may share a label, and a StatefulSet's pods have none with its name.
-  std::erase_if(*members, [&](const Member& member) {
-    const jobs::Membership& job = member.pod.job;
+  std::erase_if(*pods, [&](const ListedPod& listed) {
+    const jobs::JobRef& job = listed.pod.job;
     const bool is_ours = is_named(name, job.kind, job.name);
     return !is_ours && (job.selector == name.selector() || name.kind->label.empty());
   });
-  return members;
+  return pods;
 }
 
 // What was named may be a part of a job, as a pod is, or a JobSet's Job.
-Result<std::vector<Member>> whole_job(const Kubectl& kubectl, const jobs::JobName& name) {
-  auto members = pods_called(kubectl, name);
-  if (!members || members->empty()) return members;
-  const jobs::Membership newest = members->back().pod.job;
+Result<std::vector<ListedPod>> whole_job(const Kubectl& kubectl, const jobs::JobName& name) {
+  auto pods = pods_called(kubectl, name);
+  if (!pods || pods->empty()) return pods;
+  const jobs::JobRef newest = pods->back().pod.job;
   if (!newest.selector.empty() && newest.selector != name.selector()) {
-    members = members_of(kubectl.list({"pods", "--selector=" + newest.selector}));
-    if (!members) return members;
+    pods = listed_pods(kubectl.list({"pods", "--selector=" + newest.selector}));
+    if (!pods) return pods;
   }
-  std::erase_if(*members, [&](const Member& member) {
-    const jobs::Membership& job = member.pod.job;
+  std::erase_if(*pods, [&](const ListedPod& listed) {
+    const jobs::JobRef& job = listed.pod.job;
     const bool is_namesake = !job.uid.empty() && !newest.uid.empty() && job.uid != newest.uid;
     return job.kind != newest.kind || job.name != newest.name || is_namesake;
   });
-  return members;
+  return pods;
 }
 
 bool comes_after(const jobs::Pod& pod, const jobs::Pod& earlier) {
   if (!pod.verdict_label.empty() && !earlier.verdict_label.empty()) return pod.verdict_label != earlier.verdict_label;
-  if (!earlier.peer.finished || earlier.state.fate == PodFate::succeeded || earlier.job.slot != pod.job.slot) {
+  if (!earlier.peer.finished || earlier.state.outcome == PodOutcome::succeeded || earlier.job.slot != pod.job.slot) {
     return false;
   }
   return !pod.job.slot.empty() || earlier.state.ended_at.value_or(pod.created + 1) <= pod.created;
 }
 
 // Oldest first.
-std::vector<Attempt> attempts_of(std::vector<Member> members) {
+std::vector<Attempt> attempts_of(std::vector<ListedPod> pods) {
   std::vector<Attempt> attempts;
   std::map<std::pair<std::string, std::string>, std::size_t> latest;
-  for (Member& member : members) {
-    const auto [entry, is_new] = latest.try_emplace({member.pod.job.key, member.pod.job.attempt}, attempts.size());
-    const auto precedes = [&](const Member& earlier) { return comes_after(member.pod, earlier.pod); };
+  for (ListedPod& listed : pods) {
+    const auto [entry, is_new] = latest.try_emplace({listed.pod.job.key, listed.pod.job.attempt}, attempts.size());
+    const auto precedes = [&](const ListedPod& earlier) { return comes_after(listed.pod, earlier.pod); };
     if (is_new || std::ranges::any_of(attempts[entry->second], precedes)) {
       entry->second = attempts.size();
       attempts.emplace_back();
     }
-    attempts[entry->second].push_back(std::move(member));
+    attempts[entry->second].push_back(std::move(listed));
   }
   return attempts;
 }
 
 bool has_failed(const Attempt& attempt) {
-  return std::ranges::any_of(attempt, [](const Member& member) {
-    return jobs::is_failure(member.pod.state.fate) ||
-           !json_string(member.object, {"metadata", "annotations", names::kDiagnosisAnnotation}).empty();
+  return std::ranges::any_of(attempt, [](const ListedPod& listed) {
+    return jobs::is_failure(listed.pod.state.outcome) ||
+           !json_string(listed.object, {"metadata", "annotations", names::kDiagnosisAnnotation}).empty();
   });
 }
 
@@ -114,7 +114,7 @@ bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& a
            (name.selector().empty() && std::ranges::any_of(json_array(diagnosis, {"status", "culprits"}), is_this_pod));
   }
   const std::string own_name = json_string(diagnosis, {"metadata", "name"});
-  const auto points_here = [&](const Member& member) { return member.pod.verdict_label == own_name; };
+  const auto points_here = [&](const ListedPod& listed) { return listed.pod.verdict_label == own_name; };
   if (!own_name.empty() && std::ranges::any_of(attempt, points_here)) return true;
 
   const jobs::Pod& first = attempt.front().pod;
@@ -143,11 +143,11 @@ Result<Json> find_diagnosis(const Kubectl& kubectl, const jobs::JobName& name, c
 }  // namespace
 
 Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
-  Result<std::vector<Member>> members = whole_job(kubectl, name);
-  if (!members) return members.error();
+  Result<std::vector<ListedPod>> pods = whole_job(kubectl, name);
+  if (!pods) return pods.error();
   JobRecord record;
   Attempt attempt;
-  if (std::vector<Attempt> attempts = attempts_of(*std::move(members)); !attempts.empty()) {
+  if (std::vector<Attempt> attempts = attempts_of(*std::move(pods)); !attempts.empty()) {
     Attempt& chosen = choose(attempts, name);
     if (&chosen != &attempts.back()) {
       record.notes.push_back(fmt::format("The job has later pods than these; to judge them, diagnose pod/{}.",
@@ -166,7 +166,7 @@ Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
                              diagnosis ? "no Diagnosis" : "Diagnoses cannot be read: " + diagnosis.error().message)};
   }
   std::ranges::sort(attempt, {}, name_of);
-  for (Member& member : attempt) record.pods.push_back(std::move(member.object));
+  for (ListedPod& listed : attempt) record.pods.push_back(std::move(listed.object));
   return record;
 }
 

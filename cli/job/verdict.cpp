@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "cli/job/published.h"
-#include "lib/diagnosis/digester.h"
+#include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
+#include "lib/evidence/digester.h"
 #include "lib/jobs/blocked.h"
 #include "lib/jobs/settings.h"
-#include "lib/model/text.h"
 
 namespace whichrank::cli {
 namespace {
@@ -23,7 +23,7 @@ Reading read_pod(const diagnosis::Catalogue& catalogue, const Json& pod, const L
   diagnosis::Digester digester(catalogue, printable(json_string(pod, {"metadata", "name"})), {.quote = quote});
   std::map<std::string, std::string> hints;
   for (const char* name : jobs::kRankSettings) hints[name] = jobs::literal_setting(pod, name);
-  if (const auto index = jobs::membership_of(pod).index) hints["JOB_COMPLETION_INDEX"] = std::to_string(*index);
+  if (const auto index = jobs::job_ref_of(pod).index) hints["JOB_COMPLETION_INDEX"] = std::to_string(*index);
   digester.set_environment(hints);
 
   Reading reading;
@@ -55,7 +55,7 @@ OwnVerdict judge_pods(const diagnosis::Catalogue& catalogue, const JobRecord& re
   std::vector<const jobs::Pod*> blocked;
   std::vector<PodState> states;
   for (const jobs::Pod& pod : pods) {
-    if (pod.state.fate == PodFate::blocked) blocked.push_back(&pod);
+    if (pod.state.outcome == PodOutcome::blocked) blocked.push_back(&pod);
     states.push_back(pod.state);
   }
   if (!blocked.empty()) return {jobs::blocked_verdict(blocked, nullptr)};

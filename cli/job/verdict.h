@@ -2,8 +2,8 @@
 
 #include "cli/job/logs.h"
 #include "cli/job/record.h"
-#include "lib/diagnosis/catalogue.h"
 #include "lib/model/verdict.h"
+#include "lib/rules/catalogue.h"
 
 namespace whichrank::cli {
 

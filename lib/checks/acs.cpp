@@ -97,7 +97,7 @@ Problem unreadable(const std::string& what, const std::string& address) {
                       shell_word(address))};
 }
 
-void judge_paths(const Inputs& inputs, const std::vector<Path>& paths, Tally& tally) {
+void judge_paths(const Inputs& inputs, const std::vector<Path>& paths, FindingBuilder& builder) {
   Group broken, doubtful, unseen;
   std::size_t excused = 0;
   for (const Path& path : paths) {
@@ -117,38 +117,38 @@ void judge_paths(const Inputs& inputs, const std::vector<Path>& paths, Tally& ta
       group.bridges.insert(address);
     }
   }
-  if (!broken.paths.empty()) tally.add(redirect_problem(inputs, broken, Status::fail, ""));
+  if (!broken.paths.empty()) builder.add(redirect_problem(inputs, broken, Status::fail, ""));
   if (!doubtful.paths.empty()) {
     Problem problem = redirect_problem(inputs, doubtful, Status::warn,
                                        " That is harmless if they use NVLink or xGMI, which is not known.");
     problem.cause.clear();
-    tally.add(std::move(problem));
+    builder.add(std::move(problem));
   }
   if (!unseen.paths.empty()) {
-    tally.add(
+    builder.add(
         unreadable(counted(unseen.bridges.size(), "bridge") + " between the job's devices", *unseen.bridges.begin()));
   }
-  if (excused > 0) tally.details["settled_by_transfer"] = true;
+  if (excused > 0) builder.details["settled_by_transfer"] = true;
   // Across the root complex, and with devices that we did not pair, ACS may still matter.
   const bool all_clear = std::ranges::all_of(inputs.node.pci, [](const PciDevice& device) {
     return !device.is_bridge() || (device.config_read && (!device.redirects() || device.bridges.empty()));
   });
-  if (tally.empty() && all_clear) tally.rule_out("acs-enabled");
+  if (builder.empty() && all_clear) builder.rule_out("acs-enabled");
 }
 
 }  // namespace
 
 Finding judge_acs(const Inputs& inputs, const Thresholds& /*thresholds*/) {
   const NodeFacts& node = inputs.node;
-  Tally tally;
+  FindingBuilder builder;
   std::vector<std::string> unread;
-  tally.details["acs_control"] = Json::object();
+  builder.details["acs_control"] = Json::object();
   for (const PciDevice& device : node.pci) {
     if (device.acs_control >= 0)
-      tally.details["acs_control"][device.address] = fmt::format("{:04x}", device.acs_control);
+      builder.details["acs_control"][device.address] = fmt::format("{:04x}", device.acs_control);
     if (device.is_bridge() && !device.config_read) unread.push_back(device.address);
   }
-  if (!unread.empty()) tally.details["unread"] = unread;
+  if (!unread.empty()) builder.details["unread"] = unread;
 
   std::vector<const PciDevice*> gpus;
   const std::vector<std::string> addresses = job_gpus(inputs);
@@ -158,29 +158,30 @@ Finding judge_acs(const Inputs& inputs, const Thresholds& /*thresholds*/) {
   const auto unidentified =
       std::ranges::find_if(node.pci, [](const PciDevice& device) { return device.class_code < 0; });
   if (!node.pci_read || gpus.size() < addresses.size() || (gpus.empty() && unidentified != node.pci.end())) {
-    tally.add({Status::unknown, "The PCI devices could not be read from sysfs.",
-               "See that `ls /sys/bus/pci/devices` lists them here."});
-    return tally.finish("");
+    builder.add({Status::unknown, "The PCI devices could not be read from sysfs.",
+                 "See that `ls /sys/bus/pci/devices` lists them here."});
+    return builder.finish("");
   }
   if (node.virtual_machine && (!gpus.empty() || std::ranges::any_of(node.pci, &PciDevice::is_bridge))) {
-    tally.add({Status::unknown, "This is a virtual machine, which cannot see the ACS settings of its host's switches.",
-               "If GPUDirect is slow or fails, ask the provider whether ATS is enabled on the network cards."});
-    return tally.finish("");
+    builder.add({Status::unknown,
+                 "This is a virtual machine, which cannot see the ACS settings of its host's switches.",
+                 "If GPUDirect is slow or fails, ask the provider whether ATS is enabled on the network cards."});
+    return builder.finish("");
   }
   if (gpus.empty()) {
-    if (!unread.empty()) tally.add(unreadable(counted(unread.size(), "bridge"), unread.front()));
-    Finding finding = tally.finish("This job has no GPU.");
-    if (tally.empty()) finding.status = Status::skip;
+    if (!unread.empty()) builder.add(unreadable(counted(unread.size(), "bridge"), unread.front()));
+    Finding finding = builder.finish("This job has no GPU.");
+    if (builder.empty()) finding.status = Status::skip;
     return finding;
   }
 
   const std::vector<Path> paths = paths_of(inputs, gpus);
-  judge_paths(inputs, paths, tally);
-  if (paths.empty()) return tally.finish("No two of the job's devices share a PCIe switch.");
-  if (tally.details.contains("settled_by_transfer")) {
-    return tally.finish("ACS is on or could not be read, but verified transfers crossed those switches.");
+  judge_paths(inputs, paths, builder);
+  if (paths.empty()) return builder.finish("No two of the job's devices share a PCIe switch.");
+  if (builder.details.contains("settled_by_transfer")) {
+    return builder.finish("ACS is on or could not be read, but verified transfers crossed those switches.");
   }
-  return tally.finish(
+  return builder.finish(
       fmt::format("ACS redirects nothing that the job sends through a switch ({}).", counted(paths.size(), "pair")));
 }
 

@@ -19,7 +19,7 @@ struct Inputs {
   PodFacts pod;
   ProbeResults probes;
   std::optional<PeerGroup> peers;
-  std::string peers_trouble;  // why there are none, where there should have been
+  std::string peers_error;  // why there are none, where there should have been
 };
 
 // By name. A switch is 0 or 1.

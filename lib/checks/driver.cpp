@@ -53,7 +53,7 @@ Problem no_module(const NodeFacts& node, const std::string& name, const std::vec
   return problem;
 }
 
-void judge_libraries(const Inputs& inputs, const KernelModule& module, Tally& tally) {
+void judge_libraries(const Inputs& inputs, const KernelModule& module, FindingBuilder& builder) {
   const PodFacts& pod = inputs.pod;
   // NVML always comes with the module. Only libcuda has forward-compatible releases.
   const bool compatible = pod.libcuda.path.find("compat") != std::string::npos || pod.libnvml.version == module.version;
@@ -62,7 +62,7 @@ void judge_libraries(const Inputs& inputs, const KernelModule& module, Tally& ta
   const ProbeStep* start = inputs.probes.find(Task::start);
   const bool refused = start != nullptr && start->outcome == Outcome::version_mismatch;
   if (!differs && !refused) return;
-  tally.add(
+  builder.add(
       {runtime_works(inputs, kNvidiaVendor) ? Status::warn : Status::fail,
        differs
            ? fmt::format("The nvidia module is {}, but {} is {}.", module.version, library.path, library.version)
@@ -77,7 +77,7 @@ bool is_in_tree(const KernelModule& amdgpu) {
   return amdgpu.version.empty() && amdgpu.taint.find('O') == std::string::npos;
 }
 
-void judge_in_tree(const Inputs& inputs, const KernelModule& module, Tally& tally) {
+void judge_in_tree(const Inputs& inputs, const KernelModule& module, FindingBuilder& builder) {
   const std::string legacy = setting(inputs.pod, "HSA_ENABLE_IPC_MODE_LEGACY");
   if (legacy == "0") return;
   const bool reboot_pending = !module.installed.empty() && !module.installed.starts_with("kernel/");
@@ -88,15 +88,15 @@ void judge_in_tree(const Inputs& inputs, const KernelModule& module, Tally& tall
                         module.installed)
           : "On the node install AMD's DKMS driver (`sudo apt install amdgpu-dkms`) and reboot.");
   if (legacy == "1") {
-    tally.add({Status::fail,
-               "amdgpu is the kernel's in-tree driver, which lacks the legacy IPC that HSA_ENABLE_IPC_MODE_LEGACY=1 "
-               "asks for.",
-               next, "amdgpu-inbox-driver"});
+    builder.add({Status::fail,
+                 "amdgpu is the kernel's in-tree driver, which lacks the legacy IPC that HSA_ENABLE_IPC_MODE_LEGACY=1 "
+                 "asks for.",
+                 next, "amdgpu-inbox-driver"});
   } else {
-    tally.add({Status::warn,
-               "amdgpu is the kernel's in-tree driver, not AMD's DKMS one. GPU IPC fails on it in legacy mode, the "
-               "default before ROCm 7.2.",
-               next, "amdgpu-inbox-driver"});
+    builder.add({Status::warn,
+                 "amdgpu is the kernel's in-tree driver, not AMD's DKMS one. GPU IPC fails on it in legacy mode, the "
+                 "default before ROCm 7.2.",
+                 next, "amdgpu-inbox-driver"});
   }
 }
 
@@ -104,7 +104,7 @@ void judge_in_tree(const Inputs& inputs, const KernelModule& module, Tally& tall
 
 Finding judge_driver(const Inputs& inputs, const Thresholds& /*thresholds*/) {
   const NodeFacts& node = inputs.node;
-  Tally tally;
+  FindingBuilder builder;
   std::vector<std::string> running;
   for (const auto& [vendor, name] : {std::pair{kNvidiaVendor, std::string("nvidia")}, {kAmdVendor, "amdgpu"}}) {
     // The other maker's card may only drive a screen.
@@ -116,40 +116,40 @@ Finding judge_driver(const Inputs& inputs, const Thresholds& /*thresholds*/) {
     const KernelModule* module = node.find_module(name);
     if (other_serves) continue;
     if (module == nullptr || module->state == "coming" || module->state == "going") {
-      if (vendor == kNvidiaVendor) judge_libraries(inputs, {}, tally);
+      if (vendor == kNvidiaVendor) judge_libraries(inputs, {}, builder);
       if (runtime_works(inputs, vendor)) {
         running.push_back(name);
       } else if (!gpus.empty()) {
-        tally.add(no_module(node, name, gpus));
+        builder.add(no_module(node, name, gpus));
       }
       continue;
     }
     const bool in_tree = vendor == kAmdVendor && is_in_tree(*module);
     if (module->state != "live" && module->version.empty() && !runtime_works(inputs, vendor)) {
-      tally.add({Status::unknown, fmt::format("The state of the {} module could not be read.", name),
-                 fmt::format("On the node run `cat /sys/module/{}/initstate`", name)});
+      builder.add({Status::unknown, fmt::format("The state of the {} module could not be read.", name),
+                   fmt::format("On the node run `cat /sys/module/{}/initstate`", name)});
       continue;
     }
     running.push_back(in_tree ? "in-tree amdgpu" : std::string(trim(name + " " + module->version)));
-    tally.details[name] = {{"version", module->version}, {"in_tree", in_tree}};
-    if (vendor == kNvidiaVendor) judge_libraries(inputs, *module, tally);
-    if (in_tree) judge_in_tree(inputs, *module, tally);
-    if (vendor == kAmdVendor && !in_tree) tally.rule_out("amdgpu-inbox-driver");
+    builder.details[name] = {{"version", module->version}, {"in_tree", in_tree}};
+    if (vendor == kNvidiaVendor) judge_libraries(inputs, *module, builder);
+    if (in_tree) judge_in_tree(inputs, *module, builder);
+    if (vendor == kAmdVendor && !in_tree) builder.rule_out("amdgpu-inbox-driver");
     if (const DkmsModule* entry = unbuilt_dkms(node, name)) {
-      tally.add({Status::warn,
-                 fmt::format("DKMS has not built {} {} for kernel {}, so the module that runs is another.", entry->name,
-                             entry->version, node.kernel_release),
-                 fmt::format("On the node run `{}`", dkms_command(node, *entry))});
+      builder.add({Status::warn,
+                   fmt::format("DKMS has not built {} {} for kernel {}, so the module that runs is another.",
+                               entry->name, entry->version, node.kernel_release),
+                   fmt::format("On the node run `{}`", dkms_command(node, *entry))});
     }
   }
-  if (running.empty() && tally.empty()) {
+  if (running.empty() && builder.empty()) {
     const bool unidentified = std::ranges::any_of(
         node.pci, [](const PciDevice& device) { return device.class_code < 0 || device.vendor < 0; });
     if (node.pci_read && !unidentified) return skipped("No GPU here needs a driver.");
-    tally.add({Status::unknown, "No GPU module is loaded, and the PCI devices could not be read from sysfs.",
-               "On the node run `lspci -k -d ::0302`"});
+    builder.add({Status::unknown, "No GPU module is loaded, and the PCI devices could not be read from sysfs.",
+                 "On the node run `lspci -k -d ::0302`"});
   }
-  return tally.finish(fmt::format("{} is running.", listed(running)));
+  return builder.finish(fmt::format("{} is running.", listed(running)));
 }
 
 }  // namespace whichrank::checks

@@ -11,7 +11,7 @@ const ProbeStep* timed_step(const Inputs& inputs, const GpuInfo& gpu) {
   return step != nullptr && step->ok() && !is_shared(gpu) && step->figure("kernel_seconds") > 0 ? step : nullptr;
 }
 
-void judge_speed(const Inputs& inputs, const Thresholds& thresholds, const GpuInfo& gpu, Tally& tally) {
+void judge_speed(const Inputs& inputs, const Thresholds& thresholds, const GpuInfo& gpu, FindingBuilder& builder) {
   const ProbeStep* own = timed_step(inputs, gpu);
   std::vector<double> others;
   for (const GpuInfo& sibling : inputs.probes.gpus) {
@@ -21,18 +21,19 @@ void judge_speed(const Inputs& inputs, const Thresholds& thresholds, const GpuIn
   if (own == nullptr || others.empty()) return;
   const double percent = 100 * median(others) / own->figure("kernel_seconds");
   if (percent >= thresholds.at("min_speed_percent")) return;
-  tally.add({Status::warn,
-             fmt::format("{} computes at {:.0f}% of the speed of its siblings.", gpu_name(inputs, gpu.index), percent),
-             fmt::format("On the node, look at its clocks, power limit and temperature: `{}`",
-                         inspect_gpu(inputs, gpu.address))});
+  builder.add(
+      {Status::warn,
+       fmt::format("{} computes at {:.0f}% of the speed of its siblings.", gpu_name(inputs, gpu.index), percent),
+       fmt::format("On the node, look at its clocks, power limit and temperature: `{}`",
+                   inspect_gpu(inputs, gpu.address))});
 }
 
 }  // namespace
 
 Finding judge_gpu_compute(const Inputs& inputs, const Thresholds& thresholds) {
   if (auto finding = without_gpus(inputs)) return *finding;
-  Tally tally;
-  tally.details["steps"] = steps_json(inputs, {Task::compute});
+  FindingBuilder builder;
+  builder.details["steps"] = steps_json(inputs, {Task::compute});
   const bool some_gpu_agrees = std::ranges::any_of(inputs.probes.steps_of(Task::compute), &ProbeStep::ok);
   int seen = 0;
   int units = 0;
@@ -43,7 +44,7 @@ Finding judge_gpu_compute(const Inputs& inputs, const Thresholds& thresholds) {
       seen += static_cast<int>(step->figure("units_seen"));
       units += gpu.units;
       tensor &= step->figure("tensor") != 0;
-      judge_speed(inputs, thresholds, gpu, tally);
+      judge_speed(inputs, thresholds, gpu, builder);
       continue;
     }
     Problem problem = step_problem(inputs, gpu, step, "the compute test");
@@ -53,11 +54,12 @@ Finding judge_gpu_compute(const Inputs& inputs, const Thresholds& thresholds) {
       problem = {Status::warn, problem.summary + " All units are wrong alike, so the test itself may be at fault.",
                  "Report it to whichrank, with the file from `whichrank-preflight --capture report.tar.gz`"};
     }
-    tally.add(std::move(problem));
+    builder.add(std::move(problem));
   }
   const bool rocm = inputs.probes.gpus.front().rocm;
-  return tally.finish(fmt::format("{} of {} {} on {} gave the known answers{}.", seen, units, rocm ? "CUs" : "SMs",
-                                  counted(inputs.probes.gpus.size(), "GPU"), tensor ? ", tensor cores included" : ""));
+  return builder.finish(fmt::format("{} of {} {} on {} gave the known answers{}.", seen, units, rocm ? "CUs" : "SMs",
+                                    counted(inputs.probes.gpus.size(), "GPU"),
+                                    tensor ? ", tensor cores included" : ""));
 }
 
 }  // namespace whichrank::checks

@@ -168,7 +168,7 @@ class HealthJudge {
   std::vector<std::string> gpus_;
   bool narrowed_ = false;       // a variable hides some of the GPUs that the job could open
   std::set<std::string> seen_;  // those whose counters were read
-  Tally tally_;
+  FindingBuilder tally_;
 };
 
 }  // namespace

@@ -100,10 +100,10 @@ std::optional<Problem> judge_kind(const Inputs& inputs, const Thresholds& thresh
 
 Finding judge_gpu_ipc(const Inputs& inputs, const Thresholds& thresholds) {
   if (auto finding = without_gpus(inputs)) return *finding;
-  Tally tally;
-  tally.details["gpus"] = inputs.probes.gpus;
-  tally.details["steps"] = steps_json(inputs, {Task::start, Task::context, Task::importer_start, Task::export_cumem,
-                                               Task::import_cumem, Task::export_legacy, Task::import_legacy});
+  FindingBuilder builder;
+  builder.details["gpus"] = inputs.probes.gpus;
+  builder.details["steps"] = steps_json(inputs, {Task::start, Task::context, Task::importer_start, Task::export_cumem,
+                                                 Task::import_cumem, Task::export_legacy, Task::import_legacy});
   std::size_t tested = 0;
   bool both_kinds = true;
   for (const GpuInfo& gpu : inputs.probes.gpus) {
@@ -111,16 +111,16 @@ Finding judge_gpu_ipc(const Inputs& inputs, const Thresholds& thresholds) {
     ++tested;
     both_kinds &= gpu.cumem;
     std::optional<Problem> first = gpu.cumem ? judge_kind(inputs, thresholds, gpu, kCuMem) : std::nullopt;
-    if (first) tally.add(*first);
+    if (first) builder.add(*first);
     if (auto second = judge_kind(inputs, thresholds, gpu, kLegacy);
         second && !(first && first->status == second->status)) {
-      tally.add(*second);
+      builder.add(*second);
     }
   }
   if (tested == 0) return skipped("Exclusive compute mode allows no second process.");
-  if (tally.empty()) tally.rule_out("gpu-not-exposed");
-  return tally.finish(fmt::format("A second process verified {} through {} handles.", counted(tested, "GPU"),
-                                  both_kinds ? "cuMem and legacy" : "legacy"));
+  if (builder.empty()) builder.rule_out("gpu-not-exposed");
+  return builder.finish(fmt::format("A second process verified {} through {} handles.", counted(tested, "GPU"),
+                                    both_kinds ? "cuMem and legacy" : "legacy"));
 }
 
 }  // namespace whichrank::checks

@@ -7,8 +7,8 @@ namespace whichrank::checks {
 Finding judge_gpu_memory(const Inputs& inputs, const Thresholds& thresholds) {
   constexpr double kSmallestTimed = 2.0 * (1 << 30);  // below this, the cache and the launch decide the speed
   if (auto finding = without_gpus(inputs)) return *finding;
-  Tally tally;
-  tally.details["steps"] = steps_json(inputs, {Task::memory});
+  FindingBuilder builder;
+  builder.details["steps"] = steps_json(inputs, {Task::memory});
   double bytes = 0;
   std::string speed;
   double lowest_percent = 0;
@@ -16,7 +16,7 @@ Finding judge_gpu_memory(const Inputs& inputs, const Thresholds& thresholds) {
   for (const GpuInfo& gpu : inputs.probes.gpus) {
     const ProbeStep* step = inputs.probes.find(Task::memory, gpu.index);
     if (step == nullptr || !step->ok()) {
-      tally.add(step_problem(inputs, gpu, step, "the memory test"));
+      builder.add(step_problem(inputs, gpu, step, "the memory test"));
       continue;
     }
     bytes += step->figure("bytes");
@@ -30,15 +30,16 @@ Finding judge_gpu_memory(const Inputs& inputs, const Thresholds& thresholds) {
       speed = fmt::format(" at {:.0f} GB/s, {:.0f}% of peak", rate / 1e9, percent);
     }
     if (percent < thresholds.at("min_bandwidth_percent")) {
-      tally.add(
+      builder.add(
           {Status::warn,
            fmt::format("The memory of {} moves {:.0f} GB/s, {:.0f}% of its peak.", gpu_name(inputs, gpu.index),
                        rate / 1e9, percent),
            fmt::format("On the node, look at its clocks and temperature: `{}`", inspect_gpu(inputs, gpu.address))});
     }
   }
-  return tally.finish(fmt::format("Verified {} on {}{}{}.", size_text(bytes), counted(inputs.probes.gpus.size(), "GPU"),
-                                  speed, partial ? "; memory that is shared gets only a small test" : ""));
+  return builder.finish(fmt::format("Verified {} on {}{}{}.", size_text(bytes),
+                                    counted(inputs.probes.gpus.size(), "GPU"), speed,
+                                    partial ? "; memory that is shared gets only a small test" : ""));
 }
 
 }  // namespace whichrank::checks

@@ -66,10 +66,10 @@ Finding judge_gpu_peer(const Inputs& inputs, const Thresholds& thresholds) {
   const std::vector<GpuInfo>& gpus = inputs.probes.gpus;
   if (gpus.size() < 2) return skipped("This job has one GPU.");
   if (setting(inputs.pod, "NCCL_P2P_DISABLE") == "1") return skipped("NCCL_P2P_DISABLE turns peer access off.");
-  Tally tally;
+  FindingBuilder builder;
   const std::vector<std::vector<int>> islands = islands_of(gpus);
-  tally.details["islands"] = islands;
-  tally.details["steps"] = steps_json(inputs, {Task::peer_copy});
+  builder.details["islands"] = islands;
+  builder.details["steps"] = steps_json(inputs, {Task::peer_copy});
 
   std::vector<const ProbeStep*> copies = inputs.probes.steps_of(Task::peer_copy);
   std::erase_if(copies, [&](const ProbeStep* step) {
@@ -87,31 +87,31 @@ Finding judge_gpu_peer(const Inputs& inputs, const Thresholds& thresholds) {
   for (const ProbeStep* step : copies) {
     const double rate = step->figure("bytes_per_second");
     if (!step->ok()) {
-      tally.add(broken_link(inputs, *step));
+      builder.add(broken_link(inputs, *step));
     } else if (const double usual = median(rates[route_of(inputs, *step)]);
                timed && 100 * rate < thresholds.at("min_bandwidth_percent") * usual) {
-      tally.add({Status::warn,
-                 fmt::format("{} writes to {} at {:.0f} GB/s, where like pairs reach {:.0f}.",
-                             gpu_name(inputs, step->gpu), gpu_name(inputs, step->peer), rate / 1e9, usual / 1e9),
-                 gpus.front().rocm ? "On the node run `amd-smi topology`"
-                                   : "On the node run `nvidia-smi topo -m` and `nvidia-smi nvlink --status`"});
+      builder.add({Status::warn,
+                   fmt::format("{} writes to {} at {:.0f} GB/s, where like pairs reach {:.0f}.",
+                               gpu_name(inputs, step->gpu), gpu_name(inputs, step->peer), rate / 1e9, usual / 1e9),
+                   gpus.front().rocm ? "On the node run `amd-smi topology`"
+                                     : "On the node run `nvidia-smi topo -m` and `nvidia-smi nvlink --status`"});
     }
   }
   const std::size_t claimed =
       std::accumulate(gpus.begin(), gpus.end(), std::size_t{0},
                       [](std::size_t sum, const GpuInfo& gpu) { return sum + gpu.peers.size(); });
   if (copies.size() < claimed) {
-    tally.add({Status::unknown,
-               fmt::format("{} of {} could not be tried.", claimed - copies.size(), counted(claimed, "peer link")),
-               "A GPU dropped out, or had no memory to spare: `whichrank-preflight --output json` lists each step."});
+    builder.add({Status::unknown,
+                 fmt::format("{} of {} could not be tried.", claimed - copies.size(), counted(claimed, "peer link")),
+                 "A GPU dropped out, or had no memory to spare: `whichrank-preflight --output json` lists each step."});
   }
-  if (tally.empty() && claimed > 0) tally.rule_out("p2p-broken");
-  if (claimed == gpus.size() * (gpus.size() - 1)) tally.rule_out("no-p2p-path");
+  if (builder.empty() && claimed > 0) builder.rule_out("p2p-broken");
+  if (claimed == gpus.size() * (gpus.size() - 1)) builder.rule_out("no-p2p-path");
   const std::string apart =
       islands.size() > 1 ? fmt::format(" The GPUs form {} islands: {}.", islands.size(), islands_text(islands)) : "";
-  Finding finding = tally.finish(claimed == 0 ? "No GPU claims access to another."
-                                              : fmt::format("Verified {}, the slowest at {:.0f} GB/s.{}",
-                                                            counted(claimed, "peer link"), slowest / 1e9, apart));
+  Finding finding = builder.finish(claimed == 0 ? "No GPU claims access to another."
+                                                : fmt::format("Verified {}, the slowest at {:.0f} GB/s.{}",
+                                                              counted(claimed, "peer link"), slowest / 1e9, apart));
   if (islands.size() > 1) finding.confirms.emplace_back("no-p2p-path");
   return finding;
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/checks/tally.h"
+#include "lib/checks/finding_builder.h"
 
 // What the checks of GPUs share.
 

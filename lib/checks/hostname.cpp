@@ -1,7 +1,7 @@
 #include <tuple>
 
+#include "lib/checks/finding_builder.h"
 #include "lib/checks/peers.h"
-#include "lib/checks/tally.h"
 
 namespace whichrank::checks {
 namespace {
@@ -56,10 +56,10 @@ Problem describe_twin(const PeerGroup& group, const Peer& twin) {
 Finding judge_hostname(const Inputs& inputs, const Thresholds& /*thresholds*/) {
   if (!inputs.peers) return without_peers(inputs);
   const Peer& self = inputs.peers->self;
-  Tally tally;
-  tally.details["hostname"] = self.hostname;
+  FindingBuilder builder;
+  builder.details["hostname"] = self.hostname;
   if (self.hostname.empty())
-    tally.add({Status::unknown, "This pod's hostname could not be read.", "Run `hostname` in this pod."});
+    builder.add({Status::unknown, "This pod's hostname could not be read.", "Run `hostname` in this pod."});
   std::size_t compared = 0;
   for (const Peer& other : inputs.peers->others) {
     if (!is_current_peer(self, other)) continue;
@@ -77,11 +77,11 @@ Finding judge_hostname(const Inputs& inputs, const Thresholds& /*thresholds*/) {
       problem.cause = "duplicate-hostname";
       if (!later) problem.summary += " That pod is the later one, so this one may run.";
     }
-    tally.add(std::move(problem));
+    builder.add(std::move(problem));
   }
   // The first pod of a job has seen nobody, so it rules nothing out.
-  if (compared > 0 && tally.empty()) tally.rule_out("duplicate-hostname");
-  return tally.finish(fmt::format("No pod seen so far on another node is also called '{}'.", self.hostname));
+  if (compared > 0 && builder.empty()) builder.rule_out("duplicate-hostname");
+  return builder.finish(fmt::format("No pod seen so far on another node is also called '{}'.", self.hostname));
 }
 
 }  // namespace whichrank::checks

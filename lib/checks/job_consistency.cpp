@@ -2,9 +2,9 @@
 #include <array>
 #include <set>
 
+#include "lib/checks/finding_builder.h"
 #include "lib/checks/peers.h"
 #include "lib/checks/selection.h"
-#include "lib/checks/tally.h"
 
 namespace whichrank::checks {
 namespace {
@@ -72,8 +72,8 @@ Profile profile_of(const NodeFacts& node, const PodFacts& pod) {
 Finding judge_job_consistency(const Inputs& inputs, const Thresholds& /*thresholds*/) {
   if (!inputs.peers) return without_peers(inputs);
   const Peer& self = inputs.peers->self;
-  Tally tally;
-  tally.details["profile"] = self.profile;
+  FindingBuilder builder;
+  builder.details["profile"] = self.profile;
   std::set<std::string> told;
   bool compared = false;
   for (const Peer& other : inputs.peers->others) {
@@ -88,11 +88,11 @@ Finding judge_job_consistency(const Inputs& inputs, const Thresholds& /*threshol
       const std::string own = value_in(self.profile, key);
       const std::string theirs = value_in(other.profile, key);
       const bool comparable = key.starts_with("NCCL_") ? same_role : !own.empty() && !theirs.empty();
-      if (comparable && own != theirs && told.insert(key).second) tally.add(difference(key, own, other));
+      if (comparable && own != theirs && told.insert(key).second) builder.add(difference(key, own, other));
     }
   }
   if (!compared) return skipped("No other pod of the job has reported yet.");
-  return tally.finish("Driver, GPU model, MTU and NCCL settings agree with the pods seen so far.");
+  return builder.finish("Driver, GPU model, MTU and NCCL settings agree with the pods seen so far.");
 }
 
 }  // namespace whichrank::checks

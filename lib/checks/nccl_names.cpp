@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 
 namespace whichrank::checks {
 namespace {

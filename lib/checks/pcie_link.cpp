@@ -36,7 +36,7 @@ Number least_known(Number own, Number other) {
 }
 
 // A link can do no more than the weaker of its two ends. False if it could not be read.
-bool judge_link(const Inputs& inputs, const Thresholds& thresholds, const Endpoint& end, Tally& tally) {
+bool judge_link(const Inputs& inputs, const Thresholds& thresholds, const Endpoint& end, FindingBuilder& builder) {
   const PciDevice& device = *end.device;
   const PciDevice* port = device.bridges.empty() ? nullptr : inputs.node.find_pci(device.bridges.back());
   const bool in_guest = inputs.node.virtual_machine;
@@ -44,7 +44,7 @@ bool judge_link(const Inputs& inputs, const Thresholds& thresholds, const Endpoi
   const int width = least_known(device.link.max_width, above.max_width);
   const double speed = least_known(device.link.max_speed, above.max_speed);
   if (device.link.width < 0 || width < 0) return false;
-  tally.details["links"][device.address] = {
+  builder.details["links"][device.address] = {
       {"width", device.link.width}, {"max_width", width}, {"speed", end.loaded_speed}, {"max_speed", speed}};
 
   std::vector<std::string> shortfalls;
@@ -55,11 +55,11 @@ bool judge_link(const Inputs& inputs, const Thresholds& thresholds, const Endpoi
     shortfalls.push_back(fmt::format("{:g} GT/s instead of {:g}", end.loaded_speed, speed));
   }
   if (shortfalls.empty()) return true;
-  tally.add({in_guest ? Status::unknown : Status::warn,
-             fmt::format("The PCIe link of {} runs at {}.{}", end.name, listed(shortfalls),
-                         in_guest ? " A virtual machine cannot see what its slot allows." : ""),
-             fmt::format("On the node run `sudo lspci -vv -s {} | grep Lnk`, and reseat the card or its riser.",
-                         shell_word(device.address))});
+  builder.add({in_guest ? Status::unknown : Status::warn,
+               fmt::format("The PCIe link of {} runs at {}.{}", end.name, listed(shortfalls),
+                           in_guest ? " A virtual machine cannot see what its slot allows." : ""),
+               fmt::format("On the node run `sudo lspci -vv -s {} | grep Lnk`, and reseat the card or its riser.",
+                           shell_word(device.address))});
   return true;
 }
 
@@ -68,14 +68,14 @@ bool judge_link(const Inputs& inputs, const Thresholds& thresholds, const Endpoi
 Finding judge_pcie_link(const Inputs& inputs, const Thresholds& thresholds) {
   const std::vector<Endpoint> endpoints = endpoints_of(inputs);
   if (endpoints.empty()) return skipped("This job has no GPU or RDMA card.");
-  Tally tally;
-  tally.details["steps"] = steps_json(inputs, {Task::link_load});
+  FindingBuilder builder;
+  builder.details["steps"] = steps_json(inputs, {Task::link_load});
   std::set<std::string> judged;
   std::vector<std::string> unread;
   std::size_t idle = 0;
   for (const Endpoint& end : endpoints) {
     if (end.device != nullptr && !judged.insert(end.device->address).second) continue;
-    if (end.device == nullptr || !judge_link(inputs, thresholds, end, tally)) {
+    if (end.device == nullptr || !judge_link(inputs, thresholds, end, builder)) {
       unread.push_back(end.name);
       continue;
     }
@@ -85,16 +85,16 @@ Finding judge_pcie_link(const Inputs& inputs, const Thresholds& thresholds) {
       const PciDevice* upstream = inputs.node.find_pci(end.device->bridges[i]);
       if (upstream == nullptr || !judged.insert(upstream->address).second) continue;
       judge_link(inputs, thresholds, {fmt::format("switch {}, above {},", upstream->address, end.name), upstream, -1},
-                 tally);
+                 builder);
     }
   }
   if (!unread.empty()) {
-    tally.add({Status::unknown, fmt::format("The PCIe link of {} could not be read.", listed(unread)),
-               "On the node run `sudo lspci -vv | grep LnkSta`"});
+    builder.add({Status::unknown, fmt::format("The PCIe link of {} could not be read.", listed(unread)),
+                 "On the node run `sudo lspci -vv | grep LnkSta`"});
   }
-  return tally.finish(fmt::format("{} at full width{}.",
-                                  counted(tally.details.value("links", Json::object()).size(), "PCIe link"),
-                                  idle == 0 ? " and speed" : "; the speed of an idle GPU says nothing"));
+  return builder.finish(fmt::format("{} at full width{}.",
+                                    counted(builder.details.value("links", Json::object()).size(), "PCIe link"),
+                                    idle == 0 ? " and speed" : "; the speed of an idle GPU says nothing"));
 }
 
 }  // namespace whichrank::checks

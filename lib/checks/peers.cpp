@@ -1,6 +1,6 @@
 #include "lib/checks/peers.h"
 
-#include "lib/checks/tally.h"
+#include "lib/checks/finding_builder.h"
 
 namespace whichrank::checks {
 
@@ -12,9 +12,9 @@ bool is_current_peer(const Peer& self, const Peer& other) {
 }
 
 Finding without_peers(const Inputs& inputs) {
-  if (inputs.peers_trouble.empty()) return skipped("No other pod of the job is known.");
+  if (inputs.peers_error.empty()) return skipped("No other pod of the job is known.");
   return {.status = Status::unknown,
-          .summary = fmt::format("The job's other pods could not be listed: {}.", inputs.peers_trouble),
+          .summary = fmt::format("The job's other pods could not be listed: {}.", inputs.peers_error),
           .next = "See that this pod can reach the whichrank operator or list pods, or pass `--peers FILE`."};
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "lib/checks/finding_builder.h"
 #include "lib/checks/selection.h"
-#include "lib/checks/tally.h"
 
 namespace whichrank::checks {
 namespace {
@@ -23,17 +23,17 @@ std::string revive(const RdmaPort& port) {
   return fmt::format("On the node run {}, and check that port's cable and switch port.", show);
 }
 
-void judge_states(const Inputs& inputs, const std::vector<SelectedPort>& ports, Tally& tally) {
+void judge_states(const Inputs& inputs, const std::vector<SelectedPort>& ports, FindingBuilder& builder) {
   const bool all_down = std::ranges::all_of(ports, [](const SelectedPort& selected) { return selected.port->down(); });
   std::vector<const RdmaPort*> spare;
   std::vector<std::string> names;
   for (const auto& [port, can_open, required_by] : ports) {
     if (port->state.empty()) {
-      tally.add({Status::unknown, fmt::format("The state of RDMA port {} could not be read.", port->name()),
-                 fmt::format("On the node run `ibv_devinfo -d {}`", shell_word(port->device))});
+      builder.add({Status::unknown, fmt::format("The state of RDMA port {} could not be read.", port->name()),
+                   fmt::format("On the node run `ibv_devinfo -d {}`", shell_word(port->device))});
     } else if (port->down() && !required_by.empty()) {
-      tally.add({Status::fail, fmt::format("RDMA port {} is {}, and {}.", port->name(), state_of(*port), required_by),
-                 revive(*port), "link-fault"});
+      builder.add({Status::fail, fmt::format("RDMA port {} is {}, and {}.", port->name(), state_of(*port), required_by),
+                   revive(*port), "link-fault"});
     } else if (port->down()) {
       spare.push_back(port);
       names.push_back(fmt::format("{} is {}", port->name(), state_of(*port)));
@@ -41,19 +41,19 @@ void judge_states(const Inputs& inputs, const std::vector<SelectedPort>& ports, 
   }
   if (spare.empty()) return;
   if (all_down && !inputs.pod.rdma_devices.empty()) {
-    tally.add({Status::fail,
-               fmt::format("No RDMA port is active: {}.{}", listed(names), unless_image_sets("NCCL_IB_DISABLE=1")),
-               revive(*spare.front()), "link-fault"});
+    builder.add({Status::fail,
+                 fmt::format("No RDMA port is active: {}.{}", listed(names), unless_image_sets("NCCL_IB_DISABLE=1")),
+                 revive(*spare.front()), "link-fault"});
   } else {
-    tally.add({Status::warn,
-               fmt::format("The job will run without {} of {}: {}.", spare.size(), counted(ports.size(), "RDMA port"),
-                           listed(names)),
-               revive(*spare.front()) + " If it is unused, leave it out with NCCL_IB_HCA."});
+    builder.add({Status::warn,
+                 fmt::format("The job will run without {} of {}: {}.", spare.size(), counted(ports.size(), "RDMA port"),
+                             listed(names)),
+                 revive(*spare.front()) + " If it is unused, leave it out with NCCL_IB_HCA."});
   }
 }
 
 // False if the port cannot be said to have a good GID.
-bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_port, Tally& tally) {
+bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_port, FindingBuilder& builder) {
   const RdmaPort& port = *selected.port;
   const std::string table = shell_word(fmt::format("/sys/class/infiniband/{}/ports/{}/gids", port.device, port.number));
   const std::string variable = gid_index_variable(inputs.pod);
@@ -73,40 +73,40 @@ bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_por
           : "";
 
   if (!port.gids_read) {
-    tally.add({Status::unknown, fmt::format("The GIDs of RoCE port {} could not be read.", port.name()),
-               "Run `grep -r . " + table + "`"});
+    builder.add({Status::unknown, fmt::format("The GIDs of RoCE port {} could not be read.", port.name()),
+                 "Run `grep -r . " + table + "`"});
   } else if (gid == nullptr) {
-    tally.add({Status::fail,
-               fmt::format("RoCE port {} has no GID{}.", port.name(), variable.empty() ? "" : " at " + index),
-               wrong_index ? change_index : give_address, "wrong-gid-index", wrong_index ? Fault::job : Fault::node});
+    builder.add({Status::fail,
+                 fmt::format("RoCE port {} has no GID{}.", port.name(), variable.empty() ? "" : " at " + index),
+                 wrong_index ? change_index : give_address, "wrong-gid-index", wrong_index ? Fault::job : Fault::node});
   } else if (selected.can_open && !is_ours(*gid, inputs.pod)) {
-    tally.add({only_port || !selected.required_by.empty() ? Status::fail : Status::warn,
-               fmt::format("GID {} of RoCE port {} belongs to {}, which is not in this pod's network.", gid->index,
-                           port.name(), gid->interface),
-               wrong_index ? change_index
-                           : "Attach the pod to that port's network (SR-IOV or macvlan), or set hostNetwork: true.",
-               "wrong-gid-index", Fault::job});
+    builder.add({only_port || !selected.required_by.empty() ? Status::fail : Status::warn,
+                 fmt::format("GID {} of RoCE port {} belongs to {}, which is not in this pod's network.", gid->index,
+                             port.name(), gid->interface),
+                 wrong_index ? change_index
+                             : "Attach the pod to that port's network (SR-IOV or macvlan), or set hostNetwork: true.",
+                 "wrong-gid-index", Fault::job});
   } else if (is_link_local(*gid)) {
-    tally.add({Status::warn,
-               fmt::format("RoCE port {} would use link-local GID {}, which reaches only its own segment.", port.name(),
-                           gid->index),
-               wrong_index ? change_index : give_address, "", wrong_index ? Fault::job : Fault::node});
+    builder.add({Status::warn,
+                 fmt::format("RoCE port {} would use link-local GID {}, which reaches only its own segment.",
+                             port.name(), gid->index),
+                 wrong_index ? change_index : give_address, "", wrong_index ? Fault::job : Fault::node});
   } else {
     return true;
   }
   return false;
 }
 
-void judge_missing(const Inputs& inputs, const PortSelection& selection, Tally& tally) {
+void judge_missing(const Inputs& inputs, const PortSelection& selection, FindingBuilder& builder) {
   std::vector<std::string> present;
   present.reserve(inputs.node.rdma_ports.size());
   for (const RdmaPort& port : inputs.node.rdma_ports) present.push_back(port.name());
   // One list often serves nodes of several shapes, so only a pod that would waste its devices is stopped.
-  tally.add({selection.ports.empty() && !inputs.pod.rdma_devices.empty() ? Status::fail : Status::warn,
-             fmt::format("The job names RDMA device {}, but this node has {}.", listed(selection.missing),
-                         present.empty() ? "none" : listed(present, 6)),
-             "Correct NCCL_IB_HCA or UCX_NET_DEVICES; `ls /sys/class/infiniband` lists the devices.", "wrong-hca",
-             Fault::job});
+  builder.add({selection.ports.empty() && !inputs.pod.rdma_devices.empty() ? Status::fail : Status::warn,
+               fmt::format("The job names RDMA device {}, but this node has {}.", listed(selection.missing),
+                           present.empty() ? "none" : listed(present, 6)),
+               "Correct NCCL_IB_HCA or UCX_NET_DEVICES; `ls /sys/class/infiniband` lists the devices.", "wrong-hca",
+               Fault::job});
 }
 
 }  // namespace
@@ -118,9 +118,9 @@ Finding judge_rdma_ports(const Inputs& inputs, const Thresholds& /*thresholds*/)
     return skipped(inputs.pod.rdma_devices.empty() ? "This job names no RDMA device and can open none."
                                                    : "This job selects none of its RDMA devices.");
   }
-  Tally tally;
-  judge_states(inputs, selection.ports, tally);
-  if (!selection.missing.empty()) judge_missing(inputs, selection, tally);
+  FindingBuilder builder;
+  judge_states(inputs, selection.ports, builder);
+  if (!selection.missing.empty()) judge_missing(inputs, selection, builder);
 
   std::vector<std::string> active;
   std::vector<std::string> closed;
@@ -131,26 +131,27 @@ Finding judge_rdma_ports(const Inputs& inputs, const Thresholds& /*thresholds*/)
   bool gids_good = true;
   for (const SelectedPort& selected : selection.ports) {
     const RdmaPort& port = *selected.port;
-    tally.details["ports"][port.name()] = {{"state", port.state}, {"rate", port.rate}, {"link_layer", port.link_layer}};
+    builder.details["ports"][port.name()] = {
+        {"state", port.state}, {"rate", port.rate}, {"link_layer", port.link_layer}};
     if (!port.active()) continue;
     active.push_back(port.name());
     if (!selected.can_open) closed.push_back(port.device);
-    if (port.is_roce()) gids_good &= judge_gid(inputs, selected, none_is_ours, tally);
+    if (port.is_roce()) gids_good &= judge_gid(inputs, selected, none_is_ours, builder);
   }
 
   if (!closed.empty() && closed.size() == active.size()) {
-    tally.add(
+    builder.add(
         {Status::warn,
          fmt::format("The job asks for {}, but this pod cannot open it, so NCCL will use sockets.", listed(closed)),
          "Request the cluster's RDMA resource for the container; `ls -l /dev/infiniband` shows what it has.",
          "rdma-device-not-exposed", Fault::job});
   } else if (!active.empty()) {
-    tally.rule_out("rdma-device-not-exposed");
-    if (gids_good) tally.rule_out("wrong-gid-index");
+    builder.rule_out("rdma-device-not-exposed");
+    if (gids_good) builder.rule_out("wrong-gid-index");
   }
   const bool efa = !selection.ports.empty() && selection.ports.front().port->is_efa();
-  return tally.finish(fmt::format("{} {} active{}.", listed(active), active.size() == 1 ? "is" : "are",
-                                  efa ? ", as EFA ports always claim to be" : ""));
+  return builder.finish(fmt::format("{} {} active{}.", listed(active), active.size() == 1 ? "is" : "are",
+                                    efa ? ", as EFA ports always claim to be" : ""));
 }
 
 }  // namespace whichrank::checks

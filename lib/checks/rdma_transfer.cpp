@@ -54,7 +54,7 @@ bool job_would_go_direct(const Inputs& inputs, const GpuInfo& gpu, const RdmaPor
 
 // Adds the paths that work to `working`.
 void judge_gpudirect(const Inputs& inputs, const Thresholds& thresholds, const RdmaPort& port,
-                     std::set<std::string>& working, Tally& tally) {
+                     std::set<std::string>& working, FindingBuilder& builder) {
   for (const GpuInfo& gpu : inputs.probes.gpus) {
     std::vector<std::string> reasons;
     bool works = false;
@@ -68,7 +68,7 @@ void judge_gpudirect(const Inputs& inputs, const Thresholds& thresholds, const R
       reasons.push_back(fmt::format("{}: {}", path, step.outcome == Outcome::stalled ? "no answer" : step.detail));
       if (!broke(step)) continue;
       const bool sure = job_would_go_direct(inputs, gpu, port) && !(step.outcome == Outcome::hung && is_shared(gpu));
-      tally.add(
+      builder.add(
           {sure ? Status::fail : Status::warn,
            fmt::format("A write through {} from the memory of {} failed, by {}: {}.", port.name(),
                        gpu_name(inputs, gpu.index), path, step.detail),
@@ -76,7 +76,7 @@ void judge_gpudirect(const Inputs& inputs, const Thresholds& thresholds, const R
            "NCCL_NET_GDR_LEVEL=LOC avoids the path, slowly."});
     }
     if (reasons.empty() || works || faulty) continue;
-    tally.add(
+    builder.add(
         {thresholds.at("require_gpudirect") != 0 ? Status::fail : Status::warn,
          fmt::format("GPUDirect RDMA is not available on {}, so data will cross host memory ({}).", port.name(),
                      join(reasons, "; ")),
@@ -95,21 +95,21 @@ Finding judge_rdma_transfer(const Inputs& inputs, const Thresholds& thresholds) 
   std::erase_if(ports, [](const RdmaPort* port) { return port->is_efa() || port->iwarp; });
   if (ports.empty()) return skipped("EFA and iWARP cards do not offer the kind of connection that this test makes.");
 
-  Tally tally;
-  tally.details["steps"] = steps_json(inputs, {Task::rdma_host, Task::rdma_peer_memory, Task::rdma_dma_buf});
+  FindingBuilder builder;
+  builder.details["steps"] = steps_json(inputs, {Task::rdma_host, Task::rdma_peer_memory, Task::rdma_dma_buf});
   const std::vector<const ProbeStep*> steps = inputs.probes.steps_of(Task::rdma_host);
   std::set<std::string> paths;
   for (const RdmaPort* port : ports) {
     const auto step = std::ranges::find(steps, port->name(), &ProbeStep::port);
     if (step != steps.end() && (*step)->ok()) {
-      judge_gpudirect(inputs, thresholds, *port, paths, tally);
+      judge_gpudirect(inputs, thresholds, *port, paths, builder);
     } else {
-      tally.add(host_problem(inputs, *port, step == steps.end() ? nullptr : *step));
+      builder.add(host_problem(inputs, *port, step == steps.end() ? nullptr : *step));
     }
   }
-  if (!paths.empty()) tally.rule_out("peermem-missing");
-  tally.details["gpudirect"] = paths;
-  return tally.finish(
+  if (!paths.empty()) builder.rule_out("peermem-missing");
+  builder.details["gpudirect"] = paths;
+  return builder.finish(
       fmt::format("Verified a write through {} from host memory{}.", counted(ports.size(), "port"),
                   paths.empty() ? "" : ", and from GPU memory by " + listed({paths.begin(), paths.end()})));
 }

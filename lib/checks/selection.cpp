@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/checks/tally.h"
+#include "lib/checks/finding_builder.h"
 
 namespace whichrank::checks {
 namespace {

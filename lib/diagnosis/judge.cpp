@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <set>
 
-#include "lib/diagnosis/verdict/advice.h"
-#include "lib/diagnosis/verdict/evidence.h"
-#include "lib/diagnosis/verdict/ordering.h"
+#include "lib/diagnosis/explain/advice.h"
+#include "lib/diagnosis/explain/evidence.h"
+#include "lib/diagnosis/timeline/ordering.h"
 
 namespace whichrank::diagnosis {
 namespace {
 
-void absorb(Account& account, const std::optional<Account>& other) {
+void absorb(Hypothesis& hypothesis, const std::optional<Hypothesis>& other) {
   if (!other) return;
-  account.evidence.insert(account.evidence.end(), other->evidence.begin(), other->evidence.end());
-  account.notes.insert(account.notes.end(), other->notes.begin(), other->notes.end());
+  hypothesis.evidence.insert(hypothesis.evidence.end(), other->evidence.begin(), other->evidence.end());
+  hypothesis.notes.insert(hypothesis.notes.end(), other->notes.begin(), other->notes.end());
 }
 
-bool names_someone(const std::optional<Account>& account) { return account && !account->culprits.empty(); }
+bool names_someone(const std::optional<Hypothesis>& hypothesis) { return hypothesis && !hypothesis->culprits.empty(); }
 
 // "Ranks 0, 1, 3 timed out in ALLREDUCE #4"
 std::string what_happened(const Job& job, const Event& first) {
@@ -36,9 +36,10 @@ std::string what_happened(const Job& job, const Event& first) {
 
 // The first failure is only that ranks waited, or there is none yet. Dumps know more than silence, and silence that
 // is complete knows more than RAS.
-std::optional<Account> explain_waiting(const Job& job, const Census& census, const Event* first) {
+std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& states, const Event* first) {
   const bool failed = first != nullptr;
-  std::optional<Account> waits = failed || !outlived_its_dumps(job) ? explain_waits(job, census, failed) : std::nullopt;
+  std::optional<Hypothesis> waits =
+      failed || !outlived_its_dumps(job) ? explain_waits(job, states, failed) : std::nullopt;
   if (waits || failed) {
     if (auto mismatch = explain_mismatch(job)) return mismatch;
   }
@@ -49,47 +50,47 @@ std::optional<Account> explain_waiting(const Job& job, const Census& census, con
   const std::string happened = reported || !waits ? (failed ? what_happened(job, *first) : "") : waits->summary;
   // If the dumps account for every wait, a rank that they do not implicate is not to blame for being silent.
   const bool open = waits ? waits->causes.empty() : reported;
-  std::optional<Account> silence = open ? explain_silence(job, census, happened) : std::nullopt;
-  std::optional<Account> ras = !waits || open ? explain_ras(job, census, failed || waits) : std::nullopt;
+  std::optional<Hypothesis> silence = open ? explain_silence(job, states, happened) : std::nullopt;
+  std::optional<Hypothesis> ras = !waits || open ? explain_ras(job, states, failed || waits) : std::nullopt;
   if (!waits && (!failed || (!reported && !names_someone(ras)))) return failed ? std::nullopt : ras;
 
-  Account account{.summary = happened + ".", .certainty = "unknown"};
+  Hypothesis hypothesis{.summary = happened + ".", .certainty = "unknown"};
   if (names_someone(silence) || names_someone(ras)) {
-    account = names_someone(silence) ? *silence : *ras;
+    hypothesis = names_someone(silence) ? *silence : *ras;
     if (names_someone(silence) && names_someone(ras) && ras->culprits[0].rank == silence->culprits[0].rank)
-      absorb(account, ras);
+      absorb(hypothesis, ras);
   } else {
-    account.summary = happened + "; the evidence does not single out a rank.";
-    absorb(account, silence);
-    if (waits) account.causes = waits->causes, account.owner = waits->owner;
+    hypothesis.summary = happened + "; the evidence does not single out a rank.";
+    absorb(hypothesis, silence);
+    if (waits) hypothesis.causes = waits->causes, hypothesis.owner = waits->owner;
   }
-  if (waits) account.reason = waits->reason;
-  absorb(account, waits);
-  return account;
+  if (waits) hypothesis.reason = waits->reason;
+  absorb(hypothesis, waits);
+  return hypothesis;
 }
 
-std::optional<Account> explain(const Job& job, const Census& census, const Event* first) {
-  if (first == nullptr) return explain_waiting(job, census, nullptr);
-  Account own = explain_failure(job, census, *first);
+std::optional<Hypothesis> explain(const Job& job, const RankStates& states, const Event* first) {
+  if (first == nullptr) return explain_waiting(job, states, nullptr);
+  Hypothesis own = explain_failure(job, states, *first);
   if (first->rule->reason == "CollectiveMismatch") {
     if (auto mismatch = explain_mismatch(job)) return mismatch;
     // A rank that skipped the call may have run on to a clean end.
-    std::optional<Account> silence =
-        census.waiting.empty() ? std::nullopt : explain_silence(job, census, what_happened(job, *first));
+    std::optional<Hypothesis> silence =
+        states.waiting.empty() ? std::nullopt : explain_silence(job, states, what_happened(job, *first));
     return names_someone(silence) ? silence : own;
   }
   if (first->weight > kWaitingWeight || !own.culprits.empty()) return own;
-  return explain_waiting(job, census, first).value_or(own);
+  return explain_waiting(job, states, first).value_or(own);
 }
 
-void map_ranks(const Job& job, const Census& census, const Event* first, Verdict& verdict) {
+void map_ranks(const Job& job, const RankStates& states, const Event* first, Verdict& verdict) {
   enum Place : char { unseen, guilty, waiting, failing, silent, fine };
   std::vector<Place> places(job.world_size, unseen);
   for (int rank = 0; rank < job.world_size; ++rank) {
-    if (census.ranks[rank] == Census::State::unseen) continue;
+    if (states.ranks[rank] == RankStates::State::unseen) continue;
     const Pod* pod = job.pod_of(rank);
-    const bool succeeded = pod != nullptr && pod->state != nullptr && pod->state->fate == PodFate::succeeded;
-    places[rank] = !verdict.failed() || succeeded ? fine : census.is_waiting(rank) ? waiting : silent;
+    const bool succeeded = pod != nullptr && pod->state != nullptr && pod->state->outcome == PodOutcome::succeeded;
+    places[rank] = !verdict.failed() || succeeded ? fine : states.is_waiting(rank) ? waiting : silent;
   }
   for (const Event& event : job.events) {
     const bool alike = first != nullptr && event.is_active_failure() && event.rule->reason == first->rule->reason;
@@ -129,20 +130,20 @@ std::string waiting_code(const Job& job, const Verdict& verdict) {
   return most == votes.end() ? "" : std::string(most->first);
 }
 
-void describe_failure(const Job& job, const Event* first, const Account& account, Verdict& verdict) {
-  verdict.reason = account.reason.empty() ? first->rule->reason : account.reason;
-  verdict.owner = !account.owner.empty() ? account.owner : first != nullptr ? first->rule->owner : "unknown";
-  verdict.certainty = account.certainty;
-  verdict.summary = account.summary;
+void describe_failure(const Job& job, const Event* first, const Hypothesis& hypothesis, Verdict& verdict) {
+  verdict.reason = hypothesis.reason.empty() ? first->rule->reason : hypothesis.reason;
+  verdict.owner = !hypothesis.owner.empty() ? hypothesis.owner : first != nullptr ? first->rule->owner : "unknown";
+  verdict.certainty = hypothesis.certainty;
+  verdict.summary = hypothesis.summary;
   if (first != nullptr) verdict.failed_at = first->seen->time;
   std::set<Culprit> culprits;
-  for (const Suspect& suspect : account.culprits) culprits.insert(to_culprit(suspect));
+  for (const Suspect& suspect : hypothesis.culprits) culprits.insert(to_culprit(suspect));
   verdict.culprits.assign(culprits.begin(), culprits.end());
-  if (const Pod* pod = account.culprits.empty() ? nullptr : account.culprits.front().pod; pod && pod->digest) {
+  if (const Pod* pod = hypothesis.culprits.empty() ? nullptr : hypothesis.culprits.front().pod; pod && pod->digest) {
     verdict.culprit_last_lines = pod->digest->last_lines;
   }
-  advise(job, first, account, verdict);
-  add_evidence(job, first, account, verdict);
+  advise(job, first, hypothesis, verdict);
+  add_evidence(job, first, hypothesis, verdict);
   add_timeline(job, verdict);
 }
 
@@ -153,23 +154,23 @@ Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::
   Job job(catalogue, digests, pods);
   const Event* first = order_failures(job);
   drop_stale_traces(job, verdict.notes);
-  const Census census(job);
+  const RankStates states(job);
   std::uint64_t lines = 0;
   for (const Digest& digest : digests) {
     verdict.last_step = std::max(verdict.last_step, digest.last_step);
     lines += digest.lines;
   }
 
-  const std::optional<Account> account = explain(job, census, first);
-  if (account) verdict.notes.insert(verdict.notes.end(), account->notes.begin(), account->notes.end());
-  if (account && (first != nullptr || !account->reason.empty())) {
-    describe_failure(job, first, *account, verdict);
+  const std::optional<Hypothesis> hypothesis = explain(job, states, first);
+  if (hypothesis) verdict.notes.insert(verdict.notes.end(), hypothesis->notes.begin(), hypothesis->notes.end());
+  if (hypothesis && (first != nullptr || !hypothesis->reason.empty())) {
+    describe_failure(job, first, *hypothesis, verdict);
   } else {
     const std::string dumps =
         job.traces.empty() ? "" : fmt::format(" and {} dump{}", job.traces.size(), job.traces.size() == 1 ? "" : "s");
     verdict.summary = fmt::format("No failure found in {} line{}{}.", lines, lines == 1 ? "" : "s", dumps);
   }
-  map_ranks(job, census, first, verdict);
+  map_ranks(job, states, first, verdict);
   if (verdict.failed()) verdict.waiting_code = waiting_code(job, verdict);
   add_notes(job, verdict);
   return verdict;

@@ -2,10 +2,10 @@
 
 #include <span>
 
-#include "lib/diagnosis/catalogue.h"
 #include "lib/model/digest.h"
 #include "lib/model/pod_state.h"
 #include "lib/model/verdict.h"
+#include "lib/rules/catalogue.h"
 
 namespace whichrank::diagnosis {
 

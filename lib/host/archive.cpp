@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <ctime>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 
 namespace whichrank::host {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "lib/host/tree.h"
+#include "lib/host/node/host_fs.h"
 
 struct gzFile_s;
 

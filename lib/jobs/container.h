@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 
 // Questions about one container of a pod's spec.
 namespace whichrank::jobs {

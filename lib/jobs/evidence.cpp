@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/jobs/container.h"
 #include "lib/model/names.h"
-#include "lib/model/text.h"
 
 namespace whichrank::jobs {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 
 namespace whichrank::jobs {
 

@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/jobs/container.h"
 #include "lib/jobs/evidence.h"
 #include "lib/jobs/job.h"
-#include "lib/jobs/notice.h"
 #include "lib/jobs/resources.h"
 #include "lib/jobs/settings.h"
+#include "lib/jobs/verdict_summary.h"
 #include "lib/model/names.h"
-#include "lib/model/text.h"
 
 namespace whichrank::jobs {
 namespace {
@@ -302,7 +302,7 @@ Json injection_patch(const Json& pod, const InjectionSettings& settings, const J
   }
   const Json& main = *std::max_element(containers.begin(), containers.end(),
                                        [](const Json& a, const Json& b) { return gpus_of(a) < gpus_of(b); });
-  if (gpus_of(main) == 0 && !membership_of(pod).launches) return Json::array();
+  if (gpus_of(main) == 0 && !job_ref_of(pod).launches) return Json::array();
   return Injection(pod, main, settings, limit_ranges).patch();
 }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 
 namespace whichrank::jobs {
 

@@ -2,9 +2,9 @@
 
 #include <array>
 
+#include "lib/base/text.h"
 #include "lib/jobs/container.h"
 #include "lib/model/names.h"
-#include "lib/model/text.h"
 
 namespace whichrank::jobs {
 namespace {
@@ -26,11 +26,11 @@ class Labels {
   }
 
   // A job that a label names. Its UID is known only to pods that it owns directly.
-  std::optional<Membership> job(const std::string& label, std::string api_version, std::string kind) const {
+  std::optional<JobRef> job(const std::string& label, std::string api_version, std::string kind) const {
     const std::string name = json_string(pod_, {"metadata", "labels", label});
     if (name.empty()) return std::nullopt;
     const std::string uid = json_string(controller(), {"kind"}) == kind ? json_string(controller(), {"uid"}) : "";
-    return Membership{std::move(api_version), std::move(kind), name, uid, uid, label + "=" + name};
+    return JobRef{std::move(api_version), std::move(kind), name, uid, uid, label + "=" + name};
   }
 
   const Json& pod() const { return pod_; }
@@ -47,7 +47,7 @@ std::optional<int> number(const std::string& text) {
   return static_cast<int>(*value);
 }
 
-std::optional<Membership> labelled(const Labels& labels) {
+std::optional<JobRef> labelled(const Labels& labels) {
   auto job = labels.job(names::kJobLabel, "", "Group");
   if (!job) return job;
   job->launches = true;  // whoever set the label means the pod to count
@@ -56,7 +56,7 @@ std::optional<Membership> labelled(const Labels& labels) {
   return job;
 }
 
-std::optional<Membership> job_set(const Labels& labels) {
+std::optional<JobRef> job_set(const Labels& labels) {
   const std::string prefix = "jobset.sigs.k8s.io/";
   auto job = labels.job(prefix + "jobset-name", "jobset.x-k8s.io/v1alpha2", "JobSet");
   if (!job) return job;
@@ -77,7 +77,7 @@ std::optional<Membership> job_set(const Labels& labels) {
   return job;
 }
 
-std::optional<Membership> kubeflow(const Labels& labels) {
+std::optional<JobRef> kubeflow(const Labels& labels) {
   const std::string prefix = "training.kubeflow.org/";
   const std::string role = labels[prefix + "job-role"];
   const bool is_mpi = labels[prefix + "operator-name"].starts_with("mpi") || role == "launcher";
@@ -96,7 +96,7 @@ std::optional<Membership> kubeflow(const Labels& labels) {
   return job;
 }
 
-std::optional<Membership> volcano(const Labels& labels) {
+std::optional<JobRef> volcano(const Labels& labels) {
   auto job = labels.job("volcano.sh/job-name", "batch.volcano.sh/v1alpha1", "Job");
   if (!job) return job;
   const std::string task = labels["volcano.sh/task-spec"];
@@ -106,7 +106,7 @@ std::optional<Membership> volcano(const Labels& labels) {
   return job;
 }
 
-std::optional<Membership> leader_worker_set(const Labels& labels) {
+std::optional<JobRef> leader_worker_set(const Labels& labels) {
   const std::string prefix = "leaderworkerset.sigs.k8s.io/";
   auto job = labels.job(prefix + "name", "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet");
   if (!job) return job;
@@ -117,13 +117,13 @@ std::optional<Membership> leader_worker_set(const Labels& labels) {
   return job;
 }
 
-std::optional<Membership> ray(const Labels& labels) {
+std::optional<JobRef> ray(const Labels& labels) {
   auto job = labels.job("ray.io/cluster", "ray.io/v1", "RayCluster");
   if (job) job->launches = labels["ray.io/node-type"] == "head";
   return job;
 }
 
-std::optional<Membership> batch_job(const Labels& labels) {
+std::optional<JobRef> batch_job(const Labels& labels) {
   auto job = labels.job("batch.kubernetes.io/job-name", "batch/v1", "Job");
   if (!job) return job;
   job->slot = labels[kCompletionIndex];
@@ -131,22 +131,22 @@ std::optional<Membership> batch_job(const Labels& labels) {
   return job;
 }
 
-std::optional<Membership> stateful_set(const Labels& labels) {
+std::optional<JobRef> stateful_set(const Labels& labels) {
   const Json& owner = labels.controller();
   if (json_string(owner, {"kind"}) != "StatefulSet") return std::nullopt;
   const std::string uid = json_string(owner, {"uid"});
   const std::string index = labels["apps.kubernetes.io/pod-index"];
-  return Membership{.api_version = "apps/v1",
-                    .kind = "StatefulSet",
-                    .name = json_string(owner, {"name"}),
-                    .uid = uid,
-                    .key = uid,
-                    .selector = "statefulset.kubernetes.io/pod-name",
-                    .slot = index,
-                    .index = number(index)};
+  return JobRef{.api_version = "apps/v1",
+                .kind = "StatefulSet",
+                .name = json_string(owner, {"name"}),
+                .uid = uid,
+                .key = uid,
+                .selector = "statefulset.kubernetes.io/pod-name",
+                .slot = index,
+                .index = number(index)};
 }
 
-Membership lone_pod(const Json& pod) {
+JobRef lone_pod(const Json& pod) {
   const std::string uid = json_string(pod, {"metadata", "uid"});
   return {.api_version = "v1", .kind = "Pod", .name = json_string(pod, {"metadata", "name"}), .uid = uid, .key = uid};
 }
@@ -161,16 +161,16 @@ std::string literal_setting(const Json& pod, std::string_view name) {
   return "";
 }
 
-Membership membership_of(const Json& pod) {
+JobRef job_ref_of(const Json& pod) {
   // The outer controller comes first, because its pods carry the inner one's labels too.
   constexpr std::array kRecognisers = {labelled,          job_set, kubeflow,  volcano,
                                        leader_worker_set, ray,     batch_job, stateful_set};
   const Labels labels(pod);
-  std::optional<Membership> found;
+  std::optional<JobRef> found;
   for (const auto recognise : kRecognisers) {
     if (!found) found = recognise(labels);
   }
-  Membership job = found.value_or(lone_pod(pod));
+  JobRef job = found.value_or(lone_pod(pod));
   job.key = job.kind + "/" + job.name + "/" + job.key;
   if (std::string attempt = labels[names::kAttemptLabel]; !attempt.empty()) job.attempt = std::move(attempt);
   if (const auto node_rank = number(literal_setting(pod, "PET_NODE_RANK"))) job.index = node_rank;

@@ -3,12 +3,12 @@
 #include <optional>
 #include <string>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 
 namespace whichrank::jobs {
 
 // The job that a pod belongs to, and its place there.
-struct Membership {
+struct JobRef {
   std::string api_version;  // empty if the job is only a label
   std::string kind;
   std::string name;
@@ -21,7 +21,7 @@ struct Membership {
   bool launches = false;  // it may hold the ranks' output while it uses no GPU
 };
 
-Membership membership_of(const Json& pod);
+JobRef job_ref_of(const Json& pod);
 
 // The literal value that the first container to set `name` gives it.
 std::string literal_setting(const Json& pod, std::string_view name);

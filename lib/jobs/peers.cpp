@@ -35,7 +35,7 @@ Peer peer_of(const Json& pod) {
           .hostname = hostname_of(pod),
           .nccl_host_id = literal_setting(pod, "NCCL_HOSTID"),
           .created = json_string(pod, {"metadata", "creationTimestamp"}),
-          .attempt = membership_of(pod).attempt,
+          .attempt = job_ref_of(pod).attempt,
           .host_network = json_bool(pod, {"spec", "hostNetwork"}),
           .finished =
               phase == "Succeeded" || phase == "Failed" || !json_at(pod, {"metadata", "deletionTimestamp"}).is_null()};

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 #include "lib/model/peer.h"
 
 namespace whichrank::jobs {

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/jobs/blocked.h"
-#include "lib/jobs/notice.h"
 #include "lib/jobs/peers.h"
-#include "lib/model/clock.h"
+#include "lib/jobs/verdict_summary.h"
 #include "lib/model/names.h"
-#include "lib/model/text.h"
 
 namespace whichrank::jobs {
 namespace {
@@ -26,8 +26,8 @@ const Json& last_end(const Json& status) {
   return now.is_null() ? json_at(status, {"lastState", "terminated"}) : now;
 }
 
-void set_fate(PodState& state, PodFate fate, const std::string& message, const std::string& time) {
-  state.fate = fate;
+void set_outcome(PodState& state, PodOutcome outcome, const std::string& message, const std::string& time) {
+  state.outcome = outcome;
   state.message = shorten(printable(message), 600);
   state.ended_at = parse_time(time);
 }
@@ -50,9 +50,9 @@ bool judge_containers(const Json& object, PodState& state) {
   if (first == nullptr) return false;
   const std::string reason = json_string(*first, {"reason"});
   state.exit_code = json_int(*first, {"exitCode"});
-  set_fate(state, reason == "OOMKilled" ? PodFate::oom_killed : PodFate::failed,
-           fmt::format("container {} ended with exit code {} ({})", name, *state.exit_code, reason),
-           json_string(*first, {"finishedAt"}));
+  set_outcome(state, reason == "OOMKilled" ? PodOutcome::oom_killed : PodOutcome::failed,
+              fmt::format("container {} ended with exit code {} ({})", name, *state.exit_code, reason),
+              json_string(*first, {"finishedAt"}));
   return true;
 }
 
@@ -62,14 +62,15 @@ std::optional<PodState> disruption_of(const Json& object, PodState state) {
   const std::string reason = json_string(condition, {"reason"});
   if (json_string(condition, {"status"}) == "True") {
     const bool lost = reason == "DeletionByTaintManager" || reason == "DeletionByPodGC";
-    const PodFate fate = reason.starts_with("Preempt") ? PodFate::preempted
-                         : lost                        ? PodFate::node_lost
-                                                       : PodFate::evicted;
-    set_fate(state, fate, json_string(condition, {"message"}, reason), json_string(condition, {"lastTransitionTime"}));
+    const PodOutcome outcome = reason.starts_with("Preempt") ? PodOutcome::preempted
+                               : lost                        ? PodOutcome::node_lost
+                                                             : PodOutcome::evicted;
+    set_outcome(state, outcome, json_string(condition, {"message"}, reason),
+                json_string(condition, {"lastTransitionTime"}));
   } else if (json_string(object, {"status", "reason"}) == "Evicted") {
-    set_fate(state, PodFate::evicted, json_string(object, {"status", "message"}), "");
+    set_outcome(state, PodOutcome::evicted, json_string(object, {"status", "message"}), "");
   } else if (const std::string due = json_string(object, {"metadata", "deletionTimestamp"}); !due.empty()) {
-    set_fate(state, PodFate::deleted, "the pod was deleted", due);
+    set_outcome(state, PodOutcome::deleted, "the pod was deleted", due);
     if (state.ended_at) *state.ended_at -= json_int(object, {"metadata", "deletionGracePeriodSeconds"});
   } else {
     return std::nullopt;
@@ -87,7 +88,7 @@ PodState state_of(const Json& object, const Pod& pod) {
     state.exit_code = pod.preflight_exit;
     const Json& status =
         entry_named(json_array(object, {"status", "initContainerStatuses"}), "name", names::kPreflightContainer);
-    set_fate(state, PodFate::blocked, pod.preflight_message, json_string(last_end(status), {"finishedAt"}));
+    set_outcome(state, PodOutcome::blocked, pod.preflight_message, json_string(last_end(status), {"finishedAt"}));
     return state;
   }
   const bool failed = judge_containers(object, state);
@@ -95,19 +96,19 @@ PodState state_of(const Json& object, const Pod& pod) {
   // A container that ends once the pod is being stopped was only obeying.
   if (const auto disrupted = disruption_of(object, state)) {
     const bool failed_first = failed && disrupted->ended_at && state.ended_at < disrupted->ended_at;
-    if (!failed_first && !(phase == "Succeeded" && disrupted->fate == PodFate::deleted)) return *disrupted;
+    if (!failed_first && !(phase == "Succeeded" && disrupted->outcome == PodOutcome::deleted)) return *disrupted;
   }
   if (failed) return state;
 
   const Json& scheduled = entry_named(json_array(object, {"status", "conditions"}), "type", "PodScheduled");
   if (phase == "Failed") {
-    set_fate(state, PodFate::failed, json_string(object, {"status", "message"}, "the pod failed"), "");
+    set_outcome(state, PodOutcome::failed, json_string(object, {"status", "message"}, "the pod failed"), "");
   } else if (phase == "Succeeded" || pod.work_ended) {
-    state.fate = PodFate::succeeded;
+    state.outcome = PodOutcome::succeeded;
   } else if (json_string(scheduled, {"reason"}) == "Unschedulable") {
-    set_fate(state, PodFate::unschedulable, json_string(scheduled, {"message"}), "");
+    set_outcome(state, PodOutcome::unschedulable, json_string(scheduled, {"message"}), "");
   } else if (phase != "Running") {
-    state.fate = PodFate::starting;
+    state.outcome = PodOutcome::starting;
   }
   return state;
 }
@@ -120,7 +121,7 @@ Pod pod_of(const Json& object) {
   };
   Pod pod{.uid = json_string(object, {"metadata", "uid"}),
           .created = parse_time(json_string(object, {"metadata", "creationTimestamp"})).value_or(0),
-          .job = membership_of(object),
+          .job = job_ref_of(object),
           .peer = peer_of(object),
           .deleting = !json_at(object, {"metadata", "deletionTimestamp"}).is_null(),
           .verdict_label = json_string(object, {"metadata", "labels", names::kVerdictLabel}),
@@ -158,9 +159,9 @@ Pod pod_of(const Json& object) {
   return pod;
 }
 
-bool is_failure(PodFate fate) {
-  return fate == PodFate::failed || fate == PodFate::oom_killed || fate == PodFate::evicted ||
-         fate == PodFate::preempted || fate == PodFate::node_lost || fate == PodFate::blocked;
+bool is_failure(PodOutcome outcome) {
+  return outcome == PodOutcome::failed || outcome == PodOutcome::oom_killed || outcome == PodOutcome::evicted ||
+         outcome == PodOutcome::preempted || outcome == PodOutcome::node_lost || outcome == PodOutcome::blocked;
 }
 
 }  // namespace whichrank::jobs

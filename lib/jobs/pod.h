@@ -14,7 +14,7 @@ namespace whichrank::jobs {
 struct Pod {
   std::string uid;
   double created = 0;
-  Membership job;
+  JobRef job;
   Peer peer;
   PodState state;
   bool deleting = false;
@@ -39,6 +39,6 @@ struct Pod {
 Pod pod_of(const Json& object);
 
 // Whether the fate is a failure by itself. A pod that is deleted or waits for a node only explains its peers'.
-bool is_failure(PodFate fate);
+bool is_failure(PodOutcome outcome);
 
 }  // namespace whichrank::jobs

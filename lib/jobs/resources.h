@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 
 namespace whichrank::jobs {
 

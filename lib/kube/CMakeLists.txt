@@ -1,8 +1,2 @@
-whichrank_library(kube model host)
-target_link_libraries(kube PRIVATE cpprestsdk::cpprest Boost::headers OpenSSL::SSL Threads::Threads)
-target_link_libraries(kube PUBLIC PkgConfig::prometheus)
-
-# cpprestsdk's headers use every stream of char as one of unsigned char, by a cast between unrelated classes.
-if(WHICHRANK_SANITIZE MATCHES undefined)
-  set_source_files_properties(client.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=vptr)
-endif()
+whichrank_library(kube model http)
+target_link_libraries(kube PRIVATE OpenSSL::Crypto)

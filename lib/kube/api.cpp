@@ -4,8 +4,8 @@
 
 #include <cctype>
 
-#include "lib/host/file.h"
-#include "lib/model/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace whichrank::kube {
 
@@ -28,14 +28,14 @@ std::string object_path(std::string_view api_version, std::string_view kube_name
 }
 
 Result<Api> Api::in_cluster() {
-  const std::string address = host::environment("KUBERNETES_SERVICE_HOST");
-  const std::string port = host::environment("KUBERNETES_SERVICE_PORT");
+  const std::string address = environment("KUBERNETES_SERVICE_HOST");
+  const std::string port = environment("KUBERNETES_SERVICE_PORT");
   if (address.empty() || port.empty()) return Error{"KUBERNETES_SERVICE_HOST and _PORT are not set"};
-  std::string folder = host::environment("WHICHRANK_SERVICE_ACCOUNT");
+  std::string folder = environment("WHICHRANK_SERVICE_ACCOUNT");
   if (folder.empty()) folder = "/var/run/secrets/kubernetes.io/serviceaccount";
-  const auto ca = host::read_file(folder + "/ca.crt");
+  const auto ca = read_file(folder + "/ca.crt");
   if (!ca) return ca.error();
-  return Api({.url = https_url(address, port), .ca_pem = *ca, .token_file = folder + "/token"});
+  return Api({.url = http::https_url(address, port), .ca_pem = *ca, .token_file = folder + "/token"});
 }
 
 Api Api::within(double seconds) const {
@@ -44,15 +44,15 @@ Api Api::within(double seconds) const {
   return api;
 }
 
-Reply Api::call(Call request) const {
+Reply Api::call(http::Call request) const {
   request.timeout = timeout_;
   const auto answer = client_.send(request);
-  if (!answer) return {.trouble = answer.error().message};
+  if (!answer) return {.error = answer.error().message};
   auto body = parse_json(answer->body);
   Reply reply{.status = answer->status, .body = body ? *std::move(body) : Json()};
   if (!reply.ok()) {
-    reply.trouble = fmt::format("the API server said {}: {}", reply.status,
-                                shorten(printable(json_string(reply.body, {"message"}, answer->body)), 400));
+    reply.error = fmt::format("the API server said {}: {}", reply.status,
+                              shorten(printable(json_string(reply.body, {"message"}, answer->body)), 400));
   }
   return reply;
 }

@@ -3,15 +3,15 @@
 #include <string>
 #include <string_view>
 
-#include "lib/kube/client.h"
-#include "lib/model/json.h"
+#include "lib/base/json.h"
+#include "lib/http/client.h"
 
 namespace whichrank::kube {
 
 struct Reply {
   int status = 0;  // 0 if the server was not reached
   Json body;
-  std::string trouble;  // one line, if not ok()
+  std::string error;  // one line, if not ok()
 
   bool ok() const { return status >= 200 && status < 300; }
   bool worth_retrying() const { return status == 0 || status == 401 || status == 429 || status >= 500; }
@@ -29,7 +29,7 @@ class Api {
  public:
   // From the pod's service account, or from the folder that WHICHRANK_SERVICE_ACCOUNT names.
   static Result<Api> in_cluster();
-  explicit Api(Endpoint endpoint) : client_(std::move(endpoint)) {}
+  explicit Api(http::Endpoint endpoint) : client_(std::move(endpoint)) {}
 
   // The same connections, with another deadline for each call.
   Api within(double seconds) const;
@@ -42,12 +42,12 @@ class Api {
   Reply merge_patch(const std::string& path, const Json& patch) const;
   Reply strategic_patch(const std::string& path, const Json& patch) const;
 
-  const Client& client() const { return client_; }
+  const http::Client& client() const { return client_; }
 
  private:
-  Reply call(Call request) const;
+  Reply call(http::Call request) const;
 
-  Client client_;
+  http::Client client_;
   double timeout_ = 10;
 };
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "lib/model/clock.h"
-#include "lib/model/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 
 namespace whichrank::kube {
 

@@ -1,6 +1,6 @@
 #include "lib/kube/lease.h"
 
-#include "lib/model/clock.h"
+#include "lib/base/clock.h"
 
 namespace whichrank::kube {
 namespace {
@@ -18,7 +18,7 @@ Lease::Lease(const Api& api, const std::string& kube_namespace, const std::strin
 Result<> Lease::contend() {
   const double began = steady_seconds();
   const Reply current = api_.get(path_);
-  if (!current.ok()) return Error{"cannot read the Lease: " + current.trouble};
+  if (!current.ok()) return Error{"cannot read the Lease: " + current.error};
   const std::string version = json_string(current.body, {"metadata", "resourceVersion"});
   {
     const std::lock_guard lock(mutex_);
@@ -32,7 +32,7 @@ Result<> Lease::contend() {
                      {"renewTime", format_time(wall_seconds(), true)}};
   const Reply taken = api_.merge_patch(path_, {{"metadata", {{"resourceVersion", version}}}, {"spec", spec}});
   if (taken.status == 409) return {};
-  if (!taken.ok()) return Error{"cannot write the Lease: " + taken.trouble};
+  if (!taken.ok()) return Error{"cannot write the Lease: " + taken.error};
   const std::lock_guard lock(mutex_);
   holder_ = identity_;
   version_ = json_string(taken.body, {"metadata", "resourceVersion"});

@@ -2,31 +2,31 @@
 
 #include <fmt/core.h>
 
-#include "lib/host/file.h"
-#include "lib/model/clock.h"
-#include "lib/model/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 
 namespace whichrank::kube {
 
 std::optional<ObjectRef> own_pod() {
-  ObjectRef pod{.kube_namespace = host::environment("WHICHRANK_POD_NAMESPACE"),
-                .name = host::environment("WHICHRANK_POD_NAME"),
-                .uid = host::environment("WHICHRANK_POD_UID")};
+  ObjectRef pod{.kube_namespace = environment("WHICHRANK_POD_NAMESPACE"),
+                .name = environment("WHICHRANK_POD_NAME"),
+                .uid = environment("WHICHRANK_POD_UID")};
   if (pod.kube_namespace.empty() || pod.name.empty()) return std::nullopt;
   return pod;
 }
 
-std::optional<Endpoint> own_service(const char* variable) {
-  const std::string value = host::environment(variable);
+std::optional<http::Endpoint> own_service(const char* variable) {
+  const std::string value = environment(variable);
   const std::size_t at = value.find('@');
   if (at == std::string::npos) return std::nullopt;
-  return Endpoint{.url = "https://" + value.substr(at + 1),
-                  .ca_pem = host::environment("WHICHRANK_CA"),
-                  .token_file = host::environment("WHICHRANK_TOKEN_FILE"),
-                  .server_name = value.substr(0, at)};
+  return http::Endpoint{.url = "https://" + value.substr(at + 1),
+                        .ca_pem = environment("WHICHRANK_CA"),
+                        .token_file = environment("WHICHRANK_TOKEN_FILE"),
+                        .server_name = value.substr(0, at)};
 }
 
-Result<std::string> body_of(Result<Answer> answer) {
+Result<std::string> body_of(Result<http::Answer> answer) {
   if (!answer) return answer.error();
   if (answer->status == 200) return std::move(answer->body);
   return Error{fmt::format("answered {}: {}", answer->status, shorten(printable(trim(answer->body)), 200))};
@@ -36,10 +36,10 @@ Result<Json> OperatorLink::post(const std::string& path, const Json& body, doubl
                                 const std::stop_token& stop) {
   constexpr int kNotTheLeader = 421;
   const double deadline = steady_seconds() + timeout;
-  Call call{.method = "POST", .path = path, .body = dump_json(body), .timeout = timeout, .stop = stop};
-  Result<Answer> answer = leader_.value_or(service_).send(call);
+  http::Call call{.method = "POST", .path = path, .body = dump_json(body), .timeout = timeout, .stop = stop};
+  Result<http::Answer> answer = leader_.value_or(service_).send(call);
   if (answer && answer->status == kNotTheLeader) {
-    Endpoint leader = endpoint_;
+    http::Endpoint leader = endpoint_;
     leader.url = json_string(parse_json(answer->body).value_or({}), {"leader"});
     if (!leader.url.starts_with("https://")) return Error{"the operator named no leader"};
     leader_.emplace(leader);

@@ -6,7 +6,7 @@ namespace whichrank::kube {
 
 Result<Secret> read_secret(const Api& api, const std::string& kube_namespace, const std::string& name) {
   const Reply reply = api.get(object_path("v1", kube_namespace, "secrets", name));
-  if (!reply.ok()) return Error{"cannot read the Secret " + name + ": " + reply.trouble};
+  if (!reply.ok()) return Error{"cannot read the Secret " + name + ": " + reply.error};
   Secret secret{.version = json_string(reply.body, {"metadata", "resourceVersion"})};
   for (const auto& [key, value] : json_object(reply.body, {"data"}).items()) {
     secret.data[key] = from_base64(json_string(value, {}));
@@ -19,16 +19,16 @@ Result<> write_secret(const Api& api, const std::string& kube_namespace, const s
   Json patch = {{"metadata", {{"resourceVersion", secret.version}}}};
   for (const auto& [key, value] : secret.data) patch["data"][key] = base64(value);
   const Reply reply = api.merge_patch(object_path("v1", kube_namespace, "secrets", name), patch);
-  if (!reply.ok()) return Error{"cannot write the Secret " + name + ": " + reply.trouble};
+  if (!reply.ok()) return Error{"cannot write the Secret " + name + ": " + reply.error};
   return {};
 }
 
 Result<Secret> serve_secret(const Api& api, const std::string& kube_namespace, const std::string& name,
-                            const std::vector<Server*>& servers) {
+                            const std::vector<http::Server*>& servers) {
   Result<Secret> secret = read_secret(api, kube_namespace, name);
   if (!secret) return secret;
   if (secret->data["tls.crt"].empty()) return Error{"waiting for a certificate in the Secret " + name};
-  for (Server* server : servers) {
+  for (http::Server* server : servers) {
     const Result<> set = server->set_certificate(secret->data["tls.crt"], secret->data["tls.key"]);
     if (!set) return set.error();
   }

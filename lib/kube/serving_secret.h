@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/http/server.h"
 #include "lib/kube/api.h"
-#include "lib/kube/server.h"
 
 namespace whichrank::kube {
 
@@ -22,6 +22,6 @@ Result<> write_secret(const Api& api, const std::string& kube_namespace, const s
 // Makes the servers present the Secret's tls.crt and tls.key, and returns it. It is read from the API server, not from
 // a volume, so that a pod can start before the Secret is filled and sees a change at once.
 Result<Secret> serve_secret(const Api& api, const std::string& kube_namespace, const std::string& name,
-                            const std::vector<Server*>& servers);
+                            const std::vector<http::Server*>& servers);
 
 }  // namespace whichrank::kube

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "lib/host/daemon.h"
-#include "lib/model/text.h"
+#include "lib/base/daemon.h"
+#include "lib/base/text.h"
 
 namespace whichrank::kube {
 namespace {
@@ -28,7 +28,7 @@ class Watcher {
     do {
       const std::string next = url_encode(json_string(page.body, {"metadata", "continue"}));
       page = api_.within(30).get(fmt::format("{}&limit={}&continue={}", query_, kPageSize, next));
-      if (!page.ok()) return Error{page.trouble};
+      if (!page.ok()) return Error{page.error};
       for (const Json& object : json_array(page.body, {"items"})) listed.insert(note_changed(object));
     } while (!json_string(page.body, {"metadata", "continue"}).empty());
 
@@ -41,10 +41,11 @@ class Watcher {
   }
 
   Result<> follow(const std::stop_token& stop) {
-    const Call call{.path = fmt::format("{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
-                                        query_, kWatchSeconds, url_encode(version_)),
-                    .timeout = kWatchSeconds + 10,
-                    .stop = stop};
+    const http::Call call{
+        .path = fmt::format("{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}", query_,
+                            kWatchSeconds, url_encode(version_)),
+        .timeout = kWatchSeconds + 10,
+        .stop = stop};
     std::string pending;
     const Result<int> status = api_.client().stream(call, [&](std::string_view bytes) {
       for (std::size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
@@ -94,10 +95,10 @@ void watch(const Api& api, const std::string& path, const std::string& label_sel
            const std::stop_token& stop) {
   Watcher watcher(api, path + "?labelSelector=" + url_encode(label_selector), handlers);
   double delay = 0;
-  while (host::pause(delay, stop)) {
+  while (sleep_for(delay, stop)) {
     const Result<> result = watcher.step(stop);
     delay = result ? 0.05 : std::min(2 * delay + 0.25, 5.0);
-    if (!result && !stop.stop_requested()) handlers.trouble("watching " + path + ": " + result.error().message);
+    if (!result && !stop.stop_requested()) handlers.error("watching " + path + ": " + result.error().message);
   }
 }
 

@@ -13,7 +13,7 @@ struct WatchHandlers {
   std::function<void(const Json& object)> changed;
   std::function<void(const std::string& uid)> deleted;  // also for what vanished while the watch was broken
   std::function<void()> listed;                         // after each complete list
-  std::function<void(const std::string& message)> trouble;
+  std::function<void(const std::string& message)> error;
 };
 
 // Lists and then watches a collection until asked to stop, through timeouts, restarts and 410 Gone.

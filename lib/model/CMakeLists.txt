@@ -1,1 +1,1 @@
-whichrank_library(model fmt::fmt nlohmann_json::nlohmann_json)
+whichrank_library(model base)

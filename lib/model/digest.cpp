@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 
 namespace whichrank {
 namespace {
@@ -39,7 +39,7 @@ void shorten_quotes(Digest& digest, std::size_t limit) {
 }
 
 void keep_recent_operations(Digest& digest, std::size_t most) {
-  for (Trace& trace : digest.traces) {
+  for (FlightRecord& trace : digest.traces) {
     for (GroupProgress& group : trace.groups) {
       auto& recent = group.recent;
       if (recent.size() > most) recent.erase(recent.begin(), recent.end() - static_cast<std::ptrdiff_t>(most));
@@ -50,7 +50,7 @@ void keep_recent_operations(Digest& digest, std::size_t most) {
 // A rank's place in a group is lost, but not whether the rank waits or for whom.
 void keep_groups(Digest& digest, std::size_t most) {
   std::set<std::string> used;
-  for (Trace& trace : digest.traces) {
+  for (FlightRecord& trace : digest.traces) {
     keep_first(trace.groups, most);
     for (const GroupProgress& group : trace.groups) {
       if (group.pending) used.insert(group.group);
@@ -89,7 +89,7 @@ void drop_context(Digest& digest) {
 
 void drop_traces(Digest& digest) {
   std::vector<int> waiting = digest.waiting.ranks();
-  for (const Trace& trace : digest.traces) {
+  for (const FlightRecord& trace : digest.traces) {
     if (!trace.groups.empty() && trace.groups.front().pending) waiting.push_back(trace.rank);
   }
   digest.waiting = RankSet(std::move(waiting));

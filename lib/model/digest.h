@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/json.h"
+#include "lib/base/result.h"
 #include "lib/model/finding.h"
-#include "lib/model/json.h"
 #include "lib/model/rank_set.h"
-#include "lib/model/result.h"
 
 namespace whichrank {
 
@@ -60,7 +60,7 @@ struct GroupProgress {
 };
 
 // What the cross-rank verdict needs of one flight-recorder dump.
-struct Trace {
+struct FlightRecord {
   int rank = 0;
   std::string source;
   std::vector<GroupProgress> groups;  // those with pending work first, oldest first
@@ -115,7 +115,7 @@ struct Digest {
 
   std::vector<Observation> observations;
   std::map<std::string, ProcessGroup> groups;
-  std::vector<Trace> traces;
+  std::vector<FlightRecord> traces;
   bool traces_confirmed = false;  // a second sample showed the same, so the job has not moved since
   RankSet unresponsive;           // ranks that were asked for a dump twice, and gave none
   std::vector<RasSample> ras;

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lib/base/text.h"
 #include "lib/model/digest.h"
-#include "lib/model/text.h"
 
 namespace whichrank {
 namespace {
@@ -30,7 +30,7 @@ void fields(auto& io, Is<Operation> auto& o) { io("n", o.sequence)("op", o.name)
 void fields(auto& io, Is<GroupProgress> auto& g) {
   io("g", g.group)("e", g.enqueued)("c", g.completed)("x", g.exact)("p", g.pending)("r", g.recent);
 }
-void fields(auto& io, Is<Trace> auto& t) {
+void fields(auto& io, Is<FlightRecord> auto& t) {
   io("rank", t.rank)("src", t.source)("groups", t.groups)("code", t.code)("began", t.began)("newest", t.newest);
 }
 void fields(auto& io, Is<ProcessGroup> auto& g) { io("d", g.description)("m", g.members); }
@@ -206,7 +206,7 @@ Result<Digest> digest_from_json(const Json& json) {
   for (RasSample& sample : digest.ras) {
     for (RasSuspect& suspect : sample.suspects) drop_unless_rank(suspect.rank);
   }
-  std::erase_if(digest.traces, [](const Trace& trace) { return trace.rank < 0 || trace.rank > kMaxRank; });
+  std::erase_if(digest.traces, [](const FlightRecord& trace) { return trace.rank < 0 || trace.rank > kMaxRank; });
   return digest;
 }
 

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/model/json.h"
-#include "lib/model/result.h"
+#include "lib/base/json.h"
+#include "lib/base/result.h"
 
 namespace whichrank {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 
 // Throughout, an empty string or a negative number means "could not be read".
 

@@ -1,6 +1,6 @@
 #include "lib/model/peer.h"
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 
 namespace whichrank {
 

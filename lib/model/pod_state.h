@@ -8,7 +8,7 @@
 
 namespace whichrank {
 
-enum class PodFate {
+enum class PodOutcome {
   starting,
   running,
   succeeded,
@@ -29,7 +29,7 @@ struct PodState {
   std::string node;
   std::string address;       // the pod's IP, which its peers' errors quote
   std::optional<int> index;  // its place in the job: torchrun's node rank, not a process rank
-  PodFate fate = PodFate::running;
+  PodOutcome outcome = PodOutcome::running;
   std::optional<int> exit_code;
   std::string message;                  // the cluster's words for the fate
   std::optional<double> ended_at;       // seconds since 1970

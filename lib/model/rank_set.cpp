@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 
 namespace whichrank {
 

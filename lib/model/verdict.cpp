@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 
 namespace whichrank {
 namespace {

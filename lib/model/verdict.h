@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 #include "lib/model/rank_set.h"
 
 namespace whichrank {

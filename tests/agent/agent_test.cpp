@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "agent/routes.h"
-#include "lib/host/pod_logs.h"
+#include "lib/host/logs/pod_logs.h"
 #include "tests/support/paths.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"
@@ -13,7 +13,7 @@ namespace {
 
 class Agent : public ::testing::Test {
  protected:
-  kube::Response output(const std::string& body, double waited = 0) {
+  http::Response output(const std::string& body, double waited = 0) {
     return routes(caller, {.method = "POST", .path = "/v1/output", .body = body, .waited = waited});
   }
 
@@ -28,7 +28,7 @@ TEST_F(Agent, ServesOutputFromACursorAndWaitsForMore) {
   const host::LogBatch first = *host::decode_batch(output("{}").body);
   EXPECT_EQ(first.chunks.at(0).bytes, "one\n");
   const std::string again = dump_json({{"cursor", host::to_json(first.cursor)}, {"wait", 2}});
-  EXPECT_EQ(output(again).status, kube::Response::not_yet().status);
+  EXPECT_EQ(output(again).status, http::Response::not_yet().status);
   EXPECT_TRUE(host::decode_batch(output(again, 2).body)->chunks.empty());
   logs.append("ns_pod_uid/main/0.log", "two\n");
   EXPECT_EQ(host::decode_batch(output(again).body)->chunks.at(0).bytes, "two\n");
@@ -41,7 +41,7 @@ TEST_F(Agent, FollowsNoLinkInPlaceOfAPodsFolder) {
 }
 
 TEST_F(Agent, GivesFactsOnlyToPodsOfItsNode) {
-  const kube::Request request{.method = "GET", .path = "/v1/facts"};
+  const http::Request request{.method = "GET", .path = "/v1/facts"};
   EXPECT_FALSE(node_facts_from_json(*parse_json(routes(caller, request).body)).pci.empty());
   caller.node = "another";
   EXPECT_EQ(routes(caller, request).status, 403);

@@ -18,7 +18,7 @@ class NodeMetricsTest : public ::testing::Test {
     return metrics.text();
   }
 
-  kube::Metrics metrics;
+  http::Metrics metrics;
   NodeMetrics node{metrics};
 };
 

@@ -4,7 +4,7 @@ set -euo pipefail
 source tests/support/lib.sh
 
 # A metric is declared by a call such as gauges("name", "Help.").
-declared=$(cat {agent,operator,sidecar,lib/kube}/*.{cpp,h} | tr '\n' ' ' |
+declared=$(find agent operator sidecar lib/http -name "*.cpp" -exec cat {} + -o -name "*.h" -exec cat {} + | tr '\n' ' ' |
   grep -oP '(?i:counter|gauge)\w*\(\s*"\K[a-z_]+(?=",\s*")' | sort -u)
 documented=$(sed -n '/^## Metrics/,/^## Alerts/p' docs/metrics.md | grep '^| `' | cut -d '|' -f 2 |
   grep -oP '(?<= `)[a-z_]+' | sort -u)

@@ -1,4 +1,4 @@
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 #include "tests/cli/fake_cluster.h"
 #include "tests/support/paths.h"
 

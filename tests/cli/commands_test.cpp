@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/host/file.h"
+#include "lib/base/file.h"
 #include "tests/support/paths.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"
@@ -112,7 +112,7 @@ TEST(Explain, DescribesReasonsAndCauses) {
 }
 
 TEST(Explain, WroteTheReferencePage) {
-  EXPECT_TRUE(shell("whichrank explain --markdown").out == *host::read_file(source_path("docs/reasons.md")))
+  EXPECT_TRUE(shell("whichrank explain --markdown").out == *read_file(source_path("docs/reasons.md")))
       << "run: build/bin/whichrank explain --markdown >docs/reasons.md";
 }
 

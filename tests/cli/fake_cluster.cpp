@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "lib/host/file.h"
-#include "lib/model/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "tests/support/paths.h"
 #include "tests/support/yaml.h"
 
@@ -72,8 +72,7 @@ void FakeCluster::add_stalled_job() const {
   for (int i = 0; i < 4; ++i) {
     const std::string number = std::to_string(i);
     add("pods", i == 2 ? pod(i) : failed_pod(i, 134));
-    set_log("llm-" + number,
-            *host::read_file(source_path("tests/recordings/jobs/stall/input/trainer-" + number + ".log")));
+    set_log("llm-" + number, *read_file(source_path("tests/recordings/jobs/stall/input/trainer-" + number + ".log")));
   }
 }
 

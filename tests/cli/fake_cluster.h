@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "lib/model/json.h"
+#include "lib/base/json.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"
 

@@ -1,5 +1,5 @@
-#include "lib/model/clock.h"
-#include "lib/model/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "tests/cli/fake_cluster.h"
 
 namespace whichrank::test {
@@ -89,16 +89,16 @@ class Doctor : public Fleet {
   }
 
   // "fail webhook": what does not pass once the first object of `file` is changed.
-  std::string trouble(const std::string& file, const std::string& change) const {
+  std::string error(const std::string& file, const std::string& change) const {
     restore();
     std::vector<Json> objects = healthy_.at(file);
     objects.front() = with(objects.front(), change);
     cluster_.write(file, "");
     for (const Json& object : objects) add(file, object);
-    return trouble();
+    return error();
   }
 
-  std::string trouble() const {
+  std::string error() const {
     const Outcome outcome = run("whichrank doctor -o json");
     const Json report = *parse_json(outcome.out);
     std::vector<std::string> found;
@@ -113,32 +113,32 @@ class Doctor : public Fleet {
 };
 
 TEST_F(Doctor, PassesAWorkingInstallationAndCreatesNothing) {
-  EXPECT_EQ(trouble(), "");
+  EXPECT_EQ(error(), "");
   EXPECT_THAT(run("whichrank doctor").out, HasSubstr("The installation works."));
   EXPECT_THAT(run(R"(grep '^.run' "$FAKE_CLUSTER/calls")").out, HasSubstr("[--dry-run=server]"));
 }
 
 TEST_F(Doctor, FindsEachFaultAlone) {
-  EXPECT_EQ(trouble("version", "serverVersion: {gitVersion: v1.28.3-eks}"), "fail kubernetes");
-  EXPECT_EQ(trouble("pods", "status: {conditions: []}"), "fail operator");
-  EXPECT_EQ(trouble("leases", "spec: {holderIdentity: 'https://10.0.0.10:8443'}"), "fail leader");
-  EXPECT_EQ(trouble("leases", "spec: {renewTime: '2020-01-01T00:00:00.000000Z'}"), "fail leader");
-  EXPECT_EQ(trouble("mutatingwebhookconfigurations", "webhooks: [{name: w}]"), "fail webhook");
-  EXPECT_EQ(trouble("run", "spec: {initContainers: null}"), "fail injection");
-  EXPECT_EQ(trouble("nodes", "metadata: {name: gpu-9}"), "fail agents");
-  EXPECT_EQ(trouble("namespaces", "metadata: {labels: null}"), "warn namespaces");
-  EXPECT_EQ(trouble("pods", "{metadata: {labels: {whichrank.dev/unreported: 'true'}}, status: {phase: Running}}"),
+  EXPECT_EQ(error("version", "serverVersion: {gitVersion: v1.28.3-eks}"), "fail kubernetes");
+  EXPECT_EQ(error("pods", "status: {conditions: []}"), "fail operator");
+  EXPECT_EQ(error("leases", "spec: {holderIdentity: 'https://10.0.0.10:8443'}"), "fail leader");
+  EXPECT_EQ(error("leases", "spec: {renewTime: '2020-01-01T00:00:00.000000Z'}"), "fail leader");
+  EXPECT_EQ(error("mutatingwebhookconfigurations", "webhooks: [{name: w}]"), "fail webhook");
+  EXPECT_EQ(error("run", "spec: {initContainers: null}"), "fail injection");
+  EXPECT_EQ(error("nodes", "metadata: {name: gpu-9}"), "fail agents");
+  EXPECT_EQ(error("namespaces", "metadata: {labels: null}"), "warn namespaces");
+  EXPECT_EQ(error("pods", "{metadata: {labels: {whichrank.dev/unreported: 'true'}}, status: {phase: Running}}"),
             "warn unreported");
-  EXPECT_EQ(trouble("pods", "spec: {containers: [{name: operator, image: older}]}"), "warn versions");
+  EXPECT_EQ(error("pods", "spec: {containers: [{name: operator, image: older}]}"), "warn versions");
   restore();
   refuse(kDiagnoses, "error: the server doesn't have a resource type \"diagnoses\"");
-  EXPECT_EQ(trouble(), "fail crd");
+  EXPECT_EQ(error(), "fail crd");
 }
 
 TEST_F(Doctor, PassesNothingThatItMayNotSee) {
   for (const char* file : {"nodes", "pods.everywhere", "leases", "mutatingwebhookconfigurations", "namespaces"})
     refuse(file);
-  EXPECT_EQ(trouble(),
+  EXPECT_EQ(error(),
             "unknown operator, unknown leader, unknown webhook, unknown agents, unknown namespaces, unknown versions");
   EXPECT_THAT(run("whichrank doctor").out, Not(HasSubstr("works")));
   refuse("version", "The connection was refused");

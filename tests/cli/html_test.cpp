@@ -1,4 +1,4 @@
-#include "cli/html.h"
+#include "cli/render/html.h"
 
 #include <gmock/gmock.h>
 

@@ -1,5 +1,5 @@
+#include "lib/base/text.h"
 #include "lib/jobs/kinds.h"
-#include "lib/model/text.h"
 #include "tests/cli/fake_cluster.h"
 
 namespace whichrank::test {

@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "lib/diagnosis/digester.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
-#include "lib/host/file.h"
-#include "lib/model/text.h"
+#include "lib/evidence/digester.h"
 
 namespace {
 
@@ -92,7 +92,7 @@ void fuzz_rules(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const std::map<std::string, void (*)(std::string_view)> targets{
       {"log", fuzz_log}, {"report", fuzz_report}, {"digest", fuzz_digest}, {"rules", fuzz_rules}};
-  static const auto target = targets.find(host::environment("WHICHRANK_FUZZ_TARGET"));
+  static const auto target = targets.find(environment("WHICHRANK_FUZZ_TARGET"));
   require(target != targets.end(), "WHICHRANK_FUZZ_TARGET is log, report, digest or rules");
   target->second({reinterpret_cast<const char*>(data), size});
   return 0;

@@ -1,2 +1,2 @@
-whichrank_test(kernels_test preflight)
+whichrank_test(kernels_test probes)
 add_dependencies(kernels_test gpu_modules)

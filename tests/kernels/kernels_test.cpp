@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "preflight/probes/local.h"
+#include "lib/probes/local.h"
 #include "tests/support/paths.h"
 
 namespace whichrank::kernels {
@@ -33,13 +33,13 @@ TEST(Answers, TheProductIsThatOfThePlainLoopAndIsExactInFloat) {
         largest += std::abs(term);
       }
     }
-    EXPECT_EQ(preflight::known_answers().product[i], sum);
+    EXPECT_EQ(probes::known_answers().product[i], sum);
     EXPECT_LT(largest, 1 << 20);
   }
 }
 
 TEST(Answers, NoChainCollapsesToACommonValue) {
-  for (const auto& answers : preflight::known_answers().of_thread) {
+  for (const auto& answers : probes::known_answers().of_thread) {
     EXPECT_EQ(std::set(std::begin(answers), std::end(answers)).size(), kBlockThreads);
   }
 }

@@ -1,4 +1,4 @@
-#include "operator/certificates.h"
+#include "operator/certificates/certificates.h"
 
 #include <gtest/gtest.h>
 

@@ -2,11 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include "lib/diagnosis/digester.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
-#include "lib/host/file.h"
-#include "lib/model/text.h"
-#include "operator/job_book.h"
+#include "lib/evidence/digester.h"
+#include "operator/jobs/job_tracker.h"
 #include "tests/support/paths.h"
 
 namespace whichrank::op {
@@ -20,7 +20,7 @@ inline std::string name_of(int index) { return "trainer-" + std::to_string(index
 
 // What the sidecar of one pod of the recorded stall sends; `whole` is false before anything goes wrong.
 inline SidecarReport recorded(int index, bool whole = true) {
-  std::string log = *host::read_file(test::source_path("tests/recordings/jobs/stall/input/" + name_of(index) + ".log"));
+  std::string log = *read_file(test::source_path("tests/recordings/jobs/stall/input/" + name_of(index) + ".log"));
   if (!whole) log.resize(log.find('\n', log.find("step 2")) + 1);
   diagnosis::Digester digester(catalogue(), "whatever it says");
   digester.set_environment({{"JOB_COMPLETION_INDEX", std::to_string(index)}});
@@ -38,26 +38,26 @@ class Job : public ::testing::Test {
   }
 
   void start_replica() {
-    book.emplace(catalogue(), policy, nodes, Tallies{});
-    for (int i = 0; i < 4; ++i) book->pod_changed(pod(i));
-    if (!diagnosis.is_null()) book->diagnosis_changed(diagnosis);
-    book->open();
-    book->start_leading(now);
+    tracker.emplace(catalogue(), policy, nodes, JobCounters{});
+    for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i));
+    if (!diagnosis.is_null()) tracker->diagnosis_changed(diagnosis);
+    tracker->open();
+    tracker->start_leading(now);
   }
 
-  static jobs::Pod pod(int index, PodFate fate = PodFate::running) {
+  static jobs::Pod pod(int index, PodOutcome outcome = PodOutcome::running) {
     const std::string name = name_of(index);
     return {.uid = name,
             .created = 100,
             .job = {"batch/v1", "Job", "trainer", "job-uid", "key", "", "", std::to_string(index), index},
-            .peer = {.pod = name, .uid = name, .hostname = name, .finished = fate != PodFate::running},
+            .peer = {.pod = name, .uid = name, .hostname = name, .finished = outcome != PodOutcome::running},
             .state = {.pod = name,
                       .kube_namespace = "research",
                       .node = "gpu-" + std::to_string(index),
                       .index = index,
-                      .fate = fate},
-            .work_ended = fate != PodFate::running,
-            .sidecar_running_since = fate == PodFate::running ? std::optional(100.0) : std::nullopt,
+                      .outcome = outcome},
+            .work_ended = outcome != PodOutcome::running,
+            .sidecar_running_since = outcome == PodOutcome::running ? std::optional(100.0) : std::nullopt,
             .diagnosis_hash = stable_hash("")};
   }
 
@@ -65,7 +65,7 @@ class Job : public ::testing::Test {
     Writes writes;
     for (int tick = 0; tick < seconds * 5; ++tick) {
       now = {now.steady + 0.2, now.wall + 0.2};
-      book->plan(now, writes);
+      tracker->reconcile(now, writes);
     }
     for (const Write& write : writes) {
       if (write.verb == Write::Verb::apply) diagnosis = write.body;
@@ -78,20 +78,22 @@ class Job : public ::testing::Test {
     return writes;
   }
 
-  SidecarAdvice hear(int index, bool whole = true) { return book->hear(name_of(index), recorded(index, whole), now); }
+  SidecarAdvice on_report(int index, bool whole = true) {
+    return tracker->on_report(name_of(index), recorded(index, whole), now);
+  }
 
   // It fails while nobody leads, and leaves only its termination message.
   void end_unheard(int index) {
-    jobs::Pod ended = pod(index, PodFate::failed);
+    jobs::Pod ended = pod(index, PodOutcome::failed);
     ended.state.exit_code = 134;
     ended.sidecar_message = "In this pod: a timeout.\n" + encode_digest(recorded(index).digest, 1700);
-    book->pod_changed(ended);
+    tracker->pod_changed(ended);
   }
 
   Writes stall() {
-    for (const int victim : {0, 1, 3}) hear(victim);
+    for (const int victim : {0, 1, 3}) on_report(victim);
     after(3);
-    hear(2);
+    on_report(2);
     return after(1);
   }
 
@@ -99,8 +101,8 @@ class Job : public ::testing::Test {
 
   Now now{10, 110};
   JobPolicy policy{.diagnosis_seconds = 1000};
-  NodeBook nodes{{}, {}};
-  std::optional<JobBook> book;
+  NodeTracker nodes{{}, {}};
+  std::optional<JobTracker> tracker;
   Json diagnosis;
 };
 

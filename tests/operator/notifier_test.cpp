@@ -1,13 +1,13 @@
-#include "operator/notifier.h"
+#include "operator/publish/notifier.h"
 
 #include <gmock/gmock.h>
 
 #include <atomic>
 
-#include "lib/host/daemon.h"
-#include "lib/model/clock.h"
-#include "operator/certificates.h"
-#include "operator/chat_message.h"
+#include "lib/base/clock.h"
+#include "lib/base/daemon.h"
+#include "operator/certificates/certificates.h"
+#include "operator/publish/chat_message.h"
 
 namespace whichrank::op {
 namespace {
@@ -46,34 +46,34 @@ class Notifying : public ::testing::Test {
  protected:
   // Answers with each status in turn, and with the last from then on.
   std::string serve(const std::vector<int>& statuses, bool tls = false) {
-    server = *kube::Server::start(
-        {.address = "127.0.0.1:0", .tls = tls, .body_limit = 1 << 20}, [this, statuses](const kube::Request& request) {
-          if (held) return kube::Response::not_yet();
+    server = *http::Server::start(
+        {.address = "127.0.0.1:0", .tls = tls, .body_limit = 1 << 20}, [this, statuses](const http::Request& request) {
+          if (held) return http::Response::not_yet();
           const std::lock_guard lock(mutex);
           requests.push_back(request);
-          return kube::Response::text(statuses[std::min(requests.size(), statuses.size()) - 1], "");
+          return http::Response::text(statuses[std::min(requests.size(), statuses.size()) - 1], "");
         });
     return (tls ? "https://localhost:" : "http://127.0.0.1:") + std::to_string(server->port()) + "/hooks/s3cret";
   }
 
-  std::vector<kube::Request> heard() {
+  std::vector<http::Request> heard() {
     const std::lock_guard lock(mutex);
     return requests;
   }
 
   bool counts(const std::string& outcome, std::size_t count) {
     const std::string line = "notifications_total{outcome=\"" + outcome + "\"} " + std::to_string(count) + "\n";
-    for (const double end = steady_seconds() + 60; steady_seconds() < end; host::pause(0.01)) {
+    for (const double end = steady_seconds() + 60; steady_seconds() < end; sleep_for(0.01)) {
       if (metrics.text().find(line) != std::string::npos) return true;
     }
     return false;
   }
 
   std::mutex mutex;
-  std::vector<kube::Request> requests;
+  std::vector<http::Request> requests;
   std::atomic<bool> held = false;
-  kube::Metrics metrics;
-  std::unique_ptr<kube::Server> server;
+  http::Metrics metrics;
+  std::unique_ptr<http::Server> server;
 };
 
 TEST_F(Notifying, PostsInOrderAndAtItsPace) {
@@ -82,7 +82,7 @@ TEST_F(Notifying, PostsInOrderAndAtItsPace) {
   for (const char* summary : {"0", "1", "2"}) notifier.send(diagnosis(summary));
   ASSERT_TRUE(counts("sent", 3));
   EXPECT_GE(steady_seconds() - began, 0.2);
-  for (int i = 0; const kube::Request& request : heard()) {
+  for (int i = 0; const http::Request& request : heard()) {
     EXPECT_EQ(request.method + " " + request.path, "POST /hooks/s3cret");
     EXPECT_EQ(*parse_json(request.body), chat_message(diagnosis(std::to_string(i++))));
   }

@@ -1,6 +1,6 @@
 // A running job that stalls, as the operator sees it. Only the first pod prints progress.
 
-#include "lib/diagnosis/reports/report.h"
+#include "lib/evidence/reports/report.h"
 #include "tests/operator/job.h"
 
 namespace whichrank::op {
@@ -12,22 +12,22 @@ using ::testing::SizeIs;
 
 class Running : public Job {
  protected:
-  Guidance send(int index, Pulse pulse, bool with_dump = false) {
+  SamplingDirective send(int index, ProgressReport progress, bool with_dump = false) {
     SidecarReport report = recorded(index, false);
     if (index == 0) {
-      pulse.moves += steps;
-      pulse.printed_at = printed_at;
-      if (now.steady > printed_at + 2.5) pulse.quiet_since = printed_at + 2.5;
+      progress.moves += steps;
+      progress.printed_at = printed_at;
+      if (now.steady > printed_at + 2.5) progress.quiet_since = printed_at + 2.5;
     }
-    pulse.can_sample = true;
-    report.pulse = pulse;
+    progress.can_sample = true;
+    report.progress = progress;
     if (with_dump) {
       const std::string name = "trace_" + std::to_string(index);
-      const auto dump = host::read_file(test::source_path("tests/recordings/jobs/stall/input/" + name));
+      const auto dump = read_file(test::source_path("tests/recordings/jobs/stall/input/" + name));
       add_report(report.digest, *diagnosis::read_report(name, *dump));
       report.digest.traces_confirmed = true;
     }
-    return book->hear(name_of(index), report, now).guidance;
+    return tracker->on_report(name_of(index), report, now).directive;
   }
 
   Writes step() {
@@ -71,7 +71,7 @@ TEST_F(Running, SilentPodsSampleOnlyOnceThePrintingOneHasFallenQuiet) {
 
 TEST_F(Running, APodThatStoppedPrintingForGoodIsNoSilence) {
   step();
-  const Pulse quiet{.moves = 1, .printed_at = now.steady - 4, .quiet_since = now.steady - 1};
+  const ProgressReport quiet{.moves = 1, .printed_at = now.steady - 4, .quiet_since = now.steady - 1};
   step();
   EXPECT_EQ(send(3, quiet).sample, false);
 }
@@ -88,7 +88,7 @@ TEST_F(Running, AStallIsFirstOnlyAnAnnotationWhichIsWithdrawn) {
   const Writes withdrawal = step();
   ASSERT_THAT(withdrawal, SizeIs(4));
   EXPECT_TRUE(annotation(withdrawal[0]).is_null());
-  EXPECT_NEAR(book->census().running.at(0)->stall_watch().stalls().longest_pause(), 208, 1);
+  EXPECT_NEAR(tracker->inventory().running.at(0)->stall_detector().stalls().longest_pause(), 208, 1);
 }
 
 TEST_F(Running, AnAlarmIsPublishedOnceAndMustOutlastEarlierPauses) {
@@ -146,7 +146,7 @@ TEST_F(Running, ANewLeaderKeepsAnAlarmUntilTheJobMoves) {
 TEST_F(Running, ANewLeaderClearsAPauseThatEndedMeanwhile) {
   jobs::Pod annotated = pod(1);
   annotated.diagnosis_hash = stable_hash("CollectiveStalled: ...");
-  book->pod_changed(annotated);
+  tracker->pod_changed(annotated);
   EXPECT_THAT(after(5), IsEmpty());
   const Writes writes = step();
   ASSERT_THAT(writes, SizeIs(1));
@@ -161,7 +161,7 @@ TEST_F(Running, ATimeoutReplacesTheStall) {
 
 TEST_F(Running, ALastPauseLeavesNothingOnAJobThatSucceeded) {
   step(), stand_still(5);
-  for (int i = 0; i < 4; ++i) book->pod_changed(pod(i, PodFate::succeeded));
+  for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i, PodOutcome::succeeded));
   EXPECT_TRUE(annotation(after(1).at(3)).is_null());
 }
 
@@ -188,12 +188,12 @@ TEST_F(Running, IsEndedOnlyIfBothTheChartAndThePodSaySo) {
     jobs::Pod annotated = pod(1);
     annotated.on_stall = choice;
     annotated.alarm_seconds = 20;
-    book->pod_changed(annotated);
+    tracker->pod_changed(annotated);
     step();
     EXPECT_THAT(only(stand_still(5), "end"), IsEmpty());
     EXPECT_THAT(only(stand_still(20), "end"), SizeIs(ended ? 4 : 0)) << choice;
   }
-  for (int i = 0; i < 4; ++i) book->pod_changed(pod(i, PodFate::failed));
+  for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i, PodOutcome::failed));
   after(60);
   EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), "CollectiveStalled");
   EXPECT_FALSE(json_bool(diagnosis, {"status", "withdrawn"}));

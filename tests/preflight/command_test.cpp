@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "lib/host/file.h"
+#include "lib/base/file.h"
 #include "preflight/agent_facts.h"
 #include "preflight/report.h"
 #include "tests/lib/host/fake_host/fake_host.h"
@@ -24,7 +24,7 @@ class Command : public testing::Test {
   }
 
   std::string config(const std::string& text) const { return "--config " + scratch.write("config.yaml", text); }
-  std::string file(const std::string& name) const { return *host::read_file(scratch.path(name)); }
+  std::string file(const std::string& name) const { return *read_file(scratch.path(name)); }
 
   static void expect_refused(const test::Outcome& outcome, const std::string& words) {
     EXPECT_EQ(outcome.status, 2) << words;

@@ -1,4 +1,4 @@
-#include "sidecar/exporter.h"
+#include "sidecar/publish/exporter.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "lib/host/file_follower.h"
+#include "lib/host/logs/file_follower.h"
 
 #include <gmock/gmock.h>
 
@@ -125,7 +125,7 @@ TEST(FileFollower, DoesNotBlockOnAPipe) {
   test::RecordingSink sink;
   ASSERT_EQ(::mkfifo(scratch.path("pipe").c_str(), 0600), 0);
   FileFollower({scratch.path("*")}, sink).poll();
-  EXPECT_THAT(sink.troubles, ::testing::ElementsAre(::testing::HasSubstr("not a regular file")));
+  EXPECT_THAT(sink.errors, ::testing::ElementsAre(::testing::HasSubstr("not a regular file")));
 }
 
 TEST(FileFollower, TurnsLogSettingsIntoGlobs) {

@@ -1,4 +1,4 @@
-#include "sidecar/pod_output.h"
+#include "sidecar/sources/pod_output.h"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
@@ -69,7 +69,7 @@ TEST_F(PodFolder, SaysSoWhenOutputWasDeletedUnread) {
   read();
   scratch.write("main/0.log", "much later\n");
   EXPECT_EQ(read(), "one\nmuch later\n");
-  EXPECT_THAT(sink.troubles, ElementsAre(HasSubstr("deleted before it was read")));
+  EXPECT_THAT(sink.errors, ElementsAre(HasSubstr("deleted before it was read")));
 }
 
 TEST_F(PodFolder, ReadsABacklogInBoundedChunks) {
@@ -90,7 +90,7 @@ TEST(PodLogs, ReachNothingOutsideThePodsFolder) {
   scratch.write("mine/linked-file/ignored", "");
   fs::create_symlink(secret, scratch.path("mine/linked-file/0.log"));
   fs::create_directory_symlink(scratch.path("other/main"), scratch.path("mine/linked-folder"));
-  const host::Descriptor mine(::open(scratch.path("mine").c_str(), O_RDONLY));
+  const Descriptor mine(::open(scratch.path("mine").c_str(), O_RDONLY));
   const host::LogCursor made_up = {{"../other/main", {}}, {"linked-file", {.after = "../../other/main/0.log"}}};
 
   for (const std::string container : {"linked-file", "linked-folder", "../other/main", ".."}) {

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 #include "tests/support/paths.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/host/file_follower.h"
+#include "lib/host/logs/file_follower.h"
 
 namespace whichrank::test {
 
@@ -14,12 +14,12 @@ struct RecordingSink : host::StreamSink {
   }
   void feed(std::size_t /*stream*/, std::string_view bytes) override { text += bytes; }
   void close(std::size_t stream) override { closed.push_back(names.at(stream)); }
-  void trouble(const std::string& message) override { troubles.push_back(message); }
+  void error(const std::string& message) override { errors.push_back(message); }
 
   std::string text;
   std::vector<std::string> names;
   std::vector<std::string> closed;
-  std::vector<std::string> troubles;
+  std::vector<std::string> errors;
 };
 
 }  // namespace whichrank::test

@@ -6,8 +6,8 @@
 #include <array>
 #include <stdexcept>
 
-#include "lib/host/file.h"
-#include "lib/model/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "tests/support/paths.h"
 #include "tests/support/scratch.h"
 
@@ -28,8 +28,8 @@ Outcome shell(const std::string& command) {
   }
   constexpr std::size_t kLimit = 256 << 20;
   return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-          .out = *host::read_file(scratch.path("out"), kLimit),
-          .err = *host::read_file(scratch.path("err"), kLimit)};
+          .out = *read_file(scratch.path("out"), kLimit),
+          .err = *read_file(scratch.path("err"), kLimit)};
 }
 
 }  // namespace whichrank::test

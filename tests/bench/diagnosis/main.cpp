@@ -9,9 +9,9 @@
 #include <random>
 #include <set>
 
+#include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
-#include "lib/diagnosis/rule.h"
-#include "lib/model/text.h"
+#include "lib/rules/rule.h"
 #include "tests/lib/diagnosis/simulation/simulation.h"
 
 namespace {

@@ -4,13 +4,13 @@
 #include <set>
 #include <thread>
 
-#include "lib/diagnosis/digester.h"
-#include "lib/host/daemon.h"
-#include "lib/host/file.h"
+#include "lib/base/clock.h"
+#include "lib/base/daemon.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/evidence/digester.h"
 #include "lib/kube/watch.h"
-#include "lib/model/clock.h"
 #include "lib/model/names.h"
-#include "lib/model/text.h"
 #include "tests/bench/operator/bench.h"
 #include "tests/support/paths.h"
 #include "tests/support/scratch.h"
@@ -30,14 +30,14 @@ std::string replaced(std::string text, const std::string& from, const std::strin
 
 // Eight ranks, each with a recorded victim's output and a dump. The guilty rank prints nothing and is one behind.
 Json digest_of(const diagnosis::Catalogue& catalogue, int pod, int pods, int guilty, bool failed) {
-  static const std::string log = *host::read_file(test::source_path("tests/recordings/jobs/stall/input/trainer-1.log"));
+  static const std::string log = *read_file(test::source_path("tests/recordings/jobs/stall/input/trainer-1.log"));
   const std::size_t failure_at = log.find('\n', log.find("step 2")) + 1;
   diagnosis::Digester digester(catalogue, "");
   digester.set_environment(
       {{"PET_NODE_RANK", std::to_string(pod)}, {"PET_NNODES", std::to_string(pods)}, {"PET_NPROC_PER_NODE", "8"}});
   const std::size_t stream = digester.open("pytorch/0.log");
   digester.feed(stream, log.substr(0, failure_at));
-  std::vector<Trace> traces;
+  std::vector<FlightRecord> traces;
   for (int rank = pod * kRanksPerPod; failed && rank < (pod + 1) * kRanksPerPod; ++rank) {
     GroupProgress world{
         .group = "0", .enqueued = 3, .completed = 3, .exact = true, .recent = {{3, "all_reduce", "4096 Float"}}};
@@ -69,7 +69,7 @@ double cpu_seconds(int pid) {
 }
 
 void await_quiet() {
-  for (double before = -1; std::exchange(before, operator_writes()) != before;) host::pause(3);
+  for (double before = -1; std::exchange(before, operator_writes()) != before;) sleep_for(3);
 }
 
 class Job {
@@ -77,7 +77,7 @@ class Job {
   Job(const Rig& rig, int pods) : rig_(rig), namespace_("failure-" + std::to_string(pods)) {
     must(rig.api.create("/api/v1/namespaces",
                         {{"metadata", {{"name", namespace_}, {"labels", {{names::kInjectLabel, "enabled"}}}}}}));
-    while (!rig.api.get(path("serviceaccounts", "default")).ok()) host::pause(0.2);
+    while (!rig.api.get(path("serviceaccounts", "default")).ok()) sleep_for(0.2);
     in_parallel(pods, 4, [&](int index) { start_pod(index); });
   }
 
@@ -87,13 +87,13 @@ class Job {
 
   // On a new connection, as a sidecar would.
   void send(int index, const std::string& body) const {
-    const kube::Client client(
+    const http::Client client(
         {"https://127.0.0.1:8443", rig_.ca_pem, tokens_.path(std::to_string(index)), kOperatorName});
     for (int tries = 0;; ++tries) {
       const auto answer = client.send({"POST", "/v1/digest", body});
       if (answer && answer->status == 200) return;
       if (tries == 20) throw std::runtime_error(answer ? answer->body : answer.error().message);
-      host::pause(0.5);
+      sleep_for(0.5);
     }
   }
 
@@ -163,17 +163,17 @@ void measure_failure(const Rig& rig, int pods) {
         if (name == fmt::format("llm-{}", guilty_pod)) culprit_at = steady_seconds();
         ++told;
       },
-      [](const std::string&) {}, [&] { listed = true; }, host::say};
+      [](const std::string&) {}, [&] { listed = true; }, [](const std::string& message) { log(message); }};
   const std::jthread watcher([&](const std::stop_token& stop) {
     kube::watch(rig.api, job.path("pods"), names::kReasonLabel, handlers, stop);
   });
-  while (!listed) host::pause(0.05);
+  while (!listed) sleep_for(0.05);
 
   const double writes_before = operator_writes();
   const double first_sent = steady_seconds();
   in_parallel(pods, 32, [&](int i) { job.send(i, failed[i]); });
   const double last_sent = steady_seconds();
-  while (told < pods && steady_seconds() - last_sent < 180) host::pause(0.05);
+  while (told < pods && steady_seconds() - last_sent < 180) sleep_for(0.05);
   const double all_at = steady_seconds();
   await_quiet();
 

@@ -5,10 +5,10 @@
 #include <csignal>
 #include <thread>
 
-#include "lib/host/daemon.h"
-#include "lib/host/file.h"
+#include "lib/base/daemon.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/kube/serving_secret.h"
-#include "lib/model/text.h"
 #include "tests/bench/operator/bench.h"
 #include "tests/support/paths.h"
 #include "tests/support/yaml.h"
@@ -16,7 +16,7 @@
 namespace whichrank::bench {
 
 Json must(kube::Reply reply) {
-  if (!reply.ok()) throw std::runtime_error(reply.trouble);
+  if (!reply.ok()) throw std::runtime_error(reply.error);
   return std::move(reply.body);
 }
 
@@ -31,7 +31,7 @@ void in_parallel(int count, int threads, const std::function<void(int)>& work) {
 }
 
 Json training_pod(const std::string& job, int index) {
-  static const Json shape = test::yaml(*host::read_file(test::source_path("tests/lib/jobs/shapes/efa.yaml")));
+  static const Json shape = test::yaml(*read_file(test::source_path("tests/lib/jobs/shapes/efa.yaml")));
   Json pod = shape;
   pod["metadata"] = {{"name", fmt::format("{}-{}", job, index)}, {"labels", {{"training.kubeflow.org/job-name", job}}}};
   pod["metadata"]["labels"]["training.kubeflow.org/replica-index"] = std::to_string(index);
@@ -44,7 +44,7 @@ Json training_pod(const std::string& job, int index) {
 int main(int argc, char** argv) {
   using namespace whichrank;
   if (argc != 4) {
-    host::say("usage: operator_bench OPERATOR-PID failure PODS | OPERATOR-PID webhook ROUNDS");
+    log("usage: operator_bench OPERATOR-PID failure PODS | OPERATOR-PID webhook ROUNDS");
     return 2;
   }
   std::signal(SIGPIPE, SIG_IGN);
@@ -53,5 +53,5 @@ int main(int argc, char** argv) {
                        static_cast<int>(parse_int(argv[1]).value())};
   const auto measure = std::string_view(argv[2]) == "failure" ? bench::measure_failure : bench::measure_webhook;
   measure(rig, static_cast<int>(parse_int(argv[3]).value()));
-  host::exit_now(0);
+  exit_now(0);
 }

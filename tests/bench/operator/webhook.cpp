@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "lib/host/daemon.h"
+#include "lib/base/clock.h"
+#include "lib/base/daemon.h"
 #include "lib/kube/base64.h"
 #include "lib/kube/serving_secret.h"
-#include "lib/model/clock.h"
 #include "lib/model/names.h"
 #include "tests/bench/operator/bench.h"
 
@@ -14,7 +14,7 @@ namespace whichrank::bench {
 namespace {
 
 // The least that a webhook can do: find the request's UID, and allow it.
-kube::Response allow(const kube::Request& request) {
+http::Response allow(const http::Request& request) {
   const std::string uid = request.body.substr(request.body.find("\"uid\":") + 6, 38);
   return {.body = R"({"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true,"uid":)" +
                   uid + "}}"};
@@ -41,7 +41,7 @@ void compare(const char* how, int rounds, const std::function<void(bool ours)>& 
 }  // namespace
 
 void measure_webhook(const Rig& rig, int rounds) {
-  const auto idle = *kube::Server::start({.address = "127.0.0.1:9444", .tls = true, .body_limit = 1 << 20}, allow);
+  const auto idle = *http::Server::start({.address = "127.0.0.1:9444", .tls = true, .body_limit = 1 << 20}, allow);
   if (!kube::serve_secret(rig.api, "whichrank", "whichrank-tls", {idle.get()}))
     throw std::runtime_error("no certificate");
   const std::string configurations = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
@@ -53,7 +53,7 @@ void measure_webhook(const Rig& rig, int rounds) {
   must(rig.api.create("/api/v1/namespaces", {{"metadata", {{"name", "idle"}}}}));
   must(rig.api.create("/api/v1/namespaces",
                       {{"metadata", {{"name", "ours"}, {"labels", {{names::kInjectLabel, "enabled"}}}}}}));
-  host::pause(3);
+  sleep_for(3);
 
   const Json pod = training_pod("llm", 0);
   const auto admit = [&](bool ours) {
@@ -65,8 +65,8 @@ void measure_webhook(const Rig& rig, int rounds) {
 
   const std::string review =
       dump_json({{"request", {{"uid", std::string(36, '0')}, {"operation", "CREATE"}, {"object", admit(false)}}}});
-  const kube::Client to_idle({"https://127.0.0.1:9444", rig.ca_pem, "", kOperatorName});
-  const kube::Client to_ours({"https://127.0.0.1:9443", rig.ca_pem, "", kOperatorName});
+  const http::Client to_idle({"https://127.0.0.1:9444", rig.ca_pem, "", kOperatorName});
+  const http::Client to_ours({"https://127.0.0.1:9443", rig.ca_pem, "", kOperatorName});
   compare("called directly", rounds, [&](bool ours) {
     const std::string answer = (ours ? to_ours : to_idle).send({"POST", "/inject", review})->body;
     if ((answer.find("patch") != std::string::npos) != ours) throw std::runtime_error(answer);

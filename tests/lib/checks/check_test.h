@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "lib/checks/checks.h"
-#include "lib/host/node_facts.h"
-#include "lib/host/pod_facts.h"
+#include "lib/host/node/node_facts.h"
+#include "lib/host/node/pod_facts.h"
 #include "tests/lib/host/fake_host/fake_host.h"
 
 namespace whichrank {
@@ -38,7 +38,7 @@ class CheckTest : public testing::Test {
   explicit CheckTest(std::string id) : id_(std::move(id)) {}
 
   Inputs read(Settings settings = {}) const {
-    const host::Tree tree(host.root());
+    const host::HostFs tree(host.root());
     Inputs inputs{.node = host::read_node_facts(tree), .probes = probes};
     inputs.pod = host::read_pod_facts(tree, inputs.node, std::move(settings), true);
     inputs.pod.captured = probes.steps.empty();

@@ -75,7 +75,7 @@ TEST_F(Hostname, WhatIsNotKnownDoesNotBlock) {
   other.node = other.boot_id = "";
   EXPECT_THAT(compared(), Is(kWarn, "not known yet"));
   EXPECT_THAT(judged({}), Is(kSkip, ""));
-  EXPECT_THAT(judged({.peers_trouble = "the operator is away"}), Is(kUnknown, "the operator is away"));
+  EXPECT_THAT(judged({.peers_error = "the operator is away"}), Is(kUnknown, "the operator is away"));
 }
 
 struct JobConsistency : PeerTest {

@@ -1,2 +1,2 @@
 add_subdirectory(simulation)
-whichrank_test(diagnosis_test simulation)
+whichrank_test(diagnosis_test simulation stall)

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "lib/diagnosis/matcher.h"
-#include "lib/diagnosis/read/messages.h"
+#include "lib/evidence/log/messages.h"
+#include "lib/rules/matcher.h"
 #include "tests/lib/diagnosis/engine.h"
 
 namespace whichrank::test {

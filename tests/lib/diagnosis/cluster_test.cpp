@@ -8,7 +8,7 @@ namespace {
 constexpr double kFailure = 1735725600;
 const std::string kStamp = "2025-01-01T10:00:00Z ";
 
-std::vector<PodState> three_pods(PodFate fate_of_last = PodFate::running, std::optional<double> ended_at = {}) {
+std::vector<PodState> three_pods(PodOutcome fate_of_last = PodOutcome::running, std::optional<double> ended_at = {}) {
   std::vector<PodState> pods;
   for (const int index : {0, 1, 2}) {
     const std::string number = std::to_string(index);
@@ -18,7 +18,7 @@ std::vector<PodState> three_pods(PodFate fate_of_last = PodFate::running, std::o
                     .address = "10.0.0." + number,
                     .index = index});
   }
-  pods[2].fate = fate_of_last;
+  pods[2].outcome = fate_of_last;
   pods[2].ended_at = ended_at;
   return pods;
 }
@@ -28,12 +28,12 @@ Files victims() { return {{"llm-a.log", kStamp + lost_peer_of(0)}, {"llm-b.log",
 const Culprit kLast{2, "llm-c", "gpu-2"};
 
 TEST(PodStates, APodThatTheClusterEndedIsTheCulpritEvenWithoutADigest) {
-  for (const PodFate fate : {PodFate::oom_killed, PodFate::evicted, PodFate::preempted, PodFate::deleted,
-                             PodFate::node_lost, PodFate::unschedulable}) {
-    EXPECT_THAT(diagnose(victims(), three_pods(fate, kFailure - 1)).culprits, ElementsAre(kLast))
-        << static_cast<int>(fate);
+  for (const PodOutcome outcome : {PodOutcome::oom_killed, PodOutcome::evicted, PodOutcome::preempted,
+                                   PodOutcome::deleted, PodOutcome::node_lost, PodOutcome::unschedulable}) {
+    EXPECT_THAT(diagnose(victims(), three_pods(outcome, kFailure - 1)).culprits, ElementsAre(kLast))
+        << static_cast<int>(outcome);
   }
-  const Verdict verdict = diagnose(victims(), three_pods(PodFate::oom_killed));
+  const Verdict verdict = diagnose(victims(), three_pods(PodOutcome::oom_killed));
   EXPECT_EQ(verdict.reason, "HostOutOfMemory");
   EXPECT_EQ(verdict.summary,
             "Rank 2 (pod llm-c, node gpu-2) was killed for exceeding its memory limit; ranks 0, 1 waited in vain.");
@@ -41,27 +41,27 @@ TEST(PodStates, APodThatTheClusterEndedIsTheCulpritEvenWithoutADigest) {
 }
 
 TEST(PodStates, CleaningUpIsNoCause) {
-  EXPECT_THAT(diagnose(victims(), three_pods(PodFate::deleted, kFailure + 30)).culprits, IsEmpty());
+  EXPECT_THAT(diagnose(victims(), three_pods(PodOutcome::deleted, kFailure + 30)).culprits, IsEmpty());
 
-  std::vector<PodState> all_deleted = three_pods(PodFate::deleted, kFailure + 1);
-  all_deleted[1].fate = PodFate::deleted;
+  std::vector<PodState> all_deleted = three_pods(PodOutcome::deleted, kFailure + 1);
+  all_deleted[1].outcome = PodOutcome::deleted;
   all_deleted[1].ended_at = kFailure + 1;
   EXPECT_THAT(diagnose(victims(), all_deleted).culprits, IsEmpty());
 
-  std::vector<PodState> terminated = three_pods(PodFate::failed, kFailure + 2);
+  std::vector<PodState> terminated = three_pods(PodOutcome::failed, kFailure + 2);
   terminated[2].exit_code = 143;
   EXPECT_THAT(guilty_ranks(diagnose({{"llm-a.log", kStamp + "[rank0]: KeyError: 'x'\n"}}, terminated)), ElementsAre(0));
 }
 
 TEST(PodStates, APendingOrDeletedPodAloneIsNoFailure) {
-  EXPECT_FALSE(diagnose({}, three_pods(PodFate::unschedulable)).failed());
-  EXPECT_FALSE(diagnose({}, three_pods(PodFate::deleted)).failed());
-  EXPECT_FALSE(diagnose({}, three_pods(PodFate::succeeded)).failed());
-  EXPECT_TRUE(diagnose({}, three_pods(PodFate::evicted)).failed());
+  EXPECT_FALSE(diagnose({}, three_pods(PodOutcome::unschedulable)).failed());
+  EXPECT_FALSE(diagnose({}, three_pods(PodOutcome::deleted)).failed());
+  EXPECT_FALSE(diagnose({}, three_pods(PodOutcome::succeeded)).failed());
+  EXPECT_TRUE(diagnose({}, three_pods(PodOutcome::evicted)).failed());
 }
 
 TEST(PodStates, AnExitCodeWithoutAKnownMessageIsAFailure) {
-  std::vector<PodState> pods = three_pods(PodFate::failed);
+  std::vector<PodState> pods = three_pods(PodOutcome::failed);
   pods[2].exit_code = 3;
   const Verdict verdict = diagnose({{"llm-c.log", "giving up\n"}}, pods);
   EXPECT_EQ(verdict.reason, "Unrecognized");

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "lib/diagnosis/limits.h"
-#include "lib/diagnosis/mask.h"
+#include "lib/evidence/limits.h"
+#include "lib/evidence/mask.h"
 #include "tests/lib/diagnosis/engine.h"
 
 namespace whichrank::test {

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <set>
 
-#include "lib/host/file.h"
+#include "lib/base/file.h"
 #include "tests/support/paths.h"
 
 namespace whichrank::test {
@@ -69,7 +69,7 @@ std::vector<std::string> recording_names() {
 Files recording(const std::string& name) {
   Files files;
   for (const auto& file : std::filesystem::directory_iterator(source_path("tests/recordings/" + name + "/input"))) {
-    files[file.path().filename()] = *host::read_file(file.path());
+    files[file.path().filename()] = *read_file(file.path());
   }
   return files;
 }

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/diagnosis/digester.h"
 #include "lib/diagnosis/judge.h"
+#include "lib/evidence/digester.h"
 #include "tests/lib/diagnosis/simulation/simulation.h"
 
 namespace whichrank::test {

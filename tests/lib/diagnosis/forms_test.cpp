@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "lib/model/text.h"
+#include "lib/base/text.h"
 #include "tests/lib/diagnosis/engine.h"
 
 namespace whichrank::test {

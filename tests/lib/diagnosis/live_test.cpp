@@ -2,17 +2,17 @@
 
 #include <random>
 
-#include "lib/diagnosis/live/series.h"
-#include "lib/diagnosis/live/silence.h"
-#include "lib/diagnosis/live/stalls.h"
+#include "lib/stall/progress_timeout.h"
+#include "lib/stall/sample_history.h"
+#include "lib/stall/stalls.h"
 #include "tests/lib/diagnosis/engine.h"
 
 namespace whichrank::test {
 namespace {
 
-using diagnosis::Series;
-using diagnosis::Silence;
-using diagnosis::Stalls;
+using stall::ProgressTimeout;
+using stall::SampleHistory;
+using stall::Stalls;
 using testing::DoubleNear;
 
 bool shows_training(const std::vector<std::string>& lines) {
@@ -48,7 +48,7 @@ class Steps : public testing::Test {
   }
   double patience() const { return silence.deadline().value_or(0) - now; }
 
-  Silence silence;
+  ProgressTimeout silence;
   double now = 0;
   std::uint64_t bytes = 0;
 };
@@ -98,7 +98,7 @@ TEST_F(Steps, ANeighboursTrafficHidesNoSilence) {
 }
 
 TEST(Samples, HoldOnlyWhenTwoInARowAreEqual) {
-  Series series(100);
+  SampleHistory series(100);
   series.add("a", 103);
   EXPECT_FALSE(series.held_for());
   series.add("a", 105);
@@ -112,7 +112,7 @@ TEST(Samples, HoldOnlyWhenTwoInARowAreEqual) {
 
 TEST(Samples, GrowRare) {
   const auto count_in_an_hour = [](bool stalled, bool changing) {
-    Series series(0);
+    SampleHistory series(0);
     int count = 0;
     double at = 2.5;
     while (at < 3600) {
@@ -147,7 +147,7 @@ TEST(Straggler, IsTheRankBehindThreeOfTheLastFivePauses) {
   pause(2), pause(1), pause(2);
   EXPECT_FALSE(stalls.straggler());
   pause(2);
-  EXPECT_EQ(to_text(stalls.straggler().value_or(diagnosis::Straggler())),
+  EXPECT_EQ(to_text(stalls.straggler().value_or(stall::Straggler())),
             "Rank 2 kept the others waiting in 3 of the job's last pauses, for 24 s in all.");
   pause(0), pause(3);
   EXPECT_FALSE(stalls.straggler());

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <random>
 
-#include "lib/diagnosis/read/messages.h"
-#include "lib/diagnosis/rule.h"
+#include "lib/evidence/log/messages.h"
+#include "lib/rules/rule.h"
 #include "tests/lib/diagnosis/engine.h"
 
 namespace whichrank::test {

@@ -1,12 +1,12 @@
 // Flight-recorder dumps and RAS reports.
 
-#include "lib/diagnosis/reports/tree.h"
+#include "lib/evidence/reports/dump_value.h"
 #include "tests/lib/diagnosis/engine.h"
 
 namespace whichrank::test {
 namespace {
 
-using diagnosis::Tree;
+using diagnosis::DumpValue;
 using namespace std::string_literals;
 
 struct Entry {
@@ -154,7 +154,7 @@ TEST(Dumps, GiveEachSidesLineOfCode) {
 
 TEST(Pickle, IsReadAsData) {
   const std::string bytes = "\x80\x04}\x94(\x8c\x01n\x94J\xfe\xff\xff\xff\x8c\x01l]\x94(h\x01\x8a\x02\x00\x01"s + "eu.";
-  const auto tree = Tree::from_pickle(bytes);
+  const auto tree = DumpValue::from_pickle(bytes);
   ASSERT_TRUE(tree) << tree.error().message;
   EXPECT_EQ(tree->field(tree->root(), "n").integer(), -2);
   const auto list = tree->items(tree->field(tree->root(), "l"));
@@ -164,13 +164,15 @@ TEST(Pickle, IsReadAsData) {
 }
 
 TEST(Pickle, ThatWouldRunCodeOrIsBrokenIsRefused) {
-  const auto refusal = [](const std::string& bytes) { return Tree::from_pickle("\x80\x02" + bytes).error().message; };
+  const auto refusal = [](const std::string& bytes) {
+    return DumpValue::from_pickle("\x80\x02" + bytes).error().message;
+  };
   EXPECT_EQ(refusal("cos\nsystem\n"), "the pickle holds more than plain data (opcode 0x63) at byte 3");
   EXPECT_THAT(refusal("X\xff\xff\xff\x7f"), HasSubstr("ends early"));
   EXPECT_THAT(refusal("h\x07."), HasSubstr("is damaged"));
   EXPECT_THAT(refusal(std::string(100, '(')), HasSubstr("nested more than 64"));
   EXPECT_THAT(refusal(std::string(3 << 20, 'N')), HasSubstr("too many values"));
-  EXPECT_THAT(Tree::from_json(std::string(100000, '[')).error().message, HasSubstr("nested more than 64"));
+  EXPECT_THAT(DumpValue::from_json(std::string(100000, '[')).error().message, HasSubstr("nested more than 64"));
 }
 
 TEST(Ras, OneSampleIsANoteAndTwoThatAgreeAreAStall) {

@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "lib/host/archive.h"
-#include "lib/host/node_facts.h"
-#include "lib/host/pod_facts.h"
+#include "lib/host/node/node_facts.h"
+#include "lib/host/node/pod_facts.h"
 #include "tests/lib/host/fake_host/fake_host.h"
 #include "tests/support/shell.h"
 
@@ -122,7 +122,7 @@ TEST(NodeFacts, ReadsTheVersionOfEitherNvidiaModuleFromProc) {
   }
 }
 
-TEST(Tree, LinksCannotLeaveTheRootOrHoldUs) {
+TEST(HostFs, LinksCannotLeaveTheRootOrHoldUs) {
   const test::Scratch scratch;
   scratch.write("secret", "outside");
   scratch.write("root/secret", "inside");
@@ -130,7 +130,7 @@ TEST(Tree, LinksCannotLeaveTheRootOrHoldUs) {
   std::filesystem::create_symlink("/secret", scratch.path("root/absolute"));
   std::filesystem::create_symlink("loop/loop", scratch.path("root/loop"));
   ASSERT_EQ(::mkfifo(scratch.path("root/pipe").c_str(), 0600), 0);
-  const Tree tree(scratch.path("root"));
+  const HostFs tree(scratch.path("root"));
   EXPECT_EQ(tree.text("/up"), "inside");
   EXPECT_EQ(tree.text("/absolute"), "inside");
   EXPECT_FALSE(tree.exists("/loop/x"));
@@ -145,7 +145,7 @@ TEST(Archive, UnpacksToATreeWithTheSameFactsAndNothingUnread) {
     host.bridge("0" + std::to_string(depth) + ":00.0", "0" + std::to_string(depth - 1) + ":00.0", 0x1D);
   host.write("/etc/shadow", "secret");
   Recording recording;
-  const NodeFacts original = read_node_facts(Tree(host.root(), &recording));
+  const NodeFacts original = read_node_facts(HostFs(host.root(), &recording));
 
   const test::Scratch scratch;
   ASSERT_TRUE(write_archive(scratch.path("host.tar.gz"), recording));
@@ -174,7 +174,7 @@ TEST(PodFacts, APodHasTheGpusWhoseDeviceNodesItWasGiven) {
                "Model: \t H100\nDevice Minor: \t " + bus);
   }
   host.write("/dev/nvidia4", "");
-  const Tree tree(host.root());
+  const HostFs tree(host.root());
   EXPECT_THAT(read_pod_facts(tree, read_node_facts(tree), {}, false).gpus, ElementsAre("0000:04:00.0"));
   EXPECT_THAT(read_pod_facts(tree, read_node_facts(tree), {}, true).gpus, ElementsAre("0000:03:00.0", "0000:04:00.0"));
 }

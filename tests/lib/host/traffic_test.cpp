@@ -1,4 +1,4 @@
-#include "lib/host/traffic.h"
+#include "lib/host/node/traffic.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "lib/host/file.h"
+#include "lib/base/file.h"
 #include "lib/jobs/container.h"
 #include "lib/jobs/resources.h"
 #include "tests/support/paths.h"
@@ -43,12 +43,12 @@ class Shape : public ::testing::TestWithParam<const char*> {};
 // After a change that is meant, run this with UPDATE_GOLDEN=1 and read the difference.
 TEST_P(Shape, GetsItsGoldenPatchOnce) {
   const std::string stem = test::source_path("tests/lib/jobs/shapes/") + GetParam();
-  const Json pod = yaml(*host::read_file(stem + ".yaml"));
+  const Json pod = yaml(*read_file(stem + ".yaml"));
   const std::string patch = dump_json(injection_patch(pod, kSettings), 1) + "\n";
-  if (!host::environment("UPDATE_GOLDEN").empty()) {
-    ASSERT_TRUE(host::write_file(stem + ".patch.json", patch));
+  if (!environment("UPDATE_GOLDEN").empty()) {
+    ASSERT_TRUE(write_file(stem + ".patch.json", patch));
   }
-  EXPECT_EQ(patch, *host::read_file(stem + ".patch.json"));
+  EXPECT_EQ(patch, *read_file(stem + ".patch.json"));
   EXPECT_EQ(injection_patch(injected(pod), kSettings), Json::array());
 }
 

@@ -10,13 +10,13 @@ namespace {
 
 using test::yaml;
 
-Membership member(const std::string& labels, const std::string& owner = "", const std::string& env = "") {
+JobRef member(const std::string& labels, const std::string& owner = "", const std::string& env = "") {
   const std::string owners = owner.empty() ? "" : "{controller: true, " + owner + "}";
-  return membership_of(yaml("{metadata: {name: p, uid: own, labels: {" + labels + "}, ownerReferences: [" + owners +
-                            "]}, spec: {containers: [{env: [" + env + "]}]}}"));
+  return job_ref_of(yaml("{metadata: {name: p, uid: own, labels: {" + labels + "}, ownerReferences: [" + owners +
+                         "]}, spec: {containers: [{env: [" + env + "]}]}}"));
 }
 
-std::string brief(const Membership& job) {
+std::string brief(const JobRef& job) {
   return job.kind + " " + job.name + " uid=" + job.uid + " attempt=" + job.attempt +
          " index=" + (job.index ? std::to_string(*job.index) : "");
 }
@@ -26,7 +26,7 @@ const std::string kJobSet =
     kJob +
     "jobset.sigs.k8s.io/jobset-name: set, jobset.sigs.k8s.io/jobset-uid: s, jobset.sigs.k8s.io/restart-attempt: '1', ";
 
-TEST(Membership, KnowsEachController) {
+TEST(JobRef, KnowsEachController) {
   EXPECT_EQ(brief(member(kJob, "kind: Job, uid: j")), "Job child uid=j attempt= index=2");
   EXPECT_EQ(brief(member(kJobSet, "kind: Job, uid: j")), "JobSet set uid=s attempt=1 index=2");
   EXPECT_EQ(brief(member(kJobSet + "jobset.sigs.k8s.io/global-replicas: '2'")), "JobSet set uid=s attempt=1 index=");
@@ -49,16 +49,16 @@ TEST(Membership, KnowsEachController) {
   EXPECT_EQ(brief(member("")), "Pod p uid=own attempt= index=");
 }
 
-TEST(Membership, AnMpiLauncherJoinsItsWorkers) {
+TEST(JobRef, AnMpiLauncherJoinsItsWorkers) {
   const std::string mpi = "training.kubeflow.org/job-name: m, training.kubeflow.org/operator-name: mpi-operator, ";
-  const Membership launcher =
+  const JobRef launcher =
       member(kJob + mpi + "training.kubeflow.org/job-role: launcher", "kind: Job, apiVersion: batch/v1, uid: j");
   EXPECT_EQ(launcher.key, member(mpi + "training.kubeflow.org/job-role: worker", "kind: MPIJob, uid: m").key);
   EXPECT_EQ(launcher.api_version, "kubeflow.org/v2beta1");
   EXPECT_TRUE(launcher.launches);
 }
 
-TEST(Membership, RerunsAndOtherGroupsAreOtherJobs) {
+TEST(JobRef, RerunsAndOtherGroupsAreOtherJobs) {
   EXPECT_NE(member(kJob, "kind: Job, uid: first").key, member(kJob, "kind: Job, uid: second").key);
   const std::string set = "leaderworkerset.sigs.k8s.io/name: l, leaderworkerset.sigs.k8s.io/group-index: ";
   EXPECT_NE(member(set + "'0'").key, member(set + "'1'").key);

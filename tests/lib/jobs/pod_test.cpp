@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include "lib/base/text.h"
 #include "lib/jobs/kernel_lines.h"
-#include "lib/jobs/notice.h"
-#include "lib/model/text.h"
+#include "lib/jobs/verdict_summary.h"
 #include "tests/support/yaml.h"
 
 namespace whichrank::jobs {
@@ -13,8 +13,8 @@ namespace {
 using test::yaml;
 using ::testing::HasSubstr;
 
-PodFate fate(const std::string& status, const std::string& metadata = "") {
-  return pod_of(yaml("{metadata: {" + metadata + "}, status: {" + status + "}}")).state.fate;
+PodOutcome outcome(const std::string& status, const std::string& metadata = "") {
+  return pod_of(yaml("{metadata: {" + metadata + "}, status: {" + status + "}}")).state.outcome;
 }
 
 std::string ended(const std::string& how, const std::string& second = "10") {
@@ -27,23 +27,24 @@ std::string disrupted(const std::string& reason) {
 }
 
 TEST(PodFates, ComeFromContainersAndConditions) {
-  EXPECT_EQ(fate("phase: Pending"), PodFate::starting);
-  EXPECT_EQ(fate("phase: Running"), PodFate::running);
-  EXPECT_EQ(fate("phase: Running, " + ended("exitCode: 0")), PodFate::succeeded);
-  EXPECT_EQ(fate(ended("exitCode: 1")), PodFate::failed);
-  EXPECT_EQ(fate(ended("exitCode: 137, reason: OOMKilled")), PodFate::oom_killed);
-  EXPECT_EQ(fate(disrupted("PreemptionByScheduler")), PodFate::preempted);
-  EXPECT_EQ(fate(disrupted("EvictionByEvictionAPI")), PodFate::evicted);
-  EXPECT_EQ(fate(disrupted("DeletionByTaintManager")), PodFate::node_lost);
-  EXPECT_EQ(fate("phase: Pending, conditions: [{type: PodScheduled, reason: Unschedulable}]"), PodFate::unschedulable);
-  EXPECT_EQ(fate("initContainerStatuses: [{name: whichrank-preflight, lastState: {terminated: {exitCode: 91}}}]"),
-            PodFate::blocked);
+  EXPECT_EQ(outcome("phase: Pending"), PodOutcome::starting);
+  EXPECT_EQ(outcome("phase: Running"), PodOutcome::running);
+  EXPECT_EQ(outcome("phase: Running, " + ended("exitCode: 0")), PodOutcome::succeeded);
+  EXPECT_EQ(outcome(ended("exitCode: 1")), PodOutcome::failed);
+  EXPECT_EQ(outcome(ended("exitCode: 137, reason: OOMKilled")), PodOutcome::oom_killed);
+  EXPECT_EQ(outcome(disrupted("PreemptionByScheduler")), PodOutcome::preempted);
+  EXPECT_EQ(outcome(disrupted("EvictionByEvictionAPI")), PodOutcome::evicted);
+  EXPECT_EQ(outcome(disrupted("DeletionByTaintManager")), PodOutcome::node_lost);
+  EXPECT_EQ(outcome("phase: Pending, conditions: [{type: PodScheduled, reason: Unschedulable}]"),
+            PodOutcome::unschedulable);
+  EXPECT_EQ(outcome("initContainerStatuses: [{name: whichrank-preflight, lastState: {terminated: {exitCode: 91}}}]"),
+            PodOutcome::blocked);
 }
 
 TEST(PodFates, APodThatEndsBecauseItWasDeletedDidNotFail) {
   const std::string deleted = "deletionTimestamp: '2026-01-01T00:00:50Z', deletionGracePeriodSeconds: 30";
-  EXPECT_EQ(fate(ended("exitCode: 143", "21"), deleted), PodFate::deleted);
-  EXPECT_EQ(fate(ended("exitCode: 1", "19"), deleted), PodFate::failed);
+  EXPECT_EQ(outcome(ended("exitCode: 143", "21"), deleted), PodOutcome::deleted);
+  EXPECT_EQ(outcome(ended("exitCode: 1", "19"), deleted), PodOutcome::failed);
 }
 
 TEST(KernelLines, APodSeesOnlyItsOwnKillsAndNoProcessNames) {
@@ -61,7 +62,7 @@ TEST(KernelLines, APodSeesOnlyItsOwnKillsAndNoProcessNames) {
 TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
   Json verdict = yaml("{reason: 'Odd reason!', culprits: [{pod: a}], causes: [{id: acs-enabled, status: ruled-out}]}");
   verdict["summary"] = "\x1b[2J" + std::string(400, 'x') + "\nEvents: none";
-  const Notice notice = notice_of(verdict);
+  const VerdictSummary notice = summary_of(verdict);
   EXPECT_EQ(notice.reason, "Oddreason");
   const std::string text = diagnosis_annotation(notice, "b");
   EXPECT_THAT(text, HasSubstr("another pod"));
@@ -75,7 +76,7 @@ TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
 TEST(Notices, OnlyAProvenBugIsACodeFaultAndOnlyTheCulpritsNodeIsFaulty) {
   EXPECT_EQ(condition_type({.owner = "code", .certainty = "proven"}, "a"), "whichrank.dev/CodeFault");
   EXPECT_EQ(condition_type({.owner = "code", .certainty = "likely"}, "a"), "");
-  const Notice node{.owner = "node", .certainty = "proven", .culprit_pods = {"a"}};
+  const VerdictSummary node{.owner = "node", .certainty = "proven", .culprit_pods = {"a"}};
   EXPECT_EQ(condition_type(node, "a"), "whichrank.dev/NodeFault");
   EXPECT_EQ(condition_type(node, "b"), "");
 }

@@ -2,13 +2,13 @@
 
 #include <atomic>
 
-#include "lib/host/daemon.h"
+#include "lib/base/clock.h"
+#include "lib/base/daemon.h"
 #include "lib/kube/base64.h"
-#include "lib/kube/gate.h"
+#include "lib/kube/pod_authenticator.h"
 #include "lib/kube/pod_link.h"
 #include "lib/kube/watch.h"
-#include "lib/model/clock.h"
-#include "operator/certificates.h"
+#include "operator/certificates/certificates.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"
 
@@ -19,20 +19,21 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
 
-std::unique_ptr<Server> serve(Server::Handler handler, ServerOptions options = {.body_limit = 10000}) {
+std::unique_ptr<http::Server> serve(http::Server::Handler handler,
+                                    http::ServerOptions options = {.body_limit = 10000}) {
   options.address = "127.0.0.1:0";
-  return *Server::start(options, std::move(handler));
+  return *http::Server::start(options, std::move(handler));
 }
 
-Response echo(const Request& request) { return {.body = request.token + "|" + request.body}; }
-std::string url_of(const Server& server) { return "http://127.0.0.1:" + std::to_string(server.port()); }
+http::Response echo(const http::Request& request) { return {.body = request.token + "|" + request.body}; }
+std::string url_of(const http::Server& server) { return "http://127.0.0.1:" + std::to_string(server.port()); }
 
 op::SecretData certificate_for(const std::string& name) {
   return *op::rotate_leaf({}, *op::rotate_authority({}, wall_seconds()), name, 3600, wall_seconds());
 }
 
 // Writes with bash, and prints what comes back until the server hangs up.
-test::Outcome talk(const Server& server, const std::string& writes) {
+test::Outcome talk(const http::Server& server, const std::string& writes) {
   return test::shell("trap '' PIPE; exec 3<>/dev/tcp/127.0.0.1/" + std::to_string(server.port()) + "; { " + writes +
                      "; } >&3 2>/dev/null & timeout 60 cat <&3 2>/dev/null; (($? != 124))");
 }
@@ -40,7 +41,7 @@ test::Outcome talk(const Server& server, const std::string& writes) {
 TEST(Http, TheTokenIsReadAgainForEachCall) {
   const auto server = serve(echo);
   const test::Scratch scratch;
-  const Client client({.url = url_of(*server), .token_file = scratch.write("token", "first\n")});
+  const http::Client client({.url = url_of(*server), .token_file = scratch.write("token", "first\n")});
   EXPECT_EQ(client.send({"POST", "/", "body"})->body, "first|body");
   scratch.write("token", "second");
   EXPECT_EQ(client.send({"GET", "/"})->body, "second|");
@@ -51,8 +52,8 @@ TEST(Http, OnlyTheGivenRootAndNameAreTrusted) {
   auto own = certificate_for("own.svc");
   auto other = certificate_for("own.svc");
   const auto reaches = [&](const std::string& roots, const std::string& name) {
-    const std::string url = https_url("127.0.0.1", std::to_string(server->port()));
-    return static_cast<bool>(Client({.url = url, .ca_pem = roots, .server_name = name}).send({"GET", "/"}));
+    const std::string url = http::https_url("127.0.0.1", std::to_string(server->port()));
+    return static_cast<bool>(http::Client({.url = url, .ca_pem = roots, .server_name = name}).send({"GET", "/"}));
   };
   EXPECT_FALSE(reaches(own["ca.crt"], "own.svc"));
   ASSERT_TRUE(server->set_certificate(own["tls.crt"], own["tls.key"]));
@@ -65,14 +66,16 @@ TEST(Http, OnlyTheGivenRootAndNameAreTrusted) {
 }
 
 TEST(Http, ACallEndsAtItsDeadline) {
-  const auto server = serve([](const Request&) { return Response::not_yet(); });
-  EXPECT_THAT(Client({url_of(*server)}).send({.path = "/", .timeout = 0.2}).error().message, HasSubstr("no answer"));
+  const auto server = serve([](const http::Request&) { return http::Response::not_yet(); });
+  EXPECT_THAT(http::Client({url_of(*server)}).send({.path = "/", .timeout = 0.2}).error().message,
+              HasSubstr("no answer"));
 }
 
 TEST(Http, ALongPollIsAskedAgain) {
   const auto server = serve(
-      [](const Request& r) { return r.waited < 0.5 ? Response::not_yet() : Response{.body = "now"}; }, {.workers = 1});
-  EXPECT_EQ(Client({url_of(*server)}).send({"GET", "/"})->body, "now");
+      [](const http::Request& r) { return r.waited < 0.5 ? http::Response::not_yet() : http::Response{.body = "now"}; },
+      {.workers = 1});
+  EXPECT_EQ(http::Client({url_of(*server)}).send({"GET", "/"})->body, "now");
 }
 
 TEST(Http, ADeclaredBodyOverTheLimitIsRefusedUnread) {
@@ -83,9 +86,9 @@ TEST(Http, ADeclaredBodyOverTheLimitIsRefusedUnread) {
 TEST(Http, EndlessChunksHeadersAndDripsAreCutOff) {
   std::atomic<int> handled = 0;
   const auto server = serve(
-      [&](const Request&) {
+      [&](const http::Request&) {
         ++handled;
-        return Response{};
+        return http::Response{};
       },
       {.body_limit = 1000, .timeout = 1});
   for (const char* writes :
@@ -95,12 +98,12 @@ TEST(Http, EndlessChunksHeadersAndDripsAreCutOff) {
     EXPECT_EQ(talk(*server, writes).status, 0) << writes;
   }
   EXPECT_EQ(handled, 0);
-  EXPECT_EQ(Client({url_of(*server)}).send({"GET", "/"})->status, 200);
+  EXPECT_EQ(http::Client({url_of(*server)}).send({"GET", "/"})->status, 200);
 }
 
 TEST(Http, APortInUseIsAnError) {
   const auto first = serve(echo);
-  const auto second = Server::start({.address = "127.0.0.1:" + std::to_string(first->port())}, echo);
+  const auto second = http::Server::start({.address = "127.0.0.1:" + std::to_string(first->port())}, echo);
   EXPECT_THAT(second.error().message, HasSubstr("in use"));
 }
 
@@ -114,7 +117,7 @@ TEST(Watch, ListsAgainAfterGoneAndNoticesWhatVanished) {
       "\n",
       R"({"metadata": {"resourceVersion": "9"}, "items": [{"metadata": {"uid": "b"}}]})"};
   std::size_t next = 0;
-  const auto server = serve([&](const Request&) { return Response{.body = script.at(next++)}; });
+  const auto server = serve([&](const http::Request&) { return http::Response{.body = script.at(next++)}; });
   std::vector<std::string> seen;
   const std::stop_source stop;
   watch(Api({url_of(*server)}), "/things", "",
@@ -134,7 +137,7 @@ class Tokens : public ::testing::Test {
     return kind + "." + base64(dump_json({{"exp", static_cast<std::int64_t>(wall_seconds()) + 600}})) + ".signature";
   }
 
-  Response review(const Request& request) {
+  http::Response review(const http::Request& request) {
     ++reviews;
     const std::string given = json_string(*parse_json(request.body), {"spec", "token"});
     Json status = {{"authenticated", !given.starts_with("forged")},
@@ -144,14 +147,15 @@ class Tokens : public ::testing::Test {
     return {.body = dump_json({{"status", status}})};
   }
 
-  Response pass(const std::string& given) {
-    return gate.pass({.token = given},
-                     [](const Caller& c, const Request&) { return Response{.body = c.kube_namespace + "/" + c.uid}; });
+  http::Response pass(const std::string& given) {
+    return authenticator.pass({.token = given}, [](const Caller& c, const http::Request&) {
+      return http::Response{.body = c.kube_namespace + "/" + c.uid};
+    });
   }
 
   std::atomic<int> reviews = 0;
-  std::unique_ptr<Server> api = serve([this](const Request& request) { return review(request); });
-  Gate gate{Api({url_of(*api)}), Allowance(0.001, 3)};
+  std::unique_ptr<http::Server> api = serve([this](const http::Request& request) { return review(request); });
+  PodAuthenticator authenticator{Api({url_of(*api)}), TokenBucket(0.001, 3)};
 };
 
 TEST_F(Tokens, AGoodOneIsReviewedOnceAndThenRationed) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "lib/diagnosis/digester.h"
+#include "lib/evidence/digester.h"
 
 namespace whichrank::test {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/diagnosis/catalogue.h"
 #include "lib/model/digest.h"
+#include "lib/rules/catalogue.h"
 
 namespace whichrank::test {
 

@@ -1,0 +1,41 @@
+#include "cli/commands/commands.h"
+
+#include <cstdio>
+
+#include "lib/base/file.h"
+#include "lib/jobs/kinds.h"
+
+namespace whichrank::cli {
+
+Result<diagnosis::Catalogue> load_catalogue(const std::vector<std::string>& rule_files) {
+  std::vector<diagnosis::RuleText> extra;
+  for (const std::string& path : rule_files) {
+    Result<std::string> yaml = read_file(path);
+    if (!yaml) return yaml.error();
+    extra.push_back({path, std::move(*yaml)});
+  }
+  return diagnosis::Catalogue::load(extra);
+}
+
+bool wants_colour() {
+  return isatty(STDOUT_FILENO) == 1 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+}
+
+std::string kind_words() {
+  std::string words;
+  for (const jobs::Kind& kind : jobs::all_kinds()) words.append(words.empty() ? "" : ", ").append(kind.word);
+  return words;
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
+}
+
+Result<int> print_and_exit(std::string_view text, int status) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    return system_error("write to", "standard output");
+  }
+  return status;
+}
+
+}  // namespace whichrank::cli

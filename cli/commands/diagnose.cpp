@@ -1,0 +1,50 @@
+#include <sys/stat.h>
+
+#include "cli/commands/commands.h"
+#include "cli/files.h"
+#include "cli/job/bundle_file.h"
+#include "cli/job/verdict.h"
+#include "cli/render/html.h"
+
+namespace whichrank::cli {
+namespace {
+
+std::optional<jobs::JobName> job_named_by(const std::string& argument) {
+  struct stat status{};
+  return ::lstat(argument.c_str(), &status) == 0 ? std::nullopt : jobs::parse_job_name(argument);
+}
+
+Result<Verdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& kubectl, const DiagnoseOptions& options) {
+  JudgeOptions how{.quote = !options.no_quotes, .logs_only = options.logs_only};
+  for (const std::string& argument : options.paths) {
+    const std::optional<jobs::JobName> job = job_named_by(argument);
+    if (!job && !is_bundle(argument)) continue;
+    if (options.paths.size() > 1) {
+      return Error{argument + (job ? " is no file, and a job in a cluster" : " is a bundle, which") +
+                   " must be named alone"};
+    }
+    if (job) {
+      const Result<JobRecord> record = find_job(kubectl, *job);
+      return record ? judge_job(catalogue, *record, logs_from(kubectl), how) : record.error();
+    }
+    how.pods_at_once = 1;
+    const Result<Bundle> saved = open_bundle(argument);
+    return saved ? judge_job(catalogue, saved->record, saved->logs, how) : saved.error();
+  }
+  return judge_files(catalogue, options.paths, how.quote);
+}
+
+}  // namespace
+
+Result<int> diagnose(const Kubectl& kubectl, const DiagnoseOptions& options) {
+  const Result<diagnosis::Catalogue> catalogue = load_catalogue(options.rule_files);
+  if (!catalogue) return catalogue.error();
+  const Result<Verdict> verdict = judge(*catalogue, kubectl, options);
+  if (!verdict) return verdict.error();
+  return print_and_exit(options.output == "json"   ? dump_json(to_json(*verdict), 2) + "\n"
+                        : options.output == "html" ? to_html(*verdict)
+                                                   : to_text(*verdict, wants_colour()),
+                        verdict->failed() ? kExitFailed : kExitFine);
+}
+
+}  // namespace whichrank::cli

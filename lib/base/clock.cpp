@@ -1,0 +1,37 @@
+#include "lib/base/clock.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <ctime>
+
+namespace whichrank {
+
+double wall_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+std::string format_time(double seconds, bool microseconds) {
+  const auto whole = static_cast<std::time_t>(std::floor(seconds));
+  std::tm parts{};
+  ::gmtime_r(&whole, &parts);
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%T", &parts);
+  if (!microseconds) return fmt::format("{}Z", text.data());
+  return fmt::format("{}.{:06}Z", text.data(), static_cast<int>((seconds - std::floor(seconds)) * 1e6));
+}
+
+std::optional<double> parse_time(std::string_view text) {
+  const std::string terminated(text);
+  std::tm parts{};
+  if (::strptime(terminated.c_str(), "%Y-%m-%dT%H:%M:%S", &parts) == nullptr) return std::nullopt;
+  return static_cast<double>(::timegm(&parts));
+}
+
+}  // namespace whichrank

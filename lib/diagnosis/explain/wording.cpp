@@ -1,0 +1,98 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "lib/base/text.h"
+#include "lib/diagnosis/analyzers/hypothesis.h"
+
+namespace whichrank::diagnosis {
+namespace {
+
+std::string name_some(const char* noun, const std::set<std::string>& names) {
+  constexpr std::size_t kMost = 3;
+  if (names.size() > kMost) return fmt::format("{} {}s", names.size(), noun);
+  return fmt::format("{}{} {}", noun, names.size() > 1 ? "s" : "", join({names.begin(), names.end()}, ", "));
+}
+
+}  // namespace
+
+std::string clause(const std::string& who, const std::string& says) {
+  const bool several = who.starts_with("Ranks ") || who.starts_with("Pods ") || who.starts_with("Some ") ||
+                       std::isdigit(static_cast<unsigned char>(who[0])) != 0;
+  for (const auto& [one, many] :
+       {std::pair<std::string_view, const char*>("was ", "were "), {"has ", "have "}, {"lacks ", "lack "}}) {
+    if (several && says.starts_with(one)) return who + " " + many + says.substr(one.size());
+  }
+  return who + " " + says;
+}
+
+std::string name_ranks(const RankSet& ranks) { return (ranks.size() == 1 ? "rank " : "ranks ") + ranks.text(4); }
+
+std::string name_operation(std::string_view name, std::optional<std::int64_t> sequence) {
+  std::string text;
+  for (const char c : name) {
+    if (c != '_') text += static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  }
+  if (text.ends_with("BASE")) text.resize(text.size() - 4);
+  if (text.empty()) return "a collective";
+  return sequence ? fmt::format("{} #{}", text, *sequence) : text;
+}
+
+std::vector<Suspect> suspects_of(const Job& job, const std::vector<int>& ranks) {
+  std::vector<Suspect> suspects;
+  suspects.reserve(ranks.size());
+  for (const int rank : ranks) suspects.push_back({rank, job.pod_of(rank)});
+  return suspects;
+}
+
+Culprit to_culprit(const Suspect& suspect) {
+  const Pod* pod = suspect.pod;
+  return {suspect.rank, pod != nullptr ? pod->name : "",
+          pod != nullptr && pod->state != nullptr ? printable(pod->state->node) : suspect.host};
+}
+
+std::string name_suspects(const Job& job, const std::vector<Suspect>& suspects) {
+  std::vector<int> ranks;
+  std::set<std::string> pods;
+  for (const Suspect& suspect : suspects) {
+    if (suspect.rank) ranks.push_back(*suspect.rank);
+    if (suspect.pod != nullptr) pods.insert(suspect.pod->name);
+  }
+  if (suspects.size() == 1) {
+    Culprit culprit = to_culprit(suspects.front());
+    // One file's name tells its reader nothing.
+    if (job.members < 2 && culprit.rank && culprit.node.empty()) culprit.pod.clear();
+    return upper_first(to_text(culprit));
+  }
+  if (ranks.size() < suspects.size()) return upper_first(name_some("pod", pods));
+  const std::string place = pods.size() == 1 && job.members > 1 ? " (pod " + *pods.begin() + ")" : "";
+  return upper_first(name_ranks(RankSet(ranks))) + place;
+}
+
+std::string name_printers(const Job& job, const Event& first) {
+  std::vector<int> ranks;
+  std::set<std::string> pods;
+  std::set<std::string> hosts;
+  std::set<std::pair<std::optional<int>, std::string>> processes;
+  for (const Event& event : job.events) {
+    if (!event.is_active_failure() || event.rule->reason != first.rule->reason ||
+        event.rule->weight != first.rule->weight)
+      continue;
+    if (event.rank) ranks.push_back(*event.rank);
+    if (event.rule != first.rule) continue;
+    pods.insert(event.pod->name);
+    if (!event.seen->host.empty()) hosts.insert(event.seen->host);
+    if (event.seen->pid || !event.field("group_rank").empty())
+      processes.emplace(event.seen->pid, event.field("group_rank"));
+  }
+  if (!ranks.empty()) return upper_first(name_ranks(RankSet(ranks)));
+  if (job.members > 1 || first.pod->state != nullptr) return upper_first(name_some("pod", pods));
+  const std::string place = hosts.empty() ? "" : " on " + name_some("host", hosts);
+  if (processes.size() > 1) return fmt::format("{} processes{}", processes.size(), place);
+  if (first.seen->local_rank) return fmt::format("The process with local rank {}{}", *first.seen->local_rank, place);
+  return "A process" + place;
+}
+
+}  // namespace whichrank::diagnosis

@@ -1,0 +1,1 @@
+whichrank_library(evidence model rules ZLIB::ZLIB)

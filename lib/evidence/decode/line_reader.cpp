@@ -1,0 +1,165 @@
+#include "lib/evidence/decode/line_reader.h"
+
+#include <set>
+#include <vector>
+
+#include "lib/evidence/limits.h"
+#include "lib/rules/cursor.h"
+
+namespace whichrank::diagnosis {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+std::string_view without_return(std::string_view line) {
+  return line.ends_with('\r') ? line.substr(0, line.size() - 1) : line;
+}
+
+bool has_controls(std::string_view text) { return text.find('\x1b') != npos || text.find('\r') != npos; }
+
+bool may_have_prefix(std::string_view text) { return !text.empty() && (text[0] == '[' || is_digit(text[0])); }
+
+// Most lines must have a label, and labels must recur: a numbered list is not the output of srun.
+bool has_labels(const std::vector<std::string>& lines, LabelStyle style) {
+  std::size_t labelled = 0;
+  std::set<std::string_view> labels;
+  for (const std::string& line : lines) {
+    Record record{.text = line};
+    peel_prefixes(record, style);
+    const std::string_view label = style == LabelStyle::srun   ? record.task
+                                   : style == LabelStyle::pdsh ? record.host
+                                                               : record.pod;
+    labelled += label.empty() ? 0 : 1;
+    if (!label.empty()) labels.insert(label);
+  }
+  return 5 * labelled >= 3 * lines.size() && (labels.size() < labelled || labelled == 1);
+}
+
+}  // namespace
+
+void LineReader::learn(std::string_view head) {
+  constexpr std::size_t kSample = 400;
+  std::vector<std::string_view> lines;
+  for (std::string_view rest = head; !rest.empty();) {
+    const std::size_t end = std::min(rest.find('\n'), rest.size());
+    lines.push_back(without_return(rest.substr(0, end)));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  if (!head.starts_with('{')) wrapping_ = Wrapping::learn(lines);
+
+  std::vector<std::string> texts;
+  LineReader trial([&](const Record& record, std::int64_t) { texts.emplace_back(record.text); });
+  trial.wrapping_ = wrapping_;
+  for (std::size_t i = 0; i < lines.size() && texts.size() < kSample; ++i) trial.take_raw(lines[i]);
+  trial.finish();
+  for (const auto style : {LabelStyle::srun, LabelStyle::pdsh, LabelStyle::stern, LabelStyle::stern_with_namespace}) {
+    if (style_ == LabelStyle::none && has_labels(texts, style)) style_ = style;
+  }
+}
+
+void LineReader::feed(std::string_view text) {
+  const bool chunk_has_controls = has_controls(text);
+  for (std::size_t end = 0; (end = text.find('\n')) != npos; text.remove_prefix(end + 1)) {
+    if (unfinished_.empty() && end < kMaxLine) {
+      may_have_controls_ = chunk_has_controls;
+      take_raw(without_return(text.substr(0, end)));
+    } else {
+      hold(text.substr(0, end));
+      take_raw(without_return(unfinished_));
+      unfinished_.clear();
+    }
+    ++lines_;
+  }
+  hold(text);
+}
+
+void LineReader::hold(std::string_view text) {
+  may_have_controls_ = true;
+  while (unfinished_.size() + text.size() >= kMaxLine) {
+    const std::size_t room = kMaxLine - unfinished_.size();
+    unfinished_ += text.substr(0, room);
+    text.remove_prefix(room);
+    // A progress bar can redraw one line for hours; there a carriage return is a place to cut without loss.
+    const std::size_t redraw = unfinished_.rfind('\r');
+    const std::size_t cut = redraw != npos && redraw > kMaxLine / 2 ? redraw : kMaxLine;
+    cut_a_line_ = cut_a_line_ || cut == kMaxLine;
+    take_raw(std::string_view(unfinished_).substr(0, cut));
+    unfinished_.erase(0, cut);
+  }
+  unfinished_ += text;
+}
+
+void LineReader::finish() {
+  may_have_controls_ = true;
+  if (!unfinished_.empty()) {
+    take_raw(without_return(unfinished_));
+    unfinished_.clear();
+    ++lines_;
+  }
+  flush_wrapped();
+  for (Fragments& fragments : fragments_) flush_fragments(fragments);
+}
+
+void LineReader::take_raw(std::string_view line) {
+  if (!wrapping_) return take_rejoined(line, lines_ + 1);
+  const std::string_view piece = std::string_view(wrapped_).substr(last_piece_);
+  if (wrapped_.size() < kMaxLine && wrapping_.continues(wrapped_, piece, line)) {
+    wrapped_ += wrapping_.joint(piece);
+  } else {
+    flush_wrapped();
+    wrapped_number_ = lines_ + 1;
+  }
+  last_piece_ = wrapped_.size();
+  wrapped_ += line;
+}
+
+void LineReader::flush_wrapped() {
+  may_have_controls_ = true;
+  if (!wrapped_.empty()) take_rejoined(wrapped_, wrapped_number_);
+  wrapped_.clear();
+  last_piece_ = 0;
+}
+
+void LineReader::take_rejoined(std::string_view line, std::int64_t number) {
+  Record record = unwrapper_.unwrap(line);
+  Fragments& fragments = fragments_[record.from_stderr ? 1 : 0];
+  if (!record.partial && fragments.text.empty()) return emit(record, number, may_have_controls_ || record.decoded);
+  if (fragments.text.empty()) {
+    fragments.number = number;
+    fragments.stamp = record.stamp;
+  }
+  fragments.text += record.text;
+  if (!record.partial || fragments.text.size() >= kMaxLine) flush_fragments(fragments);
+}
+
+void LineReader::flush_fragments(Fragments& fragments) {
+  Record record{.text = fragments.text, .stamp = fragments.stamp};
+  emit(record, fragments.number, true);
+  fragments.text.clear();
+}
+
+void LineReader::emit(Record& record, std::int64_t number, bool may_have_controls) {
+  if (may_have_controls && contains(record.text, "\x1b")) {
+    strip_escapes(record.text, plain_);
+    record.text = plain_;
+  }
+  if (style_ != LabelStyle::none || may_have_prefix(record.text)) peel_prefixes(record, style_);
+  if (!may_have_controls) {
+    if (!record.text.empty()) sink_(record, number);
+    return;
+  }
+  // Each redraw of a progress bar, and each line of a record that holds several, is a line of its own.
+  std::string_view rest = record.text;
+  for (std::size_t newline = 0; !rest.empty(); rest.remove_prefix(std::min(newline + 1, rest.size()))) {
+    newline = std::min(rest.find('\n'), rest.size());
+    for (std::string_view line = rest.substr(0, newline); !line.empty();) {
+      const std::size_t end = std::min(line.find('\r'), line.size());
+      record.text = line.substr(0, end);
+      peel_prefixes(record, LabelStyle::none);
+      if (!record.text.empty()) sink_(record, number);
+      line.remove_prefix(std::min(end + 1, line.size()));
+    }
+  }
+}
+
+}  // namespace whichrank::diagnosis

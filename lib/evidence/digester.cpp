@@ -1,0 +1,283 @@
+#include "lib/evidence/digester.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "lib/base/text.h"
+#include "lib/evidence/decode/decoder.h"
+#include "lib/evidence/decode/line_reader.h"
+#include "lib/evidence/limits.h"
+#include "lib/evidence/log/pod_log.h"
+#include "lib/evidence/reports/report.h"
+
+namespace whichrank::diagnosis {
+namespace {
+
+constexpr std::size_t kMostNotes = 16;
+constexpr std::size_t kMostReports = 256;
+
+// Whose lines these are, in a file that several pods or tasks wrote to. All empty for the Digester's own pod.
+struct Label {
+  std::string pod;
+  std::string host;
+  std::string task;
+
+  auto operator<=>(const Label&) const = default;
+  bool is(const Record& record) const { return pod == record.pod && host == record.host && task == record.task; }
+};
+
+struct Stream {
+  enum class Stage { head, log, report, refused };
+
+  std::string name;
+  Stage stage;
+  LineReader reader;
+  Inflater inflater;
+  Transcoder transcoder;
+  std::string held;
+};
+
+struct Hints {
+  std::optional<int> index;
+  std::optional<int> world_size;
+  std::optional<int> ranks_in_pod;
+};
+
+bool is_binary(std::string_view head) { return std::count(head.begin(), head.end(), '\0') * 512 > std::ssize(head); }
+
+}  // namespace
+
+struct Digester::State {
+  State(const Catalogue& catalogue, std::string pod_name, DigesterOptions chosen)
+      : pod(std::move(pod_name)),
+        options(chosen),
+        workspace(catalogue, options.whole_files ? kMaxFileRecords : kMaxLivePodRecords) {
+    current = logs.try_emplace({}, workspace).first;
+  }
+
+  void note(const Stream& stream, const std::string& problem) {
+    if (notes.size() < kMostNotes) notes.push_back(shorten(stream.name, 200) + ": " + problem + ".");
+  }
+
+  void take_line(const Stream& stream, const Record& record, std::int64_t number) {
+    if (options.whole_files && !current->first.is(record)) {
+      flush(stream);
+      Label label{printable(record.pod), std::string(record.host), std::string(record.task)};
+      if (logs.size() > kMaxPodsInFile && !logs.contains(label)) label = {}, incomplete = true;
+      current = logs.try_emplace(std::move(label), workspace).first;
+    }
+    batch.add(record, number);
+    if (batch.full()) flush(stream);
+  }
+
+  void flush(const Stream& stream) {
+    if (!batch.lines().empty()) current->second.take(batch, stream.name);
+    batch.clear();
+  }
+
+  void take_text(Stream& stream, std::string_view text) {
+    if (stream.stage == Stream::Stage::head) {
+      const std::size_t wanted = std::min(text.size(), kHeadSize - stream.held.size());
+      stream.held += text.substr(0, wanted);
+      text.remove_prefix(wanted);
+      if (stream.held.size() < kHeadSize) return;
+      recognise(stream, false);
+    }
+    if (stream.stage == Stream::Stage::log) {
+      stream.reader.feed(text);
+    } else if (stream.stage == Stream::Stage::report && stream.held.size() + text.size() <= kMaxReport) {
+      stream.held += text;
+    } else if (stream.stage == Stream::Stage::report) {
+      note(stream, "it is larger than " + std::to_string(kMaxReport >> 20) + " MiB, so it was not read");
+      stream.stage = Stream::Stage::refused;
+      stream.held = std::string();
+    }
+  }
+
+  void recognise(Stream& stream, bool whole) {
+    const ReportKind kind = report_kind(stream.held);
+    // These two may stand among the lines of a log.
+    if (kind == ReportKind::ras_text || kind == ReportKind::preflight) {
+      if (add_report(stream.name, stream.held) && kind == ReportKind::preflight && whole) {
+        stream.stage = Stream::Stage::refused;
+        return;
+      }
+    } else if (kind != ReportKind::none) {
+      stream.stage = Stream::Stage::report;
+      return;
+    }
+    if (is_binary(stream.held)) {
+      note(stream, "it holds binary data");
+      incomplete = true;
+    }
+    stream.stage = Stream::Stage::log;
+    stream.reader.learn(stream.held);
+    stream.reader.feed(std::exchange(stream.held, {}));
+  }
+
+  Result<> add_report(const std::string& name, std::string_view whole) {
+    if (reports.size() >= kMostReports && !reports.contains(name)) return Error{"one pod cannot have so many reports"};
+    auto report = read_report(name, whole);
+    if (!report) return report.error();
+    reports[name] = std::move(*report);
+    return {};
+  }
+
+  // Adds what belongs to the Digester as a whole.
+  void complete(Digest& digest) const {
+    for (const auto& [name, report] : reports) whichrank::add_report(digest, report);
+    digest.notes.insert(digest.notes.end(), notes.begin(), notes.end());
+    digest.world_size = std::max(digest.world_size, hints.world_size);
+    if (hints.index) digest.index = hints.index;
+    if (hints.index && hints.ranks_in_pod && *hints.ranks_in_pod <= 64) {
+      std::vector<int> ranks(*hints.ranks_in_pod);
+      std::iota(ranks.begin(), ranks.end(), *hints.index * *hints.ranks_in_pod);
+      // A rendezvous server may number the nodes in another order than their names.
+      const RankSet expected(std::move(ranks));
+      const std::vector<int> seen = digest.ranks.ranks();
+      if (!seen.empty() && std::all_of(seen.begin(), seen.end(), [&](int rank) { return expected.contains(rank); })) {
+        digest.ranks = expected;
+      }
+    }
+  }
+
+  Digest digest_of(const Label& label, const PodLog& log) const {
+    constexpr std::uint64_t kFewLines = 3;
+    Digest digest = log.digest();
+    const bool labelled = !label.pod.empty() || !label.host.empty() || !label.task.empty();
+    const bool several = logs.size() > 2;
+    digest.pod = !label.pod.empty() ? label.pod : !label.host.empty() && several ? label.host : pod;
+    if (several && !label.task.empty()) digest.index = std::min(Cursor(label.task).number().value_or(0), kMaxRank);
+    digest.excerpt =
+        incomplete || (labelled ? several && label.pod.empty() && digest.lines < kFewLines : logs.size() > 1);
+    digest.is_pod = !options.whole_files || !label.pod.empty() || (labelled && several);
+    if (!options.quote) remove_quotes(digest);
+    return digest;
+  }
+
+  std::string pod;
+  DigesterOptions options;
+  Workspace workspace;
+  std::map<Label, PodLog> logs;
+  std::map<Label, PodLog>::iterator current;
+  Batch batch;
+  std::map<std::size_t, std::unique_ptr<Stream>> streams;
+  std::size_t next_stream = 0;
+  std::uint64_t closed_lines = 0;
+  std::map<std::string, Digest> reports;
+  Hints hints;
+  std::vector<std::string> notes;
+  bool incomplete = false;
+};
+
+Digester::Digester(const Catalogue& catalogue, std::string pod, DigesterOptions options)
+    : state_(std::make_unique<State>(catalogue, std::move(pod), options)) {}
+Digester::Digester(Digester&&) noexcept = default;
+Digester& Digester::operator=(Digester&&) noexcept = default;
+Digester::~Digester() = default;
+
+std::size_t Digester::open(std::string source_name) {
+  const std::size_t id = state_->next_stream++;
+  std::unique_ptr<Stream>& stream = state_->streams[id];
+  LineReader reader([state = state_.get(), &stream](const Record& record, std::int64_t number) {
+    state->take_line(*stream, record, number);
+  });
+  const auto stage = state_->options.whole_files ? Stream::Stage::head : Stream::Stage::log;
+  source_name = printable(source_name);
+  stream = std::make_unique<Stream>(Stream{std::move(source_name), stage, std::move(reader)});
+  return id;
+}
+
+void Digester::feed(std::size_t stream, std::string_view bytes) {
+  constexpr std::size_t kSlice = 256 << 10;
+  const auto found = state_->streams.find(stream);
+  if (found == state_->streams.end()) return;
+  Stream& open = *found->second;
+  const TextSink take = [&](std::string_view text) { state_->take_text(open, text); };
+  const TextSink transcode = [&](std::string_view expanded) { open.transcoder.feed(expanded, take); };
+  for (std::size_t at = 0; at < bytes.size(); at += kSlice) open.inflater.feed(bytes.substr(at, kSlice), transcode);
+  state_->flush(open);
+}
+
+void Digester::close(std::size_t stream) {
+  const auto found = state_->streams.find(stream);
+  if (found == state_->streams.end()) return;
+  Stream& open = *found->second;
+  const TextSink take = [&](std::string_view text) { state_->take_text(open, text); };
+  open.inflater.finish([&](std::string_view expanded) { open.transcoder.feed(expanded, take); });
+  open.transcoder.finish(take);
+  if (open.stage == Stream::Stage::head) state_->recognise(open, true);
+  if (open.stage == Stream::Stage::report) {
+    if (const auto added = state_->add_report(open.name, open.held); !added) state_->note(open, added.error().message);
+  }
+  open.reader.finish();
+  state_->flush(open);
+  if (!open.inflater.problem().empty()) {
+    state_->note(open, open.inflater.problem());
+    state_->incomplete = true;
+  }
+  if (open.reader.cut_a_line()) {
+    state_->note(open, "lines longer than " + std::to_string(kMaxLine >> 10) + " KiB were read in pieces");
+  }
+  state_->closed_lines += open.reader.lines();
+  state_->streams.erase(found);
+}
+
+bool Digester::wants_more(std::size_t stream) const {
+  const auto found = state_->streams.find(stream);
+  return found != state_->streams.end() && found->second->stage != Stream::Stage::refused &&
+         found->second->inflater.problem().empty();
+}
+
+Result<> Digester::add_report(std::string source_name, std::string_view whole) {
+  source_name = printable(source_name);
+  if (const auto added = state_->add_report(source_name, whole); !added) {
+    return Error{source_name + ": " + added.error().message};
+  }
+  return {};
+}
+
+void Digester::set_environment(const std::map<std::string, std::string>& environment) {
+  const auto number = [&](std::initializer_list<const char*> names) -> std::optional<int> {
+    for (const char* name : names) {
+      const auto found = environment.find(name);
+      const auto value = found == environment.end() ? std::nullopt : parse_int(found->second);
+      if (value && *value >= 0 && *value <= kMaxRank) return static_cast<int>(*value);
+    }
+    return std::nullopt;
+  };
+  Hints& hints = state_->hints;
+  // Under torchrun, operators set RANK to the node's rank, so it is only ever taken for the pod's place.
+  hints.index =
+      number({"PET_NODE_RANK", "NODE_RANK", "GROUP_RANK", "RANK", "JOB_COMPLETION_INDEX", "LWS_WORKER_INDEX"});
+  hints.ranks_in_pod = number({"PET_NPROC_PER_NODE", "NPROC_PER_NODE", "LOCAL_WORLD_SIZE"});
+  const std::int64_t nodes = number({"PET_NNODES", "NNODES"}).value_or(0);
+  const auto ranks = static_cast<int>(std::min<std::int64_t>(nodes * hints.ranks_in_pod.value_or(1), kMaxRank));
+  hints.world_size = std::max(number({"WORLD_SIZE"}), ranks > 0 ? std::optional(ranks) : std::nullopt);
+}
+
+std::uint64_t Digester::lines() const {
+  std::uint64_t lines = state_->closed_lines;
+  for (const auto& [id, stream] : state_->streams) lines += stream->reader.lines();
+  return lines;
+}
+
+Advances Digester::advances() const { return state_->logs.begin()->second.advances(); }
+
+Digest Digester::digest() const {
+  Digest digest = state_->digest_of({}, state_->logs.begin()->second);
+  state_->complete(digest);
+  return digest;
+}
+
+std::vector<Digest> Digester::digests() const {
+  std::vector<Digest> digests;
+  for (const auto& [label, log] : state_->logs) digests.push_back(state_->digest_of(label, log));
+  if (digests.size() > 1 && digests.front().observations.empty() && digests.front().findings.empty()) {
+    digests.erase(digests.begin());
+  }
+  state_->complete(digests.front());
+  return digests;
+}
+
+}  // namespace whichrank::diagnosis

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/evidence/log/advances.h"
+#include "lib/model/digest.h"
+#include "lib/rules/catalogue.h"
+
+namespace whichrank::diagnosis {
+
+struct DigesterOptions {
+  // False keeps the log's own words out of the digest.
+  bool quote = true;
+
+  // For files that have ended. The start of each stream is held back to learn its form, so that dumps and reports,
+  // wrapped lines and the merged output of several pods are recognised. Use digests() for the result.
+  bool whole_files = false;
+};
+
+// Reads one pod's evidence in bounded memory. Not for several threads at once.
+class Digester {
+ public:
+  Digester(const Catalogue& catalogue, std::string pod, DigesterOptions options = {});
+  Digester(Digester&&) noexcept;
+  Digester& operator=(Digester&&) noexcept;
+  ~Digester();
+
+  // Streams may interleave, and chunks may end anywhere. Container runtimes' records and gzip are understood.
+  std::size_t open(std::string source_name);
+  void feed(std::size_t stream, std::string_view bytes);
+  void close(std::size_t stream);
+
+  // False once a stream is refused, as a gzip bomb is: the rest of it need not be read.
+  bool wants_more(std::size_t stream) const;
+
+  // A flight-recorder dump, whose name ends in its rank, a RAS report or a preflight report.
+  // The same name again replaces it. Two RAS reports that agree, under two names, are evidence of a stall.
+  Result<> add_report(std::string source_name, std::string_view whole);
+
+  // Hints: RANK, WORLD_SIZE, PET_NODE_RANK, PET_NNODES, PET_NPROC_PER_NODE, JOB_COMPLETION_INDEX and their like.
+  void set_environment(const std::map<std::string, std::string>& environment);
+
+  std::uint64_t lines() const;
+  Advances advances() const;
+  Digest digest() const;
+
+  // One for each pod or task whose lines were found in whole files.
+  std::vector<Digest> digests() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace whichrank::diagnosis

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lib/host/node/host_fs.h"
+#include "lib/model/node_facts.h"
+#include "lib/model/pod_facts.h"
+
+namespace whichrank::host {
+
+// This process's environment, overlaid with `declared`: NAME=VALUE, separated by line ends or semicolons.
+Settings read_settings(std::string_view declared);
+
+// The lowest limit of this process's cgroup and those above it, or kUnlimited.
+std::int64_t memory_limit(const HostFs& tree);
+
+// In a `captured` tree every GPU counts as the job's, and this process's limits are not read.
+PodFacts read_pod_facts(const HostFs& tree, const NodeFacts& node, Settings settings, bool captured);
+
+}  // namespace whichrank::host

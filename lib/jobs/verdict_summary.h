@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/base/json.h"
+#include "lib/model/finding.h"
+
+namespace whichrank::jobs {
+
+// `kubectl describe` cuts an annotation's lines at 138 bytes.
+inline constexpr std::size_t kAnnotationWidth = 130;
+
+inline constexpr const char* kNoReportYet = "No report yet. If this stays, see the whichrank-preflight container.";
+
+// The part of a verdict that goes on pods.
+struct VerdictSummary {
+  std::string reason;
+  std::string owner;
+  std::string certainty;
+  std::string sentence;  // the verdict's summary
+  std::string cause;     // the likeliest, as a sentence
+  std::string next;
+  std::string waiting_code;
+  std::string dedup_key;  // equal for verdicts that blame the same pods for the same thing
+  std::vector<std::string> ruled_out;
+  std::vector<std::string> culprit_pods;
+  bool tentative = false;  // a stall that may yet be a pause
+
+  bool operator==(const VerdictSummary&) const = default;
+  bool blames(const std::string& pod) const;
+};
+
+// From a verdict's JSON, or a Diagnosis's status.
+VerdictSummary summary_of(const Json& verdict);
+
+std::string diagnosis_annotation(const VerdictSummary& summary, const std::string& pod);
+std::string event_message(const VerdictSummary& summary);
+
+// The type of the condition that `pod` gets, or "". Only a culprit is said to be on a faulty node.
+std::string condition_type(const VerdictSummary& summary, const std::string& pod);
+
+std::string preflight_annotation(const PreflightReport& report);
+
+// Text of any origin, fit for an annotation.
+std::string annotation_text(std::string_view text);
+
+}  // namespace whichrank::jobs

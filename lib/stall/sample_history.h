@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lib/model/digest.h"
+
+namespace whichrank::stall {
+
+// The samples of one kind that were taken in one silence: whether they change, and when to take the next.
+class SampleHistory {
+ public:
+  explicit SampleHistory(double silent_since = 0) : silent_since_(silent_since), unchanged_since_(silent_since) {}
+
+  void add(std::string sample, double asked_at);
+
+  // Seconds for which the job is known not to have moved. Empty until two samples in a row are equal.
+  std::optional<double> held_for() const;
+  double asked_at() const { return asked_at_; }
+  bool has_changed() const { return samples_ > 1 && equal_ == 1; }
+
+  // Samples grow rarer as the silence lasts, since each prints a line in the job's log.
+  double due(bool stalled) const;
+
+ private:
+  double silent_since_;
+  double unchanged_since_;
+  double asked_at_ = 0;
+  int samples_ = 0;
+  int equal_ = 0;
+  std::string last_;
+};
+
+// Equal for two readings of dumps and RAS reports that show every rank in the same place.
+std::string fingerprint(const Digest& reports);
+
+}  // namespace whichrank::stall

@@ -1,0 +1,63 @@
+#include "lib/stall/stalls.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+
+namespace whichrank::stall {
+namespace {
+
+constexpr double kMargin = 1.5;  // checkpoints vary
+constexpr std::size_t kRecentPauses = 5;
+constexpr int kRepeatedly = 3;
+
+}  // namespace
+
+std::string to_text(const Straggler& straggler) {
+  return fmt::format("{} kept the others waiting in {} of the job's last pauses, for {:.0f} s in all.",
+                     upper_first(to_text(straggler.who)), straggler.times, straggler.seconds);
+}
+
+void Stalls::hold(const std::vector<Culprit>& culprits, double held_for, double now) {
+  if (!present_) {
+    present_ = Stall{.began = now - held_for};
+    ++count_;
+  }
+  present_->seconds = held_for;
+  present_->culprit = culprits.size() == 1 ? std::optional(culprits.front()) : std::nullopt;
+}
+
+void Stalls::resume(double now) {
+  if (!present_) return;
+  present_->seconds = std::max(present_->seconds, now - present_->began);
+  learn_pause(present_->seconds);
+  paused_seconds_ += present_->seconds;
+  recent_.push_back(*present_);
+  if (recent_.size() > kRecentPauses) recent_.pop_front();
+  present_.reset();
+}
+
+void Stalls::learn_pause(double seconds) { longest_pause_ = std::max(longest_pause_, seconds); }
+
+// By what samples have shown, never by the clock alone: the job may have gone on without printing.
+bool Stalls::is_alarm(double floor_seconds) const {
+  return present_ && present_->seconds > std::max(floor_seconds, kMargin * longest_pause_);
+}
+
+std::optional<Straggler> Stalls::straggler() const {
+  for (const Stall& candidate : recent_) {
+    if (!candidate.culprit) continue;
+    Straggler found{*candidate.culprit};
+    for (const Stall& pause : recent_) {
+      if (pause.culprit != candidate.culprit) continue;
+      ++found.times;
+      found.seconds += pause.seconds;
+    }
+    if (found.times >= kRepeatedly) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace whichrank::stall

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "lib/http/metrics.h"
+#include "lib/jobs/injection.h"
+
+namespace whichrank::op {
+
+// Answers the API server's AdmissionReviews. It always allows the pod, and makes no call of its own.
+class Webhook {
+ public:
+  explicit Webhook(http::Metrics& metrics);
+
+  // Until this is called, nothing is injected.
+  void configure(jobs::InjectionSettings settings);
+  bool is_configured() const;
+
+  void limit_range_changed(const Json& object);
+  void limit_range_deleted(const std::string& uid);
+
+  http::Response review(const http::Request& request) const;
+
+ private:
+  Json patch_for(const Json& admission) const;
+
+  http::Metrics& metrics_;
+  prometheus::Counter& injected_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const jobs::InjectionSettings> settings_;
+  std::map<std::string, std::map<std::string, Json>> limit_ranges_;  // by namespace, then UID
+};
+
+}  // namespace whichrank::op

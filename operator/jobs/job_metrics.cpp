@@ -1,0 +1,47 @@
+#include "operator/jobs/job_metrics.h"
+
+namespace whichrank::op {
+
+JobMetrics::JobMetrics(http::Metrics& metrics)
+    : verdicts_(metrics.counters("verdicts_total", "Verdicts that were published.")),
+      stalls_(metrics.counters("stalls_total", "Stalls that two samples confirmed.").Add({})),
+      endings_(metrics.counters("stalled_jobs_ended_total", "Jobs that were ended because they stalled.").Add({})),
+      pods_(metrics.gauges("pods", "Injected pods that have not ended.").Add({})),
+      unreported_(metrics.gauges("pods_unreported", "Injected pods whose output the operator cannot see.").Add({})),
+      since_progress_(metrics.gauges("job_seconds_since_progress", "Since the job was last seen to move.")),
+      stalled_(metrics.gauges("job_stalled", "1 while ranks wait and nothing moves, as in a checkpoint.")),
+      alarm_(metrics.gauges("job_stall_alarm", "1 while a stall has lasted too long to be a pause.")),
+      longest_pause_(metrics.gauges("job_longest_pause_seconds", "The longest stall that the job came back from.")),
+      straggler_(metrics.gauges("job_straggler_rank", "The rank that the others keep waiting for.")) {}
+
+JobCounters JobMetrics::counters() {
+  return {[this](const Verdict& verdict) {
+            verdicts_.Add({{"reason", verdict.reason}, {"owner", verdict.owner}}).Increment();
+          },
+          [this] { stalls_.Increment(); }, [this] { endings_.Increment(); }};
+}
+
+void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {
+  pods_.Set(static_cast<double>(inventory.pods));
+  unreported_.Set(static_cast<double>(inventory.unreported));
+  for (const Attempt* attempt : inventory.running) {
+    const JobStallDetector& watch = attempt->stall_detector();
+    const auto moved = watch.last_move();
+    if (!moved && !watch.verdict()) continue;
+    const prometheus::Labels job = {{"job_namespace", attempt->kube_namespace()},
+                                    {"job_kind", attempt->job().kind},
+                                    {"job_name", attempt->job().name}};
+    if (moved) since_progress_.set(job, now.steady - *moved);
+    stalled_.set(job, watch.verdict() ? 1 : 0);
+    alarm_.set(job, watch.is_alarm() ? 1 : 0);
+    longest_pause_.set(job, watch.stalls().longest_pause());
+    if (const auto straggler = watch.stalls().straggler(); straggler && straggler->who.rank) {
+      straggler_.set(job, *straggler->who.rank);
+    }
+  }
+  for (http::GaugeSet* gauges : {&since_progress_, &stalled_, &alarm_, &longest_pause_, &straggler_}) {
+    gauges->drop_others();
+  }
+}
+
+}  // namespace whichrank::op

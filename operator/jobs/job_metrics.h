@@ -1,0 +1,29 @@
+#pragma once
+
+#include "lib/http/metrics.h"
+#include "operator/jobs/job_tracker.h"
+
+namespace whichrank::op {
+
+// The operator's metrics about jobs.
+class JobMetrics {
+ public:
+  explicit JobMetrics(http::Metrics& metrics);
+
+  JobCounters counters();
+  void show(const JobTracker::Inventory& inventory, const Now& now);
+
+ private:
+  prometheus::Family<prometheus::Counter>& verdicts_;
+  prometheus::Counter& stalls_;
+  prometheus::Counter& endings_;
+  prometheus::Gauge& pods_;
+  prometheus::Gauge& unreported_;
+  http::GaugeSet since_progress_;
+  http::GaugeSet stalled_;
+  http::GaugeSet alarm_;
+  http::GaugeSet longest_pause_;
+  http::GaugeSet straggler_;
+};
+
+}  // namespace whichrank::op

@@ -1,0 +1,88 @@
+#include "operator/publish/diagnosis_object.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/model/names.h"
+
+namespace whichrank::op {
+namespace {
+
+constexpr std::size_t kMaxStatusBytes = 60 << 10;
+constexpr const char* kWithdrawnAction = "none: withdrawn";
+
+void bound(Json& value, std::size_t items, std::size_t text_bytes) {
+  if (value.is_string()) value = shorten(value.get<std::string>(), text_bytes);
+  if (value.is_array() && value.size() > items) value.erase(value.begin() + static_cast<long>(items), value.end());
+  if (!value.is_structured()) return;
+  for (Json& child : value) bound(child, items, text_bytes);
+}
+
+std::string action_for(const Verdict& verdict) {
+  const bool from_outside = !verdict.causes.empty() && verdict.causes.front().id == "stopped-from-outside" &&
+                            verdict.causes.front().status == "confirmed";
+  if (verdict.owner == "code" || verdict.owner == "config") return "fix";
+  if (verdict.owner == "node" || verdict.owner == "fabric" || from_outside) return "resubmit";
+  return "investigate";
+}
+
+std::string culprit_column(const std::vector<Culprit>& culprits) {
+  if (culprits.empty()) return "none singled out";
+  return to_text(culprits.front()) +
+         (culprits.size() > 1 ? " and " + std::to_string(culprits.size() - 1) + " more" : "");
+}
+
+}  // namespace
+
+Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, const Published& published) {
+  Json status = to_json(verdict);
+  for (std::size_t items = 64; items > 0; items /= 2) {
+    bound(status, items, std::max<std::size_t>(items * 32, 700));
+    if (dump_json(status).size() <= kMaxStatusBytes) break;
+  }
+  for (auto field = status.begin(); field != status.end();)
+    field = field->is_null() ? status.erase(field) : std::next(field);
+  status["action"] = published.withdrawn ? kWithdrawnAction : action_for(verdict);
+  status["culprit"] = culprit_column(verdict.culprits);
+  status["when"] = format_time(verdict.failed_at.value_or(published.at));
+  status["published"] = format_time(published.at);
+  status["pods"] = header.pods;
+  status["digests"] = published.digests;
+  status["withdrawn"] = published.withdrawn;
+  status["live"] = published.live;
+
+  const jobs::JobRef& job = header.job;
+  return {{"apiVersion", kDiagnosisApi},
+          {"kind", "Diagnosis"},
+          {"metadata",
+           {{"name", header.name},
+            {"namespace", header.kube_namespace},
+            {"labels", {{names::kReasonLabel, jobs::summary_of(status).reason}}}}},
+          {"spec",
+           {{"job", {{"kind", job.kind}, {"name", job.name}, {"uid", job.uid}}},
+            {"attempt", shorten(job.attempt, 63)},
+            {"expires", format_time(published.expires)}}},
+          {"status", std::move(status)}};
+}
+
+Json withdrawal_patch(const DiagnosisHeader& header, const Published& published) {
+  return {{"metadata", {{"name", header.name}, {"namespace", header.kube_namespace}}},
+          {"spec", {{"job", {{"kind", header.job.kind}, {"name", header.job.name}}}}},
+          {"status",
+           {{"reason", published.summary.reason},
+            {"summary", published.summary.sentence},
+            {"withdrawn", true},
+            {"action", kWithdrawnAction}}}};
+}
+
+Published published_from(const Json& diagnosis) {
+  const Json& status = json_at(diagnosis, {"status"});
+  constexpr double kNever = 1e12;
+  return {.summary = jobs::summary_of(status),
+          .digests = json_int(status, {"digests"}),
+          .at = parse_time(json_string(status, {"published"})).value_or(0),
+          .expires = parse_time(json_string(diagnosis, {"spec", "expires"})).value_or(kNever),
+          .withdrawn = json_bool(status, {"withdrawn"}),
+          .live = json_bool(status, {"live"})};
+}
+
+}  // namespace whichrank::op

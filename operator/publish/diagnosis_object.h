@@ -1,0 +1,36 @@
+#pragma once
+
+#include "lib/jobs/job.h"
+#include "lib/jobs/verdict_summary.h"
+#include "lib/model/verdict.h"
+
+namespace whichrank::op {
+
+inline constexpr const char* kDiagnosisApi = "whichrank.dev/v1alpha1";
+
+// What a later leader needs of a Diagnosis to finish publishing it.
+struct Published {
+  jobs::VerdictSummary summary;
+  std::int64_t digests = 0;  // how many pods' whole digests it rests on
+  double at = 0;
+  double expires = 0;
+  bool withdrawn = false;
+  bool live = false;  // a stall, found while the job ran
+};
+
+struct DiagnosisHeader {
+  std::string kube_namespace;
+  std::string name;
+  jobs::JobRef job;
+  std::int64_t pods = 0;
+};
+
+// At most about 64 KiB, however large the job.
+Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, const Published& published);
+
+// A merge patch, for a leader that did not write the object.
+Json withdrawal_patch(const DiagnosisHeader& header, const Published& published);
+
+Published published_from(const Json& diagnosis);
+
+}  // namespace whichrank::op

@@ -1,0 +1,107 @@
+#include "operator/publish/pod_writes.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/model/names.h"
+
+namespace whichrank::op {
+namespace {
+
+constexpr std::size_t kMaxPodEvents = 20;
+
+Json condition(const std::string& type, bool holds, const jobs::VerdictSummary& summary, const Now& now) {
+  return {{"type", type},
+          {"status", holds ? "True" : "False"},
+          {"reason", holds ? summary.reason : "Revised"},
+          {"message", holds ? summary.sentence : ""},
+          {"lastTransitionTime", format_time(now.wall)}};
+}
+
+std::string plural_of(std::string kind) {
+  std::transform(kind.begin(), kind.end(), kind.begin(), [](unsigned char c) { return std::tolower(c); });
+  return kind + "s";
+}
+
+}  // namespace
+
+void plan_notice(TrackedPod& tracked, const std::string& diagnosis, const Published& published, bool shown,
+                 const Now& now, Writes& writes) {
+  const jobs::Pod& pod = tracked.pod;
+  const jobs::VerdictSummary& summary = published.summary;
+  const bool stands = shown && !published.withdrawn;
+  const std::string text = stands ? jobs::diagnosis_annotation(summary, pod.state.pod) : "";
+  const std::string type = stands ? jobs::condition_type(summary, pod.state.pod) : "";
+
+  // What was queued before may be on its way still, and counts as much as what the pod shows.
+  const std::uint64_t hash = stable_hash(text);
+  const std::uint64_t queued_hash = std::exchange(tracked.notice_hash, hash);
+  const std::string queued_type = std::exchange(tracked.notice_condition, type);
+  const bool queued_other = queued_hash != 0 && (queued_hash != hash || queued_type != type);
+  if (!queued_other && pod.diagnosis_hash == hash && pod.fault_condition == type) return;
+
+  const auto label = [&](const std::string& value) { return stands && !summary.tentative ? Json(value) : Json(); };
+  Json patch = {
+      {"metadata",
+       {{"annotations", {{names::kDiagnosisAnnotation, stands ? Json(text) : Json()}}},
+        {"labels", {{names::kReasonLabel, label(summary.reason)}, {names::kVerdictLabel, label(diagnosis)}}}}}};
+  for (const std::string& known : std::set{type, queued_type, pod.fault_condition}) {
+    if (!known.empty()) patch["status"]["conditions"].push_back(condition(known, known == type, summary, now));
+  }
+  const auto priority = summary.blames(pod.state.pod) ? Write::Priority::culprit : Write::Priority::waiting_pod;
+  writes.push_back(pod_write(tracked, "notice", priority, std::move(patch)));
+}
+
+void plan_events(const std::map<std::string, TrackedPod>& pods, const std::string& kube_namespace,
+                 const jobs::JobRef& job, const std::string& diagnosis, const jobs::VerdictSummary& summary,
+                 Writes& writes) {
+  kube::Event event{.key = diagnosis, .reason = summary.reason, .message = jobs::event_message(summary)};
+  if (!job.api_version.empty() && job.kind != "Pod") {
+    event.about = {job.api_version, job.kind, kube_namespace, job.name, job.uid};
+    writes.push_back(event_write(event));
+    if (job.uid.empty())
+      writes.back().path = kube::object_path(job.api_version, kube_namespace, plural_of(job.kind), job.name);
+  }
+
+  // The same few on every replica, so that a change of leader adds none.
+  std::vector<const jobs::Pod*> present;
+  present.reserve(pods.size());
+  for (const auto& [uid, tracked] : pods) {
+    if (!tracked.gone_since) present.push_back(&tracked.pod);
+  }
+  const auto order = [&](const jobs::Pod* pod) {
+    return std::tuple(!summary.blames(pod->state.pod), pod->state.index, std::string_view(pod->state.pod));
+  };
+  const auto last = present.begin() + static_cast<long>(std::min(present.size(), kMaxPodEvents));
+  std::partial_sort(present.begin(), last, present.end(),
+                    [&](const auto* a, const auto* b) { return order(a) < order(b); });
+  for (auto pod = present.begin(); pod != last; ++pod) {
+    event.about = {.kube_namespace = kube_namespace, .name = (*pod)->state.pod, .uid = (*pod)->uid};
+    writes.push_back(
+        event_write(event, summary.blames(event.about.name) ? Write::Priority::culprit : Write::Priority::event));
+  }
+}
+
+void plan_straggler(TrackedPod& tracked, const std::optional<stall::Straggler>& straggler, Writes& writes) {
+  const bool is_it = straggler && straggler->who.pod == tracked.pod.state.pod;
+  const std::string text = is_it ? jobs::annotation_text(to_text(*straggler)) : "";
+  if (tracked.straggler_text ? *tracked.straggler_text == text : !is_it) return;
+  tracked.straggler_text = text;
+  writes.push_back(
+      pod_write(tracked, "straggler", Write::Priority::routine,
+                {{"metadata", {{"annotations", {{names::kStragglerAnnotation, is_it ? Json(text) : Json()}}}}}}));
+}
+
+// Unlike a deletion, a deadline keeps the pod's logs, and leaves the rest to the job's own failure policy.
+void plan_ending(const TrackedPod& tracked, Writes& writes) {
+  const PodState& state = tracked.pod.state;
+  writes.push_back({.priority = Write::Priority::waiting_pod,
+                    .key = "end/" + tracked.pod.uid,
+                    .path = kube::object_path("v1", state.kube_namespace, "pods", state.pod),
+                    .body = {{"metadata", {{"uid", tracked.pod.uid}}}, {"spec", {{"activeDeadlineSeconds", 1}}}}});
+}
+
+}  // namespace whichrank::op

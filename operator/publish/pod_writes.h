@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+
+#include "lib/stall/stalls.h"
+#include "operator/jobs/tracked_pod.h"
+#include "operator/publish/diagnosis_object.h"
+
+// Turns a verdict into writes to the job's pods.
+namespace whichrank::op {
+
+// The annotation, labels and condition, in one write; none if the pod has them. Unless `shown`, removes them.
+void plan_notice(TrackedPod& tracked, const std::string& diagnosis, const Published& published, bool shown,
+                 const Now& now, Writes& writes);
+
+// On the job, and on a few of its pods, the culprits first.
+void plan_events(const std::map<std::string, TrackedPod>& pods, const std::string& kube_namespace,
+                 const jobs::JobRef& job, const std::string& diagnosis, const jobs::VerdictSummary& summary,
+                 Writes& writes);
+
+// The annotation on the straggler's pod, or its removal.
+void plan_straggler(TrackedPod& tracked, const std::optional<stall::Straggler>& straggler, Writes& writes);
+
+// Fails a running pod.
+void plan_ending(const TrackedPod& tracked, Writes& writes);
+
+}  // namespace whichrank::op

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "lib/http/metrics.h"
+#include "sidecar/snapshot.h"
+#include "sidecar/stall/pod_stall_detector.h"
+
+namespace whichrank::sidecar {
+
+// NCCL chose sockets for a job that spans pods, on a node with an active RDMA port.
+bool has_fallen_back(const Digest& digest, bool has_rdma);
+
+// The metrics of what the sidecar has concluded. Every label's value is a constant of ours, or a rule's.
+class Exporter {
+ public:
+  explicit Exporter(http::Metrics& metrics);
+
+  void show(const Snapshot& snapshot, const PodStallDetector& detector);
+  void show_progress(const PodStallDetector& detector, double now);
+
+ private:
+  void show_transport(const Digest& digest, bool has_rdma);
+
+  http::GaugeSet diagnosis_;
+  http::GaugeSet since_progress_;
+  http::GaugeSet straggler_;
+  http::GaugeSet transport_;
+  http::GaugeSet checks_;
+  http::GaugeSet check_seconds_;
+  prometheus::Gauge& stalled_;
+  prometheus::Gauge& alarm_;
+  prometheus::Gauge& longest_pause_;
+  prometheus::Gauge& socket_fallback_;
+  prometheus::Counter& stalls_;
+  prometheus::Counter& paused_;
+  prometheus::Family<prometheus::Counter>& rdma_errors_;
+};
+
+}  // namespace whichrank::sidecar

@@ -1,0 +1,53 @@
+#include "sidecar/publish/report_sender.h"
+
+#include <random>
+
+namespace whichrank::sidecar {
+
+ReportSender::ReportSender(Publish publish, std::function<void(const std::string&)> error)
+    : publish_(std::move(publish)),
+      on_error_(std::move(error)),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void ReportSender::offer(Snapshot snapshot, bool urgent) {
+  const std::lock_guard lock(mutex_);
+  newest_ = std::make_shared<const Snapshot>(std::move(snapshot));
+  urgent_ |= urgent;
+  changed_.notify_all();
+}
+
+void ReportSender::finish(Snapshot last, double seconds) {
+  last.is_last = true;
+  offer(std::move(last), true);
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return done_; });
+}
+
+void ReportSender::run(const std::stop_token& stop) {
+  std::minstd_rand random(std::random_device{}());
+  double delay = 3600;
+  double backoff = 0;
+  std::unique_lock lock(mutex_);
+  while (!done_) {
+    // The jitter keeps a job's pods, which fail together, from retrying together.
+    const std::chrono::duration<double> wait(delay * std::uniform_real_distribution(0.8, 1.0)(random));
+    changed_.wait_for(lock, stop, wait, [&] { return urgent_; });
+    if (stop.stop_requested()) return;
+    urgent_ = false;
+    const std::shared_ptr<const Snapshot> snapshot = newest_;
+    if (!snapshot) continue;
+
+    lock.unlock();
+    const Result<Delivery> delivery = publish_(*snapshot, stop);
+    if (!delivery && !stop.stop_requested()) on_error_(delivery.error().message);
+    lock.lock();
+
+    backoff = delivery ? 0 : std::min(2 * backoff + 0.5, snapshot->is_last ? 1.0 : 8.0);
+    delay = delivery ? delivery->again_in : backoff;
+    // With no failure to report, an absent listener is no reason to keep a pod.
+    done_ = snapshot->is_last && (delivery ? !delivery->hold : !snapshot->failed);
+  }
+  changed_.notify_all();
+}
+
+}  // namespace whichrank::sidecar

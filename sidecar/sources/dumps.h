@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+
+#include "lib/http/metrics.h"
+#include "lib/model/digest.h"
+
+namespace whichrank::sidecar {
+
+// The newest flight-recorder dump of each rank.
+class Dumps {
+ public:
+  // Files last written before `not_before` are an earlier run's.
+  Dumps(std::vector<std::string> globs, std::int64_t not_before, http::Metrics& metrics)
+      : globs_(std::move(globs)), not_before_(not_before), metrics_(metrics) {}
+
+  // PyTorch overwrites a dump in place, so one is read only when two polls find it the same, or `writers_gone`.
+  void poll(bool writers_gone = false);
+
+  // For dumps of a moment that the job has moved on from.
+  void forget_before(double wall_time);
+  void forget(int rank);
+
+  // How many dumps the rank has written, readable or not.
+  std::uint64_t written_by(int rank) const;
+
+  bool is_settling() const;
+  Digest report() const;
+  std::uint64_t revision() const { return revision_; }
+
+ private:
+  struct Version {
+    std::int64_t size = -1;
+    std::int64_t written = 0;  // nanoseconds
+    bool operator==(const Version&) const = default;
+  };
+  struct Dump {
+    Version seen;
+    Version read;
+    std::optional<Digest> report;
+  };
+
+  void read(const std::string& path, Dump& dump);
+  void forget(Dump& dump);
+
+  const std::vector<std::string> globs_;
+  const std::int64_t not_before_;
+  http::Metrics& metrics_;
+  std::map<std::string, Dump> dumps_;
+  std::map<int, std::uint64_t> written_;
+  std::uint64_t revision_ = 0;
+};
+
+}  // namespace whichrank::sidecar

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "lib/host/logs/file_follower.h"
+#include "lib/host/logs/pod_logs.h"
+#include "lib/http/client.h"
+
+namespace whichrank::sidecar {
+
+// The output of this pod's containers, as one stream for each run of each.
+class PodOutput {
+ public:
+  // May wait `wait` seconds for something new.
+  using Fetch = std::function<Result<host::LogBatch>(const host::LogCursor&, double wait, const std::stop_token&)>;
+
+  static Fetch from_folder(const std::string& folder, const std::vector<std::string>& containers);
+  static Fetch from_agent(const http::Endpoint& agent, const std::vector<std::string>& containers);
+
+  PodOutput(Fetch fetch, host::StreamSink& sink) : fetch_(std::move(fetch)), sink_(sink) {}
+
+  // Returns the number of bytes that were new.
+  std::size_t poll(double wait, const std::stop_token& stop);
+  void finish();
+
+  // False while the output cannot be read, when the pod's silence means nothing.
+  bool is_visible() const { return visible_; }
+
+ private:
+  struct Run {
+    std::int64_t restart = 0;
+    std::size_t stream = 0;
+  };
+
+  Fetch fetch_;
+  host::StreamSink& sink_;
+  host::LogCursor cursor_;
+  std::map<std::string, Run> runs_;
+  bool visible_ = false;
+};
+
+}  // namespace whichrank::sidecar

@@ -1,0 +1,117 @@
+#include "sidecar/stall/pod_stall_detector.h"
+
+#include "lib/base/clock.h"
+
+namespace whichrank::sidecar {
+namespace {
+
+constexpr double kTrafficSeconds = 1;
+constexpr double kCheckInSeconds = 30;
+constexpr double kDelaySeconds = 2;  // by which the time of a step may be wrong, on its way to us
+
+}  // namespace
+
+PodStallDetector::PodStallDetector(const Options& options, bool guided, Dumps& dumps, http::Metrics& metrics)
+    : guided_(guided),
+      can_ask_(!options.pipes.empty() || options.ras == RasPolicy::after_silence),
+      asks_for_dumps_(!options.pipes.empty()),
+      alarm_seconds_(options.alarm_seconds),
+      dumps_(dumps),
+      sampler_(options, dumps, metrics) {}
+
+void PodStallDetector::step(const Output& output, const std::optional<SamplingDirective>& directive, double now) {
+  if (directive) follow(*directive, output.failed, now);
+  see_output(output, now);
+  if (can_ask_ && last_move()) see_traffic(now);
+
+  const auto deadline = timeout_.deadline();
+  const bool quiet = output.advances.training && output.is_visible && deadline && now >= *deadline;
+  progress_.quiet_since = quiet ? deadline : std::nullopt;
+  const bool wanted = can_ask_ && !output.failed && (guided_ ? directive_.sample.value_or(false) : quiet);
+  if (wanted && !sampler_.is_sampling()) {
+    sampler_.start(guided_ ? job_printed_at_.value_or(now) : timeout_.since().value_or(now));
+  } else if (!wanted && sampler_.is_sampling()) {
+    sampler_.stop();
+    const bool traffic_resumed = !guided_ && !output.failed && output.is_visible;
+    traffic_resumed ? stalls_.resume(now) : stalls_.abandon();
+  }
+
+  sampler_.step(is_stalled(), now);
+  if (std::exchange(progress_.changed_at, sampler_.changed_at()) != sampler_.changed_at()) {
+    ++progress_.moves;
+    stalls_.resume(now);
+  }
+  notice_news();
+}
+
+void PodStallDetector::see_output(const Output& output, double now) {
+  if (std::exchange(advances_, output.advances.count) == output.advances.count) return;
+  if (output.is_backlog) return timeout_.see_old_progress(now);
+  timeout_.see_progress(now, is_stalled());
+  if (!output.advances.training) return;
+  ++progress_.moves;
+  progress_.printed_at = now;
+  directive_ = {};
+  job_printed(now, output.failed, now);
+}
+
+void PodStallDetector::follow(const SamplingDirective& directive, bool failed, double now) {
+  const bool moved =
+      directive.printed_at && (!job_printed_at_ || *directive.printed_at > *job_printed_at_ + kDelaySeconds);
+  if (moved) job_printed(*directive.printed_at, failed, now);
+  const bool is_outdated = directive.printed_at && progress_.printed_at > *directive.printed_at + kDelaySeconds;
+  if (directive.sample && !is_outdated) directive_ = directive;
+}
+
+void PodStallDetector::job_printed(double at, bool failed, double now) {
+  job_printed_at_ = at;
+  sampler_.stop();
+  stalls_.resume(now);
+  if (asks_for_dumps_ && !failed) dumps_.forget_before(wall_seconds() - (now - at) - kDelaySeconds);
+}
+
+void PodStallDetector::see_traffic(double now) {
+  if (now - traffic_read_at_ < kTrafficSeconds) return;
+  traffic_read_at_ = now;
+  timeout_.see_traffic(traffic_.bytes(), now);
+  // A pod that prints nothing would otherwise learn of the silence only from the answer to its next heartbeat.
+  const bool stopped = timeout_.traffic_stopped(now - kTrafficSeconds);
+  if (!std::exchange(traffic_flowed_, !stopped) || !stopped || !guided_) return;
+  if (checked_in_at_ && now - *checked_in_at_ < kCheckInSeconds) return;
+  checked_in_at_ = now;
+  ++news_;
+}
+
+std::optional<double> PodStallDetector::held_for() const {
+  return (ended_ || sampler_.has_lost_ranks()) && !is_alarm() ? std::nullopt : sampler_.held_for();
+}
+
+void PodStallDetector::notice_news() {
+  const std::array state{progress_.quiet_since.has_value(), held_for().has_value(), sampler_.has_confirmed_dumps(),
+                         sampler_.is_sampling() && !sampler_.has_source()};
+  if (std::exchange(told_, state) != state) ++news_;
+}
+
+void PodStallDetector::conclude(const Verdict& verdict, double now) {
+  const std::optional<double> held = held_for();
+  if (held && verdict.failed()) return stalls_.hold(verdict.culprits, *held, now);
+  stalls_.abandon();
+}
+
+ProgressReport PodStallDetector::progress() const {
+  ProgressReport progress = progress_;
+  progress.sampling = sampler_.is_sampling();
+  progress.can_sample = progress.sampling ? sampler_.has_source() : can_ask_;
+  progress.held_for = held_for();
+  progress.sampled_at = sampler_.sampled_at();
+  progress.longest_pause = stalls_.longest_pause();
+  return progress;
+}
+
+double PodStallDetector::slack(double now) const {
+  if (sampler_.is_sampling()) return sampler_.is_waiting() || !held_for() ? 0 : 1;
+  const auto deadline = timeout_.deadline();
+  return deadline && *deadline > now ? *deadline - now : kCheckInSeconds;
+}
+
+}  // namespace whichrank::sidecar

@@ -1,0 +1,1 @@
+whichrank_test(base_test base)

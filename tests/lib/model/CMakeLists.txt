@@ -1,1 +1,0 @@
-whichrank_test(model_test model)

@@ -1,0 +1,160 @@
+#include "tests/operator/job.h"
+
+namespace whichrank::op {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+TEST_F(Job, AHealthyOneCostsNoWrite) {
+  for (int i = 0; i < 4; ++i) on_report(i, false);
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Job, AStallGetsOneVerdictAndOneWriteForEachPod) {
+  const Writes writes = stall();
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+  EXPECT_THAT(only(writes, "diagnosis"), SizeIs(1));
+  EXPECT_THAT(only(writes, "notice"), SizeIs(4));
+  EXPECT_THAT(only(writes, "event"), SizeIs(5));
+  EXPECT_EQ(only(writes, "notice/trainer-2").at(0).priority, Write::Priority::culprit);
+  for (int i = 0; i < 4; ++i) on_report(i);
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Job, SilenceFromBeforeTheFailureBlamesNobody) {
+  for (int i = 0; i < 4; ++i) on_report(i, false);
+  for (const int victim : {0, 1, 2}) tracker->on_report(name_of(victim), recorded(victim == 2 ? 3 : victim), now);
+  EXPECT_THAT(after(3), IsEmpty());
+  after(10);
+  EXPECT_EQ(culprit(), "none singled out");
+  EXPECT_THAT(dump_json(diagnosis["status"]["notes"]), HasSubstr("1 of 4 pods was not seen"));
+}
+
+TEST_F(Job, APodWhoseOutputCannotBeReadIsNotSilent) {
+  for (const int victim : {0, 1, 3}) on_report(victim);
+  after(3);
+  tracker->on_report(name_of(2), {.sees_output = false}, now);
+  after(20);
+  EXPECT_EQ(culprit(), "none singled out");
+}
+
+TEST_F(Job, ANewLeaderFinishesPublishingAndKeepsTheBetterVerdict) {
+  const Writes first = stall();
+  start_replica();
+  on_report(0);
+  const Writes second = after(30);
+  EXPECT_THAT(only(second, "diagnosis"), IsEmpty());
+  ASSERT_THAT(only(second, "notice"), SizeIs(4));
+  EXPECT_EQ(only(second, "notice")[0].body, only(first, "notice")[0].body);
+  EXPECT_EQ(only(second, "event")[0].key, only(first, "event")[0].key);
+}
+
+TEST_F(Job, ANewLeaderNamesTheCulpritThatTheOldOneCouldNot) {
+  on_report(0), on_report(3);
+  after(15);
+  ASSERT_EQ(culprit(), "none singled out");
+  start_replica();
+  for (const int victim : {0, 1, 3}) end_unheard(victim);
+  after(3);
+  on_report(2);
+  after(1);
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+}
+
+TEST_F(Job, ANewLeaderGivesSilentPodsTimeToFindIt) {
+  start_replica();
+  for (const int victim : {0, 1, 3}) on_report(victim);
+  EXPECT_THAT(after(20), IsEmpty());
+  on_report(2);
+  after(1);
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+}
+
+TEST_F(Job, TerminationMessagesStandInForAnOperatorThatWasDown) {
+  for (const int victim : {0, 1, 3}) end_unheard(victim);
+  after(3);
+  on_report(2);
+  after(1);
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+}
+
+TEST_F(Job, DeletingAHealthyOneIsNoFailure) {
+  for (int i = 0; i < 4; ++i) {
+    jobs::Pod deleted = pod(i, PodOutcome::deleted);
+    deleted.deleting = true;
+    tracker->pod_changed(deleted);
+    on_report(i);
+    tracker->pod_deleted(deleted.uid, now);
+  }
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Job, ClearingAFailedOneAwayChangesNothing) {
+  stall();
+  jobs::Pod deleted = pod(0, PodOutcome::deleted);
+  deleted.deleting = true;
+  tracker->pod_changed(deleted);
+  tracker->pod_deleted(deleted.uid, now);
+  EXPECT_THAT(after(30), IsEmpty());
+}
+
+TEST_F(Job, AReplacementPodStartsAnotherAttempt) {
+  tracker->pod_changed(pod(0, PodOutcome::failed));
+  jobs::Pod replacement = pod(0);
+  replacement.uid = "replacement";
+  tracker->pod_changed(replacement);
+  const Writes writes = after(30);
+  EXPECT_THAT(only(writes, "notice"), SizeIs(4));
+  EXPECT_THAT(only(writes, "notice/replacement"), IsEmpty());
+}
+
+TEST_F(Job, AFailedPodIsHeldUntilItShowsTheVerdict) {
+  jobs::Pod ending = pod(0);
+  ending.work_ended = true;
+  ending.state.outcome = PodOutcome::failed;
+  tracker->pod_changed(ending);
+  SidecarReport last = recorded(0);
+  last.is_last = true;
+  EXPECT_TRUE(tracker->on_report(ending.uid, last, now).hold);
+  const Json patch = only(after(15), "notice/trainer-0").at(0).body;
+  EXPECT_TRUE(tracker->on_report(ending.uid, last, now).hold);
+  ending.diagnosis_hash = stable_hash(json_string(patch, {"metadata", "annotations", "whichrank.dev/diagnosis"}));
+  tracker->pod_changed(ending);
+  EXPECT_FALSE(tracker->on_report(ending.uid, last, now).hold);
+}
+
+TEST_F(Job, AVerdictIsWithdrawnIfTheJobGoesOn) {
+  stall();
+  for (int i = 0; i < 4; ++i) on_report(i, false);
+  const Writes writes = after(1);
+  EXPECT_TRUE(json_bool(diagnosis, {"status", "withdrawn"}));
+  EXPECT_TRUE(only(writes, "notice").at(3).body["metadata"]["labels"].at("whichrank.dev/reason").is_null());
+}
+
+TEST_F(Job, APodThatNeverReportsIsLabelled) {
+  for (int i = 0; i < 3; ++i) on_report(i, false);
+  const Writes writes = after(70);
+  ASSERT_THAT(writes, SizeIs(1));
+  EXPECT_EQ(writes[0].key, "unreported/trainer-3");
+}
+
+TEST_F(Job, ADiagnosisIsDeletedWhenItExpires) {
+  stall();
+  tracker->diagnosis_changed(diagnosis);
+  now.wall += 990;
+  EXPECT_THAT(only(after(1), "diagnosis"), IsEmpty());
+  now.wall += 20;
+  EXPECT_EQ(only(after(1), "diagnosis").at(0).verb, Write::Verb::remove);
+}
+
+TEST(DiagnosisObject, IsBoundedAtAnySize) {
+  Verdict verdict{.reason = "PeerLost", .waiting_ranks = std::string(100000, '1')};
+  verdict.culprits.assign(5000, {1, "pod", "node"});
+  verdict.evidence.assign(5000, {.text = std::string(5000, 'x')});
+  EXPECT_LT(dump_json(diagnosis_object({"ns", "name"}, verdict, {})).size(), 64U << 10);
+}
+
+}  // namespace
+}  // namespace whichrank::op
