@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+whichrank_profile(test -O0 <gmock/gmock.h>) # -O0 takes a third of the time to compile
+target_link_libraries(test_profile PRIVATE GTest::gmock)
 
 # Each folder with a CMakeLists.txt is a suite. Support comes first, because the others link it.
 add_subdirectory(support)
