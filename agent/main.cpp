@@ -7,6 +7,7 @@
 #include "lib/base/daemon.h"
 #include "lib/base/file.h"
 #include "lib/base/flags.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/http/metrics.h"
 #include "lib/kube/pod_link.h"
 #include "lib/kube/serving_secret.h"

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lib/base/clock.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/checks/node.h"
 #include "lib/host/node/node_facts.h"

@@ -18,6 +18,6 @@ struct ClusterState {
   JobTracker jobs;
 };
 
-inline Now now() { return {steady_seconds(), wall_seconds()}; }
+inline Now now() { return both_clocks(); }
 
 }  // namespace whichrank::op

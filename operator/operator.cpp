@@ -4,6 +4,7 @@
 
 #include "lib/base/daemon.h"
 #include "lib/base/file.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/kube/lease.h"
 #include "lib/kube/serving_secret.h"
 #include "lib/kube/watch.h"

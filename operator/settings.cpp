@@ -7,6 +7,10 @@ void read_number(const Json& values, JsonPath path, double& number, double unit 
   if (const Json& value = json_at(values, path); value.is_number()) number = value.get<double>() * unit;
 }
 
+void read_time(const Json& values, JsonPath path, Seconds& time, Seconds unit) {
+  if (const Json& value = json_at(values, path); value.is_number()) time = value.get<double>() * unit;
+}
+
 }  // namespace
 
 Settings settings_from_json(const Json& values) {
@@ -15,8 +19,8 @@ Settings settings_from_json(const Json& values) {
   settings.kube_namespace = json_string(values, {"namespace"});
   settings.issue_certificates = !json_bool(values, {"certificates", "certManager"});
   read_number(values, {"certificates", "lifetimeSeconds"}, settings.certificate_seconds);
-  read_number(values, {"operator", "diagnosisHours"}, settings.jobs.diagnosis_seconds, 3600);
-  read_number(values, {"stalls", "alarmSeconds"}, settings.jobs.alarm_seconds);
+  read_time(values, {"operator", "diagnosisHours"}, settings.jobs.diagnosis_lifetime, 1h);
+  read_time(values, {"stalls", "alarmSeconds"}, settings.jobs.alarm_seconds, 1s);
   const std::string ending = json_string(values, {"stalls", "end"});
   if (ending == "annotated") settings.jobs.ending = JobPolicy::Ending::annotated;
   if (ending == "always") settings.jobs.ending = JobPolicy::Ending::always;

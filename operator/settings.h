@@ -18,8 +18,8 @@ struct NodePolicy {
 struct JobPolicy {
   enum class Ending { never, annotated, always };
 
-  double diagnosis_seconds = 7 * 86400;
-  double alarm_seconds = stall::kDefaultAlarmSeconds;
+  Seconds diagnosis_lifetime = std::chrono::days(7);
+  Seconds alarm_seconds{stall::kDefaultAlarmSeconds};
   Ending ending = Ending::never;
 };
 

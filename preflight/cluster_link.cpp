@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/jobs/job.h"
 #include "lib/jobs/peers.h"

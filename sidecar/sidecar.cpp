@@ -16,13 +16,13 @@
 namespace whichrank::sidecar {
 namespace {
 
-constexpr double kPollSeconds = 0.25;
-constexpr double kSamplingPollSeconds = 0.1;
-constexpr double kLongPollSeconds = 2;
-constexpr double kIdleLongPollSeconds = 8;
-constexpr double kIdleAfterSeconds = 15;
-constexpr double kSettleSeconds = 1;  // one failure's lines come in a burst
-constexpr double kLastReadSeconds = 10;
+constexpr Seconds kPollSeconds = 0.25s;
+constexpr Seconds kSamplingPollSeconds = 0.1s;
+constexpr Seconds kLongPollSeconds = 2s;
+constexpr Seconds kIdleLongPollSeconds = 8s;
+constexpr Seconds kIdleAfterSeconds = 15s;
+constexpr Seconds kSettleSeconds = 1s;  // one failure's lines come in a burst
+constexpr Seconds kLastReadSeconds = 10s;
 constexpr int kRasPatienceSeconds = 5;
 constexpr int kPodsThatAskRas = 4;
 
@@ -63,11 +63,11 @@ class Sidecar {
   void step(const std::stop_token& stop) {
     std::stop_source wakeup = inbox_.wakeup();
     const std::stop_callback on_stop(stop, [&] { wakeup.request_stop(); });
-    const bool more = collector_.poll(patience(steady_seconds()), wakeup.get_token());
+    const bool more = collector_.poll(patience(steady_now()).count(), wakeup.get_token());
     dumps_.poll();
     if (auto report = ras_.take()) ras_report_ = std::move(report);
 
-    const double now = steady_seconds();
+    const SteadyTime now = steady_now();
     const std::uint64_t news = stall_detector_.news();
     stall_detector_.step({collector_.advances(), !caught_up_, collector_.sees_output(), snapshot_.failed},
                          inbox_.take(), now);
@@ -86,9 +86,9 @@ class Sidecar {
   }
 
   void finish() {
-    collector_.finish(kLastReadSeconds);
+    collector_.finish(kLastReadSeconds.count());
     dumps_.poll(true);
-    stall_detector_.step({collector_.advances(), !caught_up_, true, snapshot_.failed}, std::nullopt, steady_seconds());
+    stall_detector_.step({collector_.advances(), !caught_up_, true, snapshot_.failed}, std::nullopt, steady_now());
     stall_detector_.end();
     judge();
     print();
@@ -109,7 +109,7 @@ class Sidecar {
   }
 
   // How long to wait for output. Files, dumps and traffic are not looked at meanwhile.
-  double patience(double now) const {
+  Seconds patience(SteadyTime now) const {
     const bool is_idle = now - std::max(active_at_, stall_detector_.traffic_seen_at()) > kIdleAfterSeconds;
     return std::min(stall_detector_.slack(now),
                     is_idle && !dumps_.is_settling() ? kIdleLongPollSeconds : kLongPollSeconds);
@@ -157,7 +157,7 @@ class Sidecar {
                  .sees_output = collector_.sees_output()};
     weigh(snapshot_);
     const Verdict& verdict = snapshot_.verdict;
-    stall_detector_.conclude(snapshot_.failed ? Verdict() : verdict, steady_seconds());
+    stall_detector_.conclude(snapshot_.failed ? Verdict() : verdict, steady_now());
     snapshot_.tentative = verdict.failed() && !snapshot_.failed && !stall_detector_.is_alarm();
     if (const auto straggler = stall_detector_.stalls().straggler()) snapshot_.straggler = to_text(*straggler);
     exporter_.show(snapshot_, stall_detector_);
@@ -165,7 +165,7 @@ class Sidecar {
     std::string news =
         fmt::format("{} {} {} {} {} {}", verdict.failed() ? verdict.reason + verdict.summary : "", snapshot_.tentative,
                     reports(), snapshot_.preflight.has_value(), snapshot_.sees_output, snapshot_.progress.moves > 0);
-    if (std::exchange(news_, news) != news && !news_since_) news_since_ = steady_seconds();
+    if (std::exchange(news_, news) != news && !news_since_) news_since_ = steady_now();
     if (sender_) sender_->offer(snapshot_, false);
   }
 
@@ -175,7 +175,8 @@ class Sidecar {
     if (sender_) sender_->offer(snapshot_, true);
     // After these PyTorch takes the job down whatever we do. After others it may still be going on.
     const std::string& reason = snapshot_.verdict.reason;
-    if ((reason == "CollectiveTimeout" || reason == "WatchdogHang") && !ras_report_) ras_.ask(kRasPatienceSeconds);
+    if ((reason == reasons::kCollectiveTimeout || reason == reasons::kWatchdogHang) && !ras_report_)
+      ras_.ask(kRasPatienceSeconds);
   }
 
   void print() {
@@ -203,10 +204,10 @@ class Sidecar {
   DirectiveInbox inbox_;
   Snapshot snapshot_;
   bool caught_up_ = false;
-  double active_at_ = 0;
+  SteadyTime active_at_{};
   std::uint64_t judged_revision_ = 0;
   std::string news_;  // changes when the snapshot is worth sending at once
-  std::optional<double> news_since_;
+  std::optional<SteadyTime> news_since_;
   std::string printed_;
   std::string printed_straggler_;
   std::optional<ReportSender> sender_;

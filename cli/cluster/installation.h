@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/cluster/kubectl.h"
+#include "lib/base/clock.h"
 #include "lib/model/finding.h"
 
 namespace whichrank::cli {
@@ -23,6 +24,6 @@ struct Installation {
 Result<Installation> read_installation(const Kubectl& kubectl);
 
 // `kubectl` is how the next steps begin.
-std::vector<Finding> check_installation(const Installation& seen, const std::string& kubectl, double now);
+std::vector<Finding> check_installation(const Installation& seen, const std::string& kubectl, WallTime now);
 
 }  // namespace whichrank::cli

@@ -34,7 +34,7 @@ std::string namespace_of(const Json& object) { return json_string(object, {"meta
 
 class Checks {
  public:
-  Checks(const Installation& seen, std::string kubectl, double now)
+  Checks(const Installation& seen, std::string kubectl, WallTime now)
       : seen_(seen), kubectl_(std::move(kubectl)), now_(now) {}
 
   Finding kubernetes() const {
@@ -72,7 +72,7 @@ class Checks {
     if (seen_.leases->empty()) return finding(Status::fail, "The operator's Lease is missing.", kInstall);
     const Json& lease = json_at(seen_.leases->front(), {"spec"});
     const std::string holder = json_string(lease, {"holderIdentity"});
-    const double age = now_ - parse_time(json_string(lease, {"renewTime"})).value_or(0);
+    const double age = (now_ - parse_time(json_string(lease, {"renewTime"})).value_or(WallTime())).count();
     for (const Json* pod : pods_of("operator")) {
       const std::string address = json_string(*pod, {"status", "podIP"});
       const bool holds =
@@ -249,12 +249,12 @@ class Checks {
 
   const Installation& seen_;
   std::string kubectl_;
-  double now_;
+  WallTime now_;
 };
 
 }  // namespace
 
-std::vector<Finding> check_installation(const Installation& seen, const std::string& kubectl, double now) {
+std::vector<Finding> check_installation(const Installation& seen, const std::string& kubectl, WallTime now) {
   constexpr std::pair<const char*, Finding (Checks::*)() const> kChecks[] = {
       {"kubernetes", &Checks::kubernetes},  {"crd", &Checks::crd},
       {"operator", &Checks::operator_pods}, {"leader", &Checks::leader},

@@ -5,6 +5,7 @@
 #include "cli/cluster/installation.h"
 #include "cli/commands/commands.h"
 #include "lib/base/clock.h"
+#include "lib/base/plain_seconds.h"
 
 namespace whichrank::cli {
 namespace {
@@ -39,7 +40,7 @@ std::string as_text(const std::vector<Finding>& findings, bool broken) {
 Result<int> doctor(const Kubectl& kubectl, const ReportOptions& options) {
   const Result<Installation> seen = read_installation(kubectl);
   if (!seen) return seen.error();
-  const std::vector<Finding> findings = check_installation(*seen, kubectl.command(), wall_seconds());
+  const std::vector<Finding> findings = check_installation(*seen, kubectl.command(), wall_now());
   const bool broken = std::ranges::count(findings, Status::fail, &Finding::status) > 0;
   return print_and_exit(options.output == "json" ? as_json(findings, broken) : as_text(findings, broken),
                         broken ? kExitFailed : kExitFine);

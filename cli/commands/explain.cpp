@@ -51,7 +51,8 @@ std::string sign_of(const Rule& rule) {
 }
 
 std::string describe(const Catalogue& catalogue, const ReasonEntry& reason) {
-  std::string out = fmt::format("{} (usual owner: {})\n{}", reason.id, reason.owner, paragraph(reason.meaning));
+  std::string out =
+      fmt::format("{} (usual owner: {})\n{}", reason.id, to_string(reason.owner), paragraph(reason.meaning));
   const std::vector<std::string> causes = causes_of(catalogue, reason);
   if (!causes.empty()) out += "\nCauses\n";
   for (const std::string& id : causes) {
@@ -67,8 +68,8 @@ std::string describe(const Catalogue& catalogue, const ReasonEntry& reason) {
 }
 
 std::string describe(const Catalogue& catalogue, const CauseEntry& cause) {
-  std::string out =
-      fmt::format("{} (owner: {})\n{}\nNext: {}\n", cause.id, cause.owner, paragraph(cause.why), step(cause.next));
+  std::string out = fmt::format("{} (owner: {})\n{}\nNext: {}\n", cause.id, to_string(cause.owner),
+                                paragraph(cause.why), step(cause.next));
   if (!cause.next_on_efa.empty()) out += "On EFA: " + step(cause.next_on_efa) + "\n";
   return out + "\n" + paragraph("It can lie behind: " + join(reasons_of(catalogue, cause), ", "));
 }
@@ -100,7 +101,8 @@ std::string reference_page(const Catalogue& catalogue) {
       "A verdict's `reason` says what failed, and its `causes` say why. `whichrank explain NAME` prints one entry.\n"
       "`whichrank explain --markdown` writes this page from the [rules](rules.md).\n\n## Reasons\n\n";
   for (const ReasonEntry& reason : catalogue.reasons()) {
-    out += fmt::format("### {}\n\n{}\n", reason.id, paragraph(reason.meaning + " Usual owner: " + reason.owner + "."));
+    out += fmt::format("### {}\n\n{}\n", reason.id,
+                       paragraph(reason.meaning + " Usual owner: " + std::string(to_string(reason.owner)) + "."));
     if (const auto causes = causes_of(catalogue, reason); !causes.empty()) out += "Causes: " + links(causes) + ".\n\n";
     out += "| Rule | Role | One of its texts |\n|---|---|---|\n";
     for (const Rule& rule : catalogue.rules()) {
@@ -111,7 +113,8 @@ std::string reference_page(const Catalogue& catalogue) {
   }
   out += "## Causes\n\n";
   for (const CauseEntry& cause : catalogue.causes()) {
-    out += fmt::format("### {}\n\n{}\n{}", cause.id, paragraph(cause.why + " Owner: " + cause.owner + "."),
+    out += fmt::format("### {}\n\n{}\n{}", cause.id,
+                       paragraph(cause.why + " Owner: " + std::string(to_string(cause.owner)) + "."),
                        code_block(step(cause.next)));
     if (!cause.next_on_efa.empty()) out += "On EFA:\n\n" + code_block(step(cause.next_on_efa));
   }

@@ -11,6 +11,7 @@
 
 #include "cli/job/masking.h"
 #include "lib/base/clock.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/host/archive.h"
 
@@ -163,7 +164,7 @@ Result<BundleCounts> write_bundle(const std::string& path, const std::string& jo
   const Secrets secrets = mask_record(record);
   const Json index = {{"schema", kBundleSchema},
                       {"whichrank", WHICHRANK_VERSION},
-                      {"saved", format_time(wall_seconds())},
+                      {"saved", format_time(wall_now())},
                       {"job", job},
                       {"pods", record.pods},
                       {"diagnosis", record.diagnosis},

@@ -7,8 +7,6 @@
 // Verdicts that the operator or a sidecar left in the cluster.
 namespace whichrank::cli {
 
-Verdict verdict_in_diagnosis(const Json& diagnosis);
-
 // Only the reason, the summary and the next step.
 std::optional<Verdict> verdict_in_annotation(const Json& pod);
 

@@ -69,7 +69,7 @@ bool comes_after(const jobs::Pod& pod, const jobs::Pod& earlier) {
   if (!earlier.peer.finished || earlier.state.outcome == PodOutcome::succeeded || earlier.job.slot != pod.job.slot) {
     return false;
   }
-  return !pod.job.slot.empty() || earlier.state.ended_at.value_or(pod.created + 1) <= pod.created;
+  return !pod.job.slot.empty() || earlier.state.ended_at.value_or(pod.created + 1s) <= pod.created;
 }
 
 // Oldest first.
@@ -102,8 +102,8 @@ Attempt& choose(std::vector<Attempt>& attempts, const jobs::JobName& name) {
   return found == attempts.rend() ? attempts.back() : *found;
 }
 
-double published_at(const Json& diagnosis) {
-  return parse_time(json_string(diagnosis, {"status", "published"})).value_or(0);
+WallTime published_at(const Json& diagnosis) {
+  return parse_time(json_string(diagnosis, {"status", "published"})).value_or(WallTime());
 }
 
 bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& attempt) {

@@ -87,7 +87,9 @@ std::string advantage(const JobRecord& record, const Verdict& theirs, const OwnV
   if (!own.problems.empty()) return "some logs could not be read";
   const auto is_beyond_logs = [](const Evidence& item) { return item.line == 0 && !item.source.starts_with("pod/"); };
   if (std::ranges::any_of(theirs.evidence, is_beyond_logs)) return "it rests on dumps or reports that logs do not hold";
-  const auto confirmed = [](const Verdict& v) { return std::ranges::count(v.causes, "confirmed", &Cause::status); };
+  const auto confirmed = [](const Verdict& v) {
+    return std::ranges::count(v.causes, CauseStatus::confirmed, &Cause::status);
+  };
   if (confirmed(theirs) > confirmed(own.verdict)) return "it confirms a cause that the logs do not";
   if (own.verdict.culprits.empty() && !theirs.culprits.empty()) return "it names a culprit that the logs do not";
   return "";
@@ -101,7 +103,7 @@ std::optional<Verdict> published_verdict(const JobRecord& record, OwnVerdict& ow
     return verdict;
   };
   if (!record.diagnosis.is_null()) {
-    const Verdict theirs = verdict_in_diagnosis(record.diagnosis);
+    const Verdict theirs = verdict_from_json(json_at(record.diagnosis, {"status"}));
     const std::string called =
         printable(fmt::format("Diagnosis {} of {}", json_string(record.diagnosis, {"metadata", "name"}),
                               json_string(record.diagnosis, {"status", "published"})));

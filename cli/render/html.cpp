@@ -42,8 +42,8 @@ std::string facts(const Verdict& verdict) {
   add("Culprit", culprits.empty() ? "none singled out" : join(culprits, "; "));
   add("Waiting at", verdict.waiting_code);
   add("Last step", verdict.last_step ? std::to_string(*verdict.last_step) : "");
-  add("Owner", verdict.owner);
-  add("Certainty", verdict.certainty);
+  add("Owner", std::string(to_string(verdict.owner)));
+  add("Certainty", std::string(to_string(verdict.certainty)));
   return out + "</dl>\n";
 }
 
@@ -144,8 +144,8 @@ std::string timeline(const Verdict& verdict) {
   for (const Evidence& item : verdict.timeline) {
     const auto& start = verdict.timeline.front().time;
     const std::string when = !item.time || !start            ? ""
-                             : &item == &verdict.timeline[0] ? clock_time(*item.time)
-                                                             : fmt::format("+{:.1f} s", *item.time - *start);
+                             : &item == &verdict.timeline[0] ? clock_time(unix_seconds(*item.time))
+                                                             : fmt::format("+{:.1f} s", (*item.time - *start).count());
     const auto is_this = [&](const Culprit& c) {
       return c.rank && item.rank ? c.rank == item.rank : c.pod == item.pod;
     };
@@ -159,8 +159,8 @@ std::string causes(const Verdict& verdict) {
   std::string out;
   for (const Cause& cause : verdict.causes) {
     out += fmt::format("<article><h3>{} <small class=\"{}\">{}</small></h3><p>{}</p>{}</article>\n", escape(cause.id),
-                       escape(cause.status), escape(cause.status), escape(cause.why),
-                       cause.status == "ruled-out" ? "" : "<code>" + escape(cause.next) + "</code>");
+                       to_string(cause.status), to_string(cause.status), escape(cause.why),
+                       cause.status == CauseStatus::ruled_out ? "" : "<code>" + escape(cause.next) + "</code>");
   }
   return out;
 }

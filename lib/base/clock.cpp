@@ -9,15 +9,11 @@
 
 namespace whichrank {
 
-double wall_seconds() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
+SteadyTime steady_now() { return std::chrono::steady_clock::now(); }
+WallTime wall_now() { return std::chrono::system_clock::now(); }
 
-double steady_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-std::string format_time(double seconds, bool microseconds) {
+std::string format_time(WallTime time, bool microseconds) {
+  const double seconds = unix_seconds(time);
   const auto whole = static_cast<std::time_t>(std::floor(seconds));
   std::tm parts{};
   ::gmtime_r(&whole, &parts);
@@ -27,11 +23,11 @@ std::string format_time(double seconds, bool microseconds) {
   return fmt::format("{}.{:06}Z", text.data(), static_cast<int>((seconds - std::floor(seconds)) * 1e6));
 }
 
-std::optional<double> parse_time(std::string_view text) {
+std::optional<WallTime> parse_time(std::string_view text) {
   const std::string terminated(text);
   std::tm parts{};
   if (::strptime(terminated.c_str(), "%Y-%m-%dT%H:%M:%S", &parts) == nullptr) return std::nullopt;
-  return static_cast<double>(::timegm(&parts));
+  return from_unix_seconds(static_cast<double>(::timegm(&parts)));
 }
 
 }  // namespace whichrank

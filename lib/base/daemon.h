@@ -3,6 +3,8 @@
 #include <stop_token>
 #include <string_view>
 
+#include "lib/base/clock.h"
+
 namespace whichrank {
 
 // Call before starting any thread. From then on SIGTERM and SIGINT only make the token ask for a stop.
@@ -10,6 +12,7 @@ std::stop_token stop_on_signal();
 
 // Returns false, at once, if a stop is asked for.
 bool sleep_for(double seconds, const std::stop_token& stop = {});
+inline bool sleep_for(Seconds time, const std::stop_token& stop = {}) { return sleep_for(time.count(), stop); }
 
 // Gives back what only start-up needed: free heap, and the mapped pages of code, which return when they are next run.
 void release_start_up_memory();

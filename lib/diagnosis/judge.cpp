@@ -43,7 +43,7 @@ std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& stat
   if (waits || failed) {
     if (auto mismatch = explain_mismatch(job)) return mismatch;
   }
-  if (waits && (!failed || first->rule->weight < kWaitingWeight - 5)) waits->reason = "CollectiveStalled";
+  if (waits && (!failed || first->rule->weight < kWaitingWeight - 5)) waits->reason = reasons::kCollectiveStalled;
   if (names_someone(waits)) return waits;
 
   const bool reported = failed && first->rule->waited;
@@ -54,7 +54,7 @@ std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& stat
   std::optional<Hypothesis> ras = !waits || open ? explain_ras(job, states, failed || waits) : std::nullopt;
   if (!waits && (!failed || (!reported && !names_someone(ras)))) return failed ? std::nullopt : ras;
 
-  Hypothesis hypothesis{.summary = happened + ".", .certainty = "unknown"};
+  Hypothesis hypothesis{.summary = happened + ".", .certainty = Certainty::unknown};
   if (names_someone(silence) || names_someone(ras)) {
     hypothesis = names_someone(silence) ? *silence : *ras;
     if (names_someone(silence) && names_someone(ras) && ras->culprits[0].rank == silence->culprits[0].rank)
@@ -72,7 +72,7 @@ std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& stat
 std::optional<Hypothesis> explain(const Job& job, const RankStates& states, const Event* first) {
   if (first == nullptr) return explain_waiting(job, states, nullptr);
   Hypothesis own = explain_failure(job, states, *first);
-  if (first->rule->reason == "CollectiveMismatch") {
+  if (first->rule->reason == reasons::kCollectiveMismatch) {
     if (auto mismatch = explain_mismatch(job)) return mismatch;
     // A rank that skipped the call may have run on to a clean end.
     std::optional<Hypothesis> silence =
@@ -132,7 +132,7 @@ std::string waiting_code(const Job& job, const Verdict& verdict) {
 
 void describe_failure(const Job& job, const Event* first, const Hypothesis& hypothesis, Verdict& verdict) {
   verdict.reason = hypothesis.reason.empty() ? first->rule->reason : hypothesis.reason;
-  verdict.owner = !hypothesis.owner.empty() ? hypothesis.owner : first != nullptr ? first->rule->owner : "unknown";
+  verdict.owner = hypothesis.owner.value_or(first != nullptr ? first->rule->owner : Owner::unknown);
   verdict.certainty = hypothesis.certainty;
   verdict.summary = hypothesis.summary;
   if (first != nullptr) verdict.failed_at = first->seen->time;

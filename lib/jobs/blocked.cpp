@@ -28,16 +28,16 @@ Verdict blocked_verdict(const std::vector<const Pod*>& blocked, const PreflightR
   const PodState& state = blocked.front()->state;
   const Finding finding = blocking_finding(*blocked.front(), report);
   const std::string others = blocked.size() > 1 ? fmt::format(" and {} more", blocked.size() - 1) : "";
-  Verdict verdict{.reason = "PreflightFailed",
-                  .owner = state.exit_code == kNodeFaultExit ? "node" : "config",
-                  .certainty = "proven",
+  Verdict verdict{.reason = reasons::kPreflightFailed,
+                  .owner = state.exit_code == kNodeFaultExit ? Owner::node : Owner::config,
+                  .certainty = Certainty::proven,
                   .summary = fmt::format("The preflight blocked pod {} on node {}{}. {}", state.pod, state.node, others,
                                          finding.summary),
                   .next = finding.next,
                   .failed_at = state.ended_at};
   for (const Pod* pod : blocked) verdict.culprits.push_back({.pod = pod->state.pod, .node = pod->state.node});
   for (const std::string& cause : finding.confirms) {
-    verdict.causes.push_back({cause, "confirmed", "The " + finding.id + " check saw it.", finding.next});
+    verdict.causes.push_back({cause, CauseStatus::confirmed, "The " + finding.id + " check saw it.", finding.next});
   }
   return verdict;
 }

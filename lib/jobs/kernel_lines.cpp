@@ -17,25 +17,21 @@ std::string without_process(const std::string& xid) { return xid.substr(0, xid.f
 
 }  // namespace
 
-std::vector<KernelLine> kernel_lines_for(const std::string& pod_uid, const std::vector<KernelLine>& lines) {
-  std::string systemd_uid = pod_uid;
-  std::replace(systemd_uid.begin(), systemd_uid.end(), '-', '_');
-  std::vector<KernelLine> visible;
-  std::string own_victim;
-  for (const KernelLine& line : lines) {
-    const std::string& text = line.text;
-    if (text.starts_with("NVRM: Xid")) {
-      visible.push_back({line.seconds_since_boot, without_process(text)});
-    } else if (const std::size_t cgroup = text.find(",task_memcg="); cgroup != std::string::npos) {
-      const bool is_own = !pod_uid.empty() && (text.find("pod" + pod_uid, cgroup) != std::string::npos ||
-                                               text.find("pod" + systemd_uid, cgroup) != std::string::npos);
-      // The line itself may name the cgroup that ran short, which can be another pod's.
-      own_victim = is_own ? digits_after(text, ",pid=") : "";
-    } else if (!own_victim.empty() && digits_after(text, "Killed process ") == own_victim) {
-      visible.push_back(line);
-    }
+KernelLineFilter::KernelLineFilter(const std::string& pod_uid) : pod_uid_(pod_uid), systemd_uid_(pod_uid) {
+  std::replace(systemd_uid_.begin(), systemd_uid_.end(), '-', '_');
+}
+
+std::optional<std::string> KernelLineFilter::visible_part(const std::string& text) {
+  if (text.starts_with("NVRM: Xid")) return without_process(text);
+  if (const std::size_t cgroup = text.find(",task_memcg="); cgroup != std::string::npos) {
+    const bool is_own = !pod_uid_.empty() && (text.find("pod" + pod_uid_, cgroup) != std::string::npos ||
+                                              text.find("pod" + systemd_uid_, cgroup) != std::string::npos);
+    // The line itself may name the cgroup that ran short, which can be another pod's.
+    own_victim_ = is_own ? digits_after(text, ",pid=") : "";
+    return std::nullopt;
   }
-  return visible;
+  if (!own_victim_.empty() && digits_after(text, "Killed process ") == own_victim_) return text;
+  return std::nullopt;
 }
 
 }  // namespace whichrank::jobs

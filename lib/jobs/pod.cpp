@@ -71,7 +71,7 @@ std::optional<PodState> disruption_of(const Json& object, PodState state) {
     set_outcome(state, PodOutcome::evicted, json_string(object, {"status", "message"}), "");
   } else if (const std::string due = json_string(object, {"metadata", "deletionTimestamp"}); !due.empty()) {
     set_outcome(state, PodOutcome::deleted, "the pod was deleted", due);
-    if (state.ended_at) *state.ended_at -= json_int(object, {"metadata", "deletionGracePeriodSeconds"});
+    if (state.ended_at) *state.ended_at -= Seconds(json_int(object, {"metadata", "deletionGracePeriodSeconds"}));
   } else {
     return std::nullopt;
   }
@@ -120,7 +120,7 @@ Pod pod_of(const Json& object) {
     return stable_hash(json_string(object, {"metadata", "annotations", key}));
   };
   Pod pod{.uid = json_string(object, {"metadata", "uid"}),
-          .created = parse_time(json_string(object, {"metadata", "creationTimestamp"})).value_or(0),
+          .created = parse_time(json_string(object, {"metadata", "creationTimestamp"})).value_or(WallTime()),
           .job = job_ref_of(object),
           .peer = peer_of(object),
           .deleting = !json_at(object, {"metadata", "deletionTimestamp"}).is_null(),
@@ -133,7 +133,7 @@ Pod pod_of(const Json& object) {
   const Json& annotations = json_at(object, {"metadata", "annotations"});
   pod.on_stall = json_string(annotations, {names::kOnStallAnnotation}).substr(0, 8);
   if (const auto seconds = parse_int(json_string(annotations, {names::kAlarmAnnotation})); seconds >= 0) {
-    pod.alarm_seconds = static_cast<double>(*seconds);
+    pod.alarm_seconds = Seconds(*seconds);
   }
 
   const Json& containers = json_array(object, {"status", "containerStatuses"});

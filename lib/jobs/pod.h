@@ -13,18 +13,18 @@ namespace whichrank::jobs {
 // The little of a pod's object that the operator keeps.
 struct Pod {
   std::string uid;
-  double created = 0;
+  WallTime created;
   JobRef job;
   Peer peer;
   PodState state;
   bool deleting = false;
   bool work_ended = false;  // every container of the job's own has ended
-  std::optional<double> alarm_seconds;
+  std::optional<Seconds> alarm_seconds;
   std::string on_stall;
 
   std::optional<int> preflight_exit;
   std::string preflight_message;
-  std::optional<double> sidecar_running_since;
+  std::optional<WallTime> sidecar_running_since;
   std::string sidecar_message;
 
   // What whichrank has written on it.

@@ -13,15 +13,14 @@ namespace whichrank::jobs {
 namespace {
 
 constexpr std::size_t kMaxAnnotationLines = 24;
+constexpr std::size_t kMaxFieldBytes = 700;
 
-std::string text_at(const Json& json, std::string_view key) {
-  return shorten(printable(json_string(json, {key})), 700);
-}
+std::string bounded(std::string_view text) { return shorten(printable(text), kMaxFieldBytes); }
 
 // Users' rules name reasons too, and a label's value is restricted.
 std::string label_safe(std::string reason) {
   std::erase_if(reason, [](unsigned char c) { return std::isalnum(c) == 0; });
-  return reason.empty() ? "Unrecognized" : reason.substr(0, 63);
+  return reason.empty() ? reasons::kUnrecognized : reason.substr(0, 63);
 }
 
 }  // namespace
@@ -30,27 +29,26 @@ bool VerdictSummary::blames(const std::string& pod) const {
   return std::find(culprit_pods.begin(), culprit_pods.end(), pod) != culprit_pods.end();
 }
 
-VerdictSummary summary_of(const Json& verdict) {
-  VerdictSummary summary{.reason = label_safe(text_at(verdict, "reason")),
-                         .owner = text_at(verdict, "owner"),
-                         .certainty = text_at(verdict, "certainty"),
-                         .sentence = text_at(verdict, "summary"),
-                         .next = text_at(verdict, "next"),
-                         .waiting_code = text_at(verdict, "waiting_code")};
+VerdictSummary summary_of(const Verdict& verdict) {
+  VerdictSummary summary{.reason = label_safe(bounded(verdict.reason)),
+                         .owner = verdict.owner,
+                         .certainty = verdict.certainty,
+                         .sentence = bounded(verdict.summary),
+                         .next = bounded(verdict.next),
+                         .waiting_code = bounded(verdict.waiting_code)};
   summary.dedup_key = summary.reason;
-  for (const Json& culprit : json_array(verdict, {"culprits"})) {
-    const std::string pod = text_at(culprit, "pod");
+  for (const Culprit& culprit : verdict.culprits) {
+    const std::string pod = bounded(culprit.pod);
     if (!pod.empty() && !summary.blames(pod)) summary.culprit_pods.push_back(pod);
   }
   summary.dedup_key += " " + join(summary.culprit_pods, " ");
-  for (const Json& cause : json_array(verdict, {"causes"})) {
-    const std::string status = text_at(cause, "status");
-    if (status == "ruled-out") {
-      summary.ruled_out.push_back(text_at(cause, "id"));
+  for (const Cause& cause : verdict.causes) {
+    if (cause.status == CauseStatus::ruled_out) {
+      summary.ruled_out.push_back(bounded(cause.id));
     } else if (summary.cause.empty()) {
-      summary.cause = fmt::format("{} cause: {}. {}", status == "confirmed" ? "Confirmed" : "Possible",
-                                  text_at(cause, "id"), text_at(cause, "why"));
-      if (summary.next.empty()) summary.next = text_at(cause, "next");
+      summary.cause = fmt::format("{} cause: {}. {}", cause.status == CauseStatus::confirmed ? "Confirmed" : "Possible",
+                                  bounded(cause.id), bounded(cause.why));
+      if (summary.next.empty()) summary.next = bounded(cause.next);
     }
   }
   return summary;
@@ -87,10 +85,10 @@ std::string event_message(const VerdictSummary& summary) {
 
 std::string condition_type(const VerdictSummary& summary, const std::string& pod) {
   if (summary.tentative) return "";
-  if (summary.owner == "code") return summary.certainty == "proven" ? names::kCodeFault : "";
-  if (summary.certainty == "unknown") return "";
-  if (summary.owner == "fabric") return names::kFabricFault;
-  if (summary.owner == "node") return summary.blames(pod) ? names::kNodeFault : "";
+  if (summary.owner == Owner::code) return summary.certainty == Certainty::proven ? names::kCodeFault : "";
+  if (summary.certainty == Certainty::unknown) return "";
+  if (summary.owner == Owner::fabric) return names::kFabricFault;
+  if (summary.owner == Owner::node) return summary.blames(pod) ? names::kNodeFault : "";
   return "";
 }
 

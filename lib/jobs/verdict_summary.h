@@ -5,6 +5,7 @@
 
 #include "lib/base/json.h"
 #include "lib/model/finding.h"
+#include "lib/model/verdict.h"
 
 namespace whichrank::jobs {
 
@@ -16,8 +17,8 @@ inline constexpr const char* kNoReportYet = "No report yet. If this stays, see t
 // The part of a verdict that goes on pods.
 struct VerdictSummary {
   std::string reason;
-  std::string owner;
-  std::string certainty;
+  Owner owner = Owner::unknown;
+  Certainty certainty = Certainty::unknown;
   std::string sentence;  // the verdict's summary
   std::string cause;     // the likeliest, as a sentence
   std::string next;
@@ -31,8 +32,7 @@ struct VerdictSummary {
   bool blames(const std::string& pod) const;
 };
 
-// From a verdict's JSON, or a Diagnosis's status.
-VerdictSummary summary_of(const Json& verdict);
+VerdictSummary summary_of(const Verdict& verdict);
 
 std::string diagnosis_annotation(const VerdictSummary& summary, const std::string& pod);
 std::string event_message(const VerdictSummary& summary);

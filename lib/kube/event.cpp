@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 
 namespace whichrank::kube {
 
 Reply post_event(const Api& api, const Event& event) {
   const ObjectRef& about = event.about;
-  const std::string now = format_time(wall_seconds());
+  const std::string now = format_time(wall_now());
   const std::string name = fmt::format("whichrank.{:016x}", stable_hash(about.name + about.uid + "/" + event.key));
   const Json object = {{"metadata", {{"name", name}}},
                        {"involvedObject",

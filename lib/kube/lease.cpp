@@ -1,6 +1,7 @@
 #include "lib/kube/lease.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/plain_seconds.h"
 
 namespace whichrank::kube {
 namespace {
@@ -29,7 +30,7 @@ Result<> Lease::contend() {
   }
   const Json spec = {{"holderIdentity", identity_},
                      {"leaseDurationSeconds", kLeaseSeconds},
-                     {"renewTime", format_time(wall_seconds(), true)}};
+                     {"renewTime", format_time(wall_now(), true)}};
   const Reply taken = api_.merge_patch(path_, {{"metadata", {{"resourceVersion", version}}}, {"spec", spec}});
   if (taken.status == 409) return {};
   if (!taken.ok()) return Error{"cannot write the Lease: " + taken.error};

@@ -1,6 +1,7 @@
 #include "lib/kube/pod_authenticator.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/kube/base64.h"
 #include "lib/model/names.h"

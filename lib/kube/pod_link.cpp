@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 
 namespace whichrank::kube {

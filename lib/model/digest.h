@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/base/json.h"
 #include "lib/base/result.h"
 #include "lib/model/finding.h"
@@ -30,15 +31,19 @@ struct Observation {
   std::optional<int> pid;
   std::string host;
 
-  std::int64_t order = 0;       // its place among the pod's lines
-  std::optional<double> time;   // the collector's stamp, in seconds since 1970
-  std::optional<double> clock;  // the program's own stamp, in seconds since New Year, local time
-  int attempt = 0;              // how often the launcher had restarted the workers
-  int steps_after = 0;          // progress since it was last printed, counted up to 2
-  bool uncaught = false;        // part of a traceback that ended the process
-  bool handled = false;         // an exception that was caught
+  std::int64_t order = 0;        // its place among the pod's lines
+  std::optional<WallTime> time;  // the collector's stamp
+  std::optional<LogTime> clock;  // the program's own stamp
+  int attempt = 0;               // how often the launcher had restarted the workers
+  int steps_after = 0;           // progress since it was last printed, counted up to 2
+  bool uncaught = false;         // part of a traceback that ended the process
+  bool handled = false;          // an exception that was caught
 
   std::map<std::string, std::string> fields;  // what the rule captured
+  std::optional<WallTime> repeated_at;        // when it was last printed, or read, if `time` does not say
+  bool survived = false;  // the pod's state shows that nothing died of it; set before judging, and never sent
+
+  std::optional<WallTime> last_time() const { return repeated_at ? repeated_at : time; }
 };
 
 // One entry of a flight recorder.
@@ -65,8 +70,8 @@ struct FlightRecord {
   std::string source;
   std::vector<GroupProgress> groups;  // those with pending work first, oldest first
   std::string code;                   // user code of the oldest pending operation, else of the last one
-  std::optional<double> began;        // time of the process's first operation, if the ring still holds it
-  std::optional<double> newest;
+  std::optional<WallTime> began;      // time of the process's first operation, if the ring still holds it
+  std::optional<WallTime> newest;
 };
 
 struct ProcessGroup {
@@ -122,7 +127,7 @@ struct Digest {
   std::vector<Finding> findings;  // of a preflight report among the evidence
 
   std::optional<std::int64_t> last_step;
-  std::optional<double> last_progress_at;
+  std::optional<WallTime> last_progress_at;
   std::vector<std::string> last_lines;
   std::string transport;                    // NCCL's choice: "IB", "Socket", "EFA" or "other"
   std::map<int, std::int64_t> rdma_errors;  // by ibv_wc_status

@@ -24,7 +24,7 @@ void fields(auto& io, Is<Observation> auto& o) {
   io("rule", o.rule)("reason", o.reason)("w", o.weight)("src", o.source)("line", o.line)("text", o.text);
   io("n", o.count)("rank", o.rank)("local", o.local_rank)("pid", o.pid)("host", o.host)("order", o.order);
   io("time", o.time)("clock", o.clock)("attempt", o.attempt)("after", o.steps_after)("uncaught", o.uncaught);
-  io("handled", o.handled)("f", o.fields);
+  io("handled", o.handled)("f", o.fields)("last", o.repeated_at);
 }
 void fields(auto& io, Is<Operation> auto& o) { io("n", o.sequence)("op", o.name)("of", o.shape)("peer", o.peer); }
 void fields(auto& io, Is<GroupProgress> auto& g) {
@@ -54,6 +54,8 @@ void fields(auto& io, Is<Digest> auto& d) {
 }
 
 template <typename T>
+concept Time = Is<T, WallTime> || Is<T, LogTime>;
+template <typename T>
 concept Map = requires { typename T::mapped_type; };
 template <typename T>
 concept List = Is<T, std::vector<typename T::value_type>>;
@@ -78,8 +80,8 @@ struct Writer {
 
   template <typename T>
   static Json write(const T& value) {
-    if constexpr (Is<T, double>) {
-      return std::round(value * 1000) / 1000;
+    if constexpr (Time<T>) {
+      return std::round(value.time_since_epoch().count() * 1000) / 1000;
     } else if constexpr (std::is_enum_v<T>) {
       return static_cast<int>(value);
     } else if constexpr (std::is_arithmetic_v<T> || Is<T, std::string>) {
@@ -125,9 +127,9 @@ struct Reader {
       if (!read(json, value.emplace())) value.reset();
     } else if constexpr (Is<T, bool>) {
       value = json.is_boolean() && json.get<bool>();
-    } else if constexpr (Is<T, double>) {
+    } else if constexpr (Time<T>) {
       if (!json.is_number() || !(std::abs(json.get<double>()) < kMaxNumber)) return false;
-      value = json.get<double>();
+      value = T(Seconds(json.get<double>()));
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       if (!json.is_number_integer()) return false;
       const std::int64_t number = json.get<std::int64_t>();

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/model/finding.h"
 
 namespace whichrank {
@@ -31,8 +32,8 @@ struct PodState {
   std::optional<int> index;  // its place in the job: torchrun's node rank, not a process rank
   PodOutcome outcome = PodOutcome::running;
   std::optional<int> exit_code;
-  std::string message;                  // the cluster's words for the fate
-  std::optional<double> ended_at;       // seconds since 1970
+  std::string message;  // the cluster's words for the outcome
+  std::optional<WallTime> ended_at;
   std::vector<Finding> findings;        // its preflight's, then the agent's for its node as it is now
   std::vector<std::string> kernel_log;  // its node's Xid and OOM lines since the pod started
 };

@@ -5,35 +5,36 @@
 namespace whichrank {
 namespace {
 
-constexpr double kLongest = 365 * 86400;
+constexpr Seconds kLongest = std::chrono::days(365);
 
-Json age(std::optional<double> time, double now) { return time ? Json(now - *time) : Json(); }
+Json age(std::optional<SteadyTime> time, SteadyTime now) { return time ? Json((now - *time).count()) : Json(); }
 
-std::optional<double> seconds_at(const Json& json, std::string_view key) {
+std::optional<Seconds> seconds_at(const Json& json, std::string_view key) {
   const Json& value = json_at(json, {key});
-  return value.is_number() ? std::optional(std::clamp(value.get<double>(), 0.0, kLongest)) : std::nullopt;
+  return value.is_number() ? std::optional(std::clamp(Seconds(value.get<double>()), Seconds(), kLongest))
+                           : std::nullopt;
 }
 
-std::optional<double> time_at(const Json& json, std::string_view key, double now) {
+std::optional<SteadyTime> time_at(const Json& json, std::string_view key, SteadyTime now) {
   const auto ago = seconds_at(json, key);
   return ago ? std::optional(now - *ago) : std::nullopt;
 }
 
 }  // namespace
 
-Json to_json(const ProgressReport& progress, double now) {
+Json to_json(const ProgressReport& progress, SteadyTime now) {
   return {{"moves", progress.moves},
           {"printed", age(progress.printed_at, now)},
           {"changed", age(progress.changed_at, now)},
           {"quiet", age(progress.quiet_since, now)},
           {"can_sample", progress.can_sample},
           {"sampling", progress.sampling},
-          {"held", progress.held_for ? Json(*progress.held_for) : Json()},
+          {"held", progress.held_for ? Json(progress.held_for->count()) : Json()},
           {"sampled", age(progress.sampled_at, now)},
-          {"longest_pause", progress.longest_pause}};
+          {"longest_pause", progress.longest_pause.count()}};
 }
 
-ProgressReport progress_from_json(const Json& json, double now) {
+ProgressReport progress_from_json(const Json& json, SteadyTime now) {
   return {.moves = json_int(json, {"moves"}),
           .printed_at = time_at(json, "printed", now),
           .changed_at = time_at(json, "changed", now),
@@ -42,17 +43,17 @@ ProgressReport progress_from_json(const Json& json, double now) {
           .sampling = json_bool(json, {"sampling"}),
           .held_for = seconds_at(json, "held"),
           .sampled_at = time_at(json, "sampled", now),
-          .longest_pause = seconds_at(json, "longest_pause").value_or(0)};
+          .longest_pause = seconds_at(json, "longest_pause").value_or(0s)};
 }
 
-Json to_json(const SamplingDirective& directive, double now) {
+Json to_json(const SamplingDirective& directive, SteadyTime now) {
   return {{"sample", directive.sample ? Json(*directive.sample) : Json()},
           {"printed", age(directive.printed_at, now)},
           {"stalled", directive.stalled},
           {"alarm", directive.alarm}};
 }
 
-SamplingDirective directive_from_json(const Json& json, double now) {
+SamplingDirective directive_from_json(const Json& json, SteadyTime now) {
   const Json& sample = json_at(json, {"sample"});
   return {.sample = sample.is_boolean() ? std::optional(sample.get<bool>()) : std::nullopt,
           .printed_at = time_at(json, "printed", now),

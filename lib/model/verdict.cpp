@@ -7,13 +7,6 @@
 namespace whichrank {
 namespace {
 
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 class Page {
  public:
   explicit Page(bool colour) : colour_(colour) {}
@@ -48,48 +41,11 @@ void write_facts(const Verdict& verdict, Page& page) {
   }
   page.fact("Waiting at", verdict.waiting_code);
   if (verdict.last_step) page.fact("Last step", std::to_string(*verdict.last_step));
-  page.fact("Owner", verdict.owner);
-  page.fact("Certainty", verdict.certainty);
+  page.fact("Owner", to_string(verdict.owner));
+  page.fact("Certainty", to_string(verdict.certainty));
 }
 
 }  // namespace
-
-Json to_json(const Verdict& verdict) {
-  Json json = Json::object();
-  json["schema"] = 1;
-  json["reason"] = verdict.reason;
-  json["owner"] = verdict.owner;
-  json["certainty"] = verdict.certainty;
-  json["summary"] = verdict.summary;
-  json["next"] = verdict.next;
-  Json& culprits = json["culprits"] = Json::array();
-  for (const Culprit& culprit : verdict.culprits) {
-    culprits.push_back(
-        {{"rank", or_null(culprit.rank)}, {"pod", or_null(culprit.pod)}, {"node", or_null(culprit.node)}});
-  }
-  Json& causes = json["causes"] = Json::array();
-  for (const Cause& cause : verdict.causes) {
-    causes.push_back({{"id", cause.id}, {"status", cause.status}, {"why", cause.why}, {"next", cause.next}});
-  }
-  Json& evidence = json["evidence"] = Json::array();
-  for (const Evidence& item : verdict.evidence) {
-    evidence.push_back({{"source", item.source},
-                        {"line", item.line},
-                        {"text", item.text},
-                        {"count", item.count},
-                        {"pod", or_null(item.pod)},
-                        {"rank", or_null(item.rank)},
-                        {"time", or_null(item.time)}});
-  }
-  json["notes"] = verdict.notes;
-  json["waiting_ranks"] = verdict.waiting_ranks;
-  json["waiting_count"] = verdict.waiting_count;
-  json["waiting_code"] = or_null(verdict.waiting_code);
-  json["last_step"] = or_null(verdict.last_step);
-  json["culprit_last_lines"] = verdict.culprit_last_lines;
-  json["failed_at"] = or_null(verdict.failed_at);
-  return json;
-}
 
 std::string to_text(const Culprit& culprit) {
   std::vector<std::string> parts;
@@ -111,8 +67,8 @@ std::string to_text(const Verdict& verdict, bool colour) {
   }
   if (!verdict.causes.empty()) page.heading("Causes");
   for (const Cause& cause : verdict.causes) {
-    page.line(fmt::format("  {} ({}): {}", page.styled("1", cause.id), printable(cause.status), printable(cause.why)));
-    if (cause.status != "ruled-out" && cause.next != verdict.next) page.line("    " + printable(cause.next));
+    page.line(fmt::format("  {} ({}): {}", page.styled("1", cause.id), to_string(cause.status), printable(cause.why)));
+    if (cause.status != CauseStatus::ruled_out && cause.next != verdict.next) page.line("    " + printable(cause.next));
   }
   if (!verdict.evidence.empty()) page.heading("Evidence");
   for (const Evidence& item : verdict.evidence) {

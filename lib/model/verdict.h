@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/base/json.h"
 #include "lib/model/rank_set.h"
+#include "lib/model/verdict_terms.h"
 
 namespace whichrank {
 
@@ -21,7 +23,7 @@ struct Culprit {
 
 struct Cause {
   std::string id;
-  std::string status = "possible";  // or "confirmed" or "ruled-out"
+  CauseStatus status = CauseStatus::possible;
   std::string why;
   std::string next;
 };
@@ -33,14 +35,14 @@ struct Evidence {
   std::int64_t count = 1;
   std::string pod;
   std::optional<int> rank;
-  std::optional<double> time;  // seconds since 1970
+  std::optional<WallTime> time;
 };
 
 // Which rank failed a job, why, and what to do.
 struct Verdict {
-  std::string reason = "None";
-  std::string owner = "unknown";      // "code", "config", "node", "fabric" or "unknown"
-  std::string certainty = "unknown";  // "proven", "likely" or "unknown"
+  std::string reason = reasons::kNone;
+  Owner owner = Owner::unknown;
+  Certainty certainty = Certainty::unknown;
   std::string summary;
   std::string next;  // the one step to take first
   std::vector<Culprit> culprits;
@@ -54,7 +56,7 @@ struct Verdict {
   std::string waiting_code;  // "train.py:30 in main"
   std::optional<std::int64_t> last_step;
   std::vector<std::string> culprit_last_lines;
-  std::optional<double> failed_at;  // seconds since 1970
+  std::optional<WallTime> failed_at;
 
   // Every rank below `world_size` that is in none of these, and no culprit, left no evidence.
   int world_size = 0;
@@ -63,10 +65,12 @@ struct Verdict {
   RankSet silent;   // reported nothing in a job that failed
   RankSet fine;
 
-  bool failed() const { return reason != "None"; }
+  bool failed() const { return reason != reasons::kNone; }
 };
 
 Json to_json(const Verdict& verdict);
+// Also from a Diagnosis's status. Every string is made printable, and an unknown word reads as `unknown`.
+Verdict verdict_from_json(const Json& json);
 
 // "rank 19 (pod llm-2, node gpu-07)", "pod llm-2"
 std::string to_text(const Culprit& culprit);

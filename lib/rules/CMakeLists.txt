@@ -1,4 +1,4 @@
-whichrank_library(rules base PkgConfig::re2 PkgConfig::vectorscan)
+whichrank_library(rules model PkgConfig::re2 PkgConfig::vectorscan)
 
 # The first rule that matches a message wins, so the files' order is part of the catalogue.
 set(files reasons causes gpu rdma nccl ucx mpi pytorch frameworks launchers system harmless context fallback)

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/model/verdict_terms.h"
+
 namespace whichrank::diagnosis {
 
 using Fields = std::map<std::string, std::string>;
@@ -68,7 +70,7 @@ struct Rule {
   Blame blame = Blame::none;
   bool fatal = false;   // the job never goes on from it
   bool waited = false;  // the process was waiting for another
-  std::string owner;
+  Owner owner = Owner::unknown;
   std::string says;
   std::vector<std::string> causes;
   std::string confirms;
@@ -82,17 +84,18 @@ struct Rule {
 struct ReasonEntry {
   std::string id;
   std::string meaning;
-  std::string owner;
+  Owner owner = Owner::unknown;
   int weight = 0;
   Blame blame = Blame::none;
   std::string says;
   std::vector<std::string> causes;
   std::string next;
+  bool communication = false;  // a collective or its transport failed, which fails a job whose containers still run
 };
 
 struct CauseEntry {
   std::string id;
-  std::string owner;
+  Owner owner = Owner::unknown;
   std::string why;
   std::string next;
   std::string next_on_efa;

@@ -23,7 +23,6 @@ constexpr std::string_view kFacts[] = {
     "none",       "frame",       "exception",      "ignored",         "chained",      "waiting-code",
     "worker-row", "worker-exit", "worker-stopped", "start",           "communicator", "interface",
     "transport",  "preflight",   "success",        "progress-report", "dump-request"};
-constexpr std::string_view kOwners[] = {"code", "config", "node", "fabric", "unknown"};
 constexpr std::string_view kBooleans[] = {"false", "true"};
 
 constexpr std::size_t kMaxFileSize = 1 << 20;
@@ -95,10 +94,7 @@ class Entry {
     return static_cast<T>(found - names.begin());
   }
 
-  std::string owner(const std::string& fallback) {
-    const int index = choice("owner", kOwners, -1);
-    return index < 0 ? fallback : std::string(kOwners[index]);
-  }
+  Owner owner(Owner fallback) { return choice("owner", kOwnerNames, fallback); }
 
   int weight(int fallback) {
     const auto weight = parse_int(text("weight", std::to_string(fallback)));
@@ -134,7 +130,7 @@ const T* find_id(const std::vector<T>& entries, const std::string& id) {
 
 CauseEntry read_cause(Entry& entry) {
   return {entry.id(),
-          entry.owner("unknown"),
+          entry.owner(Owner::unknown),
           entry.required("why"),
           entry.required("next"),
           entry.text("next-on-efa"),
@@ -150,12 +146,13 @@ void check_causes(const Entry& entry, const std::vector<std::string>& ids, const
 ReasonEntry read_reason(Entry& entry, const RuleFile& known) {
   ReasonEntry reason{entry.id(),
                      entry.required("meaning"),
-                     entry.owner("unknown"),
+                     entry.owner(Owner::unknown),
                      entry.weight(kRootWeight),
                      entry.choice("blame", kBlames, Blame::none),
                      entry.text("says", "failed"),
                      entry.list("causes"),
-                     entry.text("next")};
+                     entry.text("next"),
+                     entry.choice("communication", kBooleans, false)};
   if (reason.id == "None") entry.fail("'None' is kept for jobs that did not fail");
   check_causes(entry, reason.causes, known);
   return reason;

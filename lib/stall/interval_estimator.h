@@ -3,25 +3,27 @@
 #include <deque>
 #include <optional>
 
+#include "lib/base/clock.h"
+
 namespace whichrank::stall {
 
 // Learns how long a recurring signal may stay away.
 class IntervalEstimator {
  public:
-  static constexpr double kLeastPatience = 2.5;
+  static constexpr Seconds kLeastPatience = 2.5s;
 
   // The gap since the last beat is learned only if it was a usual one.
-  void beat(double now, bool usual = true);
+  void beat(SteadyTime now, bool usual = true);
 
-  std::optional<double> last() const { return last_; }
+  std::optional<SteadyTime> last() const { return last_; }
 
   // When the next beat is overdue. Empty before the first.
-  std::optional<double> deadline() const;
+  std::optional<SteadyTime> deadline() const;
 
  private:
-  std::optional<double> last_;
-  std::deque<double> gaps_;
-  double patience_ = 0;
+  std::optional<SteadyTime> last_;
+  std::deque<Seconds> gaps_;
+  Seconds patience_{};
 };
 
 }  // namespace whichrank::stall

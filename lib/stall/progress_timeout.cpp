@@ -8,12 +8,12 @@ namespace {
 
 constexpr double kBusyBytesPerSecond = 256 << 10;  // above logs, metrics and heartbeats
 constexpr std::size_t kFrequentStalls = 3;
-constexpr double kStallMemorySeconds = 600;
+constexpr Seconds kStallMemorySeconds = 600s;
 
 }  // namespace
 
-void ProgressTimeout::see_progress(double now, bool stall) {
-  std::erase_if(stalls_, [&](double at) { return now - at > kStallMemorySeconds; });
+void ProgressTimeout::see_progress(SteadyTime now, bool stall) {
+  std::erase_if(stalls_, [&](SteadyTime at) { return now - at > kStallMemorySeconds; });
   const bool usual = !stall || stalls_.size() >= kFrequentStalls;
   if (!usual) stalls_.push_back(now);
   const bool paused = std::exchange(traffic_paused_, false) || traffic_stopped(now) || !traffic_.last();
@@ -21,9 +21,9 @@ void ProgressTimeout::see_progress(double now, bool stall) {
   output_.beat(now, usual);
 }
 
-void ProgressTimeout::see_traffic(std::uint64_t bytes_so_far, double now) {
+void ProgressTimeout::see_traffic(std::uint64_t bytes_so_far, SteadyTime now) {
   if (counted_at_ && bytes_so_far > bytes_ &&
-      static_cast<double>(bytes_so_far - bytes_) >= kBusyBytesPerSecond * (now - *counted_at_)) {
+      static_cast<double>(bytes_so_far - bytes_) >= kBusyBytesPerSecond * (now - *counted_at_).count()) {
     traffic_paused_ |= traffic_stopped(now);
     traffic_.beat(now);
   }
@@ -36,12 +36,12 @@ bool ProgressTimeout::goes_by_traffic() const {
   return steady_intervals_ >= 2 && traffic_.deadline() < output_.deadline();
 }
 
-std::optional<double> ProgressTimeout::deadline() const {
+std::optional<SteadyTime> ProgressTimeout::deadline() const {
   if (!goes_by_traffic()) return output_.deadline();
   return std::max(*traffic_.deadline(), *output_.last() + IntervalEstimator::kLeastPatience);
 }
 
-std::optional<double> ProgressTimeout::since() const {
+std::optional<SteadyTime> ProgressTimeout::since() const {
   return goes_by_traffic() ? std::max(traffic_.last(), output_.last()) : output_.last();
 }
 

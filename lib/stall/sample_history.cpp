@@ -5,8 +5,19 @@
 #include <algorithm>
 
 namespace whichrank::stall {
+namespace {
 
-void SampleHistory::add(std::string sample, double asked_at) {
+constexpr double kSilenceInSteps = 2.5;  // when sampling begins, so the second sample is about one step later
+constexpr Seconds kFirstInterval = 1s;
+constexpr Seconds kShortestInterval = 2s;
+// The longest intervals between samples, by what the last ones showed.
+constexpr Seconds kStalledInterval = 30s;
+constexpr Seconds kMovingInterval = 1min;
+constexpr Seconds kIdleInterval = 5min;
+
+}  // namespace
+
+void SampleHistory::add(std::string sample, SteadyTime asked_at) {
   if (samples_++ > 0 && sample != last_) {
     equal_ = 0;
     unchanged_since_ = asked_at;
@@ -16,21 +27,23 @@ void SampleHistory::add(std::string sample, double asked_at) {
   asked_at_ = asked_at;
 }
 
-std::optional<double> SampleHistory::held_for() const {
+std::optional<Seconds> SampleHistory::held_for() const {
   return equal_ >= 2 ? std::optional(asked_at_ - unchanged_since_) : std::nullopt;
 }
 
-double SampleHistory::due(bool stalled) const {
-  const double silence = asked_at_ - silent_since_;
+SteadyTime SampleHistory::due(bool stalled) const {
+  const Seconds silence = asked_at_ - silent_since_;
   if (samples_ == 0) return silent_since_;
-  if (samples_ == 1) return asked_at_ + std::clamp(silence / 2.5, 1.0, 30.0);  // about one step
-  return asked_at_ + std::clamp(silence / 2, 2.0, stalled ? 30.0 : has_changed() ? 60.0 : 300.0);
+  if (samples_ == 1) return asked_at_ + std::clamp(silence / kSilenceInSteps, kFirstInterval, kStalledInterval);
+  Seconds longest = has_changed() ? kMovingInterval : kIdleInterval;
+  if (stalled) longest = kStalledInterval;
+  return asked_at_ + std::clamp(silence / 2, kShortestInterval, longest);
 }
 
 std::string fingerprint(const Digest& reports) {
   std::string text;
   for (const FlightRecord& trace : reports.traces) {
-    text += fmt::format("rank {} {}:", trace.rank, trace.newest.value_or(0));
+    text += fmt::format("rank {} {}:", trace.rank, unix_seconds(trace.newest.value_or(WallTime())));
     for (const GroupProgress& group : trace.groups) {
       text += fmt::format(" {} {} {} {};", group.group, group.enqueued, group.completed,
                           group.pending ? group.pending->sequence : -1);

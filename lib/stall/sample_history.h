@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/base/clock.h"
 #include "lib/model/digest.h"
 
 namespace whichrank::stall {
@@ -10,22 +11,22 @@ namespace whichrank::stall {
 // The samples of one kind that were taken in one silence: whether they change, and when to take the next.
 class SampleHistory {
  public:
-  explicit SampleHistory(double silent_since = 0) : silent_since_(silent_since), unchanged_since_(silent_since) {}
+  explicit SampleHistory(SteadyTime silent_since = {}) : silent_since_(silent_since), unchanged_since_(silent_since) {}
 
-  void add(std::string sample, double asked_at);
+  void add(std::string sample, SteadyTime asked_at);
 
   // Seconds for which the job is known not to have moved. Empty until two samples in a row are equal.
-  std::optional<double> held_for() const;
-  double asked_at() const { return asked_at_; }
+  std::optional<Seconds> held_for() const;
+  SteadyTime asked_at() const { return asked_at_; }
   bool has_changed() const { return samples_ > 1 && equal_ == 1; }
 
   // Samples grow rarer as the silence lasts, since each prints a line in the job's log.
-  double due(bool stalled) const;
+  SteadyTime due(bool stalled) const;
 
  private:
-  double silent_since_;
-  double unchanged_since_;
-  double asked_at_ = 0;
+  SteadyTime silent_since_;
+  SteadyTime unchanged_since_;
+  SteadyTime asked_at_{};
   int samples_ = 0;
   int equal_ = 0;
   std::string last_;

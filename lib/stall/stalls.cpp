@@ -17,10 +17,10 @@ constexpr int kRepeatedly = 3;
 
 std::string to_text(const Straggler& straggler) {
   return fmt::format("{} kept the others waiting in {} of the job's last pauses, for {:.0f} s in all.",
-                     upper_first(to_text(straggler.who)), straggler.times, straggler.seconds);
+                     upper_first(to_text(straggler.who)), straggler.times, straggler.seconds.count());
 }
 
-void Stalls::hold(const std::vector<Culprit>& culprits, double held_for, double now) {
+void Stalls::hold(const std::vector<Culprit>& culprits, Seconds held_for, SteadyTime now) {
   if (!present_) {
     present_ = Stall{.began = now - held_for};
     ++count_;
@@ -29,7 +29,7 @@ void Stalls::hold(const std::vector<Culprit>& culprits, double held_for, double 
   present_->culprit = culprits.size() == 1 ? std::optional(culprits.front()) : std::nullopt;
 }
 
-void Stalls::resume(double now) {
+void Stalls::resume(SteadyTime now) {
   if (!present_) return;
   present_->seconds = std::max(present_->seconds, now - present_->began);
   learn_pause(present_->seconds);
@@ -39,10 +39,10 @@ void Stalls::resume(double now) {
   present_.reset();
 }
 
-void Stalls::learn_pause(double seconds) { longest_pause_ = std::max(longest_pause_, seconds); }
+void Stalls::learn_pause(Seconds seconds) { longest_pause_ = std::max(longest_pause_, seconds); }
 
 // By what samples have shown, never by the clock alone: the job may have gone on without printing.
-bool Stalls::is_alarm(double floor_seconds) const {
+bool Stalls::is_alarm(Seconds floor_seconds) const {
   return present_ && present_->seconds > std::max(floor_seconds, kMargin * longest_pause_);
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 
+#include "lib/base/clock.h"
 #include "lib/model/verdict.h"
 
 namespace whichrank::stall {
@@ -12,7 +13,7 @@ inline constexpr int kDefaultAlarmSeconds = 300;
 struct Straggler {
   Culprit who;
   int times = 0;
-  double seconds = 0;
+  Seconds seconds{};
 };
 
 // "Rank 2 (pod llm-0) kept the others waiting in 3 of the job's last pauses, for 24 s in all."
@@ -22,37 +23,37 @@ std::string to_text(const Straggler& straggler);
 class Stalls {
  public:
   // Samples show that the job has not moved for `held_for` seconds.
-  void hold(const std::vector<Culprit>& culprits, double held_for, double now);
+  void hold(const std::vector<Culprit>& culprits, Seconds held_for, SteadyTime now);
 
   // The job moved again, so the stall was a pause.
-  void resume(double now);
+  void resume(SteadyTime now);
 
   // The job failed or ended, which teaches nothing.
   void abandon() { present_.reset(); }
 
   // Of a pause that someone else saw.
-  void learn_pause(double seconds);
+  void learn_pause(Seconds seconds);
 
   bool is_stalled() const { return present_.has_value(); }
-  bool is_alarm(double floor_seconds) const;
+  bool is_alarm(Seconds floor_seconds) const;
   std::optional<Straggler> straggler() const;
 
   int count() const { return count_; }
-  double longest_pause() const { return longest_pause_; }
-  double paused_seconds() const { return paused_seconds_; }
+  Seconds longest_pause() const { return longest_pause_; }
+  Seconds paused_seconds() const { return paused_seconds_; }
 
  private:
   struct Stall {
-    double began = 0;
-    double seconds = 0;
+    SteadyTime began{};
+    Seconds seconds{};
     std::optional<Culprit> culprit;
   };
 
   std::optional<Stall> present_;
   std::deque<Stall> recent_;
   int count_ = 0;
-  double longest_pause_ = 0;
-  double paused_seconds_ = 0;
+  Seconds longest_pause_{};
+  Seconds paused_seconds_{};
 };
 
 }  // namespace whichrank::stall

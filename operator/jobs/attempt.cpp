@@ -8,11 +8,11 @@ namespace whichrank::op {
 namespace {
 
 // Silence is evidence only if it was seen this long after the first failure, when the other victims have spoken.
-constexpr double kSettleSeconds = 2;
-constexpr double kRejudgeSeconds = 1;
-constexpr double kFindLeaderSeconds = 20;    // sidecars back off while nobody leads
-constexpr double kGoneMemberSeconds = 3600;  // its peers may wait for it through a 30-minute timeout
-constexpr double kIdleSeconds = 120;
+constexpr Seconds kSettleSeconds = 2s;
+constexpr Seconds kRejudgeSeconds = 1s;
+constexpr Seconds kFindLeaderSeconds = 20s;    // sidecars back off while nobody leads
+constexpr Seconds kGoneMemberSeconds = 3600s;  // its peers may wait for it through a 30-minute timeout
+constexpr Seconds kIdleSeconds = 120s;
 constexpr std::size_t kHugeJob = 1000;
 
 std::optional<SidecarReport> report_in(const std::string& termination_message) {
@@ -32,7 +32,7 @@ bool Attempt::admits(const jobs::Pod& pod) const {
     const bool is_out =
         (earlier.peer.finished && earlier.state.outcome != PodOutcome::succeeded) || entry.second.gone_since;
     if (!is_out || earlier.job.slot != pod.job.slot) return false;
-    return !pod.job.slot.empty() || earlier.state.ended_at.value_or(0) <= pod.created;
+    return !pod.job.slot.empty() || earlier.state.ended_at.value_or(WallTime()) <= pod.created;
   });
 }
 
@@ -86,7 +86,7 @@ SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, c
 
   if (!tracked.report || !tracked.report->is_last) {
     const bool is_awaited = failing_since_ && !shows_failure() && !is_fresh(tracked);
-    return {.again_in = is_awaited ? static_cast<int>(kSettleSeconds) + 1 : heartbeat_seconds(),
+    return {.again_in = is_awaited ? static_cast<int>(kSettleSeconds.count()) + 1 : heartbeat_seconds(),
             .directive = failing_since_ ? SamplingDirective{.sample = false} : stall_detector_.directive(),
             .hang_up = pods_.size() >= kHugeJob};
   }
@@ -112,7 +112,7 @@ bool Attempt::has_failure(const AttemptContext& context, const Now& now) const {
     const TrackedPod& tracked = entry.second;
     const PodState& state = tracked.pod.state;
     if (state.outcome == PodOutcome::succeeded) return false;
-    if (state.ended_at && *state.ended_at < now.wall - context.policy.diagnosis_seconds) return false;
+    if (state.ended_at && *state.ended_at < now.wall - context.policy.diagnosis_lifetime) return false;
     return tracked.reported_failure || jobs::is_failure(state.outcome) ||
            (tracked.is_running() && context.is_node_lost(state.node));
   });
@@ -126,8 +126,8 @@ bool Attempt::is_fresh(const TrackedPod& tracked) const {
 
 bool Attempt::is_ready(const AttemptContext& context, const Now& now) const {
   if (now.steady - judged_at_ < kRejudgeSeconds) return false;
-  const double waiting_since = std::max(*failing_since_, context.leading_since + kFindLeaderSeconds);
-  if (now.steady - waiting_since >= 2 * kSettleSeconds + heartbeat_seconds() + 1) return true;
+  const SteadyTime waiting_since = std::max(*failing_since_, context.leading_since + kFindLeaderSeconds);
+  if (now.steady - waiting_since >= 2 * kSettleSeconds + Seconds(heartbeat_seconds() + 1)) return true;
   const auto is_blocked = [](const auto& entry) { return entry.second.pod.state.outcome == PodOutcome::blocked; };
   const auto is_awaited = [&](const auto& entry) { return entry.second.is_running() && !is_fresh(entry.second); };
   if (std::any_of(pods_.begin(), pods_.end(), is_blocked)) return true;
@@ -190,7 +190,7 @@ bool Attempt::has_recovered(const Now& now) const {
   }
   if (publisher_.current()->summary.tentative) return !stall_detector_.verdict();
   // The time of an earlier leader's alarm is known to the second.
-  const double raised_at = now.steady - (now.wall - publisher_.current()->at) + 1;
+  const SteadyTime raised_at = now.steady - (now.wall - publisher_.current()->at) + 1s;
   const bool moved = publisher_.is_own() ? !stall_detector_.verdict() : stall_detector_.last_move() > raised_at;
   return moved || all(succeeded);
 }

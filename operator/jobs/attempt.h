@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lib/base/clock.h"
 #include "operator/jobs/attempt_context.h"
 #include "operator/jobs/job_stall_detector.h"
 #include "operator/jobs/tracked_pod.h"
@@ -58,9 +59,9 @@ class Attempt {
   const std::string kube_namespace_;
   jobs::JobRef job_;
   std::map<std::string, TrackedPod> pods_;  // by UID
-  std::optional<double> failing_since_;
-  std::optional<double> idle_since_;
-  double judged_at_ = 0;
+  std::optional<SteadyTime> failing_since_;
+  std::optional<SteadyTime> idle_since_;
+  SteadyTime judged_at_{};
   bool has_news_ = false;
   JobStallDetector stall_detector_;
   bool ended_ = false;  // by us, so how its pods end says nothing

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "lib/base/clock.h"
 #include "lib/jobs/pod.h"
 #include "lib/rules/catalogue.h"
 #include "operator/publish/diagnosis_object.h"
@@ -24,7 +25,7 @@ struct AttemptContext {
   std::function<bool(const std::string& node)> is_node_lost;
   std::function<const Published*(const std::string& kube_namespace, const std::string& name)> find_diagnosis;
   JobCounters counters;
-  double leading_since = 0;
+  SteadyTime leading_since{};
 };
 
 }  // namespace whichrank::op

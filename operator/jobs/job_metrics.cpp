@@ -16,7 +16,7 @@ JobMetrics::JobMetrics(http::Metrics& metrics)
 
 JobCounters JobMetrics::counters() {
   return {[this](const Verdict& verdict) {
-            verdicts_.Add({{"reason", verdict.reason}, {"owner", verdict.owner}}).Increment();
+            verdicts_.Add({{"reason", verdict.reason}, {"owner", std::string(to_string(verdict.owner))}}).Increment();
           },
           [this] { stalls_.Increment(); }, [this] { endings_.Increment(); }};
 }
@@ -31,10 +31,10 @@ void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {
     const prometheus::Labels job = {{"job_namespace", attempt->kube_namespace()},
                                     {"job_kind", attempt->job().kind},
                                     {"job_name", attempt->job().name}};
-    if (moved) since_progress_.set(job, now.steady - *moved);
+    if (moved) since_progress_.set(job, (now.steady - *moved).count());
     stalled_.set(job, watch.verdict() ? 1 : 0);
     alarm_.set(job, watch.is_alarm() ? 1 : 0);
-    longest_pause_.set(job, watch.stalls().longest_pause());
+    longest_pause_.set(job, watch.stalls().longest_pause().count());
     if (const auto straggler = watch.stalls().straggler(); straggler && straggler->who.rank) {
       straggler_.set(job, *straggler->who.rank);
     }

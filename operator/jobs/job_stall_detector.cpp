@@ -6,8 +6,8 @@
 namespace whichrank::op {
 namespace {
 
-constexpr double kRejudgeSeconds = 0.5;
-constexpr double kLateSampleSeconds = 20;  // how long to wait for other pods before saying that nobody stands out
+constexpr Seconds kRejudgeSeconds = 0.5s;
+constexpr Seconds kLateSampleSeconds = 20s;  // how long to wait for other pods before saying that nobody stands out
 
 bool is_live(const TrackedPod& tracked) { return tracked.is_running() && tracked.report && !tracked.report->is_last; }
 
@@ -65,16 +65,16 @@ bool JobStallDetector::update(std::map<std::string, TrackedPod>& pods, const Att
     abandon();
   }
 
-  std::optional<double> held_for;
+  std::optional<Seconds> held_for;
   bool all_held = true;
   bool moving = false;
-  std::optional<double> floor;
+  std::optional<Seconds> floor;
   for (const auto& [uid, tracked] : pods) {
     floor = std::max(floor, tracked.pod.alarm_seconds);
     if (!tracked.is_running()) continue;
     const ProgressReport progress = tracked.report ? tracked.report->progress : ProgressReport();
     if (is_held(tracked)) {
-      const double since_move = *progress.sampled_at - last_move().value_or(-1e9);
+      const Seconds since_move = *progress.sampled_at - last_move().value_or(SteadyTime(-1e9s));
       held_for = std::max(held_for, std::optional(std::min(*progress.held_for, since_move)));
     } else if (is_live(tracked) && progress.can_sample) {
       all_held = false;

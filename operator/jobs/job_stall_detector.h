@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lib/base/clock.h"
 #include "lib/stall/stalls.h"
 #include "operator/jobs/attempt_context.h"
 #include "operator/jobs/tracked_pod.h"
@@ -24,13 +25,13 @@ class JobStallDetector {
   const std::optional<Verdict>& verdict() const { return verdict_; }
   bool is_alarm() const { return alarm_; }
   const stall::Stalls& stalls() const { return stalls_; }
-  std::optional<double> last_move() const { return std::max(printed_at_, changed_at_); }
+  std::optional<SteadyTime> last_move() const { return std::max(printed_at_, changed_at_); }
 
  private:
   // Some pod's samples are unchanged.
   struct Held {
-    double since = 0;
-    double quiet_since = 0;
+    SteadyTime since{};
+    SteadyTime quiet_since{};
     bool complete = false;  // no other pod's are awaited
   };
 
@@ -38,11 +39,11 @@ class JobStallDetector {
   bool is_held(const TrackedPod& tracked) const;
   void judge(std::map<std::string, TrackedPod>& pods, const AttemptContext& context, bool complete);
 
-  std::optional<double> printed_at_;
-  std::optional<double> changed_at_;
-  std::optional<double> quiet_since_;
+  std::optional<SteadyTime> printed_at_;
+  std::optional<SteadyTime> changed_at_;
+  std::optional<SteadyTime> quiet_since_;
   std::optional<Held> held_;
-  double judged_at_ = 0;
+  SteadyTime judged_at_{};
   bool has_news_ = false;
 
   stall::Stalls stalls_;

@@ -8,7 +8,7 @@ namespace whichrank::op {
 namespace {
 
 constexpr std::size_t kMaxFindings = 32;
-constexpr double kUnreportedSeconds = 60;
+constexpr Seconds kUnreportedSeconds = 60s;
 
 void plan_preflight_annotation(TrackedPod& tracked, const Now& now, Writes& writes) {
   const jobs::Pod& pod = tracked.pod;
@@ -56,7 +56,7 @@ Write pod_write(const TrackedPod& tracked, const std::string& topic, Write::Prio
           .body = std::move(patch)};
 }
 
-void plan_pod_reports(TrackedPod& tracked, double listening_since, const Now& now, Writes& writes) {
+void plan_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes) {
   if (tracked.gone_since) return;
   if (tracked.preflight_due) plan_preflight_annotation(tracked, now, writes);
 

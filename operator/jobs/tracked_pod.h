@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "lib/base/clock.h"
 #include "lib/jobs/pod.h"
 #include "lib/model/digest.h"
 #include "lib/model/progress.h"
@@ -22,13 +23,13 @@ struct SidecarReport {
 // One pod of an attempt, with all that was heard from it. It is kept for a while after the pod has gone.
 struct TrackedPod {
   jobs::Pod pod;
-  std::optional<double> gone_since;
+  std::optional<SteadyTime> gone_since;
 
   std::optional<Peer> seen;  // by its preflight
   std::optional<PreflightReport> preflight;
   std::optional<SidecarReport> report;
-  std::optional<double> heard_at;  // empty if the report is only the short one from the termination message
-  bool reported_failure = false;   // before anyone asked it to stop
+  std::optional<SteadyTime> heard_at;  // empty if the report is only the short one from the termination message
+  bool reported_failure = false;       // before anyone asked it to stop
 
   // What has been queued for it, so that nothing is written twice.
   std::uint64_t noticed_revision = 0;
@@ -48,6 +49,6 @@ void set_preflight(TrackedPod& tracked, PreflightReport report);
 Write pod_write(const TrackedPod& tracked, const std::string& topic, Write::Priority priority, Json patch);
 
 // The preflight's annotation, and the label of a pod whose sidecar was never heard.
-void plan_pod_reports(TrackedPod& tracked, double listening_since, const Now& now, Writes& writes);
+void plan_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes);
 
 }  // namespace whichrank::op

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/model/finding.h"
 #include "lib/model/node_facts.h"
 
@@ -28,23 +29,28 @@ NodeObject node_object_of(const Json& object);
 // A tenant's word that a check failed on a node.
 struct Claim {
   std::string pod;
-  double since = 0;
-  double renewed = 0;
+  SteadyTime since{};
+  SteadyTime renewed{};
   std::optional<std::string> agent_saw;  // the agent's next finding for the check; when that changes, the claim ends
+};
+
+struct DatedKernelLine {
+  WallTime at;
+  std::string text;
 };
 
 struct Node {
   NodeObject object;
 
-  std::optional<std::vector<Finding>> findings;  // the agent's; empty until it has reported
-  std::map<std::string, double> failing_since;   // by check
-  std::vector<KernelLine> kernel_log;            // its times are seconds since 1970
+  std::optional<std::vector<Finding>> findings;     // the agent's; empty until it has reported
+  std::map<std::string, SteadyTime> failing_since;  // by check
+  std::vector<DatedKernelLine> kernel_log;
 
   std::map<std::pair<std::string, std::string>, Claim> claims;  // by check and namespace
-  std::optional<double> inherited_at;  // when this leader found a condition whose claims an earlier one had heard
+  std::optional<SteadyTime> inherited_at;  // when this leader found a condition whose claims an earlier one had heard
 
   std::string planned;  // what was last queued, and when
-  double planned_at = 0;
+  SteadyTime planned_at{};
 };
 
 struct NodeFault {

@@ -13,9 +13,10 @@
 namespace whichrank::op {
 namespace {
 
-constexpr double kClaimSeconds = 3600;
-constexpr double kAtOnceSeconds = 600;
-constexpr double kReplanSeconds = 10;
+constexpr Seconds kClaimSeconds = 3600s;
+constexpr Seconds kAtOnceSeconds = 600s;
+constexpr Seconds kReplanSeconds = 10s;
+constexpr Seconds kKernelLineDelay = 5s;  // by which a line's time may follow the exit that it explains
 constexpr std::size_t kMaxClaims = 64;
 
 bool is_check_id(const std::string& id) {
@@ -71,7 +72,7 @@ void NodeTracker::on_agent_report(const std::string& name, const Json& report, c
   if (found == nodes_.end()) return;
   Node& node = found->second;
   if (!node.findings && !node.object.fault_reason.empty()) node.inherited_at = now.steady;
-  const std::map<std::string, double> failing_before = std::exchange(node.failing_since, {});
+  const std::map<std::string, SteadyTime> failing_before = std::exchange(node.failing_since, {});
   node.findings.emplace();
   for (const Json& json : json_array(report, {"findings"})) {
     Finding finding = finding_from_json(json);
@@ -90,7 +91,7 @@ void NodeTracker::on_agent_report(const std::string& name, const Json& report, c
   }
   node.kernel_log.clear();
   for (const Json& line : json_array(report, {"kernel_log"})) {
-    node.kernel_log.push_back({now.wall - static_cast<double>(json_int(line, {"age"})), json_string(line, {"text"})});
+    node.kernel_log.push_back({now.wall - Seconds(json_int(line, {"age"})), json_string(line, {"text"})});
   }
 }
 
@@ -125,9 +126,10 @@ void NodeTracker::add_facts(const jobs::Pod& pod, PodState& state) const {
   const Node& node = found->second;
   std::copy_if(node.findings->begin(), node.findings->end(), std::back_inserter(state.findings),
                [](const Finding& finding) { return !finding.confirms.empty() || !finding.rules_out.empty(); });
-  for (const KernelLine& line : jobs::kernel_lines_for(pod.uid, node.kernel_log)) {
-    const double at = line.seconds_since_boot;
-    if (at >= pod.created && at <= state.ended_at.value_or(at) + 5) state.kernel_log.push_back(printable(line.text));
+  for (const DatedKernelLine& line : jobs::kernel_lines_for(pod.uid, node.kernel_log)) {
+    const WallTime at = line.at;
+    if (at >= pod.created && at <= state.ended_at.value_or(at) + kKernelLineDelay)
+      state.kernel_log.push_back(printable(line.text));
   }
 }
 
@@ -151,7 +153,7 @@ void NodeTracker::plan_breaker(const Now& now, Writes& writes) {
     double lately = 0;
   };
   std::map<Scope, Count> failing;
-  const auto count = [&](const Scope& scope, double since) {
+  const auto count = [&](const Scope& scope, SteadyTime since) {
     ++failing[scope].all;
     if (now.steady - since < kAtOnceSeconds) ++failing[scope].lately;
   };

@@ -19,9 +19,9 @@ void bound(Json& value, std::size_t items, std::size_t text_bytes) {
 
 std::string action_for(const Verdict& verdict) {
   const bool from_outside = !verdict.causes.empty() && verdict.causes.front().id == "stopped-from-outside" &&
-                            verdict.causes.front().status == "confirmed";
-  if (verdict.owner == "code" || verdict.owner == "config") return "fix";
-  if (verdict.owner == "node" || verdict.owner == "fabric" || from_outside) return "resubmit";
+                            verdict.causes.front().status == CauseStatus::confirmed;
+  if (verdict.owner == Owner::code || verdict.owner == Owner::config) return "fix";
+  if (verdict.owner == Owner::node || verdict.owner == Owner::fabric || from_outside) return "resubmit";
   return "investigate";
 }
 
@@ -56,7 +56,7 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
           {"metadata",
            {{"name", header.name},
             {"namespace", header.kube_namespace},
-            {"labels", {{names::kReasonLabel, jobs::summary_of(status).reason}}}}},
+            {"labels", {{names::kReasonLabel, jobs::summary_of(verdict).reason}}}}},
           {"spec",
            {{"job", {{"kind", job.kind}, {"name", job.name}, {"uid", job.uid}}},
             {"attempt", shorten(job.attempt, 63)},
@@ -76,11 +76,11 @@ Json withdrawal_patch(const DiagnosisHeader& header, const Published& published)
 
 Published published_from(const Json& diagnosis) {
   const Json& status = json_at(diagnosis, {"status"});
-  constexpr double kNever = 1e12;
-  return {.summary = jobs::summary_of(status),
+
+  return {.summary = jobs::summary_of(verdict_from_json(status)),
           .digests = json_int(status, {"digests"}),
-          .at = parse_time(json_string(status, {"published"})).value_or(0),
-          .expires = parse_time(json_string(diagnosis, {"spec", "expires"})).value_or(kNever),
+          .at = parse_time(json_string(status, {"published"})).value_or(WallTime()),
+          .expires = parse_time(json_string(diagnosis, {"spec", "expires"})).value_or(WallTime::max()),
           .withdrawn = json_bool(status, {"withdrawn"}),
           .live = json_bool(status, {"live"})};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/base/clock.h"
 #include "lib/jobs/job.h"
 #include "lib/jobs/verdict_summary.h"
 #include "lib/model/verdict.h"
@@ -12,8 +13,8 @@ inline constexpr const char* kDiagnosisApi = "whichrank.dev/v1alpha1";
 struct Published {
   jobs::VerdictSummary summary;
   std::int64_t digests = 0;  // how many pods' whole digests it rests on
-  double at = 0;
-  double expires = 0;
+  WallTime at;
+  WallTime expires;
   bool withdrawn = false;
   bool live = false;  // a stall, found while the job ran
 };

@@ -24,7 +24,7 @@ std::string VerdictPublisher::derived_name() const {
 
 void VerdictPublisher::adopt(const AttemptContext& context) {
   if (published_ || pods_.empty()) return;
-  const auto take = [&](const std::string& name, double not_before) {
+  const auto take = [&](const std::string& name, WallTime not_before) {
     const Published* found = context.find_diagnosis(kube_namespace_, name);
     if (found == nullptr || found->at < not_before) return false;  // a label that was copied from an earlier pod
     name_ = name;
@@ -35,7 +35,7 @@ void VerdictPublisher::adopt(const AttemptContext& context) {
   for (const auto& [uid, tracked] : pods_) {
     if (!tracked.pod.verdict_label.empty() && take(tracked.pod.verdict_label, tracked.pod.created)) return;
   }
-  take(derived_name(), 0);
+  take(derived_name(), {});
 }
 
 void VerdictPublisher::write_diagnosis(bool is_news, Writes& writes) const {
@@ -51,7 +51,7 @@ void VerdictPublisher::write_diagnosis(bool is_news, Writes& writes) const {
 
 void VerdictPublisher::publish(Judgement judgement, Kind kind, const AttemptContext& context, const Now& now,
                                Writes& writes) {
-  jobs::VerdictSummary summary = jobs::summary_of(to_json(judgement.verdict));
+  jobs::VerdictSummary summary = jobs::summary_of(judgement.verdict);
   summary.tentative = kind == Kind::pause;
   const bool is_same = current() != nullptr && summary.dedup_key == published_->summary.dedup_key &&
                        summary.tentative == published_->summary.tentative;
@@ -63,11 +63,11 @@ void VerdictPublisher::publish(Judgement judgement, Kind kind, const AttemptCont
   if (matters || pods_.size() <= kSmallJob) ++revision_;
 
   if (name_.empty()) name_ = derived_name();
-  const double at = has_diagnosis() ? published_->at : now.wall;
+  const WallTime at = has_diagnosis() ? published_->at : now.wall;
   published_ = Published{.summary = std::move(summary),
                          .digests = judgement.digests,
                          .at = at,
-                         .expires = now.wall + context.policy.diagnosis_seconds,
+                         .expires = now.wall + context.policy.diagnosis_lifetime,
                          .live = kind != Kind::failure};
   own_verdict_ = std::move(judgement.verdict);
   if (has_diagnosis()) write_diagnosis(!is_same, writes);
@@ -95,7 +95,7 @@ void VerdictPublisher::reconcile(bool moves, const Now& now, Writes& writes) {
     plan_notice(tracked, name_, *published_, shown, now, writes);
   }
   // Events have names that repeat, so a later leader may safely post them again, while they are still fresh.
-  if (has_diagnosis() && (own_verdict_ || now.wall - published_->at < 600) &&
+  if (has_diagnosis() && (own_verdict_ || now.wall - published_->at < 10min) &&
       std::exchange(announced_key_, published_->summary.dedup_key) != announced_key_) {
     plan_events(pods_, kube_namespace_, job_, name_, published_->summary, writes);
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/kube/event.h"
 
 namespace whichrank::op {
@@ -30,11 +31,5 @@ inline Write event_write(kube::Event event, Write::Priority priority = Write::Pr
   std::string key = "event/" + event.about.kube_namespace + "/" + event.about.name + event.about.uid + "/" + event.key;
   return {.verb = Write::Verb::event, .priority = priority, .key = std::move(key), .event = std::move(event)};
 }
-
-// Both clocks at one moment: the steady one for waits, the wall one for what is stored.
-struct Now {
-  double steady = 0;
-  double wall = 0;
-};
 
 }  // namespace whichrank::op

@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
+#include "lib/base/plain_seconds.h"
 
 namespace whichrank::op {
 namespace {

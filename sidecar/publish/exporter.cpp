@@ -47,13 +47,14 @@ Exporter::Exporter(http::Metrics& metrics)
 
 void Exporter::show(const Snapshot& snapshot, const PodStallDetector& detector) {
   const Verdict& verdict = snapshot.verdict;
-  if (verdict.failed()) diagnosis_.set({{"reason", verdict.reason}, {"owner", verdict.owner}}, 1);
+  if (verdict.failed())
+    diagnosis_.set({{"reason", verdict.reason}, {"owner", std::string(to_string(verdict.owner))}}, 1);
   diagnosis_.drop_others();
 
   const stall::Stalls& stalls = detector.stalls();
-  longest_pause_.Set(stalls.longest_pause());
+  longest_pause_.Set(stalls.longest_pause().count());
   raise_to(stalls_, stalls.count());
-  raise_to(paused_, stalls.paused_seconds());
+  raise_to(paused_, stalls.paused_seconds().count());
   if (const auto straggler = stalls.straggler(); straggler && straggler->who.rank) {
     straggler_.set({}, *straggler->who.rank);
   }
@@ -83,8 +84,8 @@ void Exporter::show_transport(const Digest& digest, bool has_rdma) {
   socket_fallback_.Set(fell_back ? 1 : 0);
 }
 
-void Exporter::show_progress(const PodStallDetector& detector, double now) {
-  if (const auto moved = detector.last_move()) since_progress_.set({}, now - *moved);
+void Exporter::show_progress(const PodStallDetector& detector, SteadyTime now) {
+  if (const auto moved = detector.last_move()) since_progress_.set({}, (now - *moved).count());
   stalled_.Set(detector.is_stalled() ? 1 : 0);
   alarm_.Set(detector.is_alarm() ? 1 : 0);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/base/clock.h"
 #include "lib/http/metrics.h"
 #include "sidecar/snapshot.h"
 #include "sidecar/stall/pod_stall_detector.h"
@@ -15,7 +16,7 @@ class Exporter {
   explicit Exporter(http::Metrics& metrics);
 
   void show(const Snapshot& snapshot, const PodStallDetector& detector);
-  void show_progress(const PodStallDetector& detector, double now);
+  void show_progress(const PodStallDetector& detector, SteadyTime now);
 
  private:
   void show_transport(const Digest& digest, bool has_rdma);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/clock.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/kube/pod_link.h"
 #include "lib/model/names.h"
@@ -72,7 +73,7 @@ class PodPublisher {
 }  // namespace
 
 jobs::VerdictSummary summary_of(const Snapshot& snapshot) {
-  jobs::VerdictSummary summary = jobs::summary_of(to_json(snapshot.verdict));
+  jobs::VerdictSummary summary = jobs::summary_of(snapshot.verdict);
   summary.tentative = snapshot.tentative;
   return summary;
 }
@@ -84,7 +85,7 @@ Publish publish_to_operator(const http::Endpoint& service, DirectiveInbox& inbox
                                                       const std::stop_token& stop) mutable -> Result<Delivery> {
     Json body = {{"digest", parse_json(encode_digest(snapshot.digest)).value_or({})},
                  {"failed", snapshot.failed},
-                 {"pulse", to_json(snapshot.progress, steady_seconds())},
+                 {"pulse", to_json(snapshot.progress, steady_now())},
                  {"sees_output", snapshot.sees_output},
                  {"last", snapshot.is_last}};
     if (snapshot.preflight) body["preflight"] = to_json(*snapshot.preflight);
@@ -92,7 +93,7 @@ Publish publish_to_operator(const http::Endpoint& service, DirectiveInbox& inbox
     const bool may_leave = snapshot.is_last && !snapshot.failed;
     const auto reply = link.post("/v1/digest", body, may_leave ? 2 : 15, stop);
     if (!reply) return reply.error();
-    inbox.post(directive_from_json(json_at(*reply, {"job"}), steady_seconds()));
+    inbox.post(directive_from_json(json_at(*reply, {"job"}), steady_now()));
     const auto again_in = std::clamp<std::int64_t>(json_int(*reply, {"again_in"}, 10), 1, 300);
     return Delivery{static_cast<double>(again_in), json_bool(*reply, {"hold"})};
   };

@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/jobs/settings.h"
 #include "lib/kube/pod_link.h"

@@ -11,14 +11,15 @@
 namespace whichrank::sidecar {
 namespace {
 
-constexpr double kTakeSeconds = 3;     // PyTorch looks into its pipe every second
-constexpr double kAnswerSeconds = 20;  // a process's first dump has been seen to take 7
+constexpr Seconds kTakeSeconds = 3s;     // PyTorch looks into its pipe every second
+constexpr Seconds kAnswerSeconds = 20s;  // a process's first dump has been seen to take 7
 constexpr std::size_t kMaxPipes = 256;
 
-bool is_pipe_from_before(const std::string& path, double wall_time) {
+bool is_pipe_from_before(const std::string& path, WallTime wall_time) {
   struct statx status{};
   if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_BTIME, &status) != 0) return false;
-  const bool is_new = (status.stx_mask & STATX_BTIME) != 0 && static_cast<double>(status.stx_btime.tv_sec) > wall_time;
+  const bool is_new =
+      (status.stx_mask & STATX_BTIME) != 0 && static_cast<double>(status.stx_btime.tv_sec) > unix_seconds(wall_time);
   return S_ISFIFO(status.stx_mode) && !is_new;
 }
 
@@ -62,7 +63,7 @@ bool DumpRequests::ask(const std::string& pipe) {
   return false;
 }
 
-bool DumpRequests::begin_round(double last_progress, double now) {
+bool DumpRequests::begin_round(WallTime last_progress, SteadyTime now) {
   const std::map<int, Request> earlier = std::exchange(requests_, {});
   if (stem_.empty()) return false;
   for (const std::string& pipe : host::expand_glob(stem_ + "[0-9]*.pipe")) {
@@ -82,13 +83,13 @@ bool DumpRequests::begin_round(double last_progress, double now) {
   return !requests_.empty();
 }
 
-std::optional<RankSet> DumpRequests::end_round(double now) {
+std::optional<RankSet> DumpRequests::end_round(SteadyTime now) {
   std::vector<int> unresponsive;
   bool complete = true;
   for (auto& [rank, request] : requests_) {
     if (is_answered(rank, request)) continue;
     const Delivery delivery = delivery_to(request.pipe);
-    const double waited = now - request.asked_at;
+    const Seconds waited = now - request.asked_at;
     if (delivery == Delivery::untaken) {
       complete &= waited >= kTakeSeconds;
       unresponsive.push_back(rank);

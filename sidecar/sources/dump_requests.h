@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lib/base/clock.h"
 #include "sidecar/sources/dumps.h"
 
 namespace whichrank::sidecar {
@@ -12,16 +13,16 @@ class DumpRequests {
   DumpRequests(std::string stem, const Dumps& dumps, http::Metrics& metrics);
 
   // Returns false if no rank listens. A pipe made after `last_progress`, a wall time, is a process that is starting.
-  bool begin_round(double last_progress, double now);
+  bool begin_round(WallTime last_progress, SteadyTime now);
 
   // Once every rank has answered or been given up on: the ranks that do not run.
-  std::optional<RankSet> end_round(double now);
+  std::optional<RankSet> end_round(SteadyTime now);
 
  private:
   struct Request {
     std::string pipe;
     std::uint64_t written_before = 0;
-    double asked_at = 0;
+    SteadyTime asked_at{};
     bool repeated = false;
   };
 

@@ -55,9 +55,9 @@ void Dumps::forget(Dump& dump) {
   dump.report.reset();
 }
 
-void Dumps::forget_before(double wall_time) {
+void Dumps::forget_before(WallTime wall_time) {
   for (auto& [path, dump] : dumps_) {
-    if (static_cast<double>(dump.read.written) / 1e9 < wall_time) forget(dump);
+    if (static_cast<double>(dump.read.written) / 1e9 < unix_seconds(wall_time)) forget(dump);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lib/base/clock.h"
 #include "lib/http/metrics.h"
 #include "lib/model/digest.h"
 
@@ -18,7 +19,7 @@ class Dumps {
   void poll(bool writers_gone = false);
 
   // For dumps of a moment that the job has moved on from.
-  void forget_before(double wall_time);
+  void forget_before(WallTime wall_time);
   void forget(int rank);
 
   // How many dumps the rank has written, readable or not.

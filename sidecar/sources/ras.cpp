@@ -10,6 +10,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/evidence/reports/report.h"
 #include "lib/http/server.h"

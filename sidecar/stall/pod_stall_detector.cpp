@@ -5,9 +5,9 @@
 namespace whichrank::sidecar {
 namespace {
 
-constexpr double kTrafficSeconds = 1;
-constexpr double kCheckInSeconds = 30;
-constexpr double kDelaySeconds = 2;  // by which the time of a step may be wrong, on its way to us
+constexpr Seconds kTrafficSeconds = 1s;
+constexpr Seconds kCheckInSeconds = 30s;
+constexpr Seconds kDelaySeconds = 2s;  // by which the time of a step may be wrong, on its way to us
 
 }  // namespace
 
@@ -19,7 +19,7 @@ PodStallDetector::PodStallDetector(const Options& options, bool guided, Dumps& d
       dumps_(dumps),
       sampler_(options, dumps, metrics) {}
 
-void PodStallDetector::step(const Output& output, const std::optional<SamplingDirective>& directive, double now) {
+void PodStallDetector::step(const Output& output, const std::optional<SamplingDirective>& directive, SteadyTime now) {
   if (directive) follow(*directive, output.failed, now);
   see_output(output, now);
   if (can_ask_ && last_move()) see_traffic(now);
@@ -44,7 +44,7 @@ void PodStallDetector::step(const Output& output, const std::optional<SamplingDi
   notice_news();
 }
 
-void PodStallDetector::see_output(const Output& output, double now) {
+void PodStallDetector::see_output(const Output& output, SteadyTime now) {
   if (std::exchange(advances_, output.advances.count) == output.advances.count) return;
   if (output.is_backlog) return timeout_.see_old_progress(now);
   timeout_.see_progress(now, is_stalled());
@@ -55,7 +55,7 @@ void PodStallDetector::see_output(const Output& output, double now) {
   job_printed(now, output.failed, now);
 }
 
-void PodStallDetector::follow(const SamplingDirective& directive, bool failed, double now) {
+void PodStallDetector::follow(const SamplingDirective& directive, bool failed, SteadyTime now) {
   const bool moved =
       directive.printed_at && (!job_printed_at_ || *directive.printed_at > *job_printed_at_ + kDelaySeconds);
   if (moved) job_printed(*directive.printed_at, failed, now);
@@ -63,14 +63,14 @@ void PodStallDetector::follow(const SamplingDirective& directive, bool failed, d
   if (directive.sample && !is_outdated) directive_ = directive;
 }
 
-void PodStallDetector::job_printed(double at, bool failed, double now) {
+void PodStallDetector::job_printed(SteadyTime at, bool failed, SteadyTime now) {
   job_printed_at_ = at;
   sampler_.stop();
   stalls_.resume(now);
-  if (asks_for_dumps_ && !failed) dumps_.forget_before(wall_seconds() - (now - at) - kDelaySeconds);
+  if (asks_for_dumps_ && !failed) dumps_.forget_before(wall_now() - (now - at) - kDelaySeconds);
 }
 
-void PodStallDetector::see_traffic(double now) {
+void PodStallDetector::see_traffic(SteadyTime now) {
   if (now - traffic_read_at_ < kTrafficSeconds) return;
   traffic_read_at_ = now;
   timeout_.see_traffic(traffic_.bytes(), now);
@@ -82,7 +82,7 @@ void PodStallDetector::see_traffic(double now) {
   ++news_;
 }
 
-std::optional<double> PodStallDetector::held_for() const {
+std::optional<Seconds> PodStallDetector::held_for() const {
   return (ended_ || sampler_.has_lost_ranks()) && !is_alarm() ? std::nullopt : sampler_.held_for();
 }
 
@@ -92,8 +92,8 @@ void PodStallDetector::notice_news() {
   if (std::exchange(told_, state) != state) ++news_;
 }
 
-void PodStallDetector::conclude(const Verdict& verdict, double now) {
-  const std::optional<double> held = held_for();
+void PodStallDetector::conclude(const Verdict& verdict, SteadyTime now) {
+  const std::optional<Seconds> held = held_for();
   if (held && verdict.failed()) return stalls_.hold(verdict.culprits, *held, now);
   stalls_.abandon();
 }
@@ -108,8 +108,8 @@ ProgressReport PodStallDetector::progress() const {
   return progress;
 }
 
-double PodStallDetector::slack(double now) const {
-  if (sampler_.is_sampling()) return sampler_.is_waiting() || !held_for() ? 0 : 1;
+Seconds PodStallDetector::slack(SteadyTime now) const {
+  if (sampler_.is_sampling()) return sampler_.is_waiting() || !held_for() ? 0s : 1s;
   const auto deadline = timeout_.deadline();
   return deadline && *deadline > now ? *deadline - now : kCheckInSeconds;
 }

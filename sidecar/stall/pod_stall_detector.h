@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/base/clock.h"
 #include "lib/evidence/digester.h"
 #include "lib/host/node/traffic.h"
 #include "lib/model/progress.h"
@@ -23,13 +24,13 @@ class PodStallDetector {
  public:
   PodStallDetector(const Options& options, bool guided, Dumps& dumps, http::Metrics& metrics);
 
-  void step(const Output& output, const std::optional<SamplingDirective>& directive, double now);
+  void step(const Output& output, const std::optional<SamplingDirective>& directive, SteadyTime now);
 
   // The job's processes have ended, so a stall that had not become an alarm was a last pause.
   void end() { ended_ = true; }
 
   // Takes the verdict on a digest that holds the confirmed samples.
-  void conclude(const Verdict& verdict, double now);
+  void conclude(const Verdict& verdict, SteadyTime now);
 
   void add_confirmed(Digest& digest) const { sampler_.add_confirmed(digest); }
   ProgressReport progress() const;
@@ -37,11 +38,11 @@ class PodStallDetector {
   bool is_stalled() const { return stalls_.is_stalled() || directive_.stalled; }
   bool is_alarm() const { return guided_ ? directive_.alarm : stalls_.is_alarm(alarm_seconds_); }
   bool has_rdma() const { return traffic_.has_rdma(); }
-  std::optional<double> last_move() const { return std::max(job_printed_at_, sampler_.changed_at()); }
+  std::optional<SteadyTime> last_move() const { return std::max(job_printed_at_, sampler_.changed_at()); }
 
   // Seconds until the next step that must not be late.
-  double slack(double now) const;
-  double traffic_seen_at() const { return timeout_.last_traffic().value_or(0); }
+  Seconds slack(SteadyTime now) const;
+  SteadyTime traffic_seen_at() const { return timeout_.last_traffic().value_or(SteadyTime()); }
   bool is_waiting() const { return sampler_.is_waiting(); }
 
   // The first grows whenever the pulse or the samples change, and the second when others should hear of it at once.
@@ -49,17 +50,17 @@ class PodStallDetector {
   std::uint64_t news() const { return news_; }
 
  private:
-  void see_output(const Output& output, double now);
-  void see_traffic(double now);
-  void follow(const SamplingDirective& directive, bool failed, double now);
-  void job_printed(double at, bool failed, double now);
-  std::optional<double> held_for() const;
+  void see_output(const Output& output, SteadyTime now);
+  void see_traffic(SteadyTime now);
+  void follow(const SamplingDirective& directive, bool failed, SteadyTime now);
+  void job_printed(SteadyTime at, bool failed, SteadyTime now);
+  std::optional<Seconds> held_for() const;
   void notice_news();
 
   const bool guided_;
   const bool can_ask_;
   const bool asks_for_dumps_;
-  const double alarm_seconds_;
+  const Seconds alarm_seconds_;
   Dumps& dumps_;
   Sampler sampler_;
   host::Traffic traffic_;
@@ -67,10 +68,10 @@ class PodStallDetector {
   stall::Stalls stalls_;
   SamplingDirective directive_;
   ProgressReport progress_;
-  std::optional<double> job_printed_at_;
+  std::optional<SteadyTime> job_printed_at_;
   std::uint64_t advances_ = 0;
-  double traffic_read_at_ = 0;
-  std::optional<double> checked_in_at_;
+  SteadyTime traffic_read_at_{};
+  std::optional<SteadyTime> checked_in_at_;
   bool traffic_flowed_ = false;
   bool ended_ = false;
   std::array<bool, 4> told_{};

@@ -5,7 +5,7 @@
 namespace whichrank::sidecar {
 namespace {
 
-constexpr double kLookAgainSeconds = 5;
+constexpr Seconds kLookAgainSeconds = 5s;
 constexpr int kRasPatienceSeconds = 1;
 constexpr int kPodsThatAskRas = 2;  // the first may be the frozen one
 
@@ -20,13 +20,13 @@ bool has_suspect(const Digest& report) { return !report.ras.empty() && !report.r
 Sampler::Sampler(const Options& options, Dumps& dumps, http::Metrics& metrics)
     : dumps_(dumps), requests_(options.pipes, dumps, metrics), ras_(live_ras_address(options), metrics) {}
 
-void Sampler::step(bool stalled, double now) {
+void Sampler::step(bool stalled, SteadyTime now) {
   if (!silence_) return;
   sample_dumps(*silence_, stalled, now);
   sample_ras(*silence_, stalled, now);
 }
 
-void Sampler::sample_dumps(Samples& samples, bool stalled, double now) {
+void Sampler::sample_dumps(Samples& samples, bool stalled, SteadyTime now) {
   if (samples.dumps_asked_at) {
     const std::optional<RankSet> unresponsive = requests_.end_round(now);
     if (!unresponsive) return;
@@ -40,13 +40,13 @@ void Sampler::sample_dumps(Samples& samples, bool stalled, double now) {
     ++revision_;
   }
   if (now < std::max(samples.dump_series.due(stalled), samples.look_again_at)) return;
-  const bool listen = requests_.begin_round(wall_seconds() - (now - samples.since), now);
+  const bool listen = requests_.begin_round(wall_now() - (now - samples.since), now);
   if (listen) samples.dumps_asked_at = now;
   if (!listen) samples.look_again_at = now + kLookAgainSeconds;
   if (std::exchange(samples.ranks_listen, listen) != listen) ++revision_;
 }
 
-void Sampler::sample_ras(Samples& samples, bool stalled, double now) {
+void Sampler::sample_ras(Samples& samples, bool stalled, SteadyTime now) {
   // An answer that nobody waits for is from an earlier silence.
   if (std::optional<Digest> report = ras_.take(); report && samples.ras_asked_at) {
     for (RasSample& sample : report->ras) {
@@ -75,16 +75,16 @@ void Sampler::sample_ras(Samples& samples, bool stalled, double now) {
 }
 
 // RAS counts no send or receive, so equal reports with no suspect prove nothing, and moving dumps overrule it.
-std::optional<double> Sampler::held_by_ras() const {
+std::optional<Seconds> Sampler::held_by_ras() const {
   if (!silence_ || silence_->ras.empty() || !has_suspect(silence_->ras.back())) return std::nullopt;
   return silence_->ranks_listen && changed_at_ > silence_->since ? std::nullopt : silence_->ras_series.held_for();
 }
 
-std::optional<double> Sampler::held_for() const {
+std::optional<Seconds> Sampler::held_for() const {
   return silence_ ? std::max(silence_->dump_series.held_for(), held_by_ras()) : std::nullopt;
 }
 
-std::optional<double> Sampler::sampled_at() const {
+std::optional<SteadyTime> Sampler::sampled_at() const {
   if (!held_for()) return std::nullopt;
   return (silence_->dump_series.held_for() ? silence_->dump_series : silence_->ras_series).asked_at();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/base/clock.h"
 #include "lib/stall/sample_history.h"
 #include "sidecar/options.h"
 #include "sidecar/sources/dump_requests.h"
@@ -12,9 +13,9 @@ class Sampler {
  public:
   Sampler(const Options& options, Dumps& dumps, http::Metrics& metrics);
 
-  void start(double silent_since) { silence_ = Samples(silent_since); }
+  void start(SteadyTime silent_since) { silence_ = Samples(silent_since); }
   void stop() { silence_.reset(); }
-  void step(bool stalled, double now);
+  void step(bool stalled, SteadyTime now);
 
   bool is_sampling() const { return silence_.has_value(); }
   bool is_waiting() const { return silence_ && (silence_->dumps_asked_at || silence_->ras_asked_at); }
@@ -26,13 +27,13 @@ class Sampler {
   bool has_lost_ranks() const { return silence_ && silence_->has_dumps && !silence_->ranks_listen; }
 
   // Seconds for which the job is known not to have moved.
-  std::optional<double> held_for() const;
+  std::optional<Seconds> held_for() const;
 
   // When the newest sample that says so was asked for.
-  std::optional<double> sampled_at() const;
+  std::optional<SteadyTime> sampled_at() const;
 
   // When samples last showed that it moves, in this or an earlier silence.
-  std::optional<double> changed_at() const { return changed_at_; }
+  std::optional<SteadyTime> changed_at() const { return changed_at_; }
 
   // Adds the dumps and the RAS reports that a second sample has confirmed.
   void add_confirmed(Digest& digest) const;
@@ -41,29 +42,29 @@ class Sampler {
 
  private:
   struct Samples {
-    explicit Samples(double began) : since(began), dump_series(began), ras_series(began) {}
+    explicit Samples(SteadyTime began) : since(began), dump_series(began), ras_series(began) {}
 
-    double since;
+    SteadyTime since;
     stall::SampleHistory dump_series;
     stall::SampleHistory ras_series;
-    std::optional<double> dumps_asked_at;
-    std::optional<double> ras_asked_at;
-    double look_again_at = 0;
+    std::optional<SteadyTime> dumps_asked_at;
+    std::optional<SteadyTime> ras_asked_at;
+    SteadyTime look_again_at{};
     bool ranks_listen = false;
     bool has_dumps = false;
     Digest dumps;
     std::vector<Digest> ras;  // the last two
   };
 
-  void sample_dumps(Samples& samples, bool stalled, double now);
-  void sample_ras(Samples& samples, bool stalled, double now);
-  std::optional<double> held_by_ras() const;
+  void sample_dumps(Samples& samples, bool stalled, SteadyTime now);
+  void sample_ras(Samples& samples, bool stalled, SteadyTime now);
+  std::optional<Seconds> held_by_ras() const;
 
   Dumps& dumps_;
   DumpRequests requests_;
   Ras ras_;
   std::optional<Samples> silence_;
-  std::optional<double> changed_at_;
+  std::optional<SteadyTime> changed_at_;
   std::uint64_t revision_ = 0;
 };
 

@@ -1,4 +1,5 @@
 #include "lib/base/clock.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "tests/cli/fake_cluster.h"
 
@@ -72,8 +73,8 @@ class Doctor : public Fleet {
       {"nodes", {node("gpu-0")}},
       {"pods", {part("operator"), part("agent")}},
       {"leases",
-       {with(part("operator"), "spec: {holderIdentity: 'https://10.0.0.1:8443', renewTime: '" +
-                                   format_time(wall_seconds(), true) + "'}")}},
+       {with(part("operator"),
+             "spec: {holderIdentity: 'https://10.0.0.1:8443', renewTime: '" + format_time(wall_now(), true) + "'}")}},
       {"mutatingwebhookconfigurations",
        {with(part("operator"), "webhooks: [{name: w, clientConfig: {caBundle: QQ==}}]")}},
       {"namespaces", {with({}, "metadata: {name: team, labels: {whichrank.dev/inject: enabled}}")}},

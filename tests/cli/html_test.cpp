@@ -12,8 +12,6 @@ TEST(Html, KeepsEveryTextAsText) {
   const std::string attack = "\"><script>{{body}}\x1b[2J</script>";
   const Evidence evidence{.source = attack, .text = attack, .pod = attack};
   const Verdict verdict{.reason = attack,
-                        .owner = attack,
-                        .certainty = attack,
                         .summary = attack,
                         .next = attack,
                         .culprits = {{{}, attack, attack}},

@@ -34,7 +34,7 @@ class Job : public ::testing::Test {
  protected:
   void SetUp() override {
     start_replica();
-    now.steady += 30;
+    now.steady += 30s;
   }
 
   void start_replica() {
@@ -48,7 +48,7 @@ class Job : public ::testing::Test {
   static jobs::Pod pod(int index, PodOutcome outcome = PodOutcome::running) {
     const std::string name = name_of(index);
     return {.uid = name,
-            .created = 100,
+            .created = WallTime(100s),
             .job = {"batch/v1", "Job", "trainer", "job-uid", "key", "", "", std::to_string(index), index},
             .peer = {.pod = name, .uid = name, .hostname = name, .finished = outcome != PodOutcome::running},
             .state = {.pod = name,
@@ -57,14 +57,14 @@ class Job : public ::testing::Test {
                       .index = index,
                       .outcome = outcome},
             .work_ended = outcome != PodOutcome::running,
-            .sidecar_running_since = outcome == PodOutcome::running ? std::optional(100.0) : std::nullopt,
+            .sidecar_running_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
             .diagnosis_hash = stable_hash("")};
   }
 
   Writes after(double seconds) {
     Writes writes;
     for (int tick = 0; tick < seconds * 5; ++tick) {
-      now = {now.steady + 0.2, now.wall + 0.2};
+      now = {now.steady + 0.2s, now.wall + 0.2s};
       tracker->reconcile(now, writes);
     }
     for (const Write& write : writes) {
@@ -99,8 +99,8 @@ class Job : public ::testing::Test {
 
   std::string culprit() const { return json_string(diagnosis, {"status", "culprit"}); }
 
-  Now now{10, 110};
-  JobPolicy policy{.diagnosis_seconds = 1000};
+  Now now{SteadyTime(10s), WallTime(110s)};
+  JobPolicy policy{.diagnosis_lifetime = 1000s};
   NodeTracker nodes{{}, {}};
   std::optional<JobTracker> tracker;
   Json diagnosis;

@@ -143,9 +143,9 @@ TEST_F(Job, APodThatNeverReportsIsLabelled) {
 TEST_F(Job, ADiagnosisIsDeletedWhenItExpires) {
   stall();
   tracker->diagnosis_changed(diagnosis);
-  now.wall += 990;
+  now.wall += 990s;
   EXPECT_THAT(only(after(1), "diagnosis"), IsEmpty());
-  now.wall += 20;
+  now.wall += 20s;
   EXPECT_EQ(only(after(1), "diagnosis").at(0).verb, Write::Verb::remove);
 }
 

@@ -55,7 +55,7 @@ class Fleet : public ::testing::Test {
     return count;
   }
 
-  Now now{100, 100};
+  Now now{SteadyTime(100s), WallTime(100s)};
   NodeTracker tracker{{.taint = true, .taint_share = 0.25, .breaker_share = 0.5}, {}};
   std::map<std::string, Json> objects;
   std::vector<std::string> events;
@@ -97,7 +97,7 @@ TEST_F(Fleet, AStandingWarningDoesNotKeepANodeTainted) {
   settle();
   EXPECT_FALSE(node(0).tainted);
   EXPECT_TRUE(node(1).tainted);
-  now.steady += 3601;
+  now.steady += 3601s;
   settle();
   EXPECT_EQ(tainted(), 0);
 }
@@ -122,7 +122,7 @@ TEST_F(Fleet, ACheckThatFailsEverywhereOnlyWarnsUntilItRecovers) {
 
 TEST_F(Fleet, FaultsThatBuildUpSlowlyDoNotTripTheBreaker) {
   for (int i = 0; i < 6; ++i) {
-    now.steady += 3600;
+    now.steady += 3600s;
     agent_says(i, Status::fail);
     settle();
   }

@@ -6,6 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
+#include "lib/base/plain_seconds.h"
 #include "operator/certificates/certificates.h"
 #include "operator/publish/chat_message.h"
 

@@ -17,7 +17,7 @@ class Running : public Job {
     if (index == 0) {
       progress.moves += steps;
       progress.printed_at = printed_at;
-      if (now.steady > printed_at + 2.5) progress.quiet_since = printed_at + 2.5;
+      if (now.steady > printed_at + 2.5s) progress.quiet_since = printed_at + 2.5s;
     }
     progress.can_sample = true;
     report.progress = progress;
@@ -55,7 +55,7 @@ class Running : public Job {
   static Json label(const Write& write) { return write.body["metadata"]["labels"].at("whichrank.dev/reason"); }
 
   int steps = 0;
-  double printed_at = 0;
+  SteadyTime printed_at;
 };
 
 TEST_F(Running, SilentPodsSampleOnlyOnceThePrintingOneHasFallenQuiet) {
@@ -71,7 +71,7 @@ TEST_F(Running, SilentPodsSampleOnlyOnceThePrintingOneHasFallenQuiet) {
 
 TEST_F(Running, APodThatStoppedPrintingForGoodIsNoSilence) {
   step();
-  const ProgressReport quiet{.moves = 1, .printed_at = now.steady - 4, .quiet_since = now.steady - 1};
+  const ProgressReport quiet{.moves = 1, .printed_at = now.steady - 4s, .quiet_since = now.steady - 1s};
   step();
   EXPECT_EQ(send(3, quiet).sample, false);
 }
@@ -88,7 +88,7 @@ TEST_F(Running, AStallIsFirstOnlyAnAnnotationWhichIsWithdrawn) {
   const Writes withdrawal = step();
   ASSERT_THAT(withdrawal, SizeIs(4));
   EXPECT_TRUE(annotation(withdrawal[0]).is_null());
-  EXPECT_NEAR(tracker->inventory().running.at(0)->stall_detector().stalls().longest_pause(), 208, 1);
+  EXPECT_NEAR(tracker->inventory().running.at(0)->stall_detector().stalls().longest_pause().count(), 208, 1);
 }
 
 TEST_F(Running, AnAlarmIsPublishedOnceAndMustOutlastEarlierPauses) {
@@ -187,7 +187,7 @@ TEST_F(Running, IsEndedOnlyIfBothTheChartAndThePodSaySo) {
     start_replica();
     jobs::Pod annotated = pod(1);
     annotated.on_stall = choice;
-    annotated.alarm_seconds = 20;
+    annotated.alarm_seconds = 20s;
     tracker->pod_changed(annotated);
     step();
     EXPECT_THAT(only(stand_still(5), "end"), IsEmpty());

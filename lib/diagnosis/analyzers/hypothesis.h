@@ -20,8 +20,8 @@ struct Hypothesis {
   std::string reason;  // empty keeps that of the first failure
   std::vector<Suspect> culprits;
   std::string summary;
-  std::string owner;  // empty keeps the rule's
-  std::string certainty = "likely";
+  std::optional<Owner> owner;  // empty keeps the rule's
+  Certainty certainty = Certainty::likely;
   std::vector<std::string> causes;  // before the rule's
   bool only_these_causes = false;   // the rule's are then listed only if a check has spoken of them
   std::string confirms;

@@ -124,9 +124,9 @@ std::optional<Hypothesis> explain(const Job& job, const Claims& claims) {
     if (sides.size() < 2) continue;
     const bool majority = 2 * sides[0].size() > list.size();
     const bool decided = majority || settle_tie(claims, sides);
-    Hypothesis hypothesis{.reason = "CollectiveMismatch",
-                          .owner = "code",
-                          .certainty = majority ? "proven" : "likely",
+    Hypothesis hypothesis{.reason = reasons::kCollectiveMismatch,
+                          .owner = Owner::code,
+                          .certainty = majority ? Certainty::proven : Certainty::likely,
                           .confirms = "rank-divergence"};
     std::vector<int> odd;
     for (std::size_t i = 0; i < sides.size(); ++i) {

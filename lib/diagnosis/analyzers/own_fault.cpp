@@ -140,7 +140,9 @@ Hypothesis explain_failure(const Job& job, const RankStates& states, const Event
   }
   hypothesis.summary +=
       rule.role == Role::follow_on && rule.weight < kWaitingWeight ? "; the evidence does not show why." : ".";
-  hypothesis.certainty = !rule.confirms.empty() ? "proven" : rule.weight > kWaitingWeight ? "likely" : "unknown";
+  hypothesis.certainty = !rule.confirms.empty()         ? Certainty::proven
+                         : rule.weight > kWaitingWeight ? Certainty::likely
+                                                        : Certainty::unknown;
   return hypothesis;
 }
 

@@ -78,9 +78,9 @@ std::optional<Hypothesis> explain_ras(const Job& job, const RankStates& states, 
     return std::nullopt;
   }
   Hypothesis hypothesis{
-      .owner = "unknown",
+      .owner = Owner::unknown,
       .evidence = {{.source = samples.front()->source, .text = upper_first(finding), .rank = suspect.rank}}};
-  if (!failed) hypothesis.reason = process.state == State::dead ? "PeerLost" : "CollectiveStalled";
+  if (!failed) hypothesis.reason = process.state == State::dead ? reasons::kPeerLost : reasons::kCollectiveStalled;
   if (suspect.rank || suspect.pod != nullptr || !suspect.host.empty()) hypothesis.culprits = {suspect};
   const std::string who =
       hypothesis.culprits.empty() ? fmt::format("Process {}", process.pid) : name_suspects(job, hypothesis.culprits);

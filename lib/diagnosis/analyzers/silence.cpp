@@ -148,7 +148,7 @@ std::optional<Hypothesis> explain_silence(const Job& job, const RankStates& stat
   const Silent silent = find_silent(job, states);
   const std::vector<int> behind = ranks_behind(job, states);
   const int waiting = states.waiting.size();
-  Hypothesis hypothesis{.owner = "unknown"};
+  Hypothesis hypothesis{.owner = Owner::unknown};
   if (!behind.empty() && std::ssize(behind) <= waiting &&
       (silent.unseen.empty() ? behind == silent.ranks : behind.size() == 1 && waiting > 1)) {
     hypothesis.culprits = suspects_of(job, behind);

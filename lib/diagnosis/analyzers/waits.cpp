@@ -261,7 +261,7 @@ void blame_frozen(const Job& job, const RankStates& states, const WaitGraph& gra
 std::optional<Hypothesis> explain_waits(const Job& job, const RankStates& states, bool timed_out) {
   const WaitGraph graph(job, states);
   if (graph.all.empty() && graph.stuck.empty()) return std::nullopt;
-  Hypothesis hypothesis{.owner = "unknown"};
+  Hypothesis hypothesis{.owner = Owner::unknown};
   blame(job, states, graph, timed_out, hypothesis);
   if (hypothesis.culprits.empty() && hypothesis.causes.empty()) blame_frozen(job, states, graph, timed_out, hypothesis);
   add_chain(job, graph, hypothesis);
@@ -288,7 +288,7 @@ std::optional<Hypothesis> explain_waits(const Job& job, const RankStates& states
     hypothesis.notes.emplace_back(
         "The ranks wait for each other in a circle: they made their calls in different orders.");
     hypothesis.causes = {"rank-divergence"};
-    hypothesis.owner = "code";
+    hypothesis.owner = Owner::code;
   }
   return hypothesis;
 }

@@ -174,19 +174,20 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, Ve
   bool confirmed_by_check = false;
   for (const std::string& id : candidate_causes(job, first, hypothesis, verdict)) {
     const CauseEntry& entry = *job.catalogue.cause(id);
-    Cause cause{id, "possible", entry.why,
+    Cause cause{id, CauseStatus::possible, entry.why,
                 fill(on_efa && !entry.next_on_efa.empty() ? entry.next_on_efa : entry.next, values)};
     const bool clashes = id == "duplicate-hostname" && !clash.host.empty();
     if (clashes)
       cause.why =
           fmt::format("The hostname {} appears {}.", clash.host, clash.proven ? "with two addresses" : "in two pods");
     if (const Finding* found = checks.confirming(id)) {
-      cause = {id, "confirmed", printable(found->summary), found->next.empty() ? cause.next : printable(found->next)};
+      cause = {id, CauseStatus::confirmed, printable(found->summary),
+               found->next.empty() ? cause.next : printable(found->next)};
       confirmed_by_check = true;
     } else if (id == hypothesis.confirms || (rule != nullptr && id == rule->confirms) || (clashes && clash.proven)) {
-      cause.status = "confirmed";
+      cause.status = CauseStatus::confirmed;
     } else if (const Finding* clearing = checks.ruling_out(id)) {
-      cause.status = "ruled-out";
+      cause.status = CauseStatus::ruled_out;
       cause.why = printable(clearing->summary);
     } else if (hypothesis.only_these_causes && !lists(hypothesis.causes, id)) {
       continue;
@@ -194,7 +195,7 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, Ve
     verdict.causes.insert(clashes ? verdict.causes.begin() : verdict.causes.end(), std::move(cause));
   }
   const auto relevance = [](const Cause& cause) {
-    return cause.status == "confirmed" ? 0 : cause.status == "possible" ? 1 : 2;
+    return cause.status == CauseStatus::confirmed ? 0 : cause.status == CauseStatus::possible ? 1 : 2;
   };
   std::stable_sort(verdict.causes.begin(), verdict.causes.end(),
                    [&](const Cause& a, const Cause& b) { return relevance(a) < relevance(b); });
@@ -202,10 +203,10 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, Ve
   std::erase_if(verdict.causes, [&](const Cause& cause) { return relevance(cause) < 2 && ++open > kMostCauses; });
 
   const Cause* leading = open > 0 ? &verdict.causes.front() : nullptr;
-  const bool confirmed = leading != nullptr && leading->status == "confirmed";
+  const bool confirmed = leading != nullptr && leading->status == CauseStatus::confirmed;
   if (confirmed && (confirmed_by_check || clash.proven)) {
     verdict.owner = job.catalogue.cause(leading->id)->owner;
-    verdict.certainty = "proven";
+    verdict.certainty = Certainty::proven;
   }
   const std::string& when_undecided = job.catalogue.reason(verdict.reason)->next;
   if (rule != nullptr && !rule->next.empty() && !confirmed_by_check) {

@@ -172,7 +172,7 @@ const Rule* Job::stand_in_for(const Observation& seen) {
   constexpr int kOwnFaultWeight = 55;
   if (seen.weight <= 0) return nullptr;
   const ReasonEntry* reason = catalogue.reason(seen.reason);
-  if (reason == nullptr) reason = catalogue.reason("Unrecognized");
+  if (reason == nullptr) reason = catalogue.reason(reasons::kUnrecognized);
   const int weight = std::min(seen.weight, 100);
   const auto [rule, is_new] = unknown_rules_.try_emplace({reason->id, weight});
   if (is_new) {

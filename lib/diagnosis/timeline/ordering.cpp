@@ -11,19 +11,21 @@ namespace {
 using Relevance = Event::Relevance;
 using Events = std::span<Event>;
 
-constexpr double kTie = 5;             // seconds, between the clocks of two nodes
-constexpr double kLauncherGrace = 35;  // torchrun reports an exit only after it has stopped the other workers
+constexpr Seconds kTie = 5s;             // seconds, between the clocks of two nodes
+constexpr Seconds kLauncherGrace = 35s;  // torchrun reports an exit only after it has stopped the other workers
+// Programs print local time, so a gap near half an hour means different time zones.
+constexpr Seconds kTimeZoneGap = 1700s;
 constexpr int kOwnFaultWeight = 55;
 
 bool is_exit(const Event& event) { return event.rule->fact == Fact::worker_exit || event.seen->order == INT64_MAX; }
-bool is_timeout(const Event& event) { return event.rule->waited && event.rule->reason == "CollectiveTimeout"; }
+bool is_timeout(const Event& event) { return event.rule->waited && event.rule->reason == reasons::kCollectiveTimeout; }
 
 // These also happen to a process because its job is being torn down. A transport's complaint is different: it often
 // comes after the general error that it explains.
 bool can_be_teardown(const Event& event) {
   const std::string& reason = event.rule->reason;
   return event.rule->weight < kRootWeight &&
-         (event.rule->blame == Blame::self || reason == "ProcessKilled" || reason == "ProcessCrashed");
+         (event.rule->blame == Blame::self || reason == reasons::kProcessKilled || reason == reasons::kProcessCrashed);
 }
 
 template <typename Visit>
@@ -39,7 +41,7 @@ void mark_passed(Events events) {
   for (Event& event : events) {
     const Observation& seen = *event.seen;
     const bool went_on = seen.steps_after > 1 && !event.rule->fatal && !seen.uncaught;
-    if (event.rule->fails() && (went_on || seen.handled)) event.relevance = Relevance::passed;
+    if (event.rule->fails() && (went_on || seen.handled || seen.survived)) event.relevance = Relevance::passed;
   }
 }
 
@@ -57,7 +59,8 @@ void revive_last_words(Events events) {
     if (event.is_active_failure() && event.rule->weight >= kWaitingWeight && (event.rank || !event.rule->waited))
       return;
     const bool near = event.seen->order < end && end - event.seen->order < kLongestFlush;
-    if (event.relevance == Relevance::passed && !event.seen->handled && event.rule->role == Role::cause && near)
+    if (event.relevance == Relevance::passed && !event.seen->handled && !event.seen->survived &&
+        event.rule->role == Role::cause && near)
       last = &event;
   }
   if (last != nullptr) last->relevance = Relevance::active;
@@ -94,7 +97,7 @@ void mark_teardown(Events events) {
   const Event* transport_error = nullptr;
   for (Event& event : events) {
     if (!event.is_active_failure() || event.from_kernel) continue;
-    const bool is_vague = event.rule->reason == "ProcessCrashed" || event.rule->id == "exception";
+    const bool is_vague = event.rule->reason == reasons::kProcessCrashed || event.rule->id == "exception";
     if (is_vague && transport_error != nullptr && may_be_one_process(*transport_error, event)) {
       event.relevance = Relevance::aftermath;
       continue;
@@ -118,8 +121,8 @@ void mark_teardown(Events events) {
 
 // The first moment by each kind of clock. Only clocks of one kind can be compared.
 struct Moment {
-  std::optional<double> clock;
-  std::optional<double> time;
+  std::optional<LogTime> clock;
+  std::optional<WallTime> time;
 
   void include(const Observation& seen) {
     if (seen.clock) clock = std::min(clock.value_or(*seen.clock), *seen.clock);
@@ -127,10 +130,11 @@ struct Moment {
   }
 
   // The collector's clocks are in one time zone, so they can overrule the programs' when those are hours apart.
-  std::optional<double> until(const Observation& seen) const {
+  std::optional<Seconds> until(const Observation& seen) const {
     const auto by_time = seen.time && time ? std::optional(*seen.time - *time) : std::nullopt;
     const auto by_clock = seen.clock && clock ? std::optional(*seen.clock - *clock) : std::nullopt;
-    return by_clock && (!by_time || std::abs(*by_clock - *by_time) < 1700) ? by_clock : by_time;
+    const bool zones_differ = by_clock && by_time && abs(*by_clock - *by_time) >= kTimeZoneGap;
+    return by_clock && !zones_differ ? by_clock : by_time;
   }
 };
 
@@ -146,7 +150,7 @@ void mark_late(Job& job) {
   }
   for (Event& event : job.events) {
     if (!event.is_active_failure() || event.rule->waited || event.rule->weight >= kRootWeight) continue;
-    const double delay = first_wait.until(*event.seen).value_or(0);
+    const Seconds delay = first_wait.until(*event.seen).value_or(0s);
     if (delay > (is_exit(event) ? kLauncherGrace : kTie) && !event.rule->text.empty()) {
       event.relevance = Relevance::aftermath;
     } else if (event.rule->id == "launcher-signalled" &&
@@ -158,7 +162,7 @@ void mark_late(Job& job) {
 
 // Controllers delete and kill a failed job's pods, so what the cluster did counts only if it came first.
 void judge_outcomes(Job& job) {
-  std::optional<double> first_failure;
+  std::optional<WallTime> first_failure;
   bool first_was_timeout = false;
   bool others_failed = false;
   bool others_waited = false;
@@ -172,9 +176,10 @@ void judge_outcomes(Job& job) {
   for (const Event& event : job.events) {
     if (!event.is_active_failure() || event.from_kernel || event.rule->id == "pod-unschedulable") continue;
     if (event.rule->waited) waiting_pods.insert(event.pod);
-    if (is_removal(event) || (removed_pods.contains(event.pod) && event.rule->reason == "ProcessKilled")) continue;
+    if (is_removal(event) || (removed_pods.contains(event.pod) && event.rule->reason == reasons::kProcessKilled))
+      continue;
     others_failed = true;
-    others_waited = others_waited || event.rule->waited || event.rule->reason == "RendezvousFailed";
+    others_waited = others_waited || event.rule->waited || event.rule->reason == reasons::kRendezvousFailed;
     if (event.seen->time && (!first_failure || event.seen->time < first_failure)) {
       first_failure = event.seen->time;
       first_was_timeout = is_timeout(event);
@@ -184,7 +189,7 @@ void judge_outcomes(Job& job) {
     if (!event.is_active_failure()) continue;
     const bool is_outcome = event.seen->order == INT64_MAX;
     const bool timed = event.seen->time && first_failure;
-    const double delay = timed ? *event.seen->time - *first_failure : 0;
+    const Seconds delay = timed ? *event.seen->time - *first_failure : 0s;
     const bool before = delay < -kTie;
     bool counts = true;
     if (event.rule->id == "pod-unschedulable") {
@@ -199,7 +204,7 @@ void judge_outcomes(Job& job) {
       const bool late = delay > (event.rule->weight >= kRootWeight ? kLauncherGrace : kTie);
       counts = event.rule->weight < kWaitingWeight || before ||
                !(late || (waiting_pods.contains(event.pod) && event.rule->weight < kRootWeight));
-    } else if (removed_pods.contains(event.pod) && event.rule->reason == "ProcessKilled") {
+    } else if (removed_pods.contains(event.pod) && event.rule->reason == reasons::kProcessKilled) {
       counts = false;  // its launcher's echo of the removal
     }
     if (!counts) event.relevance = others_failed && !event.from_kernel ? Relevance::aftermath : Relevance::passed;
@@ -208,10 +213,10 @@ void judge_outcomes(Job& job) {
 
 // Most pods print no progress of their own.
 void mark_passed_by_others(Job& job) {
-  constexpr double kWellAfter = 60;
+  constexpr Seconds kWellAfter = 60s;
   const auto ended_it = [](const Event& e) { return e.is_active_failure() && (e.rule->fatal || e.seen->uncaught); };
   if (std::any_of(job.events.begin(), job.events.end(), ended_it)) return;
-  std::optional<double> last_progress;
+  std::optional<WallTime> last_progress;
   for (const Pod& pod : job.pods) {
     if (pod.digest != nullptr) last_progress = std::max(last_progress, pod.digest->last_progress_at);
   }
@@ -236,9 +241,10 @@ const Event* choose_first(const Job& job) {
   const bool by_clock = std::all_of(best.begin(), best.end(), [](const Event* event) { return event->seen->clock; });
   const bool by_time = std::all_of(best.begin(), best.end(), [](const Event* event) { return event->seen->time; });
   const auto moment = [&](const Event* event) {
-    return by_clock ? *event->seen->clock : by_time ? *event->seen->time : 0;
+    if (by_clock) return event->seen->clock->time_since_epoch();
+    return by_time ? event->seen->time->time_since_epoch() : Seconds();
   };
-  double first = moment(best.front());
+  Seconds first = moment(best.front());
   for (const Event* event : best) first = std::min(first, moment(event));
   std::erase_if(best, [&](const Event* event) { return moment(event) > first + kTie; });
   // Within a tie the catalogue's order decides, so that neither clocks nor names can.
@@ -251,7 +257,7 @@ const Event* choose_first(const Job& job) {
 // The job failed and nothing says why, so a warning that it did not go on from is the best account.
 void promote_warnings(Job& job, const Event& first) {
   for (Event& event : job.events) {
-    const bool says_more = event.rule->reason != "Unrecognized" || first.rule->reason == "Unrecognized";
+    const bool says_more = event.rule->reason != reasons::kUnrecognized || first.rule->reason == reasons::kUnrecognized;
     event.promoted =
         event.rule->role == Role::warning && event.rule->weight > 0 && event.seen->steps_after < 2 && says_more;
   }

@@ -7,7 +7,7 @@
 namespace whichrank::diagnosis {
 namespace {
 
-constexpr double kSameMoment = 60;
+constexpr Seconds kSameMoment = 60s;
 
 // The watchdog gave up on an operation, and this dump does not show the rank waiting anywhere near it.
 bool contradicts(const FlightRecord& trace, const Event& report) {
@@ -24,7 +24,7 @@ bool contradicts(const FlightRecord& trace, const Event& report) {
 }  // namespace
 
 void drop_stale_traces(Job& job, std::vector<std::string>& notes) {
-  std::optional<double> cutoff;
+  std::optional<WallTime> cutoff;
   for (const auto& [rank, trace] : job.traces) {
     if (trace->began) cutoff = std::max(cutoff, std::optional(*trace->began - kSameMoment));
   }
@@ -33,7 +33,7 @@ void drop_stale_traces(Job& job, std::vector<std::string>& notes) {
     const auto trace = job.traces.find(*event.rank);
     if (event.relevance == Event::Relevance::active && trace != job.traces.end() && trace->second->newest &&
         contradicts(*trace->second, event)) {
-      cutoff = std::max(cutoff, std::optional(*trace->second->newest + 1));
+      cutoff = std::max(cutoff, std::optional(*trace->second->newest + 1s));
     }
   }
   std::vector<int> dropped;

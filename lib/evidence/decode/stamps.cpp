@@ -34,7 +34,7 @@ std::size_t stamp_size(std::string_view text) {
   return text[size - 1] == 'Z' || is_digit(text[size - 1]) ? size : 0;
 }
 
-std::optional<double> parse_stamp(std::string_view stamp) {
+std::optional<WallTime> parse_stamp(std::string_view stamp) {
   Cursor cursor(stamp);
   const auto year = cursor.number_then("-");
   const auto month = cursor.number_then("-");
@@ -49,10 +49,10 @@ std::optional<double> parse_stamp(std::string_view stamp) {
     const double hours = cursor.number_then(":").value_or(0);
     *seconds -= sign * (hours * 3600 + cursor.number().value_or(0) * 60.0);
   }
-  return seconds;
+  return from_unix_seconds(*seconds);
 }
 
-std::optional<double> parse_clock(std::string_view text) {
+std::optional<LogTime> parse_clock(std::string_view text) {
   Cursor cursor(text);
   std::optional<int> month;
   std::optional<int> day;
@@ -64,7 +64,7 @@ std::optional<double> parse_clock(std::string_view text) {
   }
   const auto seconds = month && day ? seconds_at(kLeapYear, *month, *day, cursor) : std::nullopt;
   const auto new_year = std::chrono::sys_days(std::chrono::year(kLeapYear) / 1 / 1).time_since_epoch().count();
-  return seconds ? std::optional(*seconds - new_year * 86400.0) : std::nullopt;
+  return seconds ? std::optional(LogTime(Seconds(*seconds - new_year * 86400.0))) : std::nullopt;
 }
 
 }  // namespace whichrank::diagnosis

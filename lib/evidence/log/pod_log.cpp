@@ -324,7 +324,7 @@ Digest PodLog::digest() const {
     observation.rule = rule.id;
     observation.reason = rule.reason;
     // Processes that have finished their work complain as the others leave.
-    const bool is_parting = progress_.finished() && rule.weight <= kWaitingWeight && rule.reason == "PeerLost";
+    const bool is_parting = progress_.finished() && rule.weight <= kWaitingWeight && rule.reason == reasons::kPeerLost;
     observation.steps_after =
         last_result > entry.last_order || is_parting ? 2 : progress_.steps_after(entry.last_order);
     processes_.identify(observation, entry.task);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/evidence/decode/batch.h"
 #include "lib/evidence/log/advances.h"
 #include "lib/rules/literals.h"
@@ -28,7 +29,7 @@ class Progress {
   Advances advances() const { return advances_; }
   int steps_after(std::int64_t order) const;
   std::optional<std::int64_t> last_step() const;
-  std::optional<double> last_time() const { return marks_.empty() ? std::nullopt : marks_.back().time; }
+  std::optional<WallTime> last_time() const { return marks_.empty() ? std::nullopt : marks_.back().time; }
 
  private:
   // The last of a run of lines with one value: every rank may print the same step, and a bar is redrawn.
@@ -36,7 +37,7 @@ class Progress {
     std::int64_t order = 0;
     std::int64_t value = 0;
     bool is_step = false;
-    std::optional<double> time;
+    std::optional<WallTime> time;
     std::optional<std::size_t> training_word;  // empty for the bar of a download, say
   };
 

@@ -220,9 +220,9 @@ class DumpReader {
     return "";
   }
 
-  std::optional<double> created(Value entry) const {
+  std::optional<WallTime> created(Value entry) const {
     const auto nanoseconds = dump_.field(entry, "time_created_ns").integer();
-    return nanoseconds ? std::optional(static_cast<double>(*nanoseconds) / 1e9) : std::nullopt;
+    return nanoseconds ? std::optional(from_unix_seconds(static_cast<double>(*nanoseconds) / 1e9)) : std::nullopt;
   }
 
   const DumpValue& dump_;

@@ -3,6 +3,7 @@ reasons:
 - id: CollectiveTimeout
   meaning: Ranks waited in a collective until a watchdog gave up. They are victims of a rank or a link that never delivered.
   weight: 30
+  communication: true
   says: timed out in {collective|a collective}
   causes: [slow-rank, rank-divergence, p2p-broken, peer-died, link-fault, acs-enabled, gpu-fault]
   next: >-
@@ -11,6 +12,7 @@ reasons:
 - id: CollectiveStalled
   meaning: Ranks are waiting in a collective, and no timeout has fired yet.
   weight: 35
+  communication: true
   says: stalled in a collective
   causes: [slow-rank, rank-divergence, gpu-fault, link-fault, frozen-process]
   next: "Collect the flight-recorder dump of every rank, then: whichrank diagnose FOLDER"
@@ -18,23 +20,27 @@ reasons:
   meaning: Members of one group called different operations, or the same one with different sizes or types.
   owner: code
   weight: 75
+  communication: true
   says: found that ranks made different collective calls
   causes: [rank-divergence, transport-setting, library-version]
 - id: WatchdogHang
   meaning: PyTorch's own watchdog thread was blocked, in a CUDA call or on Python's lock. It is not a collective timeout.
   weight: 28
+  communication: true
   says: had a watchdog thread that stopped answering
   causes: [slow-rank, program-bug, gpu-fault, rank-divergence, link-fault]
 - id: RdmaCompletionError
   meaning: An RDMA operation that had been posted came back with an error.
   owner: fabric
   weight: 74
+  communication: true
   says: had an RDMA operation fail<< with status {status}>>
   causes: [link-fault, acs-enabled, peer-died, firmware]
 - id: RdmaSetupFailed
   meaning: An RDMA device, queue or connection could not be set up.
   owner: config
   weight: 81
+  communication: true
   blame: alone
   says: could not set up RDMA<< ({call})>>
   causes: [rdma-device-not-exposed, memlock-limit, wrong-hca, wrong-gid-index]
@@ -42,6 +48,7 @@ reasons:
   meaning: Memory could not be registered with an RDMA device.
   owner: config
   weight: 82
+  communication: true
   blame: alone
   says: could not register memory for RDMA
   causes: [memlock-limit, peermem-missing, iommu-enabled, resource-limit]
@@ -49,6 +56,7 @@ reasons:
   meaning: An RDMA port or adapter that the job was using went down.
   owner: fabric
   weight: 88
+  communication: true
   blame: alone
   says: lost an RDMA port<< ({device})>>
   causes: [link-fault, firmware, wrong-hca]
@@ -56,18 +64,21 @@ reasons:
   meaning: One process could not share GPU memory with another.
   owner: config
   weight: 82
+  communication: true
   says: could not share GPU memory with another process
   causes: [namespace-isolation, duplicate-hostname, no-p2p-path, p2p-broken, driver-version]
 - id: PeerAccessUnavailable
   meaning: Two GPUs that had to reach each other's memory could not.
   owner: node
   weight: 83
+  communication: true
   says: could not reach another GPU's memory
   causes: [no-p2p-path, p2p-broken, device-assignment, acs-enabled]
 - id: SharedMemoryFailed
   meaning: A shared-memory segment could not be made or attached.
   owner: config
   weight: 84
+  communication: true
   blame: alone
   says: could not use shared memory
   causes: [shm-too-small, namespace-isolation, shm-permissions]
@@ -75,18 +86,21 @@ reasons:
   meaning: A TCP connection between two ranks could not be made.
   owner: config
   weight: 50
+  communication: true
   says: could not connect<< to {peer}>>
   causes: [wrong-socket-interface, firewall-or-routing, peer-died]
 - id: NoUsableInterface
   meaning: No network interface fits the job's settings.
   owner: config
   weight: 84
+  communication: true
   blame: alone
   says: found no network interface to use
   causes: [wrong-socket-interface]
 - id: PeerLost
   meaning: Another process went away. Whoever reports this is a victim, and the real failure is in that process's output.
   weight: 30
+  communication: true
   says: lost the connection to a peer
   causes: [peer-died, firewall-or-routing, rank-divergence, link-fault]
   next: "The real failure is in another process. Collect every pod's output, then: whichrank diagnose FOLDER"
@@ -94,12 +108,14 @@ reasons:
   meaning: The job's processes did not all find each other at start-up.
   owner: config
   weight: 48
+  communication: true
   says: could not meet the job's other processes
   causes: [rendezvous-config, firewall-or-routing, peer-died, slow-rank]
 - id: DuplicateGpu
   meaning: Two ranks of one communicator have, or seem to have, the same GPU.
   owner: config
   weight: 86
+  communication: true
   says: found two ranks on one GPU
   causes: [device-assignment, duplicate-hostname, gpu-not-exposed]
 - id: GpuOutOfMemory
@@ -148,6 +164,7 @@ reasons:
   meaning: The NVLink fabric, or a service that it needs, is not ready.
   owner: node
   weight: 86
+  communication: true
   blame: alone
   says: found the NVLink fabric not ready
   causes: [fabric-manager, imex, driver-version, gpu-fault]
@@ -162,6 +179,7 @@ reasons:
   meaning: No transport that the settings allow can reach a peer.
   owner: config
   weight: 80
+  communication: true
   blame: alone
   says: found no transport to reach its peers
   causes: [transport-setting, rdma-device-not-exposed, wrong-hca, library-version]

@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
 #include "lib/base/file.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/evidence/digester.h"
 #include "lib/kube/watch.h"
@@ -105,7 +106,7 @@ class Job {
     const std::string name = pod["metadata"]["name"];
     if (must(rig_.api.create(path("pods"), pod))["spec"]["initContainers"].size() != 2)
       throw std::runtime_error("not injected");
-    const Json running = {{"running", {{"startedAt", format_time(wall_seconds())}}}};
+    const Json running = {{"running", {{"startedAt", format_time(wall_now())}}}};
     must(rig_.api.merge_patch(
         path("pods", name) + "/status",
         {{"status",

@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/kube/base64.h"
 #include "lib/kube/serving_secret.h"
 #include "lib/model/names.h"

@@ -5,10 +5,10 @@
 namespace whichrank::test {
 namespace {
 
-constexpr double kFailure = 1735725600;
+constexpr WallTime kFailure(1735725600s);
 const std::string kStamp = "2025-01-01T10:00:00Z ";
 
-std::vector<PodState> three_pods(PodOutcome fate_of_last = PodOutcome::running, std::optional<double> ended_at = {}) {
+std::vector<PodState> three_pods(PodOutcome fate_of_last = PodOutcome::running, std::optional<WallTime> ended_at = {}) {
   std::vector<PodState> pods;
   for (const int index : {0, 1, 2}) {
     const std::string number = std::to_string(index);
@@ -30,7 +30,7 @@ const Culprit kLast{2, "llm-c", "gpu-2"};
 TEST(PodStates, APodThatTheClusterEndedIsTheCulpritEvenWithoutADigest) {
   for (const PodOutcome outcome : {PodOutcome::oom_killed, PodOutcome::evicted, PodOutcome::preempted,
                                    PodOutcome::deleted, PodOutcome::node_lost, PodOutcome::unschedulable}) {
-    EXPECT_THAT(diagnose(victims(), three_pods(outcome, kFailure - 1)).culprits, ElementsAre(kLast))
+    EXPECT_THAT(diagnose(victims(), three_pods(outcome, kFailure - 1s)).culprits, ElementsAre(kLast))
         << static_cast<int>(outcome);
   }
   const Verdict verdict = diagnose(victims(), three_pods(PodOutcome::oom_killed));
@@ -41,14 +41,14 @@ TEST(PodStates, APodThatTheClusterEndedIsTheCulpritEvenWithoutADigest) {
 }
 
 TEST(PodStates, CleaningUpIsNoCause) {
-  EXPECT_THAT(diagnose(victims(), three_pods(PodOutcome::deleted, kFailure + 30)).culprits, IsEmpty());
+  EXPECT_THAT(diagnose(victims(), three_pods(PodOutcome::deleted, kFailure + 30s)).culprits, IsEmpty());
 
-  std::vector<PodState> all_deleted = three_pods(PodOutcome::deleted, kFailure + 1);
+  std::vector<PodState> all_deleted = three_pods(PodOutcome::deleted, kFailure + 1s);
   all_deleted[1].outcome = PodOutcome::deleted;
-  all_deleted[1].ended_at = kFailure + 1;
+  all_deleted[1].ended_at = kFailure + 1s;
   EXPECT_THAT(diagnose(victims(), all_deleted).culprits, IsEmpty());
 
-  std::vector<PodState> terminated = three_pods(PodOutcome::failed, kFailure + 2);
+  std::vector<PodState> terminated = three_pods(PodOutcome::failed, kFailure + 2s);
   terminated[2].exit_code = 143;
   EXPECT_THAT(guilty_ranks(diagnose({{"llm-a.log", kStamp + "[rank0]: KeyError: 'x'\n"}}, terminated)), ElementsAre(0));
 }
@@ -91,7 +91,7 @@ TEST(PodStates, TheKernelLogExplainsAFailureButMakesNone) {
   pods[2].kernel_log = {"NVRM: Xid (PCI:0000:3b:00): 79, pid=4242, GPU has fallen off the bus."};
   EXPECT_FALSE(diagnose({{"llm-a.log", "step 1\n"}}, pods).failed());
   const Verdict verdict = diagnose(victims(), pods);
-  EXPECT_EQ(verdict.reason + " " + verdict.owner, "GpuHardwareError node");
+  EXPECT_EQ(verdict.reason + " " + std::string(to_string(verdict.owner)), "GpuHardwareError node");
   EXPECT_THAT(verdict.culprits, ElementsAre(kLast));
 }
 
@@ -111,7 +111,8 @@ TEST(Findings, RuleOutACauseOnlyIfEveryPodsDo) {
   EXPECT_EQ(status_of(diagnose({{"llm-a.log", kProtectionError}}, pods), "acs-enabled"), "possible");
   pods[2].findings = {kAcsOff};
   const Verdict verdict = diagnose({{"llm-a.log", kProtectionError}}, pods);
-  EXPECT_EQ(verdict.causes.back().id + " " + verdict.causes.back().status, "acs-enabled ruled-out");
+  EXPECT_EQ(verdict.causes.back().id + " " + std::string(to_string(verdict.causes.back().status)),
+            "acs-enabled ruled-out");
   EXPECT_THAT(verdict.next, HasSubstr("iommu"));
 }
 
@@ -122,7 +123,9 @@ TEST(Findings, ConfirmACauseFromAFileOrFromALineOfTheLog) {
                              Files{{"job.log", dump_json(report) + "\n" + kProtectionError}}}) {
     const Verdict verdict = diagnose(files);
     EXPECT_EQ(verdict.causes[0].why, "Bridge 3a:00.0 redirects.");
-    EXPECT_EQ(verdict.certainty + " " + verdict.owner + " " + verdict.next, "proven node setpci");
+    EXPECT_EQ(
+        std::string(to_string(verdict.certainty)) + " " + std::string(to_string(verdict.owner)) + " " + verdict.next,
+        "proven node setpci");
   }
   EXPECT_EQ(status_of(diagnose({{"job.log", kProtectionError},
                                 {"p.json", dump_json(to_json(PreflightReport{.checks = {kAcsOff}}))}}),

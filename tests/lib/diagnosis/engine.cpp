@@ -40,17 +40,17 @@ std::vector<int> guilty_ranks(const Verdict& verdict) {
 
 std::string status_of(const Verdict& verdict, const std::string& cause) {
   for (const Cause& listed : verdict.causes) {
-    if (listed.id == cause) return listed.status;
+    if (listed.id == cause) return std::string(to_string(listed.status));
   }
   return "";
 }
 
 std::string gist(const Verdict& verdict) {
-  std::string text = fmt::format("{} {} {}; waiting {}; culprits", verdict.reason, verdict.owner, verdict.certainty,
-                                 verdict.waiting_ranks);
+  std::string text = fmt::format("{} {} {}; waiting {}; culprits", verdict.reason, to_string(verdict.owner),
+                                 to_string(verdict.certainty), verdict.waiting_ranks);
   for (const int rank : guilty_ranks(verdict)) text += fmt::format(" {}", rank);
   std::set<std::string> causes;
-  for (const Cause& cause : verdict.causes) causes.insert(cause.id + " " + cause.status);
+  for (const Cause& cause : verdict.causes) causes.insert(cause.id + " " + std::string(to_string(cause.status)));
   for (const std::string& cause : causes) text += "; " + cause;
   return text;
 }

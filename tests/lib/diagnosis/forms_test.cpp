@@ -203,7 +203,7 @@ TEST(Fragments, OfTwoStreamsDoNotMix) {
   ASSERT_EQ(digest.observations.size(), 1);
   EXPECT_EQ(digest.observations[0].text, "[rank4]: CUDA out of memory.");
   EXPECT_EQ(digest.observations[0].line, 1);
-  EXPECT_EQ(digest.observations[0].time, 1735725600);
+  EXPECT_EQ(digest.observations[0].time, from_unix_seconds(1735725600));
 }
 
 }  // namespace

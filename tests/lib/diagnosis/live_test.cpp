@@ -15,6 +15,8 @@ using stall::SampleHistory;
 using stall::Stalls;
 using testing::DoubleNear;
 
+SteadyTime at(double seconds) { return SteadyTime(Seconds(seconds)); }
+
 bool shows_training(const std::vector<std::string>& lines) {
   diagnosis::Digester digester(catalogue(), "pod");
   const std::size_t stream = digester.open("log");
@@ -41,15 +43,15 @@ class Steps : public testing::Test {
  protected:
   // Traffic flows throughout, if `busy`.
   void pass(double seconds, bool busy = false) {
-    for (int second = 0; second < seconds; ++second) silence.see_traffic(bytes += busy ? 1 << 30 : 100, ++now);
+    for (int second = 0; second < seconds; ++second) silence.see_traffic(bytes += busy ? 1 << 30 : 100, now += 1s);
   }
   void steps(int count, double seconds, bool busy = false) {
     for (int i = 0; i < count; ++i) pass(seconds, busy), silence.see_progress(now);
   }
-  double patience() const { return silence.deadline().value_or(0) - now; }
+  double patience() const { return (silence.deadline().value_or(SteadyTime()) - now).count(); }
 
   ProgressTimeout silence;
-  double now = 0;
+  SteadyTime now;
   std::uint64_t bytes = 0;
 };
 
@@ -98,27 +100,27 @@ TEST_F(Steps, ANeighboursTrafficHidesNoSilence) {
 }
 
 TEST(Samples, HoldOnlyWhenTwoInARowAreEqual) {
-  SampleHistory series(100);
-  series.add("a", 103);
+  SampleHistory series(at(100));
+  series.add("a", at(103));
   EXPECT_FALSE(series.held_for());
-  series.add("a", 105);
-  EXPECT_EQ(series.held_for(), 5);
-  series.add("b", 110);
+  series.add("a", at(105));
+  EXPECT_EQ(series.held_for(), 5s);
+  series.add("b", at(110));
   EXPECT_FALSE(series.held_for());
   EXPECT_TRUE(series.has_changed());
-  series.add("b", 115);
-  EXPECT_EQ(series.held_for(), 5);
+  series.add("b", at(115));
+  EXPECT_EQ(series.held_for(), 5s);
 }
 
 TEST(Samples, GrowRare) {
   const auto count_in_an_hour = [](bool stalled, bool changing) {
-    SampleHistory series(0);
+    SampleHistory series(at(0));
     int count = 0;
-    double at = 2.5;
-    while (at < 3600) {
+    SteadyTime next = at(2.5);
+    while (next < at(3600)) {
       ++count;
-      series.add(changing ? std::to_string(count) : "", at);
-      at = series.due(stalled);
+      series.add(changing ? std::to_string(count) : "", next);
+      next = series.due(stalled);
     }
     return count;
   };
@@ -129,21 +131,21 @@ TEST(Samples, GrowRare) {
 
 TEST(Alarm, NeedsBothTheFloorAndMoreThanEarlierPauses) {
   Stalls stalls;
-  stalls.hold({}, 59, 59);
-  EXPECT_FALSE(stalls.is_alarm(60));
-  stalls.hold({}, 100, 100);
-  EXPECT_TRUE(stalls.is_alarm(60));
-  stalls.resume(100);
-  EXPECT_FALSE(stalls.is_alarm(60));
-  stalls.hold({}, 140, 1000);
-  EXPECT_FALSE(stalls.is_alarm(60));
-  stalls.hold({}, 151, 1011);
-  EXPECT_TRUE(stalls.is_alarm(60));
+  stalls.hold({}, 59s, at(59));
+  EXPECT_FALSE(stalls.is_alarm(60s));
+  stalls.hold({}, 100s, at(100));
+  EXPECT_TRUE(stalls.is_alarm(60s));
+  stalls.resume(at(100));
+  EXPECT_FALSE(stalls.is_alarm(60s));
+  stalls.hold({}, 140s, at(1000));
+  EXPECT_FALSE(stalls.is_alarm(60s));
+  stalls.hold({}, 151s, at(1011));
+  EXPECT_TRUE(stalls.is_alarm(60s));
 }
 
 TEST(Straggler, IsTheRankBehindThreeOfTheLastFivePauses) {
   Stalls stalls;
-  const auto pause = [&](int rank) { stalls.hold({{.rank = rank}}, 8, 0), stalls.resume(0); };
+  const auto pause = [&](int rank) { stalls.hold({{.rank = rank}}, 8s, at(0)), stalls.resume(at(0)); };
   pause(2), pause(1), pause(2);
   EXPECT_FALSE(stalls.straggler());
   pause(2);

@@ -23,7 +23,7 @@ TEST(Logs, OneHostnameWithTwoAddressesExplainsAnIpcFailure) {
   const Verdict twins = diagnose_log(first + "node:20:20 [0] NCCL INFO Bootstrap : Using eth0:10.0.0.2<0>\n" + failure);
   EXPECT_EQ(twins.reason, "GpuIpcFailed");
   EXPECT_EQ(twins.causes[0].id, "duplicate-hostname");
-  EXPECT_EQ(twins.causes[0].status, "confirmed");
+  EXPECT_EQ(twins.causes[0].status, CauseStatus::confirmed);
 
   const Verdict two_interfaces =
       diagnose_log(first + "node:20:20 [0] NCCL INFO Bootstrap : Using eth1:10.0.1.1<0>\n" + failure);
@@ -37,7 +37,7 @@ TEST(Logs, PeerIslandsAreNoFailureButMayExplainOne) {
       diagnose_log(islands + "Timed out after 61 seconds waiting for clients. 4/8 clients joined.\n");
   EXPECT_EQ(verdict.reason, "RendezvousFailed");
   EXPECT_EQ(verdict.causes[1].id, "no-p2p-path");
-  EXPECT_EQ(verdict.causes[1].status, "possible");
+  EXPECT_EQ(verdict.causes[1].status, CauseStatus::possible);
 }
 
 TEST(Logs, AFlushedCompletionSuggestsAcsAndYieldsToTheErrorBeforeIt) {
@@ -46,7 +46,7 @@ TEST(Logs, AFlushedCompletionSuggestsAcsAndYieldsToTheErrorBeforeIt) {
   const Verdict alone = diagnose_log(flush + timeout_of(0));
   EXPECT_EQ(alone.reason, "RdmaCompletionError");
   EXPECT_EQ(alone.causes[0].id, "acs-enabled");
-  EXPECT_EQ(alone.causes[0].status, "possible");
+  EXPECT_EQ(alone.causes[0].status, CauseStatus::possible);
   EXPECT_THAT(diagnose_log(flush + retries_exceeded("a", "10.0.0.2")).summary, HasSubstr("status 12"));
 }
 
@@ -55,7 +55,7 @@ TEST(Logs, RocmIpcSuggestsTheInTreeDriverWithoutClaimingIt) {
       diagnose_log("[1700000000.1] [mi:31   :0] rocm_ipc_md.c:79 UCX  ERROR Failed to create ipc for 0x7f00/100\n");
   EXPECT_EQ(verdict.reason, "GpuIpcFailed");
   EXPECT_EQ(verdict.causes[0].id, "amdgpu-inbox-driver");
-  EXPECT_EQ(verdict.causes[0].status, "possible");
+  EXPECT_EQ(verdict.causes[0].status, CauseStatus::possible);
 }
 
 TEST(Logs, GroupLocalRanksProveNeitherMismatchNorGuilt) {
@@ -79,7 +79,7 @@ TEST(Logs, SilenceCountsOnlyWhenEveryRankIsHeard) {
               {"notes.txt", "see above\n"}};
   const Verdict whole = diagnose(files);
   EXPECT_EQ(whole.summary, "Ranks 0, 2, 3 timed out in ALLREDUCE #7; rank 1 (pod w-1) alone reported nothing.");
-  EXPECT_EQ(whole.certainty + " " + whole.owner, "likely unknown");
+  EXPECT_EQ(std::string(to_string(whole.certainty)) + " " + std::string(to_string(whole.owner)), "likely unknown");
   EXPECT_THAT(whole.culprit_last_lines, Contains("step 3 loss 2.9"));
 
   files.erase("w-2.log");

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/jobs/kernel_lines.h"
 #include "lib/jobs/verdict_summary.h"
+#include "lib/model/node_facts.h"
 #include "tests/support/yaml.h"
 
 namespace whichrank::jobs {
@@ -62,7 +63,7 @@ TEST(KernelLines, APodSeesOnlyItsOwnKillsAndNoProcessNames) {
 TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
   Json verdict = yaml("{reason: 'Odd reason!', culprits: [{pod: a}], causes: [{id: acs-enabled, status: ruled-out}]}");
   verdict["summary"] = "\x1b[2J" + std::string(400, 'x') + "\nEvents: none";
-  const VerdictSummary notice = summary_of(verdict);
+  const VerdictSummary notice = summary_of(verdict_from_json(verdict));
   EXPECT_EQ(notice.reason, "Oddreason");
   const std::string text = diagnosis_annotation(notice, "b");
   EXPECT_THAT(text, HasSubstr("another pod"));
@@ -74,9 +75,9 @@ TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
 }
 
 TEST(Notices, OnlyAProvenBugIsACodeFaultAndOnlyTheCulpritsNodeIsFaulty) {
-  EXPECT_EQ(condition_type({.owner = "code", .certainty = "proven"}, "a"), "whichrank.dev/CodeFault");
-  EXPECT_EQ(condition_type({.owner = "code", .certainty = "likely"}, "a"), "");
-  const VerdictSummary node{.owner = "node", .certainty = "proven", .culprit_pods = {"a"}};
+  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::proven}, "a"), "whichrank.dev/CodeFault");
+  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::likely}, "a"), "");
+  const VerdictSummary node{.owner = Owner::node, .certainty = Certainty::proven, .culprit_pods = {"a"}};
   EXPECT_EQ(condition_type(node, "a"), "whichrank.dev/NodeFault");
   EXPECT_EQ(condition_type(node, "b"), "");
 }

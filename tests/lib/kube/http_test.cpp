@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
+#include "lib/base/plain_seconds.h"
 #include "lib/kube/base64.h"
 #include "lib/kube/pod_authenticator.h"
 #include "lib/kube/pod_link.h"
