@@ -51,7 +51,9 @@ struct Digester::State {
   State(const Catalogue& catalogue, std::string pod_name, DigesterOptions chosen)
       : pod(std::move(pod_name)),
         options(chosen),
-        workspace(catalogue, options.whole_files ? kMaxFileRecords : kMaxLivePodRecords) {
+        workspace(catalogue, {.most = options.whole_files ? kMaxFileRecords : kMaxLivePodRecords,
+                              .is_live = !options.whole_files}) {
+    workspace.forget_when_passed = options.forget_when_passed;
     current = logs.try_emplace({}, workspace).first;
   }
 
@@ -144,6 +146,7 @@ struct Digester::State {
   Digest digest_of(const Label& label, const PodLog& log) const {
     constexpr std::uint64_t kFewLines = 3;
     Digest digest = log.digest();
+    if (!log.preflight_line().empty()) digest.findings = read_preflight(log.preflight_line()).value_or({});
     const bool labelled = !label.pod.empty() || !label.host.empty() || !label.task.empty();
     const bool several = logs.size() > 2;
     digest.pod = !label.pod.empty() ? label.pod : !label.host.empty() && several ? label.host : pod;
@@ -254,6 +257,15 @@ void Digester::set_environment(const std::map<std::string, std::string>& environ
   const std::int64_t nodes = number({"PET_NNODES", "NNODES"}).value_or(0);
   const auto ranks = static_cast<int>(std::min<std::int64_t>(nodes * hints.ranks_in_pod.value_or(1), kMaxRank));
   hints.world_size = std::max(number({"WORLD_SIZE"}), ranks > 0 ? std::optional(ranks) : std::nullopt);
+}
+
+void Digester::on_container_restart() { state_->logs.begin()->second.on_container_restart(); }
+
+void Digester::set_time(WallTime now) { state_->workspace.read_at = now; }
+
+void Digester::forget_before(WallTime epoch) {
+  for (auto& [label, log] : state_->logs) log.forget_before(epoch);
+  state_->notes.clear();
 }
 
 std::uint64_t Digester::lines() const {

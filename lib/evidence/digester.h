@@ -20,6 +20,8 @@ struct DigesterOptions {
   // For files that have ended. The start of each stream is held back to learn its form, so that dumps and reports,
   // wrapped lines and the merged output of several pods are recognised. Use digests() for the result.
   bool whole_files = false;
+  // For a sidecar on its own: at each failure, forget the earlier ones that the pod has since made progress from.
+  bool forget_when_passed = false;
 };
 
 // Reads one pod's evidence in bounded memory. Not for several threads at once.
@@ -44,6 +46,13 @@ class Digester {
 
   // Hints: RANK, WORLD_SIZE, PET_NODE_RANK, PET_NNODES, PET_NPROC_PER_NODE, JOB_COMPLETION_INDEX and their like.
   void set_environment(const std::map<std::string, std::string>& environment);
+
+  // What follows comes from a new container.
+  void on_container_restart();
+  // The time of the lines that follow, where they have no stamp.
+  void set_time(WallTime now);
+  // Begins an epoch: what was last printed before it, or has no time, is no longer evidence.
+  void forget_before(WallTime epoch);
 
   std::uint64_t lines() const;
   Advances advances() const;

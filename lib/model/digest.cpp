@@ -23,10 +23,14 @@ void keep_last_lines(Digest& digest, std::size_t most) {
   if (lines.size() > most) lines.erase(lines.begin(), lines.end() - static_cast<std::ptrdiff_t>(most));
 }
 
-void quote_each_rule_once(Digest& digest) {
-  std::set<std::string> quoted;
-  for (Observation& observation : digest.observations) {
-    if (!quoted.insert(observation.rule).second) observation.text.clear();
+bool is_passed(const Observation& seen) { return seen.handled || (seen.steps_after > 1 && !seen.uncaught); }
+
+// The first and the last of a rule keep their text: a job that has printed many may have died of the last.
+void quote_first_and_last(Digest& digest) {
+  std::map<std::pair<std::string, bool>, std::vector<Observation*>> by_rule;
+  for (Observation& seen : digest.observations) by_rule[{seen.rule, is_passed(seen)}].push_back(&seen);
+  for (const auto& [rule, all] : by_rule) {
+    for (std::size_t i = 1; i + 1 < all.size(); ++i) all[i]->text.clear();
   }
 }
 
@@ -59,14 +63,19 @@ void keep_groups(Digest& digest, std::size_t most) {
   std::erase_if(digest.groups, [&](const auto& group) { return !used.contains(group.first); });
 }
 
-// The first message of every rule outlasts the repeats from other processes; then the weightiest do.
+// A rule's first and last messages outlast those in between, and errors that the job went on from go first.
 void keep_observations(Digest& digest, std::size_t most) {
   if (digest.observations.size() <= most) return;
-  std::map<std::string, int> seen;
+  std::map<std::pair<std::string, bool>, int> seen;
+  std::map<std::string, std::int64_t> last;
+  for (const Observation& observation : digest.observations) last[observation.rule] = observation.order;
   std::vector<std::pair<std::array<std::int64_t, 4>, Observation>> ranked;
   for (Observation& observation : digest.observations) {
-    const bool passed = observation.steps_after > 1 && !observation.uncaught;
-    const std::array<std::int64_t, 4> key{seen[observation.rule]++ > 0, passed, -observation.weight, observation.order};
+    const bool passed = is_passed(observation);
+    const bool is_first = seen[{observation.rule, passed}]++ == 0;
+    const int place = is_first ? 0 : last[observation.rule] == observation.order ? 1 : 2;
+    const std::array<std::int64_t, 4> key{passed && !is_first ? 2 : place, passed, -observation.weight,
+                                          observation.order};
     ranked.emplace_back(key, std::move(observation));
   }
   std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
@@ -119,7 +128,7 @@ std::string encode_digest(const Digest& digest, std::size_t limit) {
   if (!text.empty() && text.size() <= limit) return text;
   Digest d = digest;
   const std::function<void()> steps[] = {
-      [&] { quote_each_rule_once(d), keep_observations(d, 256), keep_first(d.processes, 64); },
+      [&] { quote_first_and_last(d), keep_observations(d, 256), keep_first(d.processes, 64); },
       [&] { shorten_quotes(d, 200), keep_groups(d, 16), keep_recent_operations(d, 4); },
       [&] { keep_observations(d, 48); },
       [&] { keep_recent_operations(d, 2), keep_last_lines(d, 3); },

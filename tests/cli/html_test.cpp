@@ -15,7 +15,7 @@ TEST(Html, KeepsEveryTextAsText) {
                         .summary = attack,
                         .next = attack,
                         .culprits = {{{}, attack, attack}},
-                        .causes = {{attack, attack, attack, attack}},
+                        .causes = {{attack, CauseStatus::possible, attack, attack}},
                         .evidence = {evidence},
                         .notes = {attack},
                         .timeline = {evidence},

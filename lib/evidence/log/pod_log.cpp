@@ -4,7 +4,6 @@
 #include "lib/evidence/decode/stamps.h"
 #include "lib/evidence/limits.h"
 #include "lib/evidence/mask.h"
-#include "lib/evidence/reports/report.h"
 #include "lib/evidence/user_code.h"
 #include "lib/rules/matcher.h"
 
@@ -13,17 +12,18 @@ namespace {
 
 constexpr std::size_t kLastLines = 5;
 constexpr std::size_t kLongestLastLine = 200;
-constexpr std::size_t kQuotedOfRule = 4;
 constexpr std::size_t kLongestField = 160;
-constexpr std::int64_t kNearby = 24;  // lines, between those of one traceback when other ranks write too
+constexpr Seconds kSameFailure = 1min;  // a message that comes again after this long is another occurrence
+constexpr Seconds kPassedAfter = 5s;    // progress this long after a failure is not output that was flushed at exit
+constexpr std::int64_t kNearby = 24;    // lines, between those of one traceback when other ranks write too
 
 std::optional<int> take_number(Fields& fields, const char* name) {
   const auto field = fields.extract(name);
   return field ? Cursor(field.mapped()).number() : std::nullopt;
 }
 
-std::uint64_t process_key(std::size_t rule, const Origin& origin, std::optional<int> task) {
-  std::uint64_t key = stable_hash(origin.host) + rule;
+std::uint64_t process_key(std::size_t rule, const Origin& origin, std::optional<int> task, std::uint64_t run) {
+  std::uint64_t key = stable_hash(origin.host) + rule + (run << 32);
   const auto mix = [&](std::optional<int> part) { key = (key ^ (key >> 29)) * 0x9E3779B97F4A7C15 + part.value_or(-1); };
   mix(task);
   mix(origin.pid);
@@ -46,8 +46,8 @@ std::string excerpt(const Message& message) {
 
 }  // namespace
 
-Workspace::Workspace(const Catalogue& rules, std::size_t record_limit)
-    : catalogue(rules), finder(catalogue), progress_words(Progress::words()), most_records(record_limit) {}
+Workspace::Workspace(const Catalogue& rules, EntryBudget limit)
+    : catalogue(rules), finder(catalogue), progress_words(Progress::words()), budget(limit) {}
 
 // A message with its place. Its fields are captured only on demand: a repeat needs none.
 struct PodLog::RuleMatch {
@@ -83,6 +83,7 @@ void PodLog::take(const Batch& batch, const std::string& source) {
                    source,
                    order_ + static_cast<std::int64_t>(message.line),
                    message.origin};
+    if (rule.fails() && workspace_.forget_when_passed) forget_if_passed(seen);
     take(seen);
   }
   progress_.read(batch, unread, batch.lines().size(), order_, workspace_.progress_words);
@@ -92,6 +93,37 @@ void PodLog::take(const Batch& batch, const std::string& source) {
   keep_last_lines(batch);
   source_ = source;
   order_ += static_cast<std::int64_t>(batch.lines().size());
+  if (epoch_began_ && time_of(batch.lines().front()) < epoch_began_) drop_evidence_before(*epoch_began_);
+}
+
+std::optional<WallTime> PodLog::time_of(const Batch::Line& line) const {
+  const std::optional<WallTime> stamp = parse_stamp(line.stamp());
+  return stamp ? stamp : workspace_.read_at;
+}
+
+void PodLog::forget_before(WallTime epoch) {
+  epoch_began_ = epoch;
+  drop_evidence_before(epoch);
+}
+
+void PodLog::drop_evidence_before(WallTime epoch) {
+  restarts_.forget(epoch_.forget_before(epoch, restarts_.attempt()));
+  processes_.forget_failures();
+  waiting_code_.clear();
+}
+
+// A sidecar that starts late reads several epochs at once, and has nobody to tell it where the last one began.
+void PodLog::forget_if_passed(const RuleMatch& seen) {
+  if (last_failure_ && progress_.steps_after(last_failure_->order) > 1) {
+    const bool went_on = last_failure_->time && progress_.last_time() >= *last_failure_->time + kPassedAfter;
+    if (went_on || last_failure_->run != runs_) drop_evidence_before(WallTime::max());
+  }
+  last_failure_ = LastFailure{.order = seen.order, .run = runs_, .time = parse_stamp(seen.line.stamp())};
+}
+
+void PodLog::on_container_restart() {
+  epoch_.end_container(progress_);
+  begin_attempt();
 }
 
 void PodLog::take(RuleMatch& seen) {
@@ -99,7 +131,7 @@ void PodLog::take(RuleMatch& seen) {
   if (origin.rank && !origin.two_ranks && processes_.role_is_named_rank())
     origin.local_rank = std::exchange(origin.rank, {});
   // The workers had all ended, and the launcher has not, so a rank that speaks again is a new process.
-  if (may_restart_ && origin.rank && processes_.knows(*origin.rank)) begin_attempt();
+  if (restarts_.known_rank_is_new() && origin.rank && processes_.knows(*origin.rank)) begin_attempt();
   processes_.see(origin, seen.line.task);
   if (seen.rule.fails() && seen.matcher.captures_process(seen.message.rule)) {
     // A launcher speaks of another process.
@@ -115,7 +147,8 @@ void PodLog::take(RuleMatch& seen) {
     if (named.rank || named.local_rank || named.pid) origin = named;
   }
   if (seen.rule.fails() && !seen.rule.fatal && seen.order - traceback_.ignored_at <= 4) seen.handled = true;
-  if (seen.rule.waited && seen.rule.fatal && origin.rank && attempt_ == 0) processes_.see_waiting(*origin.rank);
+  if (seen.rule.waited && seen.rule.fatal && origin.rank && restarts_.attempt() == 0)
+    processes_.see_waiting(*origin.rank);
   if (learn(seen) && seen.rule.role != Role::harmless) record(seen);
 }
 
@@ -139,8 +172,8 @@ bool PodLog::learn(RuleMatch& seen) {
       traceback_.ignored_at = seen.order;
       break;
     case Fact::chained:
-      if (traceback_.last_exception && seen.order - entries_[*traceback_.last_exception].last_order <= 4) {
-        entries_[*traceback_.last_exception].observation.handled = true;
+      if (EpochLog::Entry* caught = epoch_.find(traceback_.last_exception)) {
+        if (seen.order - caught->last_order <= 4) caught->observation.handled = true;
       }
       break;
     case Fact::waiting_code:
@@ -151,7 +184,7 @@ bool PodLog::learn(RuleMatch& seen) {
     case Fact::worker_row:
       worker_row_ = {std::min(take_number(seen.fields(), "rank").value_or(0), kMaxRank),
                      std::min(take_number(seen.fields(), "local_rank").value_or(0), kMaxRank), seen.order};
-      may_restart_ = false;
+      restarts_.on_launcher_summary();
       processes_.see_launcher();
       processes_.see_worker(worker_row_.rank, worker_row_.local_rank);
       break;
@@ -160,7 +193,7 @@ bool PodLog::learn(RuleMatch& seen) {
       if (const auto pid = take_number(seen.fields(), "pid")) processes_.see_stopped(*pid);
       break;
     case Fact::start:
-      if (workers_ended_) begin_attempt();
+      if (restarts_.banner_is_new()) begin_attempt();
       break;
     case Fact::communicator:
       processes_.see_world(take_number(seen.fields(), "size").value_or(0));
@@ -173,7 +206,7 @@ bool PodLog::learn(RuleMatch& seen) {
       transport_ = quote(seen.fields()["transport"], 16);
       break;
     case Fact::preflight:
-      learn_preflight(seen.message.text);
+      preflight_line_ = seen.message.text.substr(std::min(seen.message.text.find('{'), seen.message.text.size()));
       break;
     case Fact::success:
       progress_.finish(seen.order);
@@ -209,8 +242,7 @@ bool PodLog::learn_exception(RuleMatch& seen) {
 
 void PodLog::learn_exit(RuleMatch& seen) {
   processes_.see_launcher();
-  workers_ended_ = true;
-  may_restart_ = seen.origin.local_rank && seen.origin.pid;
+  restarts_.on_worker_exit(seen.origin.local_rank && seen.origin.pid);
   if (!seen.origin.local_rank && seen.order - worker_row_.order <= 2) {
     seen.origin.rank = worker_row_.rank;
     seen.origin.local_rank = worker_row_.local_rank;
@@ -219,47 +251,45 @@ void PodLog::learn_exit(RuleMatch& seen) {
 }
 
 void PodLog::begin_attempt() {
-  workers_ended_ = may_restart_ = false;
-  attempt_ = std::min(attempt_ + 1, 1 << 20);
-}
-
-void PodLog::learn_preflight(std::string_view text) {
-  const std::size_t start = text.find('{');
-  if (start == std::string_view::npos) return;
-  if (auto findings = read_preflight(text.substr(start))) findings_ = std::move(*findings);
+  restarts_.restart();
+  progress_.restart();
+  ++runs_;
 }
 
 void PodLog::record(RuleMatch& seen) {
-  const std::uint64_t key = process_key(seen.message.rule, seen.origin, seen.line.task) + (seen.handled ? 1 << 30 : 0);
-  auto known = entry_by_key_.find(key);
-  if (known == entry_by_key_.end()) {
-    // One rule's flood must leave room for the others.
-    std::size_t& of_rule = entries_of_rule_[seen.message.rule];
-    const bool first_few = of_rule < kQuotedOfRule && workspace_.records < workspace_.most_records;
-    if (!first_few &&
-        (of_rule >= workspace_.most_records / 3 || workspace_.records >= workspace_.most_records * 3 / 4)) {
-      overflowed_ = true;
-      return;
-    }
-    ++of_rule, ++workspace_.records;
-    known = entry_by_key_.emplace(key, entries_.size()).first;
-    entries_.push_back({.rule = seen.message.rule, .task = seen.line.task});
-    describe(seen, entries_.back().observation, first_few);
+  const std::uint64_t key =
+      process_key(seen.message.rule, seen.origin, seen.line.task, runs_) + (seen.handled ? 1 << 30 : 0);
+  EpochLog::Entry* entry = epoch_.find(key);
+  if (entry != nullptr) {
+    record_repeat(seen, *entry);
   } else {
-    Entry& entry = entries_[known->second];
-    Observation& observation = entry.observation;
-    const std::int64_t count = observation.count + 1;
-    // The job went on from the last one, or caught it, so this one is what counts.
-    const bool went_on = seen.rule.fails() && !seen.rule.fatal && progress_.steps_after(entry.last_order) > 1;
-    if ((went_on && !observation.uncaught) || observation.handled != seen.handled) {
-      describe(seen, observation, !observation.text.empty());
-    } else if (seen.rule.blame == Blame::peer && count < 16 && seen.fields()["peer"] != observation.fields["peer"]) {
-      observation.fields["other_peer"] = quote(seen.fields()["peer"], kLongestField);
-    }
-    observation.count = count;
+    const EpochLog::Added added = epoch_.add(key, seen.message.rule, seen.order, progress_);
+    if (added.entry == nullptr) return;
+    entry = added.entry;
+    entry->task = seen.line.task;
+    describe(seen, entry->observation, added.quoted);
   }
-  entries_[known->second].last_order = seen.order;
-  if (seen.rule.fact == Fact::exception) traceback_.last_exception = known->second;
+  entry->last_order = seen.order;
+  if (workspace_.budget.is_live) {
+    const std::optional<WallTime> time = time_of(seen.line);
+    if (time != entry->observation.time) entry->observation.repeated_at = time;
+  }
+  if (seen.rule.fact == Fact::exception) traceback_.last_exception = key;
+}
+
+void PodLog::record_repeat(RuleMatch& seen, EpochLog::Entry& entry) {
+  Observation& observation = entry.observation;
+  const std::int64_t count = observation.count + 1;
+  // The process went on from the last one, or caught it, so this one is what counts.
+  const bool is_much_later = workspace_.budget.is_live && seen.rule.fact == Fact::exception &&
+                             observation.last_time() && time_of(seen.line) > *observation.last_time() + kSameFailure;
+  const bool went_on = seen.rule.fails() && !seen.rule.fatal && (entry.steps_after(progress_) > 1 || is_much_later);
+  if ((went_on && !observation.uncaught) || observation.handled != seen.handled) {
+    describe(seen, observation, !observation.text.empty());
+  } else if (seen.rule.blame == Blame::peer && count < 16 && seen.fields()["peer"] != observation.fields["peer"]) {
+    observation.fields["other_peer"] = quote(seen.fields()["peer"], kLongestField);
+  }
+  observation.count = count;
 }
 
 void PodLog::describe(RuleMatch& seen, Observation& observation, bool quoted) {
@@ -275,7 +305,7 @@ void PodLog::describe(RuleMatch& seen, Observation& observation, bool quoted) {
                  .order = seen.order,
                  .time = parse_stamp(seen.line.stamp()),
                  .clock = parse_clock(origin.clock),
-                 .attempt = attempt_,
+                 .attempt = restarts_.attempt(),
                  .uncaught = origin.uncaught && seen.order - traceback_.last_frame <= kNearby,
                  .handled = seen.handled};
   for (const auto& [name, value] : seen.fields()) {
@@ -306,8 +336,10 @@ void PodLog::keep_last_lines(const Batch& batch) {
 }
 
 Digest PodLog::digest() const {
-  Digest digest{
-      .source = source_, .lines = static_cast<std::uint64_t>(order_), .findings = findings_, .transport = transport_};
+  Digest digest{.source = source_,
+                .lines = static_cast<std::uint64_t>(order_),
+                .transport = transport_,
+                .rdma_errors = epoch_.rdma_errors()};
   digest.last_step = progress_.last_step();
   digest.last_progress_at = progress_.last_time();
   std::int64_t last_result = -1;
@@ -317,28 +349,24 @@ Digest PodLog::digest() const {
   }
   std::vector<int> waiting;
   bool placed_code = waiting_code_.empty();
-  digest.observations.reserve(entries_.size());
-  for (const Entry& entry : entries_) {
+  digest.observations.reserve(epoch_.entries().size());
+  for (const EpochLog::Entry& entry : epoch_.entries()) {
     const Rule& rule = workspace_.catalogue.rules()[entry.rule];
     Observation& observation = digest.observations.emplace_back(entry.observation);
     observation.rule = rule.id;
     observation.reason = rule.reason;
     // Processes that have finished their work complain as the others leave.
     const bool is_parting = progress_.finished() && rule.weight <= kWaitingWeight && rule.reason == reasons::kPeerLost;
-    observation.steps_after =
-        last_result > entry.last_order || is_parting ? 2 : progress_.steps_after(entry.last_order);
+    observation.steps_after = last_result > entry.last_order || is_parting ? 2 : entry.steps_after(progress_);
     processes_.identify(observation, entry.task);
     if (rule.waited && observation.rank && observation.attempt == 0 && (rule.fatal || observation.steps_after < 2))
       waiting.push_back(*observation.rank);
     if (rule.waited && !std::exchange(placed_code, true)) observation.fields["code"] = waiting_code_;
-    if (const auto status = observation.fields.find("status"); status != observation.fields.end()) {
-      const int number = Cursor(status->second).number().value_or(0);
-      if (number > 0 && number < 32) digest.rdma_errors[number] += observation.count;
-    }
   }
   digest.waiting = RankSet(std::move(waiting));
   processes_.describe(digest);
-  if (overflowed_) digest.notes.emplace_back("Too many processes reported errors; only the first were kept apart.");
+  if (epoch_.overflowed())
+    digest.notes.emplace_back("Too many processes reported errors; only the first were kept apart.");
   return digest;
 }
 

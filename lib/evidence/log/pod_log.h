@@ -1,10 +1,10 @@
 #pragma once
 
-#include <unordered_map>
-
+#include "lib/evidence/log/epoch_log.h"
 #include "lib/evidence/log/messages.h"
 #include "lib/evidence/log/process_registry.h"
 #include "lib/evidence/log/progress.h"
+#include "lib/evidence/log/restart_detector.h"
 #include "lib/model/digest.h"
 #include "lib/rules/rule.h"
 
@@ -12,40 +12,39 @@ namespace whichrank::diagnosis {
 
 // What the pods of one Digester share.
 struct Workspace {
-  Workspace(const Catalogue& rules, std::size_t record_limit);
+  Workspace(const Catalogue& rules, EntryBudget limit);
 
   Catalogue catalogue;
   MessageFinder finder;
   LiteralScanner progress_words;
-  std::size_t most_records;
-  std::size_t records = 0;
+  EntryBudget budget;
+  std::optional<WallTime> read_at;  // stands in for the time of a live line that has no stamp
+  bool forget_when_passed = false;
 };
 
 // Everything worth keeping from one pod's lines.
 class PodLog {
  public:
-  explicit PodLog(Workspace& workspace) : workspace_(workspace), processes_(workspace.most_records / 2) {}
+  explicit PodLog(Workspace& workspace)
+      : workspace_(workspace), processes_(workspace.budget.most / 2), epoch_(workspace.budget) {}
 
   void take(const Batch& batch, const std::string& source);
+  void on_container_restart();
+  // Applies to lines that are read later too.
+  void forget_before(WallTime epoch);
+  // The last preflight report among the lines.
+  const std::string& preflight_line() const { return preflight_line_; }
   Digest digest() const;
   Advances advances() const { return progress_.advances(); }
 
  private:
-  // An observation in the making. Only the first few of a rule keep their text.
-  struct Entry {
-    Observation observation;
-    std::size_t rule = 0;
-    std::optional<int> task;
-    std::int64_t last_order = 0;
-  };
-
   // The Python traceback that is being printed.
   struct Traceback {
     std::int64_t last_frame = -1000;
     std::int64_t ignored_at = -1000;
     std::string code;
     std::optional<int> code_rank;
-    std::optional<std::size_t> last_exception;
+    std::uint64_t last_exception = 0;  // its key
   };
 
   struct WorkerRow {
@@ -54,6 +53,11 @@ class PodLog {
     std::int64_t order = -1000;
   };
 
+  struct LastFailure {
+    std::int64_t order = 0;
+    std::uint64_t run = 0;
+    std::optional<WallTime> time;
+  };
   struct RuleMatch;
 
   void take(RuleMatch& seen);
@@ -62,8 +66,11 @@ class PodLog {
   void learn_frame(RuleMatch& seen);
   void learn_exit(RuleMatch& seen);
   void begin_attempt();
-  void learn_preflight(std::string_view text);
+  void drop_evidence_before(WallTime epoch);
+  void forget_if_passed(const RuleMatch& seen);
+  std::optional<WallTime> time_of(const Batch::Line& line) const;
   void record(RuleMatch& seen);
+  void record_repeat(RuleMatch& seen, EpochLog::Entry& entry);
   void describe(RuleMatch& seen, Observation& observation, bool quoted);
   void keep_last_lines(const Batch& batch);
 
@@ -72,19 +79,16 @@ class PodLog {
   std::int64_t order_ = 0;
   ProcessRegistry processes_;
   Progress progress_;
-  std::vector<Entry> entries_;
-  std::unordered_map<std::uint64_t, std::size_t> entry_by_key_;
-  std::unordered_map<std::size_t, std::size_t> entries_of_rule_;
-  bool overflowed_ = false;
-
+  EpochLog epoch_;
+  std::optional<WallTime> epoch_began_;
+  RestartDetector restarts_;
+  std::uint64_t runs_ = 0;  // like the attempt, but never reset
   Traceback traceback_;
   WorkerRow worker_row_;
-  int attempt_ = 0;
-  bool workers_ended_ = false;
-  bool may_restart_ = false;
+  std::optional<LastFailure> last_failure_;
   std::string waiting_code_;
   std::string transport_;
-  std::vector<Finding> findings_;
+  std::string preflight_line_;
   std::vector<std::pair<std::int64_t, std::string>> last_lines_;
 };
 

@@ -61,6 +61,12 @@ void ProcessRegistry::see_stopped(int pid) {
   if (Process* known = process(pid)) known->stopped = true;
 }
 
+void ProcessRegistry::forget_failures() {
+  waiting_ = {};
+  processes_.clear();
+  interfaces_.clear();
+}
+
 void ProcessRegistry::see_world(int at_least) { world_size_ = std::max(world_size_, std::min(at_least, kMaxRank)); }
 
 void ProcessRegistry::see_address(const Origin& origin, const std::string& interface, const std::string& address) {

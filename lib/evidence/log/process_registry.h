@@ -26,6 +26,9 @@ class ProcessRegistry {
   void see_world(int at_least);
   void see_address(const Origin& origin, const std::string& interface, const std::string& address);
 
+  // For a new epoch. The ranks stay where they are.
+  void forget_failures();
+
   bool knows(int rank) const { return ranks_.contains(rank); }
 
   // Gives the observation its global rank, if that can be known.

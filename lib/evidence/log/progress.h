@@ -26,6 +26,12 @@ class Progress {
   void finish(std::int64_t order) { finished_ = order; }
 
   bool finished() const { return finished_ >= 0 && (marks_.empty() || marks_.back().order <= finished_); }
+  // The job is starting up again, so a line with a step in it may be a setting.
+  void restart() {
+    advances_.training = false;
+    last_of_word_ = {};
+  }
+
   Advances advances() const { return advances_; }
   int steps_after(std::int64_t order) const;
   std::optional<std::int64_t> last_step() const;
