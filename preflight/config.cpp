@@ -26,7 +26,7 @@ CheckConfig read_check(const checks::Check& check, const YAML::Node& node) {
       const std::string action = choice_of(value, key, {"block", "warn", "skip"});
       config.action = action == "block" ? Action::block : action == "warn" ? Action::warn : Action::skip;
     } else if (key.starts_with("block_") || key.starts_with("require_")) {
-      config.thresholds[key] = choice_of(value, key, {"true", "false"}) == "true" ? 1 : 0;
+      config.thresholds[key] = flag_of(value, key) ? 1 : 0;
     } else {
       config.thresholds[key] = number_of(value, key, 0);
     }

@@ -1,20 +1,17 @@
 #include "lib/rules/rule_file.h"
 
 #include <fmt/core.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <array>
 #include <set>
-#include <span>
 
 #include "lib/base/text.h"
+#include "lib/base/yaml.h"
 #include "lib/rules/matcher.h"
 
 namespace whichrank::diagnosis {
 namespace {
-
-using Names = std::span<const std::string_view>;
 
 // In the order of their enumerations.
 constexpr std::string_view kRoles[] = {"cause", "follow-on", "warning", "harmless", "context"};
@@ -23,46 +20,16 @@ constexpr std::string_view kFacts[] = {
     "none",       "frame",       "exception",      "ignored",         "chained",      "waiting-code",
     "worker-row", "worker-exit", "worker-stopped", "start",           "communicator", "interface",
     "transport",  "preflight",   "success",        "progress-report", "dump-request"};
-constexpr std::string_view kBooleans[] = {"false", "true"};
 
 constexpr std::size_t kMaxFileSize = 1 << 20;
 constexpr std::size_t kShortestText = 4;
 constexpr std::size_t kLongestText = 200;
 constexpr int kFollowOnWeight = 20;
 
-[[noreturn]] void refuse(const YAML::Node& node, const std::string& message) {
-  throw YAML::Exception(node.Mark(), message);
-}
-
-// One mapping, whose every key must be asked for.
-class Entry {
+// A cause, a reason or a rule.
+class Entry : public YamlMapping {
  public:
-  explicit Entry(const YAML::Node& node) : node_(node) {
-    if (!node.IsMap()) refuse(node, "expected keys and values");
-    for (const auto& pair : node) {
-      if (!unread_.emplace(pair.first.Scalar(), pair.second).second) {
-        refuse(pair.first, fmt::format("'{}' is given twice", pair.first.Scalar()));
-      }
-    }
-  }
-
-  bool has(const std::string& key) const { return unread_.contains(key); }
-
-  std::optional<YAML::Node> take(const std::string& key) {
-    auto item = unread_.extract(key);
-    return item ? std::optional(item.mapped()) : std::nullopt;
-  }
-
-  std::string text(const std::string& key, const std::string& fallback = "") {
-    const auto node = take(key);
-    return node ? scalar(*node, key) : fallback;
-  }
-
-  std::string required(const std::string& key) {
-    std::string value = text(key);
-    if (value.empty()) fail(fmt::format("'{}' is missing", key));
-    return value;
-  }
+  using YamlMapping::YamlMapping;
 
   std::string id() {
     std::string id = required("id");
@@ -73,27 +40,6 @@ class Entry {
     return id;
   }
 
-  // A single value counts as a list of one.
-  std::vector<std::string> list(const std::string& key, const std::vector<std::string>& fallback = {}) {
-    const auto node = take(key);
-    if (!node) return fallback;
-    if (!node->IsSequence()) return {scalar(*node, key)};
-    std::vector<std::string> items;
-    for (const YAML::Node& item : *node) items.push_back(scalar(item, key));
-    return items;
-  }
-
-  template <typename T>
-  T choice(const std::string& key, Names names, T fallback) {
-    const auto node = take(key);
-    if (!node) return fallback;
-    const auto found = std::find(names.begin(), names.end(), scalar(*node, key));
-    if (found == names.end()) {
-      refuse(*node, fmt::format("'{}' must be one of: {}", key, join({names.begin(), names.end()}, ", ")));
-    }
-    return static_cast<T>(found - names.begin());
-  }
-
   Owner owner(Owner fallback) { return choice("owner", kOwnerNames, fallback); }
 
   int weight(int fallback) {
@@ -101,25 +47,6 @@ class Entry {
     if (!weight || *weight < 1 || *weight > 100) fail("'weight' must be a number from 1 to 100");
     return static_cast<int>(*weight);
   }
-
-  void finish() const {
-    for (const auto& pair : node_) {
-      if (unread_.contains(pair.first.Scalar())) {
-        refuse(pair.first, fmt::format("unknown key '{}'", pair.first.Scalar()));
-      }
-    }
-  }
-
-  [[noreturn]] void fail(const std::string& message) const { refuse(node_, message); }
-
- private:
-  static std::string scalar(const YAML::Node& node, const std::string& key) {
-    if (!node.IsScalar()) refuse(node, fmt::format("'{}' must be text", key));
-    return node.Scalar();
-  }
-
-  YAML::Node node_;
-  std::map<std::string, YAML::Node> unread_;
 };
 
 template <typename T>
@@ -134,7 +61,7 @@ CauseEntry read_cause(Entry& entry) {
           entry.required("why"),
           entry.required("next"),
           entry.text("next-on-efa"),
-          entry.choice("at-start", kBooleans, false)};
+          entry.flag("at-start")};
 }
 
 void check_causes(const Entry& entry, const std::vector<std::string>& ids, const RuleFile& known) {
@@ -152,7 +79,7 @@ ReasonEntry read_reason(Entry& entry, const RuleFile& known) {
                      entry.text("says", "failed"),
                      entry.list("causes"),
                      entry.text("next"),
-                     entry.choice("communication", kBooleans, false)};
+                     entry.flag("communication")};
   if (reason.id == "None") entry.fail("'None' is kept for jobs that did not fail");
   check_causes(entry, reason.causes, known);
   return reason;
@@ -165,8 +92,8 @@ void read_failure(Entry& entry, const RuleFile& known, Rule& rule) {
   const bool follows = rule.role == Role::follow_on;
   rule.weight = entry.weight(follows && reason->weight > kWaitingWeight ? kFollowOnWeight : reason->weight);
   rule.blame = entry.choice("blame", kBlames, rule.role == Role::cause ? reason->blame : Blame::none);
-  rule.fatal = entry.choice("fatal", kBooleans, false);
-  rule.waited = entry.choice("waited", kBooleans, false);
+  rule.fatal = entry.flag("fatal");
+  rule.waited = entry.flag("waited");
   rule.owner = entry.owner(reason->owner);
   rule.says = entry.text("says", reason->says);
   rule.confirms = entry.text("confirms");
@@ -184,7 +111,7 @@ Rule read_rule(Entry& entry, const RuleFile& known, bool built_in) {
             .unless = entry.text("unless"),
             .capture = entry.list("capture")};
   if (const auto fields = entry.take("fields")) {
-    if (!fields->IsMap()) refuse(*fields, "'fields' must be keys and values");
+    if (!fields->IsMap()) reject(*fields, "'fields' must be keys and values");
     for (const auto& pair : *fields) rule.fields[pair.first.Scalar()] = pair.second.Scalar();
   }
   if (rule.fails() || (rule.role == Role::warning && entry.has("reason"))) {
@@ -213,13 +140,14 @@ struct Document {
 };
 
 void read_sections(const std::string& yaml, Document& document) {
-  const YAML::Node root = YAML::Load(yaml);
+  // The check for a second document parses the text once more, which every run would pay for the built-in rules.
+  const YAML::Node root = document.built_in ? YAML::Load(yaml) : load_document(yaml);
   if (root.IsNull()) return;
   Entry entry(root);
   for (const char* name : {"causes", "reasons", "rules"}) {
     const auto section = entry.take(name);
     if (!section || section->IsNull()) continue;
-    if (!section->IsSequence()) refuse(*section, fmt::format("'{}' must be a list", name));
+    if (!section->IsSequence()) reject(*section, fmt::format("'{}' must be a list", name));
     document.sections.emplace(name, *section);
   }
   entry.finish();
@@ -249,25 +177,27 @@ Result<RuleFile> read_rule_files(const std::vector<RuleText>& extra) {
   for (RuleText& text : built_in_rules()) texts.push_back(std::move(text));
   std::vector<Document> documents;
   RuleFile all;
-  std::string reading;
-  try {
-    for (const RuleText& text : texts) {
-      reading = text.name;
-      if (text.yaml.size() > kMaxFileSize) return Error{printable(text.name) + " is larger than 1 MiB"};
-      documents.push_back({text.name, documents.size() >= extra.size()});
-      read_sections(text.yaml, documents.back());
+  for (const RuleText& text : texts) {
+    if (text.yaml.size() > kMaxFileSize) return Error{printable(text.name) + " is larger than 1 MiB"};
+    documents.push_back({.name = text.name, .built_in = documents.size() >= extra.size()});
+    const Result<> read = catch_yaml_errors(text.name, [&] { read_sections(text.yaml, documents.back()); });
+    if (!read) return read.error();
+  }
+  // Rules name reasons, and both name causes, of any file.
+  const std::function<void(const Document&)> steps[] = {
+      [&](const Document& document) { read_section(document, "causes", all.causes, read_cause); },
+      [&](const Document& document) {
+        read_section(document, "reasons", all.reasons, [&](Entry& entry) { return read_reason(entry, all); });
+      },
+      [&](const Document& document) {
+        read_section(document, "rules", all.rules,
+                     [&](Entry& entry) { return read_rule(entry, all, document.built_in); });
+      }};
+  for (const auto& step : steps) {
+    for (const Document& document : documents) {
+      const Result<> read = catch_yaml_errors(document.name, [&] { step(document); });
+      if (!read) return read.error();
     }
-    const auto each_document = [&](const char* section, auto& entries, const auto& read) {
-      for (const Document& document : documents) {
-        reading = document.name;
-        read_section(document, section, entries, [&](Entry& entry) { return read(entry, document.built_in); });
-      }
-    };
-    each_document("causes", all.causes, [&](Entry& entry, bool) { return read_cause(entry); });
-    each_document("reasons", all.reasons, [&](Entry& entry, bool) { return read_reason(entry, all); });
-    each_document("rules", all.rules, [&](Entry& entry, bool built_in) { return read_rule(entry, all, built_in); });
-  } catch (const YAML::Exception& error) {
-    return Error{printable(fmt::format("{}:{}: {}", reading, std::max(error.mark.line, 0) + 1, error.msg))};
   }
   return all;
 }

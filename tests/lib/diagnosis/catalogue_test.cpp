@@ -93,6 +93,7 @@ TEST(Catalogue, ABadFileIsRefusedWithItsLine) {
               HasSubstr("no cause is named 'x'"));
   EXPECT_THAT(refusal("rules: [{id: a, reason: PeerLost, text: gone, examples: here}]"),
               HasSubstr("does not match its example"));
+  EXPECT_THAT(refusal("rules: []\n---\nrules: []"), HasSubstr("mine.yaml:3: a second YAML document"));
   EXPECT_THAT(refusal("rules: [{id: a, role: boss, text: gone}]"), HasSubstr("must be one of: cause, follow-on"));
   EXPECT_THAT(refusal("rules: [{id: a, reason: PeerLost, text: x}]"), HasSubstr("4 to 200 bytes"));
   EXPECT_THAT(refusal("rules: ["), testing::StartsWith("mine.yaml:1: "));
