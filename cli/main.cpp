@@ -3,16 +3,13 @@
 
 #include "cli/commands/commands.h"
 #include "cli/commands/completion.h"
+#include "lib/base/daemon.h"
+#include "lib/base/logging.h"
 #include "lib/base/text.h"
 
 namespace {
 
 using namespace whichrank;
-
-int refuse(std::string_view message) {
-  std::cerr << "whichrank: " << printable(message) << '\n';
-  return cli::kExitBadInput;
-}
 
 class CommandLine {
  public:
@@ -144,6 +141,7 @@ class CommandLine {
 }  // namespace
 
 int main(int argc, char** argv) {
+  set_log_name("whichrank");  // also when kubectl runs it by another name
   const std::string_view program = argc > 0 ? argv[0] : "";
   CommandLine command_line(program.ends_with("kubectl-whichrank") ? "kubectl whichrank" : "whichrank");
   const bool asked_by_kubectl = program.ends_with("kubectl_complete-whichrank");
@@ -152,5 +150,7 @@ int main(int argc, char** argv) {
       asked_by_kubectl || asked_by_shell
           ? cli::complete(command_line.grammar(), {argv + (asked_by_kubectl ? 1 : 2), argv + argc})
           : command_line.run(argc, argv);
-  return status ? *status : refuse(status.error().message);
+  if (status) return *status;
+  log(status.error().message);
+  return cli::kExitBadInput;
 }

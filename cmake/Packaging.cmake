@@ -9,12 +9,13 @@ foreach(library cli diagnosis evidence rules host jobs model base)
   target_link_libraries(static_plugin PRIVATE $<TARGET_FILE:${library}>)
   add_dependencies(static_plugin ${library})
 endforeach()
-target_link_libraries(static_plugin PRIVATE whichrank_settings -static -lyaml-cpp -lre2 -lhs -lz)
+target_link_libraries(static_plugin PRIVATE whichrank_settings -static -lyaml-cpp -lre2 -lhs
+  -larchive -lzstd -llzma -lbz2 -lnettle -lz)
 set_target_properties(static_plugin PROPERTIES OUTPUT_NAME kubectl-whichrank RUNTIME_OUTPUT_DIRECTORY krew)
 install(TARGETS static_plugin DESTINATION . COMPONENT krew EXCLUDE_FROM_ALL)
 install(FILES LICENSE DESTINATION . COMPONENT krew EXCLUDE_FROM_ALL)
 foreach(package libc6 gcc-12-base libcli11-dev libfmt-dev libre2-dev libvectorscan-dev libyaml-cpp-dev
-    nlohmann-json3-dev zlib1g-dev)
+    nlohmann-json3-dev zlib1g-dev libarchive-dev libzstd-dev liblzma-dev libbz2-dev nettle-dev libspdlog-dev libutfcpp-dev)
   install(FILES ${CMAKE_SYSROOT}/usr/share/doc/${package}/copyright RENAME ${package} DESTINATION licences
     COMPONENT krew EXCLUDE_FROM_ALL OPTIONAL)
 endforeach()

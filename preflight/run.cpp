@@ -10,8 +10,10 @@
 #include <future>
 #include <thread>
 
+#include "lib/base/daemon.h"
+#include "lib/base/output.h"
 #include "lib/base/text.h"
-#include "lib/host/archive.h"
+#include "lib/host/node/capture.h"
 #include "lib/host/node/node_facts.h"
 #include "lib/host/node/pod_facts.h"
 #include "preflight/agent_facts.h"
@@ -26,13 +28,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-void complain(const std::string& message) {
-  std::fputs(fmt::format("whichrank-preflight: {}\n", shorten(printable(message), 600)).c_str(), stderr);
-}
+constexpr std::size_t kLongestLogLine = 600;
 
-bool wants_colour() {
-  return ::isatty(STDOUT_FILENO) == 1 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
-}
+void log_error(const Error& error) { log(shorten(printable(error.message), kLongestLogLine)); }
 
 std::size_t terminal_width() {
   winsize size{};
@@ -51,7 +49,7 @@ void publish(const Options& options, const PreflightReport& report) {
   std::string table = as_table(report, wants_colour(), terminal_width());
   for (const std::string& note : options.notes) table += "Note: " + note + "\n";
   const auto check = [](const Result<>& result) {
-    if (!result) complain(result.error().message);
+    if (!result) log_error(result.error());
   };
   if (!options.termination_log.empty()) check(write_file(options.termination_log, as_termination_message(report)));
   if (!options.report_file.empty()) check(write_file(options.report_file, dump_json(json) + "\n"));
@@ -141,7 +139,7 @@ int run(const Options& options) {
 
   if (!options.capture_file.empty()) {
     if (const Result<> written = write_capture(options.capture_file, gathered, report); !written) {
-      complain(written.error().message);
+      log_error(written.error());
       if (!options.injected && !report.blocked) return kExitBadInput;
     }
   }
@@ -151,11 +149,11 @@ int run(const Options& options) {
 void make_pipe_folder(const Options& options) {
   if (options.pipe_folder.empty()) return;
   const Result<> made = host::make_pipe_folder(options.pipe_folder, names::kImageUser);
-  if (!made) complain(made.error().message);
+  if (!made) log_error(made.error());
 }
 
 int refuse_input(const Options& options, const Error& error) {
-  complain(error.message);
+  log_error(error);
   if (!options.injected) return kExitBadInput;
   publish(options, unknown_report(options, "The preflight's own set-up is wrong: " + shorten(error.message, 400),
                                   "Correct the preflight's values in the chart: `helm get values whichrank`"));

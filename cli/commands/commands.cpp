@@ -17,18 +17,10 @@ Result<diagnosis::Catalogue> load_catalogue(const std::vector<std::string>& rule
   return diagnosis::Catalogue::load(extra);
 }
 
-bool wants_colour() {
-  return isatty(STDOUT_FILENO) == 1 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
-}
-
 std::string kind_words() {
   std::string words;
   for (const jobs::Kind& kind : jobs::all_kinds()) words.append(words.empty() ? "" : ", ").append(kind.word);
   return words;
-}
-
-std::string counted(std::size_t count, std::string_view noun) {
-  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
 }
 
 Result<int> print_and_exit(std::string_view text, int status) {

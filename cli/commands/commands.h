@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/cluster/kubectl.h"
+#include "lib/base/output.h"
 #include "lib/rules/catalogue.h"
 
 // Each command has a file of its own. Only main.cpp knows the command line, because CLI11 is slow to compile.
@@ -44,13 +45,9 @@ Result<int> doctor(const Kubectl& kubectl, const ReportOptions& options);
 Result<int> explain(const ExplainOptions& options);
 
 Result<diagnosis::Catalogue> load_catalogue(const std::vector<std::string>& rule_files);
-bool wants_colour();
 
 // "job, jobset, ..."
 std::string kind_words();
-
-// "1 pod", "2 pods"
-std::string counted(std::size_t count, std::string_view noun);
 
 // Gives `status` back, unless standard output cannot take it all.
 Result<int> print_and_exit(std::string_view text, int status);

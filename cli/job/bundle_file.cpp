@@ -10,10 +10,10 @@
 #include <mutex>
 
 #include "cli/job/masking.h"
+#include "lib/base/archive.h"
 #include "lib/base/clock.h"
 #include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
-#include "lib/host/archive.h"
 
 namespace whichrank::cli {
 namespace {
@@ -53,7 +53,7 @@ Result<SpooledLog> spool(const LogName& log, const LogSource& logs, const Secret
   return spooled;
 }
 
-Result<BundleCounts> add_logs(host::ArchiveWriter& archive, const std::vector<Json>& pods, const LogSource& logs,
+Result<BundleCounts> add_logs(ArchiveWriter& archive, const std::vector<Json>& pods, const LogSource& logs,
                               const Secrets& secrets, const std::string& path) {
   Result<BundleCounts> counts;
   std::mutex mutex;
@@ -67,8 +67,8 @@ Result<BundleCounts> add_logs(host::ArchiveWriter& archive, const std::vector<Js
     for (const Result<SpooledLog>& log : spooled) {
       if (!log) counts = log.error();
       if (!counts) break;
-      if (!log->problem.empty()) archive.add(log->name + kErrorEnding, {.content = log->problem});
-      archive.add(log->name, log->file);
+      if (!log->problem.empty()) archive.add_file(log->name + kErrorEnding, log->problem);
+      archive.add_file(log->name, log->file);
       ++(log->problem.empty() ? counts->logs : counts->unread);
     }
     ++turn;
@@ -85,12 +85,13 @@ class Members {
   // Reads all of an archive once, so that damage is found before anything is judged.
   Result<> list() {
     if (is_folder()) return {};
-    host::ArchiveReader archive(path_);
+    ArchiveReader archive(path_);
     for (std::size_t place = 0;; ++place) {
       const Result<std::string> name = archive.next();
       if (!name) return name.error();
       if (name->empty()) return {};
-      if (places_.emplace(*name, place); place > kMostMembers) return Error{"it has too many members"};
+      if (place > kMostMembers) return Error{"it has too many members"};
+      places_.emplace(*name, place);
     }
   }
 
@@ -98,7 +99,10 @@ class Members {
     if (is_folder()) return read_file(name, sink);
     const auto found = places_.find(name);
     if (found == places_.end()) return Error{"it is not in the bundle"};
-    if (found->second < next_place_) archive_ = host::ArchiveReader(path_), next_place_ = 0;
+    if (found->second < next_place_) {
+      archive_ = ArchiveReader(path_);
+      next_place_ = 0;
+    }
     for (; next_place_ <= found->second; ++next_place_) {
       if (const Result<std::string> next = archive_.next(); !next) return next.error();
     }
@@ -134,7 +138,7 @@ class Members {
   }
 
   std::string path_;
-  host::ArchiveReader archive_;
+  ArchiveReader archive_;
   std::map<std::string, std::size_t> places_;
   std::size_t next_place_ = 0;
 };
@@ -169,8 +173,8 @@ Result<BundleCounts> write_bundle(const std::string& path, const std::string& jo
                       {"pods", record.pods},
                       {"diagnosis", record.diagnosis},
                       {"notes", record.notes}};
-  host::ArchiveWriter archive(file);
-  archive.add(kFolder + kIndex, {.content = dump_json(index, 1) + "\n"});
+  ArchiveWriter archive(file);
+  archive.add_file(kFolder + kIndex, dump_json(index, 1) + "\n");
   Result<BundleCounts> counts = add_logs(archive, record.pods, logs, secrets, path);
   if (!archive.finish() && counts) counts = system_error("write", path);
   if (!counts) ::unlink(path.c_str());
@@ -184,7 +188,7 @@ bool is_bundle(const std::string& path) {
     const Json index = parse_json(read_file(path + "/" + kIndex, kLargestIndex).value_or("")).value_or({});
     return json_at(index, {"whichrank"}).is_string();
   }
-  return S_ISREG(status.st_mode) && host::ArchiveReader(path).next().value_or("").starts_with(kFolder);
+  return S_ISREG(status.st_mode) && ArchiveReader(path).next().value_or("").starts_with(kFolder);
 }
 
 Result<Bundle> open_bundle(const std::string& path) {

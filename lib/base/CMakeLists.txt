@@ -1,1 +1,5 @@
 whichrank_library(base fmt::fmt nlohmann_json::nlohmann_json yaml-cpp)
+target_link_libraries(base PUBLIC LibArchive::Static)
+
+# Header-only, because Debian has no static spdlog for Krew's plugin.
+target_link_libraries(base PRIVATE spdlog::spdlog_header_only utf8cpp)

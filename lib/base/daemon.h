@@ -14,7 +14,7 @@ std::stop_token stop_on_signal();
 bool sleep_for(double seconds, const std::stop_token& stop = {});
 inline bool sleep_for(Seconds time, const std::stop_token& stop = {}) { return sleep_for(time.count(), stop); }
 
-// Gives back what only start-up needed: free heap, and the mapped pages of code, which return when they are next run.
+// Gives back the heap that only start-up needed.
 void release_start_up_memory();
 
 // One line on standard error, after the program's name.

@@ -1,5 +1,7 @@
 #include "lib/base/text.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -8,26 +10,6 @@ namespace whichrank {
 namespace {
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
-
-struct Character {
-  char32_t code = 0;
-  std::size_t length = 0;  // 0 if the bytes are not UTF-8
-};
-
-Character decode(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1};
-  const std::size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) return {};
-  char32_t code = lead & (0x7FU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    if (!is_continuation(text[i])) return {};
-    code = code << 6 | (static_cast<unsigned char>(text[i]) & 0x3FU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  if (overlong || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) return {};
-  return {code, length};
-}
 
 bool is_control(char32_t code) {
   return code < 0x20 || (code >= 0x7F && code <= 0x9F) || (code >= 0x2028 && code <= 0x202E) ||
@@ -38,7 +20,8 @@ bool is_control(char32_t code) {
 std::size_t csi_length(std::string_view text) {
   std::size_t end = 2;
   while (end < text.size() && text[end] >= 0x20 && text[end] < 0x40) ++end;
-  return std::min(end + 1, text.size());
+  const bool has_final_byte = end < text.size() && static_cast<unsigned char>(text[end]) < 0x80;
+  return has_final_byte ? end + 1 : end;
 }
 
 std::size_t character_start(std::string_view text, std::size_t at) {
@@ -49,6 +32,8 @@ std::size_t character_start(std::string_view text, std::size_t at) {
 }  // namespace
 
 std::string printable(std::string_view text) {
+  const std::string valid = utf8::replace_invalid(text, U'?');
+  text = valid;
   std::string out;
   out.reserve(text.size());
   while (!text.empty()) {
@@ -56,15 +41,15 @@ std::string printable(std::string_view text) {
       text.remove_prefix(csi_length(text));
       continue;
     }
-    const auto [code, length] = decode(text);
-    if (length == 0) {
-      out += '?';
-    } else if (code == '\t' || code == '\n' || code == '\r') {
+    const char* next = text.data();
+    const char32_t code = utf8::unchecked::next(next);
+    const auto length = static_cast<std::size_t>(next - text.data());
+    if (code == '\t' || code == '\n' || code == '\r') {
       out += ' ';
     } else if (!is_control(code)) {
       out += text.substr(0, length);
     }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+    text.remove_prefix(length);
   }
   return out;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/output.h"
 #include "lib/base/text.h"
 #include "lib/checks/checks.h"
 
@@ -42,9 +43,6 @@ Finding skipped(std::string why);
 
 // "a, b and c", or "a, b, c and 5 more".
 std::string listed(const std::vector<std::string>& names, std::size_t most = 4);
-
-// "1 port", "2 ports".
-std::string counted(std::size_t count, std::string_view noun);
 
 // "8 MiB", "79.1 GiB".
 std::string size_text(double bytes);

@@ -1,1 +1,2 @@
 whichrank_library(host model ZLIB::ZLIB)
+target_link_libraries(host PRIVATE PkgConfig::acl)

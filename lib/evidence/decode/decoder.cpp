@@ -1,6 +1,7 @@
 #include "lib/evidence/decode/decoder.h"
 
 #define ZLIB_CONST
+#include <utf8.h>
 #include <zlib.h>
 
 #include <new>
@@ -10,15 +11,7 @@
 namespace whichrank::diagnosis {
 namespace {
 
-void append_utf8(char32_t code, std::string& out) {
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  const int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  out += static_cast<char>((0xFF80U >> more) | (code >> (6 * more)));
-  for (int i = more - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
-}
+bool is_high_surrogate(char16_t unit) { return unit >= 0xD800 && unit < 0xDC00; }
 
 }  // namespace
 
@@ -104,19 +97,18 @@ void Transcoder::convert(std::string_view bytes, const TextSink& sink) {
   if (encoding_ == Encoding::utf8) return sink(bytes);
   held_ += bytes;
   const std::size_t low = encoding_ == Encoding::utf16_little ? 0 : 1;
-  std::string out;
-  std::size_t at = 0;
-  for (; at + 1 < held_.size(); at += 2) {
-    const char32_t unit = static_cast<unsigned char>(held_[at + low]) | static_cast<unsigned char>(held_[at + 1 - low])
-                                                                            << 8;
-    if (unit < 0xD800 || unit > 0xDFFF) {
-      append_utf8(unit, out);
-    } else if (unit >= 0xDC00 && high_surrogate_ != 0) {
-      append_utf8(0x10000 + ((high_surrogate_ - 0xD800) << 10) + (unit - 0xDC00), out);
-    }
-    high_surrogate_ = unit >= 0xD800 && unit < 0xDC00 ? unit : 0;
+  std::u16string units;
+  for (std::size_t at = 0; at + 1 < held_.size(); at += 2) {
+    const auto low_byte = static_cast<unsigned char>(held_[at + low]);
+    const auto high_byte = static_cast<unsigned char>(held_[at + 1 - low]);
+    units += static_cast<char16_t>(high_byte << 8 | low_byte);
   }
-  held_.erase(0, at);
+  // A high surrogate waits for its other half, which the library would look for past the end.
+  const bool ends_in_half = !units.empty() && is_high_surrogate(units.back());
+  held_.erase(0, 2 * (units.size() - (ends_in_half ? 1 : 0)));
+  while (!units.empty() && is_high_surrogate(units.back())) units.pop_back();
+  std::string out;
+  utf8::unchecked::utf16to8(units.begin(), units.end(), std::back_inserter(out));
   sink(out);
 }
 

@@ -47,7 +47,6 @@ class Transcoder {
 
   Encoding encoding_ = Encoding::unknown;
   std::string held_;
-  char32_t high_surrogate_ = 0;
 };
 
 }  // namespace whichrank::diagnosis

@@ -12,7 +12,8 @@ using ::testing::ElementsAre;
 TEST(Text, PrintableDropsWhatSteersATerminal) {
   EXPECT_EQ(printable("\x1b[31mred\x1b[0m\a\tnext\nline"), "red next line");
   EXPECT_EQ(printable("a\xc2\x9bz"), "az");
-  EXPECT_EQ(printable("caf\xc3\xa9 \xff\xc0\xaf\xed\xa0\x80"), "caf\xc3\xa9 " + std::string(6, '?'));
+  EXPECT_EQ(printable("caf\xc3\xa9 \xff\xc0\xaf\xed\xa0\x80"), "caf\xc3\xa9 " + std::string(3, '?'));
+  EXPECT_EQ(printable("\x1b[1\xc3\xa9 \xe2\x82"), "\xc3\xa9 ?");
 }
 
 TEST(Text, ShortenCutsBetweenCharacters) {

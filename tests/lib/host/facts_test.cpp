@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "lib/host/archive.h"
+#include "lib/host/node/capture.h"
 #include "lib/host/node/node_facts.h"
 #include "lib/host/node/pod_facts.h"
 #include "tests/lib/host/fake_host/fake_host.h"
