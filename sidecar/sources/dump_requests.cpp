@@ -6,14 +6,13 @@
 
 #include "lib/base/file.h"
 #include "lib/evidence/reports/report.h"
-#include "lib/host/logs/file_follower.h"
+#include "lib/host/logs/log_files.h"
 
 namespace whichrank::sidecar {
 namespace {
 
 constexpr Seconds kTakeSeconds = 3s;     // PyTorch looks into its pipe every second
 constexpr Seconds kAnswerSeconds = 20s;  // a process's first dump has been seen to take 7
-constexpr std::size_t kMaxPipes = 256;
 
 bool is_pipe_from_before(const std::string& path, WallTime wall_time) {
   struct statx status{};
@@ -68,7 +67,7 @@ bool DumpRequests::begin_round(WallTime last_progress, SteadyTime now) {
   if (stem_.empty()) return false;
   for (const std::string& pipe : host::expand_glob(stem_ + "[0-9]*.pipe")) {
     const auto rank = diagnosis::rank_in_name(pipe);
-    if (!rank || requests_.size() == kMaxPipes || !is_pipe_from_before(pipe, last_progress)) continue;
+    if (!rank || !is_pipe_from_before(pipe, last_progress)) continue;
     // A rank is never given a second request while it may be working on the first.
     if (const auto open = earlier.find(*rank); open != earlier.end() && !is_answered(*rank, open->second)) {
       const Delivery delivery = delivery_to(pipe);

@@ -1,20 +1,22 @@
 #include "sidecar/sources/dumps.h"
 
+#include <fmt/core.h>
 #include <malloc.h>
-#include <sys/stat.h>
 
 #include <algorithm>
+#include <set>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/evidence/reports/report.h"
-#include "lib/host/logs/file_follower.h"
+#include "lib/host/logs/log_files.h"
 
 namespace whichrank::sidecar {
 namespace {
 
 constexpr std::size_t kMaxDumpBytes = 16 << 20;
-constexpr std::size_t kMaxDumps = 256;
+constexpr Seconds kReadingPerPoll = 1s;  // output and SIGTERM wait meanwhile
+constexpr Seconds kLastReading = 5s;
 
 Result<Digest> read_dump(const std::string& path, const std::string& name) {
   const Result<std::string> content = read_file(path, kMaxDumpBytes);
@@ -24,17 +26,57 @@ Result<Digest> read_dump(const std::string& path, const std::string& name) {
 }  // namespace
 
 void Dumps::poll(bool writers_gone) {
+  const std::vector<std::string> settled = find_settled(writers_gone);
+  if (settled.empty()) return;
+  keep_newest();
+  const SteadyTime deadline = steady_now() + (writers_gone ? kLastReading : kReadingPerPoll);
+  for (const std::string& path : settled) {
+    Dump& dump = dumps_.at(path);
+    if (dump.read == dump.seen) continue;
+    if (steady_now() > deadline) {
+      if (writers_gone) metrics_.error("dump", "there was no time to read every dump before the end");
+      return;
+    }
+    dump.read = dump.seen;
+    read(path, dump);
+  }
+}
+
+// The dumps that have changed since they were read, and are not being written.
+std::vector<std::string> Dumps::find_settled(bool writers_gone) {
+  std::set<std::string> present;
+  std::vector<std::string> settled;
   for (const std::string& pattern : globs_) {
     for (const std::string& path : host::expand_glob(pattern)) {
-      struct stat status{};
-      if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) continue;
-      if (status.st_mtim.tv_sec < not_before_ || (dumps_.size() == kMaxDumps && !dumps_.contains(path))) continue;
-      const Version now{status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+      const std::optional<host::FileStatus> status = host::status_of(path);
+      if (!status || !status->is_regular || status->size == 0) continue;
+      if (status->written_ns / 1'000'000'000 < not_before_ || !present.insert(path).second) continue;
+      const Version now{.size = status->size, .written = status->written_ns};
       Dump& dump = dumps_[path];
-      const bool settled = std::exchange(dump.seen, now) == now || writers_gone;
-      if (settled && std::exchange(dump.read, now) != now) read(path, dump);
+      if (dump.read != now && (dump.seen == now || writers_gone)) settled.push_back(path);
+      dump.seen = now;
     }
   }
+  // What was read of a deleted dump stays true.
+  std::erase_if(dumps_, [&](const auto& entry) { return !entry.second.report && !present.contains(entry.first); });
+  for (auto& [path, dump] : dumps_) {
+    if (!present.contains(path)) dump.seen = dump.read;
+  }
+  return settled;
+}
+
+void Dumps::keep_newest() {
+  std::vector<Dump*> wanted;
+  for (auto& [path, dump] : dumps_) {
+    if (dump.report || dump.seen != dump.read) wanted.push_back(&dump);
+  }
+  if (wanted.size() <= kMaxDumps) return;
+  std::ranges::stable_sort(wanted, std::greater(), [](const Dump* dump) { return dump->seen.written; });
+  for (std::size_t i = kMaxDumps; i < wanted.size(); ++i) {
+    forget(*wanted[i]);
+    wanted[i]->read = wanted[i]->seen;
+  }
+  metrics_.error("dump", fmt::format("more than {0} dumps: only the newest {0} are used", kMaxDumps));
 }
 
 void Dumps::read(const std::string& path, Dump& dump) {
@@ -43,7 +85,7 @@ void Dumps::read(const std::string& path, Dump& dump) {
   ++revision_;
   dump.report.reset();
   if (Result<Digest> report = read_dump(path, name)) {
-    dump.report = *std::move(report);
+    dump.report = std::make_unique<Digest>(*std::move(report));
   } else {
     metrics_.error("dump", name + ": " + report.error().message);
   }

@@ -11,11 +11,14 @@ namespace whichrank::sidecar {
 // The newest flight-recorder dump of each rank.
 class Dumps {
  public:
+  static constexpr std::size_t kMaxDumps = 1024;  // of more, the newest count
+
   // Files last written before `not_before` are an earlier run's.
   Dumps(std::vector<std::string> globs, std::int64_t not_before, http::Metrics& metrics)
       : globs_(std::move(globs)), not_before_(not_before), metrics_(metrics) {}
 
   // PyTorch overwrites a dump in place, so one is read only when two polls find it the same, or `writers_gone`.
+  // One poll reads for a bounded time, and leaves the rest to the next.
   void poll(bool writers_gone = false);
 
   // For dumps of a moment that the job has moved on from.
@@ -38,9 +41,11 @@ class Dumps {
   struct Dump {
     Version seen;
     Version read;
-    std::optional<Digest> report;
+    std::unique_ptr<Digest> report;
   };
 
+  std::vector<std::string> find_settled(bool writers_gone);
+  void keep_newest();
   void read(const std::string& path, Dump& dump);
   void forget(Dump& dump);
 

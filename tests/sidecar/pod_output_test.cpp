@@ -72,6 +72,27 @@ TEST_F(PodFolder, SaysSoWhenOutputWasDeletedUnread) {
   EXPECT_THAT(sink.errors, ElementsAre(HasSubstr("deleted before it was read")));
 }
 
+TEST_F(PodFolder, SaysOnceThatTheLiveFileWasDeletedAndReadsTheNext) {
+  scratch.append("main/0.log", "one\n");
+  read();
+  fs::remove(live);
+  read();
+  EXPECT_THAT(sink.errors, ElementsAre(HasSubstr("deleted")));
+  scratch.append("main/0.log", "two\n");
+  EXPECT_EQ(read(), "one\ntwo\n");
+  EXPECT_EQ(sink.errors.size(), 1U);
+}
+
+TEST_F(PodFolder, ReadsThousandsOfRotatedFilesInOrder) {
+  std::string written;
+  for (int stamp = 10'000; stamp < 12'000; ++stamp) {
+    const std::string line = std::to_string(stamp) + "\n";
+    scratch.write("main/0.log." + std::to_string(stamp), line);
+    written += line;
+  }
+  EXPECT_EQ(read(), written);
+}
+
 TEST_F(PodFolder, ReadsABacklogInBoundedChunks) {
   const std::string backlog(3 << 20, 'x');
   scratch.append("main/0.log", backlog);

@@ -9,14 +9,14 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 
 #include "lib/base/text.h"
 
 namespace whichrank::host {
 namespace {
 
-constexpr std::size_t kMarkBytes = 64;  // covers the first record's time stamp
-constexpr std::size_t kMaxContainers = 64;
+constexpr std::size_t kMarkBytes = 64;   // covers the first record's time stamp
 constexpr std::string_view kLive = "~";  // sorts after every time stamp
 
 std::vector<std::string> list(const Descriptor& folder) {
@@ -78,6 +78,7 @@ std::string read_at(const Descriptor& file, bool compressed, std::int64_t offset
   if (!unpacked || ::gzseek(unpacked.get(), offset, SEEK_SET) != offset) return bytes;
   bytes.resize(limit);
   bytes.resize(std::max(::gzread(unpacked.get(), bytes.data(), limit), 0));
+  bytes.shrink_to_fit();  // a batch may hold thousands of small files
   return bytes;
 }
 
@@ -87,21 +88,43 @@ std::int64_t mark_of(const Descriptor& file, bool compressed, std::int64_t offse
 }
 
 // The runtime writes to a renamed file until it has reopened the log, so a file has ended only once the next has begun.
-bool has_ended(const Descriptor& folder, const std::vector<LogName>& files) {
+bool has_ended(const Descriptor& folder, std::span<const LogName> files) {
   if (files.size() != 2 || files[1].restart != files[0].restart) return files.size() > 1;
   struct stat next{};
   return ::fstatat(folder.get(), files[1].text().c_str(), &next, AT_SYMLINK_NOFOLLOW) == 0 && next.st_size > 0;
 }
 
+// A listing can miss a file that is renamed meanwhile, so it counts only if the next one agrees.
+std::vector<LogName> settled_files_from(const Descriptor& folder, const LogPosition& at) {
+  std::vector<LogName> files = files_from(folder, at);
+  while (true) {
+    std::vector<LogName> again = files_from(folder, at);
+    if (again == files) return files;
+    files = std::move(again);
+  }
+}
+
 Result<> read_container(const Descriptor& folder, const std::string& container, std::size_t limit, LogBatch& batch) {
   LogPosition& at = batch.cursor[container];
-  while (limit > 0) {
-    const std::vector<LogName> files = files_from(folder, at);
-    if (files.empty()) break;
-    const LogName& name = files.front();
+  std::vector<LogName> listing = settled_files_from(folder, at);
+  std::span<const LogName> files = listing;
+  if (files.empty() && at.offset > 0) {
+    batch.chunks.push_back({.container = container, .restart = at.restart, .after_gap = true});
+    at.offset = 0;
+  }
+  while (limit > 0 && !files.empty()) {
+    const LogName name = files.front();
     const Descriptor file = open_beneath(folder, name.text());
     const int open_error = errno;
-    if (files_from(folder, at) != files) continue;  // rotated meanwhile, so the name may mean another file
+    // A rotated file's name never passes to another file. The live one's does, at each rotation.
+    if (!file || name.stamp == kLive) {
+      std::vector<LogName> current = settled_files_from(folder, at);
+      if (!std::ranges::equal(current, files)) {
+        listing = std::move(current);
+        files = listing;
+        continue;
+      }
+    }
     struct stat status{};
     if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
       errno = file ? EINVAL : open_error;
@@ -109,8 +132,9 @@ Result<> read_container(const Descriptor& folder, const std::string& container, 
     }
 
     const bool ended = has_ended(folder, files);
-    if (name.restart != at.restart) at = {.restart = name.restart};
-    const bool gap = at.offset > 0 && mark_of(file, name.compressed, at.offset) != at.mark;
+    const bool is_next_run = name.restart != at.restart;
+    const bool gap = at.offset > 0 && (is_next_run || mark_of(file, name.compressed, at.offset) != at.mark);
+    if (is_next_run) at = {.restart = name.restart};
     if (gap) at.offset = 0;
     std::string bytes = read_at(file, name.compressed, at.offset, limit);
     at.offset += static_cast<std::int64_t>(bytes.size());
@@ -119,6 +143,7 @@ Result<> read_container(const Descriptor& folder, const std::string& container, 
     if (gap || !bytes.empty()) batch.chunks.push_back({container, at.restart, std::move(bytes), gap});
     if (limit == 0 || !ended) break;
     at = {.restart = at.restart, .after = name.stamp};
+    files = files.subspan(1);
   }
   return {};
 }
@@ -165,7 +190,6 @@ Json to_json(const LogCursor& cursor) {
 LogCursor cursor_from_json(const Json& json) {
   LogCursor cursor;
   for (const auto& [container, at] : json_object(json, {}).items()) {
-    if (cursor.size() == kMaxContainers) break;
     cursor[container] = {json_int(at, {"restart"}), json_string(at, {"after"}),
                          std::clamp<std::int64_t>(json_int(at, {"offset"}), 0, 1LL << 48), json_int(at, {"mark"})};
   }
