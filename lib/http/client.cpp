@@ -62,6 +62,19 @@ class Exchange : public std::streambuf {
   std::optional<Result<int>> outcome_;
 };
 
+// cpprestsdk would look an IPv6 address up with its brackets, and match the certificate so too. It finds the port from
+// the URL's end, so it does without them.
+web::uri without_brackets(const std::string& url) {
+  const web::uri parsed(url);
+  const std::string& host = parsed.host();
+  if (!host.starts_with('[') || !host.ends_with(']')) return parsed;
+  const int default_port = parsed.scheme() == "https" ? 443 : 80;
+  return web::uri_builder(parsed)
+      .set_host(host.substr(1, host.size() - 2))
+      .set_port(parsed.is_port_default() ? default_port : parsed.port())
+      .to_uri();
+}
+
 http::client::http_client_config configuration(const std::string& ca_pem) {
   http::client::http_client_config config;
   config.set_timeout(std::chrono::hours(1));  // each call has a deadline of its own
@@ -97,7 +110,8 @@ Client::Client(Endpoint endpoint) : connection_(std::make_shared<Connection>(Con
     pplx::get_ambient_scheduler();                      // else made on first use, under a lock that TSan cannot see
   });
   try {
-    connection_->client.emplace(connection_->endpoint.url, configuration(connection_->endpoint.ca_pem));
+    connection_->client.emplace(without_brackets(connection_->endpoint.url),
+                                configuration(connection_->endpoint.ca_pem));
   } catch (const std::exception&) {
     connection_->client.reset();
   }
