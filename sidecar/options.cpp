@@ -88,7 +88,12 @@ Result<Options> parse_options(int argc, const char* const* argv) {
       ->type_name("SECONDS")
       ->check(CLI::Range(0, 600).description(""));
   app.add_flag("!--no-quotes", options.quote, "Publish no text from the logs");
-  app.add_flag("--injected", options.injected, "Never exit over a bad path: the job must not pay for it");
+  app.add_flag("--supervise", options.supervise, "Work in a child process, and restart that if it dies");
+  app.add_option("--stop-within", options.stop_within_seconds,
+                 "When supervising, exit 0 at most this long after SIGTERM (default: 28)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0, 600).description(""));
+  app.add_flag("--injected", options.injected, "Supervise, and never exit over bad input: the job must not pay for it");
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

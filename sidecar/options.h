@@ -24,6 +24,8 @@ struct Options {
   std::string pipes;  // the stem of PyTorch's pipes; empty if no dump is to be asked for
   double alarm_seconds = stall::kDefaultAlarmSeconds;
   double linger = 15;
+  int stop_within_seconds = 28;  // the default grace period is 30
+  bool supervise = false;
   bool quote = true;
   bool injected = false;
   std::string help;  // if set, print this and do nothing else

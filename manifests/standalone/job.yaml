@@ -44,6 +44,7 @@ spec:
           restartPolicy: Always # a native sidecar: it is stopped when the trainer ends
           command: [/usr/bin/whichrank-sidecar]
           args:
+            - --supervise # give a pod with a grace period under 30 s --stop-within too
             - --pod-logs=/var/log/pod
             - --preflight-report=/var/run/whichrank/preflight.json
             - --dumps=/var/run/whichrank/trace_*
@@ -75,7 +76,6 @@ spec:
             - {name: TORCH_FR_BUFFER_SIZE, value: "2000"}
             - {name: TORCH_FR_DUMP_TEMP_FILE, value: /var/run/whichrank/trace_}
             - {name: TORCH_NCCL_TRACE_BUFFER_SIZE, value: "2000"} # PyTorch to 2.9 opens no pipe without the old name
-            - {name: TORCH_NCCL_DUMP_ON_TIMEOUT, value: "1"}
             - {name: TORCH_NCCL_DEBUG_INFO_PIPE_FILE, value: /var/run/whichrank/pipes/rank_}
           resources:
             limits: {nvidia.com/gpu: 1}
