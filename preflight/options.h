@@ -1,29 +1,18 @@
 #pragma once
 
-#include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "lib/checks/checks.h"
+#include "lib/checks/config.h"
 
 namespace whichrank::preflight {
 
-enum class Action { block, warn, skip };
-
-struct CheckConfig {
-  Action action = Action::block;
-  checks::Thresholds thresholds;
-};
-
-struct Config {
-  bool enforce = true;
-  checks::Level level = checks::Level::standard;
-  double burn_in_seconds = 60;
-  double hang_seconds = 10;   // for a kernel or a transfer
-  double start_seconds = 30;  // for the driver
-  std::map<std::string, CheckConfig> checks;
-};
+using checks::Action;
+using checks::check_ids;
+using checks::CheckConfig;
+using checks::Config;
+using checks::level_named;
+using checks::parse_config;
 
 struct Options {
   bool injected = false;
@@ -48,13 +37,5 @@ struct Options {
 
 // From the flags, the config and the environment. After an error, `options` still says where the report goes.
 Result<> parse_options(int argc, const char* const* argv, Options& options);
-
-// `source` names the text in errors.
-Result<Config> parse_config(const std::string& text, const std::string& source);
-
-std::optional<checks::Level> level_named(std::string_view name);
-
-// "hostname, gpu-ipc, ...".
-std::string check_ids();
 
 }  // namespace whichrank::preflight

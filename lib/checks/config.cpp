@@ -1,10 +1,11 @@
+#include "lib/checks/config.h"
+
 #include <fmt/core.h>
 
 #include "lib/base/text.h"
 #include "lib/base/yaml.h"
-#include "preflight/options.h"
 
-namespace whichrank::preflight {
+namespace whichrank::checks {
 namespace {
 
 double number_of(const YAML::Node& value, const std::string& key, double least) {
@@ -17,7 +18,7 @@ double number_of(const YAML::Node& value, const std::string& key, double least) 
   return number;
 }
 
-CheckConfig read_check(const checks::Check& check, const YAML::Node& node) {
+CheckConfig read_check(const Check& check, const YAML::Node& node) {
   std::vector<std::string> keys = {"action"};
   for (const auto& threshold : check.defaults) keys.push_back(threshold.first);
   CheckConfig config;
@@ -36,16 +37,16 @@ CheckConfig read_check(const checks::Check& check, const YAML::Node& node) {
 
 }  // namespace
 
-std::optional<checks::Level> level_named(std::string_view name) {
-  if (name == "quick") return checks::Level::quick;
-  if (name == "standard") return checks::Level::standard;
-  if (name == "burn-in") return checks::Level::burn_in;
+std::optional<Level> level_named(std::string_view name) {
+  if (name == "quick") return Level::quick;
+  if (name == "standard") return Level::standard;
+  if (name == "burn-in") return Level::burn_in;
   return std::nullopt;
 }
 
 std::string check_ids() {
   std::vector<std::string> ids;
-  for (const checks::Check& check : checks::all_checks()) ids.push_back(check.id);
+  for (const Check& check : all_checks()) ids.push_back(check.id);
   return join(ids, ", ");
 }
 
@@ -60,7 +61,7 @@ Result<Config> parse_config(const std::string& text, const std::string& source) 
     if (key == "start_seconds") config.start_seconds = number_of(value, key, kShortestTime);
     if (key != "checks") return;
     for_each_key(value, "checks", split(check_ids(), ','), [&](const std::string& id, const YAML::Node& node) {
-      config.checks[id] = read_check(*checks::find_check(id), node);
+      config.checks[id] = read_check(*find_check(id), node);
     });
   };
   const Result<> read = read_yaml(text, source, [&](const YAML::Node& document) {
@@ -71,4 +72,4 @@ Result<Config> parse_config(const std::string& text, const std::string& source) 
   return config;
 }
 
-}  // namespace whichrank::preflight
+}  // namespace whichrank::checks
