@@ -141,6 +141,14 @@ rules:
   text: [recvValue failed on, sendBytes failed on, recvVector failed on, 'Failed to check the "should dump" flag', Failed to broadcast signal]
   says: lost the connection to the store, which rank 0 or its launcher holds
   examples: "[W101 10:00:00.000000000 TCPStore.cpp:125] [c10d] recvValue failed on SocketImpl(fd=9, addr=[n2]:40000, remote=[n1]:29500): Connection reset by peer"
+- id: dump-pipe-failed
+  reason: ApplicationError
+  owner: config
+  text: [Error creating named pipe, Error removing existing named pipe]
+  regex: 'named pipe \S+\.pipe'
+  says: could not create the flight recorder's pipe, as when two processes have one rank or its folder is missing
+  next: "Unset TORCH_NCCL_DEBUG_INFO_PIPE_FILE. If whichrank set it, annotate the pod whichrank.dev/evidence: disabled"
+  examples: "what():  Error creating named pipe /var/run/whichrank/pipes/rank_0.pipe, Error: File exists"
 - id: rendezvous-heartbeat
   role: warning  # the launcher tries again
   reason: PeerLost
