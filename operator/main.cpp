@@ -22,7 +22,12 @@ int main(int argc, char** argv) {
 
   const auto text = read_file(path);
   const auto values = text ? parse_json(*text) : Result<Json>(text.error());
-  if (!values) log("--settings: " + values.error().message);
-  if (values) log(op::run(op::settings_from_json(*values), addresses, stop).message);
+  if (!values) {
+    log("--settings: " + values.error().message);
+    return 2;
+  }
+  const op::Settings settings = op::settings_from_json(*values);
+  const Result<> checked = op::check_settings(settings);
+  log(checked ? op::run(settings, addresses, stop).message : checked.error().message);
   return 2;
 }

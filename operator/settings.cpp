@@ -1,5 +1,8 @@
 #include "operator/settings.h"
 
+#include "lib/checks/config.h"
+#include "lib/jobs/resources.h"
+
 namespace whichrank::op {
 namespace {
 
@@ -35,6 +38,11 @@ Settings settings_from_json(const Json& values) {
   jobs::InjectionSettings& injection = settings.injection;
   injection.image = json_string(values, {"image"});
   injection.rocm_image = json_string(values, {"rocmImage"});
+  if (!json_bool(values, {"pull", "tenantsCanPull"})) {
+    for (const Json& secret : json_array(values, {"pull", "pullSecrets"})) {
+      injection.pull_secrets.push_back(json_string(secret, {"name"}));
+    }
+  }
   Json config = json_object(values, {"preflight"});
   injection.network_seconds = json_int(config, {"networkSeconds"}, injection.network_seconds);
   config.erase("networkSeconds");
@@ -45,8 +53,26 @@ Settings settings_from_json(const Json& values) {
   injection.ras = json_string(values, {"sidecar", "ras"}, injection.ras);
   injection.detect_stalls = json_bool(values, {"stalls", "detect"}, true);
   injection.metrics_port = json_int(values, {"sidecar", "metricsPort"}, injection.metrics_port);
-  injection.sidecar_resources.update(json_object(values, {"sidecar", "resources"}));
+  injection.always_add_volume = json_string(values, {"sidecar", "addVolume"}) == "always";
+  injection.sidecar.wanted.update(json_object(values, {"sidecar", "resources"}));
+  const std::string add_requests = json_string(values, {"sidecar", "addRequests"});
+  if (add_requests == "never") injection.sidecar.add_requests = jobs::AddRequests::never;
+  if (add_requests == "always") injection.sidecar.add_requests = jobs::AddRequests::always;
   return settings;
+}
+
+Result<> check_settings(const Settings& settings) {
+  constexpr double kLeastSidecarCpu = 0.01;  // the kernel's smallest quota
+  const jobs::InjectionSettings& injection = settings.injection;
+  if (injection.image.empty()) return Error{"image is not set"};
+  if (const auto config = checks::parse_config(injection.preflight_config, "preflight"); !config) return config.error();
+  if (jobs::parse_quantity(json_at(injection.sidecar.wanted, {"cpu"})) < kLeastSidecarCpu) {
+    return Error{"sidecar.resources.cpu must be at least 10m"};
+  }
+  if (jobs::parse_quantity(json_at(injection.sidecar.wanted, {"memory"})) < jobs::kLeastSidecarMemory) {
+    return Error{"sidecar.resources.memory must be at least 32Mi"};
+  }
+  return {};
 }
 
 }  // namespace whichrank::op

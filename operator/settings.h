@@ -40,4 +40,7 @@ struct Settings {
 // From the chart's values, which its schema has checked.
 Settings settings_from_json(const Json& values);
 
+// Names a value that would reach tenants' pods and there switch the checks off, or starve the sidecar.
+Result<> check_settings(const Settings& settings);
+
 }  // namespace whichrank::op

@@ -4,7 +4,10 @@ image:
   tag: dev
   # The tag of the larger image with AMD's runtime. If set, pods with AMD GPUs run their preflight from it.
   rocmTag: ""
+  # Tenants' pods run the image too. From Kubernetes 1.35 they must be able to pull it even where the node has it, so
+  # there only pods that name one of these Secrets are injected, unless tenantsCanPull says that they need none.
   pullSecrets: []
+  tenantsCanPull: false
 
 preflight:
   # observe reports faults and blocks nothing.
@@ -17,8 +20,14 @@ preflight:
   networkSeconds: 2
 
 sidecar:
-  # Each becomes the request, the limit or both, wherever the job's container has one.
+  # Its limits, where the job's container has them and no quota counts them. It requests nothing where it can.
   resources: {cpu: 200m, memory: 128Mi}
+  # In a Guaranteed pod, and under a LimitRange's minimum, it must request something. It is left out of such a pod:
+  # where-safe, if a quota has no room to spare, or Kueue or KAI would not count it; always, only if the pod itself
+  # would be refused; never, in any case. See docs/injection.md.
+  addRequests: where-safe
+  # Its emptyDir makes a plain `kubectl drain` refuse, so where-safe adds it only to pods that have one. Or always.
+  addVolume: where-safe
   # Sets NCCL_DEBUG=WARN and turns PyTorch's flight recorder on, where the user set nothing.
   addEvidenceSettings: true
   # false keeps the logs' own words out of annotations, Events and Diagnosis objects.

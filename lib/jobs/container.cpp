@@ -32,6 +32,12 @@ Json variables_needed(const Json& container, const std::vector<std::string>& nam
   return needed;
 }
 
+std::optional<std::int64_t> security_id(const Json& pod, const Json& container, std::string_view key) {
+  const auto id = json_int(container, {"securityContext", key}, json_int(pod, {"spec", "securityContext", key}, -1));
+  if (id < 0) return std::nullopt;
+  return id;
+}
+
 bool is_within(std::string_view path, std::string_view folder) {
   while (folder.ends_with('/')) folder.remove_suffix(1);
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,9 @@ const Json& variable_of(const Json& container, std::string_view name);
 
 // The entries of `env` with these names, and those that they or `texts` refer to as $(NAME), in their order.
 Json variables_needed(const Json& container, const std::vector<std::string>& names, std::string texts);
+
+// `runAsUser` or `runAsGroup`, the container's own or else its pod's; nothing if that is left to the image.
+std::optional<std::int64_t> security_id(const Json& pod, const Json& container, std::string_view key);
 
 bool is_within(std::string_view path, std::string_view folder);
 

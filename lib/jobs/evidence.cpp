@@ -1,6 +1,7 @@
 #include "lib/jobs/evidence.h"
 
 #include <algorithm>
+#include <array>
 
 #include "lib/base/text.h"
 #include "lib/jobs/container.h"
@@ -9,20 +10,41 @@
 namespace whichrank::jobs {
 namespace {
 
+constexpr const char* kSharedMemory = "/dev/shm";
+constexpr std::array kServerNames = {"vllm", "sglang"};
+
 // PyTorch has renamed its settings, so one setting may have two names. A user who sets either has chosen.
 struct Setting {
   std::vector<std::string> names;
   std::string value;
 };
 
-const std::vector<Setting>& free_settings() {
-  static const std::vector<Setting> settings = {
-      {{"NCCL_DEBUG"}, "WARN"},
-      {{"TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"}, "2000"},
-      {{"TORCH_NCCL_DUMP_ON_TIMEOUT"}, "1"},
-      {{"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"}, std::string(kEvidenceFolder) + "/trace_"},
-      {{kPipeSetting}, kPipeStem}};
+bool command_mentions(const Json& container, std::string_view text) {
+  for (const char* list : {"command", "args"}) {
+    for (const Json& word : json_array(container, {list})) {
+      if (json_string(word, {}).find(text) != std::string::npos) return true;
+    }
+  }
+  return false;
+}
+
+// TORCH_NCCL_DUMP_ON_TIMEOUT is not among them. PyTorch has it on from 2.7, and with it 2.4 aborts ranks that are
+// still working when the store's host has finished.
+std::vector<Setting> free_settings(const Json& container, const SharedFiles& files, bool with_pipes) {
+  std::vector<Setting> settings = {{{"NCCL_DEBUG"}, "WARN"}};
+  // Megatron prefers the environment to this flag, so the user's dumps would move to where they die with the pod.
+  if (files.dump_stem.empty() || command_mentions(container, "--flight-recorder-dump-path")) return settings;
+  settings.push_back({{"TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"}, "2000"});
+  settings.push_back({{"TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"}, files.dump_stem});
+  if (with_pipes && !files.pipe_stem.empty()) settings.push_back({{kPipeSetting}, files.pipe_stem});
   return settings;
+}
+
+// Otherwise it is the host's or a volume's, and other pods' files may be in it.
+bool has_own_shared_memory(const Json& pod) {
+  const Json& containers = json_array(pod, {"spec", "containers"});
+  const auto mounts_it = [](const Json& container) { return !mount_holding(container, kSharedMemory).is_null(); };
+  return !json_bool(pod, {"spec", "hostIPC"}) && std::none_of(containers.begin(), containers.end(), mounts_it);
 }
 
 bool is_declared(const Json& pod, const std::string& name) {
@@ -41,13 +63,41 @@ bool may_come_from_source(const Json& container, const std::string& name) {
 
 }  // namespace
 
-EvidenceSettings evidence_settings(const Json& pod, const Json& container, bool with_pipes) {
+SharedFiles shared_files(const Json& pod, const Json& main, bool always_on_volume) {
+  const Json& volumes = json_array(pod, {"spec", "volumes"});
+  const auto is_empty_dir = [](const Json& volume) { return !json_at(volume, {"emptyDir"}).is_null(); };
+  const bool asked = json_string(pod, {"metadata", "annotations", names::kEvidenceAnnotation}) == "enabled";
+  if (always_on_volume || asked || std::any_of(volumes.begin(), volumes.end(), is_empty_dir)) {
+    const std::string folder = kEvidenceFolder;
+    return {.on_volume = true,
+            .report = folder + "/preflight.json",
+            .dump_stem = folder + "/trace_",
+            .pipe_stem = std::string(kPipeFolder) + "/rank_"};
+  }
+  if (!has_own_shared_memory(pod)) return {};
+
+  // A folder with an ACL will not do here: start scripts empty /dev/shm, and PyTorch dies without its pipe's folder.
+  // So the sidecar can write to the pipes only if it runs as the job's user, which it does unless that is root.
+  const std::string stem = std::string(kSharedMemory) + "/whichrank_";
+  const bool is_same_user = security_id(pod, main, "runAsUser") > 0;
+  return {
+      .report = stem + "preflight.json", .dump_stem = stem + "trace_", .pipe_stem = is_same_user ? stem + "rank_" : ""};
+}
+
+bool is_server(const Json& pod, const Json& container) {
+  const Json& owners = json_array(pod, {"metadata", "ownerReferences"});
+  const auto is_deployment = [](const Json& owner) { return json_string(owner, {"kind"}) == "ReplicaSet"; };
+  const auto is_run = [&](const char* server) {
+    return command_mentions(container, server) || json_string(container, {"image"}).find(server) != std::string::npos;
+  };
+  return std::any_of(owners.begin(), owners.end(), is_deployment) || std::ranges::any_of(kServerNames, is_run);
+}
+
+EvidenceSettings evidence_settings(const Json& pod, const Json& container, const SharedFiles& files, bool with_pipes) {
   const std::string choice = json_string(pod, {"metadata", "annotations", names::kEvidenceAnnotation});
   EvidenceSettings evidence;
   if (choice == "disabled") return evidence;
-  for (const Setting& setting : free_settings()) {
-    const bool is_pipe = setting.value == kPipeStem;
-    if (is_pipe && !with_pipes) continue;
+  for (const Setting& setting : free_settings(container, files, with_pipes)) {
     const auto any_name = [&](const auto& test) {
       return std::any_of(setting.names.begin(), setting.names.end(), test);
     };
@@ -63,7 +113,8 @@ EvidenceSettings evidence_settings(const Json& pod, const Json& container, bool 
     }
     for (const std::string& name : setting.names)
       evidence.variables.push_back({{"name", name}, {"value", setting.value}});
-    (is_pipe ? evidence.pipes_in_folder : evidence.dumps_to_folder) |= setting.value.starts_with(kEvidenceFolder);
+    evidence.sets_dumps |= setting.value == files.dump_stem;
+    evidence.sets_pipes |= setting.value == files.pipe_stem;
   }
   return evidence;
 }

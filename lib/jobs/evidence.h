@@ -7,23 +7,37 @@
 
 namespace whichrank::jobs {
 
-// Shared by the job, which dumps there, the preflight, which leaves its report, and the sidecar, which reads both.
+// Where the evidence volume is mounted.
 inline constexpr const char* kEvidenceFolder = "/var/run/whichrank";
 
 // A folder of that volume, which the preflight makes so that the sidecar's user can write to the job's pipes.
 inline constexpr const char* kPipeFolderName = "pipes";
 inline constexpr const char* kPipeFolder = "/var/run/whichrank/pipes";
 inline constexpr const char* kPipeSetting = "TORCH_NCCL_DEBUG_INFO_PIPE_FILE";
-inline constexpr const char* kPipeStem = "/var/run/whichrank/pipes/rank_";
+
+// The paths by which the job, the preflight and the sidecar pass files. Each is empty if there is no place for it.
+struct SharedFiles {
+  bool on_volume = false;  // in an emptyDir of ours, at kEvidenceFolder
+  std::string report;
+  std::string dump_stem;
+  std::string pipe_stem;
+};
+
+// `kubectl drain` refuses a pod with an emptyDir. So only a pod that has one already gets ours, unless it or the
+// administrator asks. Any other uses the /dev/shm that the containers of a pod have in common.
+SharedFiles shared_files(const Json& pod, const Json& main, bool always_on_volume);
+
+// Servers run several engines, each with a rank 0, and PyTorch dies if two create the same pipe at once.
+bool is_server(const Json& pod, const Json& container);
 
 struct EvidenceSettings {
   Json variables = Json::array();  // entries to add to the container's `env`
-  bool dumps_to_folder = false;
-  bool pipes_in_folder = false;
+  bool sets_dumps = false;
+  bool sets_pipes = false;
   bool held_back = false;  // something was left out because `envFrom` might set it
 };
 
 // The settings that make a failure explain itself at no cost, less any that the user has touched.
-EvidenceSettings evidence_settings(const Json& pod, const Json& container, bool with_pipes);
+EvidenceSettings evidence_settings(const Json& pod, const Json& container, const SharedFiles& files, bool with_pipes);
 
 }  // namespace whichrank::jobs

@@ -19,6 +19,12 @@ namespace {
 constexpr const char* kEvidenceVolume = "whichrank-evidence";
 constexpr const char* kTokenVolume = "whichrank-token";
 constexpr const char* kTokenFolder = "/var/run/secrets/whichrank.dev";
+constexpr const char* kEvictableVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+
+// The kubelet gives a sidecar the pod's grace period, and at least 2 s. Ending takes the runtime a moment.
+constexpr std::int64_t kDefaultGraceSeconds = 30;
+constexpr std::int64_t kGraceMarginSeconds = 2;
+constexpr std::int64_t kLeastStopSeconds = 1;
 
 // Where a job mounts its devices, its driver and its shared memory.
 constexpr std::array kDeviceFolders = {"/dev", "/sys", "/usr/local/nvidia", "/run/nvidia", "/etc/nccl.conf"};
@@ -67,41 +73,94 @@ bool has_our_parts(const Json& pod) {
   return false;
 }
 
+bool declares_port(const Json& pod, int port) {
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : json_array(pod, {"spec", list})) {
+      for (const Json& entry : json_array(container, {"ports"})) {
+        if (json_int(entry, {"containerPort"}) == port) return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool may_pull(const Json& pod, const InjectionSettings& settings) {
+  const auto is_held = [&](const std::string& secret) {
+    return has_entry(json_array(pod, {"spec", "imagePullSecrets"}), "name", secret);
+  };
+  return settings.pull_secrets.empty() || std::ranges::any_of(settings.pull_secrets, is_held);
+}
+
 class Injection {
  public:
-  Injection(const Json& pod, const Json& main, const InjectionSettings& settings, const Json& limit_ranges)
-      : pod_(pod), main_(main), uses_gpus_(gpus_of(main) > 0), settings_(settings), limit_ranges_(limit_ranges) {}
+  Injection(const Json& pod, const Json& main, const InjectionSettings& settings, const NamespaceLimits& limits)
+      : pod_(pod), main_(main), uses_gpus_(gpus_of(main) > 0), settings_(settings), limits_(limits) {}
 
   Json patch() && {
-    add_evidence();
-    // Last, so that the user's own init containers have set up the network and the devices.
-    Json containers = Json::array();
-    containers.push_back(preflight());
-    containers.push_back(sidecar());
-    append("/spec/initContainers", json_at(pod_, {"spec", "initContainers"}), std::move(containers));
-
-    // No sizeLimit, which would evict the pod.
-    static const Json volumes = Json::array(
-        {{{"name", kEvidenceVolume}, {"emptyDir", Json::object()}},
-         {{"name", kTokenVolume},
-          {"projected",
-           {{"sources",
-             Json::array({{{"serviceAccountToken", {{"audience", names::kTokenAudience}, {"path", "token"}}}}})}}}}});
-    append("/spec/volumes", json_at(pod_, {"spec", "volumes"}), volumes);
-
-    Json labels = json_object(pod_, {"metadata", "labels"});
-    labels[names::kInjectedLabel] = "true";
-    add("/metadata/labels", std::move(labels));
-    Json annotations = json_object(pod_, {"metadata", "annotations"});
-    annotations[names::kPreflightAnnotation] = kNoReportYet;
-    if (!notes_.empty()) annotations[names::kNoteAnnotation] = annotation_text(notes_);
-    add("/metadata/annotations", std::move(annotations));
+    // An earlier call for this pod may have left these.
+    labels_.erase(names::kLeftOutLabel);
+    annotations_.erase(names::kNoteAnnotation);
+    if (const Result<> added = add_containers(); !added) {
+      labels_[names::kLeftOutLabel] = "both";
+      notes_ += fmt::format("Nothing was injected, because {}.\n", added.error().message);
+    }
+    if (!notes_.empty()) annotations_[names::kNoteAnnotation] = annotation_text(notes_);
+    add("/metadata/labels", std::move(labels_));
+    add("/metadata/annotations", std::move(annotations_));
     return std::move(patch_);
   }
 
  private:
   std::string annotation(const char* key) const { return json_string(pod_, {"metadata", "annotations", key}); }
   bool runs_job(const Json& container) const { return &container == &main_ || gpus_of(container) > 0; }
+
+  Result<> add_containers() {
+    if (settings_.kubelets_check_pull_secrets && !may_pull(pod_, settings_)) {
+      return Error{fmt::format("the pod could not pull whichrank's image without the imagePullSecret {}",
+                               join(settings_.pull_secrets, " or "))};
+    }
+    Result<Json> for_preflight = preflight_resources(pod_, main_, limits_);
+    if (!for_preflight) return for_preflight.error();
+    Result<Json> for_sidecar = sidecar_resources(pod_, main_, settings_.sidecar, limits_);
+    if (for_sidecar) {
+      files_ = shared_files(pod_, main_, settings_.always_add_volume);
+    } else {
+      labels_[names::kLeftOutLabel] = "sidecar";
+      notes_ += fmt::format("The sidecar was left out, because {}. The pod is checked, but its output is not read.\n",
+                            for_sidecar.error().message);
+    }
+    if (uses_hami(pod_)) notes_ += "The preflight checks no GPU, because HAMi cannot lend it the job's.\n";
+    add_evidence();
+
+    // Last, so that the user's own init containers have set up the network and the devices.
+    Json containers = Json::array();
+    containers.push_back(preflight(*std::move(for_preflight)));
+    if (for_sidecar) containers.push_back(sidecar(*std::move(for_sidecar)));
+    append("/spec/initContainers", json_at(pod_, {"spec", "initContainers"}), std::move(containers));
+    add_volumes();
+
+    labels_[names::kInjectedLabel] = "true";
+    annotations_[names::kPreflightAnnotation] = kNoReportYet;
+    // `kubectl describe` cuts one long line short, but would print all of a variable for each container.
+    std::string authority = settings_.ca_pem;
+    std::ranges::replace(authority, '\n', ';');
+    annotations_[names::kAuthorityAnnotation] = std::move(authority);
+    return {};
+  }
+
+  void add_volumes() {
+    static const Json token = {{"serviceAccountToken", {{"audience", names::kTokenAudience}, {"path", "token"}}}};
+    Json volumes = Json::array();
+    if (files_.on_volume) {
+      // No sizeLimit, which would evict the pod.
+      volumes.emplace_back(named(kEvidenceVolume))["emptyDir"] = Json::object();
+      std::vector<std::string> evictable = split(annotation(kEvictableVolumes), ',');
+      evictable.emplace_back(kEvidenceVolume);
+      annotations_[kEvictableVolumes] = join(evictable, ",");
+    }
+    volumes.emplace_back(named(kTokenVolume))["projected"]["sources"].push_back(token);
+    append("/spec/volumes", json_at(pod_, {"spec", "volumes"}), std::move(volumes));
+  }
 
   void add(const std::string& path, Json value) {
     Json& operation = patch_.emplace_back(Json::object());
@@ -118,19 +177,22 @@ class Injection {
 
   void add_evidence() {
     const Json& containers = json_array(pod_, {"spec", "containers"});
+    const bool wants_pipes = settings_.detect_stalls && uses_gpus_ && !is_server(pod_, main_);
     bool held_back = false;
     for (std::size_t i = 0; i < containers.size() && settings_.add_evidence; ++i) {
       if (!runs_job(containers[i])) continue;
-      EvidenceSettings evidence = evidence_settings(pod_, containers[i], settings_.detect_stalls && uses_gpus_);
+      // In /dev/shm one container's user could not replace another's pipe, and PyTorch would die of that.
+      const bool with_pipes = wants_pipes && (files_.on_volume || &containers[i] == &main_);
+      EvidenceSettings evidence = evidence_settings(pod_, containers[i], files_, with_pipes);
       held_back |= evidence.held_back;
+      has_pipes_ |= evidence.sets_pipes;
       const std::string path = fmt::format("/spec/containers/{}/", i);
       append(path + "env", json_at(containers[i], {"env"}), std::move(evidence.variables));
       Json mounts = Json::array();
-      if (evidence.dumps_to_folder) mounts.push_back(mount(kEvidenceVolume, kEvidenceFolder, false));
-      if (evidence.pipes_in_folder) {
+      if (files_.on_volume && evidence.sets_dumps) mounts.push_back(mount(kEvidenceVolume, kEvidenceFolder, false));
+      if (files_.on_volume && evidence.sets_pipes) {
         // PyTorch dies if the folder is missing. As a subPath, the kubelet makes it if the preflight could not.
         mounts.emplace_back(mount(kEvidenceVolume, kPipeFolder, false))["subPath"] = kPipeFolderName;
-        has_pipes_ = true;
       }
       append(path + "volumeMounts", json_at(containers[i], {"volumeMounts"}), std::move(mounts));
     }
@@ -140,13 +202,19 @@ class Injection {
           "annotate the pod {}: enabled\n",
           names::kEvidenceAnnotation);
     }
+    const bool could_sample = wants_pipes && settings_.add_evidence && !labels_.contains(names::kLeftOutLabel) &&
+                              annotation(names::kEvidenceAnnotation) != "disabled";
+    if (could_sample && files_.pipe_stem.empty()) {
+      notes_ += fmt::format("A stall cannot be sampled without an emptyDir. To add one, annotate the pod {}: enabled\n",
+                            names::kEvidenceAnnotation);
+    }
   }
 
   // `container` brings the job's own variables, which ours follow and so override.
   Json with_common_parts(Json container, const char* name, bool writes_evidence) const {
     container["name"] = name;
     container["image"] = settings_.image;
-    container["imagePullPolicy"] = "IfNotPresent";  // the agent has pulled it, perhaps with a secret that tenants lack
+    container["imagePullPolicy"] = "IfNotPresent";  // the agent has pulled it
     container["command"].push_back(std::string("/usr/bin/") + name);
     for (const auto& [variable, field] : {std::pair{"WHICHRANK_POD_NAME", "metadata.name"},
                                           {"WHICHRANK_POD_NAMESPACE", "metadata.namespace"},
@@ -155,15 +223,17 @@ class Injection {
     }
     set(container, "WHICHRANK_OPERATOR", settings_.operator_address);
     set(container, "WHICHRANK_AGENT", settings_.agent_address);
-    set(container, "WHICHRANK_CA", settings_.ca_pem);
+    container["env"].emplace_back(named("WHICHRANK_CA"))["valueFrom"]["fieldRef"]["fieldPath"] =
+        fmt::format("metadata.annotations['{}']", names::kAuthorityAnnotation);
     set(container, "WHICHRANK_TOKEN_FILE", std::string(kTokenFolder) + "/token");
-    container["volumeMounts"].push_back(mount(kEvidenceVolume, kEvidenceFolder, !writes_evidence));
+    if (files_.on_volume)
+      container["volumeMounts"].push_back(mount(kEvidenceVolume, kEvidenceFolder, !writes_evidence));
     container["volumeMounts"].push_back(mount(kTokenVolume, kTokenFolder, true));
     container["securityContext"]["readOnlyRootFilesystem"] = true;
     return container;
   }
 
-  Json preflight() const {
+  Json preflight(Json resources) const {
     Json container = Json::object();
     for (const char* key : {"env", "envFrom", "securityContext"}) {
       if (const Json& value = json_at(main_, {key}); !value.is_null()) container[key] = value;
@@ -175,16 +245,18 @@ class Injection {
     }
     container = with_common_parts(std::move(container), names::kPreflightContainer, true);
     if (main_relies_on_root()) container["securityContext"]["runAsUser"] = 0;
-    container["resources"] = preflight_resources(pod_, main_, limit_ranges_);
-    if (!settings_.rocm_image.empty() && !json_at(container, {"resources", "limits", "amd.com/gpu"}).is_null()) {
+    container["resources"] = std::move(resources);
+    // No agent has pulled the ROCm image.
+    const bool has_amd_gpus = parse_quantity(json_at(container, {"resources", "limits", "amd.com/gpu"})) > 0;
+    if (has_amd_gpus && !settings_.rocm_image.empty() && may_pull(pod_, settings_)) {
       container["image"] = settings_.rocm_image;
     }
 
-    container["args"] = {"--injected", "--termination-log=/dev/termination-log",
-                         fmt::format("--report={}/preflight.json", kEvidenceFolder)};
-    if (has_pipes_) container["args"].push_back(fmt::format("--pipe-folder={}", kPipeFolder));
+    container["args"] = Json::array({"--injected", "--termination-log=/dev/termination-log"});
+    if (!files_.report.empty()) container["args"].push_back("--report=" + files_.report);
+    if (has_pipes_ && files_.on_volume) container["args"].push_back(fmt::format("--pipe-folder={}", kPipeFolder));
     // A launcher's NCCL settings are meant for its workers, not for its own node.
-    if (!uses_gpus_) container["args"].push_back("--only=hostname");
+    if (!uses_gpus_ || uses_hami(pod_)) container["args"].push_back("--only=hostname");
     set(container, "WHICHRANK_CONFIG", settings_.preflight_config);
     std::vector<std::string> skipped = split(annotation(names::kSkipAnnotation), ',');
     // The sweep takes all free memory, which a neighbour on a time-sliced GPU may want at that moment.
@@ -206,18 +278,22 @@ class Injection {
     return json_bool(own, {"privileged"}) || !json_array(own, {"capabilities", "add"}).empty();
   }
 
-  Json sidecar() {
+  Json sidecar(Json resources) {
     Json container = Json::object();
     Json& args = container["args"];
-    args = {"--injected", "--termination-log=/dev/termination-log",
-            fmt::format("--preflight-report={}/preflight.json", kEvidenceFolder),
-            fmt::format("--dumps={}/trace_*", kEvidenceFolder)};
+    args = Json::array({"--injected", "--termination-log=/dev/termination-log"});
+    if (!files_.report.empty()) args.push_back("--preflight-report=" + files_.report);
+    if (!files_.dump_stem.empty()) args.push_back("--dumps=" + files_.dump_stem + "*");
+    const auto grace = json_int(pod_, {"spec", "terminationGracePeriodSeconds"}, kDefaultGraceSeconds);
+    if (grace < kDefaultGraceSeconds) {
+      args.push_back(fmt::format("--stop-within={}", std::max(grace - kGraceMarginSeconds, kLeastStopSeconds)));
+    }
     for (const Json& other : json_array(pod_, {"spec", "containers"})) {
       if (runs_job(other)) args.push_back("--container=" + json_string(other, {"name"}));
     }
     // On the host's network the port may be the job's to use, and another job's RAS may answer.
     const bool host_network = json_bool(pod_, {"spec", "hostNetwork"});
-    const bool serves = !host_network && settings_.metrics_port > 0;
+    const bool serves = !host_network && settings_.metrics_port > 0 && !declares_port(pod_, settings_.metrics_port);
     args.push_back(serves ? fmt::format("--metrics-address=:{}", settings_.metrics_port) : "--metrics-address=off");
     if (serves) container["ports"].emplace_back(named("whichrank"))["containerPort"] = settings_.metrics_port;
     if (host_network || settings_.ras == "never") {
@@ -226,14 +302,14 @@ class Injection {
       args.push_back("--ras=after-silence");
     }
     if (has_pipes_ || !settings_.detect_stalls)
-      args.push_back(fmt::format("--pipes={}", has_pipes_ ? kPipeStem : "off"));
+      args.push_back(fmt::format("--pipes={}", has_pipes_ ? files_.pipe_stem : "off"));
     if (!settings_.quote_logs) args.push_back("--no-quotes");
     share_files(container);
 
     container = with_common_parts(std::move(container), names::kSidecarContainer, false);
     set(container, "WHICHRANK_RULES", settings_.rules);
     container["restartPolicy"] = "Always";
-    container["resources"] = sidecar_resources(pod_, main_, settings_.sidecar_resources, limit_ranges_);
+    container["resources"] = std::move(resources);
     drop_privileges(container["securityContext"]);
     return container;
   }
@@ -275,10 +351,12 @@ class Injection {
     context["runAsNonRoot"] = true;
     context["allowPrivilegeEscalation"] = false;
     context["capabilities"]["drop"].push_back("ALL");
-    context["seccompProfile"]["type"] = "RuntimeDefault";
+    // Pod Security is content if the job's container needed none, and some of OpenShift's constraints forbid any.
+    if (!json_at(main_, {"securityContext", "seccompProfile"}).is_null()) {
+      context["seccompProfile"]["type"] = "RuntimeDefault";
+    }
     for (const char* key : {"runAsUser", "runAsGroup"}) {
-      const auto id = json_int(main_, {"securityContext", key}, json_int(pod_, {"spec", "securityContext", key}, -1));
-      if (id >= 0) context[key] = id == 0 ? names::kImageUser : id;
+      if (const auto id = security_id(pod_, main_, key)) context[key] = *id == 0 ? names::kImageUser : *id;
     }
   }
 
@@ -286,7 +364,10 @@ class Injection {
   const Json& main_;
   const bool uses_gpus_;
   const InjectionSettings& settings_;
-  const Json& limit_ranges_;
+  const NamespaceLimits& limits_;
+  SharedFiles files_;
+  Json labels_ = json_object(pod_, {"metadata", "labels"});
+  Json annotations_ = json_object(pod_, {"metadata", "annotations"});
   Json patch_ = Json::array();
   std::string notes_;
   bool has_pipes_ = false;
@@ -294,16 +375,18 @@ class Injection {
 
 }  // namespace
 
-Json injection_patch(const Json& pod, const InjectionSettings& settings, const Json& limit_ranges) {
+Json injection_patch(const Json& pod, const InjectionSettings& settings, const NamespaceLimits& limits) {
   const Json& containers = json_array(pod, {"spec", "containers"});
   if (containers.empty() || json_string(pod, {"metadata", "labels", names::kInjectLabel}) == "disabled" ||
       json_string(pod, {"spec", "os", "name"}) == "windows" || has_our_parts(pod)) {
     return Json::array();
   }
+  // A static pod's mirror runs nothing, and may not have a token.
+  if (!json_at(pod, {"metadata", "annotations", "kubernetes.io/config.mirror"}).is_null()) return Json::array();
   const Json& main = *std::max_element(containers.begin(), containers.end(),
                                        [](const Json& a, const Json& b) { return gpus_of(a) < gpus_of(b); });
   if (gpus_of(main) == 0 && !job_ref_of(pod).launches) return Json::array();
-  return Injection(pod, main, settings, limit_ranges).patch();
+  return Injection(pod, main, settings, limits).patch();
 }
 
 }  // namespace whichrank::jobs

@@ -1,5 +1,7 @@
 #include "lib/jobs/resources.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <map>
@@ -7,22 +9,12 @@
 namespace whichrank::jobs {
 namespace {
 
-bool is_device(const std::string& resource) { return resource.find('/') != std::string::npos; }
+// What HAMi, and Volcano's plugin that is built on it, call a share of a GPU.
+constexpr std::array kHamiResources = {"/gpumem", "/gpucores", "/vgpu-"};
 
 bool is_gpu(const std::string& resource) {
   return is_device(resource) && (resource.find("gpu") != std::string::npos || resource.starts_with("nvidia.com/mig-") ||
                                  resource.starts_with("amd.com/cpx") || resource.starts_with("amd.com/spx"));
-}
-
-Json within_limits(const std::string& resource, Json quantity, const Json& limit_ranges) {
-  for (const Json& range : json_array(limit_ranges, {})) {
-    if (json_string(range, {"type"}) != "Container") continue;
-    const Json& least = json_at(range, {"min", resource});
-    const Json& most = json_at(range, {"max", resource});
-    if (parse_quantity(least) > parse_quantity(quantity)) quantity = least;
-    if (!most.is_null() && parse_quantity(most) < parse_quantity(quantity)) quantity = most;
-  }
-  return quantity;
 }
 
 }  // namespace
@@ -42,6 +34,8 @@ std::optional<double> parse_quantity(const Json& quantity) {
   return number * std::pow(binary ? 1024 : 1000, power + 1);
 }
 
+bool is_device(const std::string& resource) { return resource.find('/') != std::string::npos; }
+
 double gpus_of(const Json& container) {
   double count = static_cast<double>(json_array(container, {"resources", "claims"}).size());
   for (const auto& [resource, quantity] : json_object(container, {"resources", "limits"}).items()) {
@@ -55,7 +49,18 @@ double gpus_of(const Json& container) {
   return count;
 }
 
-Json preflight_resources(const Json& pod, const Json& main, const Json& limit_ranges) {
+bool uses_hami(const Json& pod) {
+  if (json_string(pod, {"spec", "schedulerName"}).starts_with("hami")) return true;
+  for (const Json& container : json_array(pod, {"spec", "containers"})) {
+    for (const auto& limit : json_object(container, {"resources", "limits"}).items()) {
+      const auto is_named = [&](const char* part) { return limit.key().find(part) != std::string::npos; };
+      if (std::ranges::any_of(kHamiResources, is_named)) return true;
+    }
+  }
+  return false;
+}
+
+Result<Json> preflight_resources(const Json& pod, const Json& main, const NamespaceLimits& limits) {
   Json resources = json_object(main, {"resources"});
   resources.erase("claims");
   std::map<std::string, double> devices;
@@ -72,21 +77,16 @@ Json preflight_resources(const Json& pod, const Json& main, const Json& limit_ra
       if (std::find(claims.begin(), claims.end(), claim) == claims.end()) claims.push_back(claim);
     }
   }
+  std::map<std::string, ContainerBounds> all_bounds = container_bounds(limits);
+  const bool takes_devices = !uses_hami(pod);
   for (const auto& [resource, count] : devices) {
-    resources["limits"][resource] = within_limits(resource, std::to_string(std::llround(count)), limit_ranges);
-    resources["requests"][resource] = resources["limits"][resource];
-  }
-  return resources;
-}
-
-Json sidecar_resources(const Json& pod, const Json& main, const Json& wanted, const Json& limit_ranges) {
-  Json resources = Json::object();
-  // The containers' requests must fit within the pod's own, which we cannot raise.
-  if (!json_object(pod, {"spec", "resources"}).empty()) return resources;
-  for (const char* side : {"requests", "limits"}) {
-    for (const auto& [resource, quantity] : json_object(wanted, {}).items()) {
-      if (json_at(main, {"resources", side, resource}).is_null()) continue;
-      resources[side][resource] = within_limits(resource, quantity, limit_ranges);
+    const ContainerBounds& bounds = all_bounds[resource];
+    if (!takes_devices && (bounds.has_ratio || !bounds.least.is_null())) {
+      return Error{"a LimitRange would make the preflight take the job's share of " + resource};
+    }
+    for (const char* side : {"requests", "limits"}) {
+      resources[side][resource] = bounds.clamp(std::to_string(takes_devices ? std::llround(count) : 0));
+      if (!takes_devices && !bounds.has_default_limit) resources[side].erase(resource);
     }
   }
   return resources;

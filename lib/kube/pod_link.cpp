@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/plain_seconds.h"
@@ -21,8 +23,10 @@ std::optional<http::Endpoint> own_service(const char* variable) {
   const std::string value = environment(variable);
   const std::size_t at = value.find('@');
   if (at == std::string::npos) return std::nullopt;
+  std::string ca_pem = environment("WHICHRANK_CA");
+  std::ranges::replace(ca_pem, ';', '\n');  // the webhook puts it on one line
   return http::Endpoint{.url = "https://" + value.substr(at + 1),
-                        .ca_pem = environment("WHICHRANK_CA"),
+                        .ca_pem = std::move(ca_pem),
                         .token_file = environment("WHICHRANK_TOKEN_FILE"),
                         .server_name = value.substr(0, at)};
 }

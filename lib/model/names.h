@@ -21,12 +21,14 @@ inline constexpr const char* kAlarmAnnotation = "whichrank.dev/stall-alarm-secon
 // Set by whichrank.
 inline constexpr const char* kInjectedLabel = "whichrank.dev/injected";
 inline constexpr const char* kUnreportedLabel = "whichrank.dev/unreported";
+inline constexpr const char* kLeftOutLabel = "whichrank.dev/left-out";
 inline constexpr const char* kReasonLabel = "whichrank.dev/reason";
 inline constexpr const char* kVerdictLabel = "whichrank.dev/verdict";
 inline constexpr const char* kPreflightAnnotation = "whichrank.dev/preflight";
 inline constexpr const char* kDiagnosisAnnotation = "whichrank.dev/diagnosis";
 inline constexpr const char* kStragglerAnnotation = "whichrank.dev/straggler";
 inline constexpr const char* kNoteAnnotation = "whichrank.dev/note";
+inline constexpr const char* kAuthorityAnnotation = "whichrank.dev/ca";
 inline constexpr const char* kNodeFault = "whichrank.dev/NodeFault";
 inline constexpr const char* kFabricFault = "whichrank.dev/FabricFault";
 inline constexpr const char* kCodeFault = "whichrank.dev/CodeFault";

@@ -15,8 +15,7 @@ spec:
           containers:
             - name: launcher
               image: your-training-image
-              # Ranks start through ssh, so they get only the variables that -x passes on.
-              command: [mpirun, --tag-output, -np, "16", -x, NCCL_DEBUG, python, train.py]
+              command: [mpirun, --tag-output, -np, "16", sh, -c, ". /tmp/rank.env; exec python train.py"]
     Worker:
       replicas: 2
       template:
@@ -26,6 +25,9 @@ spec:
           containers:
             - name: worker
               image: your-training-image
+              # Ranks start through ssh, which drops the container's variables, so each reads its pod's from this file.
+              # `mpirun -x` would give them the launcher's, whose paths need not exist here.
+              command: [sh, -c, "export -p | grep -E ' (NCCL|TORCH)_' >/tmp/rank.env; exec /usr/sbin/sshd -De"]
               resources:
                 limits: {nvidia.com/gpu: 8}
               volumeMounts: [{name: shm, mountPath: /dev/shm}]

@@ -1,11 +1,22 @@
 #include "operator/admission/webhook.h"
 
+#include <algorithm>
+
 #include "lib/kube/base64.h"
 
 namespace whichrank::op {
+namespace {
+
+bool adds_containers(const Json& patch) {
+  return std::any_of(patch.begin(), patch.end(), [](const Json& operation) {
+    return json_string(operation, {"path"}).starts_with("/spec/initContainers");
+  });
+}
+
+}  // namespace
 
 Webhook::Webhook(http::Metrics& metrics)
-    : metrics_(metrics), injected_(metrics.counters("injected_pods_total", "Pods that got both containers.").Add({})) {}
+    : metrics_(metrics), injected_(metrics.counters("injected_pods_total", "Pods that were injected.").Add({})) {}
 
 void Webhook::configure(jobs::InjectionSettings settings) {
   const std::lock_guard lock(mutex_);
@@ -18,28 +29,50 @@ bool Webhook::is_configured() const {
 }
 
 void Webhook::limit_range_changed(const Json& object) {
-  const std::lock_guard lock(mutex_);
-  limit_ranges_[json_string(object, {"metadata", "namespace"})][json_string(object, {"metadata", "uid"})] =
-      json_array(object, {"spec", "limits"});
+  remember(limit_ranges_, object, json_array(object, {"spec", "limits"}));
 }
 
-void Webhook::limit_range_deleted(const std::string& uid) {
+void Webhook::quota_changed(const Json& object) {
+  Json quota = object;
+  quota["metadata"] = {{"name", json_string(object, {"metadata", "name"})}};
+  remember(quotas_, object, std::move(quota));
+}
+
+void Webhook::limit_range_deleted(const std::string& uid) { forget(limit_ranges_, uid); }
+void Webhook::quota_deleted(const std::string& uid) { forget(quotas_, uid); }
+
+void Webhook::remember(Objects& objects, const Json& object, Json part) {
   const std::lock_guard lock(mutex_);
-  for (auto& [kube_namespace, ranges] : limit_ranges_) ranges.erase(uid);
-  std::erase_if(limit_ranges_, [](const auto& entry) { return entry.second.empty(); });
+  objects[json_string(object, {"metadata", "namespace"})][json_string(object, {"metadata", "uid"})] = std::move(part);
+}
+
+void Webhook::forget(Objects& objects, const std::string& uid) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [kube_namespace, by_uid] : objects) by_uid.erase(uid);
+  std::erase_if(objects, [](const auto& entry) { return entry.second.empty(); });
+}
+
+jobs::NamespaceLimits Webhook::limits_of(const std::string& kube_namespace) const {
+  const std::lock_guard lock(mutex_);
+  jobs::NamespaceLimits limits;
+  if (const auto ranges = limit_ranges_.find(kube_namespace); ranges != limit_ranges_.end()) {
+    for (const auto& [uid, items] : ranges->second)
+      limits.ranges.insert(limits.ranges.end(), items.begin(), items.end());
+  }
+  if (const auto quotas = quotas_.find(kube_namespace); quotas != quotas_.end()) {
+    for (const auto& [uid, quota] : quotas->second) limits.quotas.push_back(quota);
+  }
+  return limits;
 }
 
 Json Webhook::patch_for(const Json& admission) const {
   std::unique_lock lock(mutex_);
   const auto settings = settings_;
-  Json limits = Json::array();
-  if (const auto ranges = limit_ranges_.find(json_string(admission, {"namespace"})); ranges != limit_ranges_.end()) {
-    for (const auto& [uid, items] : ranges->second) limits.insert(limits.end(), items.begin(), items.end());
-  }
   lock.unlock();
   if (!settings || json_string(admission, {"operation"}) != "CREATE") return Json::array();
   try {
-    return jobs::injection_patch(json_at(admission, {"object"}), *settings, limits);
+    return jobs::injection_patch(json_at(admission, {"object"}), *settings,
+                                 limits_of(json_string(admission, {"namespace"})));
   } catch (const Json::exception& error) {
     metrics_.error("webhook", std::string("left a pod alone: ") + error.what());
     return Json::array();
@@ -59,7 +92,7 @@ http::Response Webhook::review(const http::Request& request) const {
       dump_json(json_string(admission, {"uid"}));
   if (const Json patch = patch_for(admission); !patch.empty()) {
     body += R"(,"patchType":"JSONPatch","patch":")" + kube::base64(dump_json(patch)) + '"';
-    if (!json_bool(admission, {"dryRun"})) injected_.Increment();
+    if (adds_containers(patch) && !json_bool(admission, {"dryRun"})) injected_.Increment();
   }
   return {.body = body + "}}"};
 }

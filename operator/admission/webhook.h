@@ -20,17 +20,25 @@ class Webhook {
 
   void limit_range_changed(const Json& object);
   void limit_range_deleted(const std::string& uid);
+  void quota_changed(const Json& object);
+  void quota_deleted(const std::string& uid);
 
   http::Response review(const http::Request& request) const;
 
  private:
+  using Objects = std::map<std::string, std::map<std::string, Json>>;  // by namespace, then UID
+
+  void remember(Objects& objects, const Json& object, Json part);
+  void forget(Objects& objects, const std::string& uid);
+  jobs::NamespaceLimits limits_of(const std::string& kube_namespace) const;
   Json patch_for(const Json& admission) const;
 
   http::Metrics& metrics_;
   prometheus::Counter& injected_;
   mutable std::mutex mutex_;
   std::shared_ptr<const jobs::InjectionSettings> settings_;
-  std::map<std::string, std::map<std::string, Json>> limit_ranges_;  // by namespace, then UID
+  Objects limit_ranges_;
+  Objects quotas_;
 };
 
 }  // namespace whichrank::op

@@ -5,8 +5,17 @@ source tests/charts/lib.sh
 pod_patches() { render operator-rbac "$@" | grep -A1 'resources: \[pods\]' | grep -c patch || true; }
 expect_equal "by default the operator cannot change a pod" "$(pod_patches)" 0
 expect_equal "to end stalled jobs it can" "$(pod_patches --set stalls.end=annotated)" 1
-expect_match "it is told when to" "$(render operator-settings --set stalls.end=always)" '"end": "always"'
-expect_match "a misspelt value is refused" "$(render operator-settings --set stalls.end=allways 2>&1 || true)" 'stalls.end'
+expect_match "it is told when to" "$(render operator-deployment --set stalls.end=always)" '"end.":."always'
+refusal() { render operator-deployment "$@" 2>&1 >/dev/null || true; }
+expect_match "a misspelt value is refused" "$(refusal --set stalls.end=allways)" 'stalls.end'
+expect_match "so is a misspelt threshold" "$(refusal --values tests/e2e/manifests/values-misspelt-threshold.yaml)" expected_gpu
+expect_match "and one that is no number" "$(refusal --set preflight.checks.gpu-health.expected_gpus=eight)" expected_gpus
+expect_equal "good ones are not" \
+  "$(refusal --set preflight.checks.gpu-health.expected_gpus=8,preflight.checks.gpu-ipc.block_on_rocm=true)" ""
+expect_match "a tag of digits stays as it was written" \
+  "$(render operator-deployment --values <(echo 'image: {tag: 20260101}'))" 'image: localhost/whichrank:20260101'
+expect_match "the operator starts only once the ROCm image has run" \
+  "$(render operator-deployment --set image.rocmTag=amd)" 'initContainers:.*image: localhost/whichrank:amd.*containers:'
 expect_match "the webhook's URL comes from a Secret, which the operator can start without" \
   "$(render operator-deployment --set notify.secretName=chat)" \
   'WHICHRANK_NOTIFY_URL[[:space:]]+valueFrom: \{secretKeyRef: \{name: "chat", key: "url", optional: true'

@@ -119,6 +119,23 @@ start_twins() {
 
 chart() { helm --namespace whichrank "$1" whichrank charts/whichrank "${@:2}" >/dev/null; }
 
+# save_account NAME: a service account of the chart's namespace, in a folder for WHICHRANK_SERVICE_ACCOUNT.
+save_account() {
+  install -D "$CLUSTER_STATE/pki/ca.crt" "$CLUSTER_STATE/$1/ca.crt"
+  kubectl -n whichrank create token "$1" >"$CLUSTER_STATE/$1/token"
+}
+
+# install_without_nodes [HELM-FLAG...]: for an operator that runs beside the API server, with the chart's settings, in
+# settings.json, and its rights.
+install_without_nodes() {
+  chart install --create-namespace "$@"
+  kubectl -n whichrank patch service whichrank --type merge >/dev/null \
+    --patch '{"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null}}'
+  kubectl -n whichrank get deployment whichrank -o json |
+    jq -r '.spec.template.metadata.annotations["whichrank.dev/settings"]' >"$CLUSTER_STATE/settings.json"
+  save_account whichrank
+}
+
 # leader_pod FIELD: of the operator's replica that holds the Lease.
 leader_pod() {
   local holder

@@ -34,7 +34,7 @@ use_namespace stalls whichrank.dev/inject=enabled
 add_recording stall
 # shellcheck disable=SC2016 # for the pod's shell
 plain_job stall 2 stall 'listen $((2 * index)) $((2 * index + 1)); [ $index = 0 ] || hang; step_until_told' \
-  'keep_failed_pods | del(pod.securityContext, trainer.securityContext)'
+  'keep_failed_pods | del(pod.securityContext, trainer.securityContext) | pod.volumes += [{name: "scratch", emptyDir: {}}]'
 eventually 240 "both pods train" has_pods 2 stall "$is_running"
 first=$(pods_of stall 0) culprit=$(pods_of stall 1)
 named="ank 2 .pod $culprit, node node-.. has not entered ALLREDUCE #4.*Waiting at .*train.py:30"

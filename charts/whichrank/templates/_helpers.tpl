@@ -3,7 +3,8 @@
 {{- end }}
 
 {{- define "whichrank.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag }}
+{{- /* A tag of digits is read as a number, which would be printed with an exponent. */ -}}
+{{ .Values.image.repository }}:{{ kindIs "float64" .Values.image.tag | ternary (int64 .Values.image.tag) .Values.image.tag }}
 {{- end }}
 
 {{/* Both take (list $ COMPONENT). */}}
@@ -69,6 +70,15 @@ imagePullSecrets: {{ toJson . }}
 {{- end }}
 {{- end }}
 
+{{- define "whichrank.unprivileged" -}}
+securityContext:
+  runAsNonRoot: true
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
 {{- define "whichrank.probes" -}}
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}
@@ -87,8 +97,9 @@ livenessProbe:
 {{- $_ = set $settings "name" (include "whichrank.name" .) }}
 {{- $_ = set $settings "namespace" .Release.Namespace }}
 {{- $_ = set $settings "image" (include "whichrank.image" .) }}
+{{- $_ = set $settings "pull" (pick .Values.image "pullSecrets" "tenantsCanPull") }}
 {{- with .Values.image.rocmTag }}
 {{- $_ = set $settings "rocmImage" (print $.Values.image.repository ":" .) }}
 {{- end }}
-{{- toPrettyJson $settings }}
+{{- toJson $settings }}
 {{- end }}

@@ -11,7 +11,9 @@ spec:
       labels:
         {{- include "whichrank.labels" (list . "operator") | nindent 8 }}
       annotations:
-        checksum/settings: {{ include "whichrank.settings" . | sha256sum }}
+        # In the pod, not in a ConfigMap: a replica keeps the settings that came with its image, so it injects only an
+        # image that it runs itself, and a rollback restores both at once.
+        whichrank.dev/settings: {{ include "whichrank.settings" . | quote }}
     spec:
       serviceAccountName: {{ include "whichrank.name" . }}
       enableServiceLinks: false
@@ -23,11 +25,23 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "whichrank.selector" (list . "operator") | nindent 14 }}
+      {{- with .Values.image.rocmTag }}
+      # No replica starts, and so none injects this image, until it has been seen to run.
+      initContainers:
+        - name: rocm-image
+          image: {{ $.Values.image.repository }}:{{ . }}
+          imagePullPolicy: IfNotPresent
+          command: [/usr/bin/whichrank-preflight, --version]
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ toJson $.Values.operator.resources }}
+          {{- include "whichrank.unprivileged" $ | nindent 10 }}
+      {{- end }}
       containers:
         - name: operator
           image: {{ include "whichrank.image" . }}
           imagePullPolicy: IfNotPresent
           command: [/usr/bin/whichrank-operator, --settings=/etc/whichrank/settings.json]
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: WHICHRANK_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
@@ -48,13 +62,9 @@ spec:
           # The API server may call for a moment more, and a refused call means a pod without protection.
           lifecycle: {preStop: {sleep: {seconds: 3}}}
           resources: {{ toJson .Values.operator.resources }}
-          securityContext:
-            runAsNonRoot: true
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
+          {{- include "whichrank.unprivileged" . | nindent 10 }}
           volumeMounts:
             - {name: settings, mountPath: /etc/whichrank, readOnly: true}
       volumes:
-        - {name: settings, configMap: {name: {{ include "whichrank.name" . }}}}
+        - name: settings
+          downwardAPI: {items: [{path: settings.json, fieldRef: {fieldPath: "metadata.annotations['whichrank.dev/settings']"}}]}

@@ -6,7 +6,7 @@ kind: ClusterRole
 {{ include "whichrank.clusterMetadata" (list . "operator" "") }}
 rules:
   - apiGroups: [""]
-    resources: [pods, nodes, limitranges]
+    resources: [pods, nodes, limitranges, resourcequotas]
     verbs: [list, watch]
   # Through its status a pod's labels and annotations can be changed, but nothing that it runs.
   - apiGroups: [""]

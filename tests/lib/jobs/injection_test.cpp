@@ -4,6 +4,7 @@
 
 #include "lib/base/file.h"
 #include "lib/jobs/container.h"
+#include "lib/jobs/evidence.h"
 #include "lib/jobs/resources.h"
 #include "tests/support/paths.h"
 #include "tests/support/yaml.h"
@@ -12,8 +13,10 @@ namespace whichrank::jobs {
 namespace {
 
 using test::yaml;
+using ::testing::AnyOf;
 using ::testing::Contains;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 const InjectionSettings kSettings = {.image = "whichrank:1",
                                      .rocm_image = "whichrank:1-rocm",
@@ -30,7 +33,13 @@ Json gpu_pod(const std::string& container = "{}", const std::string& rest = "{}"
   return pod;
 }
 
-Json injected(const Json& pod, const Json& limits = {}) { return pod.patch(injection_patch(pod, kSettings, limits)); }
+constexpr const char* kWithEmptyDir = "{spec: {volumes: [{name: scratch, emptyDir: {}}]}}";
+
+Json injected(const Json& pod, const InjectionSettings& settings = kSettings) {
+  return pod.patch(injection_patch(pod, settings));
+}
+
+std::string note_of(const Json& pod) { return json_string(pod, {"metadata", "annotations", "whichrank.dev/note"}); }
 Json preflight_of(const Json& pod) { return *(pod["spec"]["initContainers"].end() - 2); }
 Json sidecar_of(const Json& pod) { return pod["spec"]["initContainers"].back(); }
 
@@ -58,6 +67,8 @@ TEST(Injection, LeavesAlonePodsWithoutGpusAndThoseThatOptOut) {
   EXPECT_TRUE(injection_patch(gpu_pod("{resources: null}"), kSettings).empty());
   EXPECT_TRUE(
       injection_patch(gpu_pod("{}", "{metadata: {labels: {whichrank.dev/inject: disabled}}}"), kSettings).empty());
+  EXPECT_TRUE(
+      injection_patch(gpu_pod("{}", "{metadata: {annotations: {kubernetes.io/config.mirror: a}}}"), kSettings).empty());
   EXPECT_TRUE(injection_patch(yaml("{spec: {containers: 7}}"), kSettings).empty());
 }
 
@@ -84,25 +95,106 @@ TEST(Injection, ATimeSlicedGpuIsNotSwept) {
   EXPECT_EQ(variable_of(preflight_of(pod), "WHICHRANK_SKIP")["value"], "gpu-memory");
 }
 
-TEST(Injection, TheSidecarStaysWithinALimitRange) {
-  const Json pod = gpu_pod("{resources: {requests: {cpu: '1', memory: 64Mi}, limits: {memory: 64Mi}}}");
-  const Json limits = yaml("[{type: Container, min: {cpu: 500m}, max: {memory: 100Mi}}, {type: Pod, min: {cpu: '1'}}]");
-  EXPECT_EQ(sidecar_of(injected(pod, limits))["resources"],
-            yaml("{requests: {cpu: 500m, memory: 100Mi}, limits: {memory: 100Mi}}"));
+TEST(Injection, ThePreflightTakesNoShareOfAGpuThatHamiDivides) {
+  for (const Json& pod : {injected(gpu_pod("{resources: {limits: {nvidia.com/gpumem: '3000'}}}")),
+                          injected(gpu_pod("{}", "{spec: {schedulerName: hami-scheduler}}"))}) {
+    EXPECT_EQ(gpus_of(preflight_of(pod)), 0);
+    EXPECT_THAT(preflight_of(pod)["args"], Contains("--only=hostname"));
+    EXPECT_THAT(note_of(pod), HasSubstr("HAMi"));
+  }
+}
+
+TEST(Injection, APodWithoutTheSidecarSaysWhyAndGetsNothingThatOnlyTheSidecarReads) {
+  const Json pod = injected(gpu_pod("{resources: {limits: {cpu: '8', memory: 8Gi}}}",
+                                    "{spec: {schedulerName: kai-scheduler, volumes: [{name: a, emptyDir: {}}]}}"));
+  ASSERT_EQ(pod["spec"]["initContainers"].size(), 1);
+  EXPECT_EQ(pod["spec"]["initContainers"][0]["name"], "whichrank-preflight");
+  EXPECT_EQ(pod["metadata"]["labels"]["whichrank.dev/left-out"], "sidecar");
+  EXPECT_THAT(note_of(pod), HasSubstr("kai-scheduler"));
+  EXPECT_THAT(dump_json(pod), Not(AnyOf(HasSubstr("TORCH_"), HasSubstr("whichrank-evidence"))));
+}
+
+TEST(Injection, NeedsThePullSecretWhereKubeletsCheckIt) {
+  InjectionSettings settings = kSettings;
+  settings.pull_secrets = {"registry"};
+  const Json refused = injected(gpu_pod(), settings);
+  EXPECT_EQ(refused["spec"], gpu_pod()["spec"]);
+  EXPECT_EQ(refused["metadata"]["labels"], yaml("{whichrank.dev/left-out: both}"));
+  EXPECT_THAT(note_of(refused), HasSubstr("imagePullSecret registry"));
+
+  Json with_secret = refused;
+  with_secret["spec"]["imagePullSecrets"] = yaml("[{name: registry}]");
+  EXPECT_EQ(injected(with_secret, settings)["metadata"]["labels"], yaml("{whichrank.dev/injected: 'true'}"));
+
+  settings.kubelets_check_pull_secrets = false;
+  const Json amd = gpu_pod("{resources: {limits: {amd.com/gpu: '1'}}}");
+  EXPECT_EQ(preflight_of(injected(amd, settings))["image"], "whichrank:1");
+  EXPECT_EQ(preflight_of(injected(amd))["image"], "whichrank:1-rocm");
+}
+
+TEST(Injection, AddsAnEmptyDirOnlyWhereADrainMeetsOneAlready) {
+  const auto has_ours = [](const Json& pod) { return dump_json(pod).find("whichrank-evidence") != std::string::npos; };
+  EXPECT_FALSE(has_ours(injected(gpu_pod())));
+  EXPECT_TRUE(has_ours(injected(gpu_pod("{}", kWithEmptyDir))));
+  EXPECT_TRUE(has_ours(injected(gpu_pod("{}", "{metadata: {annotations: {whichrank.dev/evidence: enabled}}}"))));
+  InjectionSettings always = kSettings;
+  always.always_add_volume = true;
+  EXPECT_TRUE(has_ours(injected(gpu_pod(), always)));
+}
+
+TEST(Injection, WithoutAnEmptyDirFilesPassThroughThePodsOwnSharedMemory) {
+  const Json user = injected(gpu_pod("{securityContext: {runAsUser: 1000}}"));
+  EXPECT_EQ(setting(user, "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"), "/dev/shm/whichrank_rank_");
+  EXPECT_THAT(sidecar_of(user)["args"], Contains("--dumps=/dev/shm/whichrank_trace_*"));
+  EXPECT_EQ(note_of(user), "");
+
+  const Json root = injected(gpu_pod());
+  EXPECT_EQ(setting(root, "TORCH_FR_DUMP_TEMP_FILE"), "/dev/shm/whichrank_trace_");
+  EXPECT_EQ(setting(root, "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"), "unset");
+  EXPECT_THAT(note_of(root), HasSubstr("emptyDir"));
+
+  for (const Json& pod : {injected(gpu_pod("{}", "{spec: {hostIPC: true}}")),
+                          injected(gpu_pod("{volumeMounts: [{name: host, mountPath: /dev}]}"))}) {
+    EXPECT_THAT(dump_json(pod), Not(HasSubstr("/dev/shm")));
+  }
+}
+
+TEST(Injection, SetsNothingThatHasHarmedAHealthyJob) {
+  const auto with = [](const char* container) { return injected(gpu_pod(container, kWithEmptyDir)); };
+  EXPECT_NE(setting(with("{}"), kPipeSetting), "unset");
+  EXPECT_EQ(setting(with("{}"), "TORCH_NCCL_DUMP_ON_TIMEOUT"), "unset");
+  EXPECT_EQ(setting(with("{command: [vllm, serve]}"), kPipeSetting), "unset");
+  const Json megatron = with("{args: ['pretrain.py --flight-recorder-dump-path /data/fr']}");
+  EXPECT_EQ(setting(megatron, "TORCH_FR_DUMP_TEMP_FILE"), "unset");
+  EXPECT_EQ(setting(megatron, "NCCL_DEBUG"), "WARN");
+  EXPECT_THAT(sidecar_of(with("{ports: [{containerPort: 19750}]}"))["args"], Contains("--metrics-address=off"));
+}
+
+TEST(Injection, TheSidecarHasASeccompProfileOnlyIfTheJobsContainerDoes) {
+  EXPECT_FALSE(sidecar_of(injected(gpu_pod()))["securityContext"].contains("seccompProfile"));
+  const Json pod = injected(gpu_pod("{securityContext: {seccompProfile: {type: RuntimeDefault}}}"));
+  EXPECT_EQ(sidecar_of(pod)["securityContext"]["seccompProfile"]["type"], "RuntimeDefault");
+}
+
+TEST(Injection, TheSidecarEndsWithinTheGracePeriod) {
+  const auto args = [](const std::string& grace) {
+    return sidecar_of(injected(gpu_pod("{}", "{spec: {terminationGracePeriodSeconds: " + grace + "}}")))["args"];
+  };
+  EXPECT_THAT(args("0"), Contains("--stop-within=1"));
+  EXPECT_THAT(args("10"), Contains("--stop-within=8"));
 }
 
 TEST(Injection, OverridesNoSettingUnderEitherName) {
-  const Json pod =
-      injected(gpu_pod("{env: [{name: NCCL_DEBUG, value: INFO}, {name: TORCH_NCCL_TRACE_BUFFER_SIZE, value: '0'}]}",
-                       "{metadata: {annotations: {whichrank.dev/environment: 'A=1;TORCH_NCCL_DUMP_ON_TIMEOUT=0'}}}"));
+  const Json pod = injected(
+      gpu_pod("{env: [{name: NCCL_DEBUG, value: INFO}, {name: TORCH_NCCL_TRACE_BUFFER_SIZE, value: '0'}]}",
+              "{metadata: {annotations: {whichrank.dev/environment: 'A=1;TORCH_NCCL_DEBUG_INFO_TEMP_FILE=/x'}}}"));
   EXPECT_EQ(setting(pod, "NCCL_DEBUG"), "INFO");
   EXPECT_EQ(setting(pod, "TORCH_FR_BUFFER_SIZE"), "unset");
-  EXPECT_EQ(setting(pod, "TORCH_NCCL_DUMP_ON_TIMEOUT"), "unset");
-  EXPECT_EQ(setting(pod, "TORCH_FR_DUMP_TEMP_FILE"), "/var/run/whichrank/trace_");
+  EXPECT_EQ(setting(pod, "TORCH_FR_DUMP_TEMP_FILE"), "unset");
 }
 
 TEST(Injection, ThePipesFolderExistsWhateverThePreflightDoes) {
-  const Json pod = injected(gpu_pod());
+  const Json pod = injected(gpu_pod("{}", kWithEmptyDir));
   EXPECT_EQ(setting(pod, "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"), "/var/run/whichrank/pipes/rank_");
   EXPECT_THAT(pod["spec"]["containers"][0]["volumeMounts"],
               Contains(yaml(
@@ -123,7 +215,7 @@ TEST(Injection, AsksNothingOfARunningJobUnlessAllowed) {
   settings.detect_stalls = false;
   EXPECT_THAT(sidecar_args(settings, gpu_pod()),
               testing::AllOf(HasSubstr("--pipes=off"), testing::Not(HasSubstr("--ras"))));
-  EXPECT_THAT(dump_json(injection_patch(gpu_pod(), settings)), testing::Not(HasSubstr("PIPE_FILE")));
+  EXPECT_THAT(dump_json(injection_patch(gpu_pod("{}", kWithEmptyDir), settings)), testing::Not(HasSubstr("PIPE_FILE")));
 }
 
 TEST(Injection, EnvFromHoldsSettingsBackUntilTheUserChooses) {
