@@ -21,8 +21,7 @@ class CommandLine {
     add_diagnose();
     add_bundle();
     add_report("nodes", "Show the GPU nodes' health, and those on which jobs keep failing", cli::nodes);
-    add_report("doctor", "Check whichrank's installation in a cluster", cli::doctor)
-        .footer("Exits 0 if nothing is broken, 1 if something is, and 2 if the cluster does not answer.");
+    add_doctor();
     add_explain();
     add("completion", "Print a shell's completion script", [this] { return cli::completion(shell_); })
         .add_option("SHELL", shell_)
@@ -118,6 +117,15 @@ class CommandLine {
     add_output_option(command, report_.output, {"text", "json"});
     add_cluster_options(command);
     return command;
+  }
+
+  void add_doctor() {
+    CLI::App& command = add_report("doctor", "Check whichrank's installation in a cluster", cli::doctor);
+    command.add_option("--canary-seconds", report_.canary_seconds, "How long to wait for a canary pod; 0 starts none")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0, 3600).description(""))
+        ->capture_default_str();
+    command.footer("Exits 0 if nothing is broken, 1 if something is, and 2 if the cluster does not answer.");
   }
 
   void add_explain() {

@@ -43,6 +43,8 @@ Result<Installation> read_installation(const Kubectl& kubectl) {
       .probe = probe(kubectl)};
   seen.unreported =
       kubectl.list_widely({"pods", std::string("--selector=") + names::kUnreportedLabel}, seen.unreported_everywhere);
+  bool everywhere = false;
+  seen.left_out = kubectl.list_widely({"pods", std::string("--selector=") + names::kLeftOutLabel}, everywhere);
   if (seen.probe && is_exempt(seen, json_string(*seen.probe, {"metadata", "namespace"}))) {
     seen.probe =
         probe(kubectl.in(seen.opted_in && !seen.opted_in->empty() ? name_of(seen.opted_in->front()) : "default"));

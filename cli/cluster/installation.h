@@ -6,7 +6,7 @@
 
 namespace whichrank::cli {
 
-// What the user may see of whichrank in a cluster. All but `version` and `probe` are lists.
+// What the user may see of whichrank in a cluster. All but `version`, `probe` and `canary` are lists.
 struct Installation {
   Json version;
   Result<Json> diagnoses;
@@ -17,7 +17,9 @@ struct Installation {
   Result<Json> opted_in;  // namespaces
   Result<Json> unreported;
   bool unreported_everywhere = false;
-  Result<Json> probe;  // a GPU pod as the API server would admit it; nothing is created
+  Result<Json> left_out;  // pods, as widely as `unreported`
+  Result<Json> probe;     // a GPU pod as the API server would admit it; nothing is created
+  Result<Json> canary;    // null if none was run
 };
 
 // Fails only if the cluster does not answer.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/cluster/canary.h"
 #include "cli/cluster/installation.h"
 #include "cli/cluster/objects.h"
 #include "cli/commands/commands.h"
@@ -31,6 +32,10 @@ std::string some_of(std::vector<std::string> names) {
 }
 
 std::string namespace_of(const Json& object) { return json_string(object, {"metadata", "namespace"}); }
+
+std::string note_of(const Json& pod) {
+  return join(split(json_string(pod, {"metadata", "annotations", names::kNoteAnnotation}), '\n'), " ");
+}
 
 class Checks {
  public:
@@ -62,6 +67,12 @@ class Checks {
     const auto ready = std::ranges::count_if(pods, [](const Json* pod) { return is_ready(*pod); });
     const std::string summary = fmt::format("{} of the operator's {} ready.", ready,
                                             counted(pods.size(), "pod") + (ready == 1 ? " is" : " are"));
+    // After an upgrade to a bad value or tag, the earlier replicas go on serving, but the upgrade has not happened.
+    for (const Json* pod : pods) {
+      const std::string trouble = container_trouble(*pod);
+      if (trouble.empty()) continue;
+      return finding(Status::fail, fmt::format("{} In pod {}, {}", summary, name_of(*pod), trouble), describe(*pod));
+    }
     const auto ailing = std::ranges::find_if(pods, [](const Json* pod) { return !is_ready(*pod); });
     if (ailing == pods.end()) return finding(Status::pass, summary);
     return finding(ready == 0 ? Status::fail : Status::warn, summary, describe(**ailing));
@@ -110,10 +121,18 @@ class Checks {
     }
     const Json& containers = json_array(*seen_.probe, {"spec", "initContainers"});
     const auto is_ours = [](const Json& container) {
-      return json_string(container, {"name"}) == names::kSidecarContainer;
+      const std::string name = json_string(container, {"name"});
+      return name == names::kPreflightContainer || name == names::kSidecarContainer;
     };
     const std::string pod = "A trial pod in namespace " + namespace_of(*seen_.probe);
-    if (std::ranges::any_of(containers, is_ours)) return finding(Status::pass, pod + " was injected.");
+    const bool is_partial = !json_at(*seen_.probe, {"metadata", "labels", names::kLeftOutLabel}).is_null();
+    const std::string note = is_partial ? " " + note_of(*seen_.probe) : "";
+    if (std::ranges::any_of(containers, is_ours)) return finding(Status::pass, pod + " was injected." + note);
+    if (is_partial) {
+      return finding(
+          Status::fail, pod + " was not injected." + note,
+          "Add the Secret to the namespace's service accounts, or set image.tenantsCanPull if pods need none.");
+    }
     if (seen_.webhooks && seen_.webhooks->empty()) return finding(Status::fail, pod + " was not injected.", kInstall);
     return finding(Status::fail,
                    pod +
@@ -121,6 +140,8 @@ class Checks {
                        "its certificate.",
                    operator_logs());
   }
+
+  Finding canary() const { return judge_canary(seen_.canary, operator_logs()); }
 
   Finding agents() const {
     if (!seen_.nodes || !seen_.pods) return unseen(seen_.nodes ? seen_.pods : seen_.nodes);
@@ -181,6 +202,26 @@ class Checks {
                     counted(names.size(), "pod"), some_of(names)),
         fmt::format("{} logs {} -c {}", in(namespace_of(*example)), shell_word(name_of(*example)),
                     names::kSidecarContainer));
+  }
+
+  Finding left_out() const {
+    if (!seen_.left_out) return unseen(seen_.left_out);
+    std::vector<std::string> names;
+    std::string note;
+    for (const Json& pod : *seen_.left_out) {
+      const std::string phase = json_string(pod, {"status", "phase"});
+      if (phase == "Succeeded" || phase == "Failed") continue;
+      if (names.empty()) note = shorten(note_of(pod), 400);
+      names.push_back(namespace_of(pod) + "/" + name_of(pod));
+    }
+    if (names.empty()) {
+      return finding(Status::pass, fmt::format("No container was left out of a live pod{}.",
+                                               seen_.unreported_everywhere ? "" : " of this namespace"));
+    }
+    return finding(Status::warn,
+                   fmt::format("A container was left out of {}: {}. The first says: {}", counted(names.size(), "pod"),
+                               some_of(names), note),
+                   "If nodes and quotas have room for the sidecar, set the chart's sidecar.addRequests to always.");
   }
 
   Finding versions() const {
@@ -256,11 +297,10 @@ class Checks {
 
 std::vector<Finding> check_installation(const Installation& seen, const std::string& kubectl, WallTime now) {
   constexpr std::pair<const char*, Finding (Checks::*)() const> kChecks[] = {
-      {"kubernetes", &Checks::kubernetes},  {"crd", &Checks::crd},
-      {"operator", &Checks::operator_pods}, {"leader", &Checks::leader},
-      {"webhook", &Checks::webhook},        {"injection", &Checks::injection},
-      {"agents", &Checks::agents},          {"namespaces", &Checks::namespaces},
-      {"unreported", &Checks::unreported},  {"versions", &Checks::versions}};
+      {"kubernetes", &Checks::kubernetes}, {"crd", &Checks::crd},           {"operator", &Checks::operator_pods},
+      {"leader", &Checks::leader},         {"webhook", &Checks::webhook},   {"injection", &Checks::injection},
+      {"canary", &Checks::canary},         {"agents", &Checks::agents},     {"namespaces", &Checks::namespaces},
+      {"unreported", &Checks::unreported}, {"left-out", &Checks::left_out}, {"versions", &Checks::versions}};
   const Checks checks(seen, kubectl, now);
   std::vector<Finding> findings;
   for (const auto& [id, check] : kChecks) {

@@ -1,5 +1,7 @@
 #include "cli/cluster/objects.h"
 
+#include <fmt/core.h>
+
 #include "lib/base/text.h"
 #include "lib/jobs/resources.h"
 
@@ -16,6 +18,26 @@ const Json& condition_of(const Json& object, std::string_view type) {
 }
 
 bool is_ready(const Json& object) { return json_string(condition_of(object, "Ready"), {"status"}) == "True"; }
+
+std::string container_trouble(const Json& pod) {
+  constexpr std::size_t kLongestMessage = 400;
+  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
+    for (const Json& status : json_array(pod, {"status", list})) {
+      const std::string name = json_string(status, {"name"});
+      const std::string waiting = json_string(status, {"state", "waiting", "reason"});
+      const Json& end = json_at(status, {waiting == "CrashLoopBackOff" ? "lastState" : "state", "terminated"});
+      if (const std::int64_t code = json_int(end, {"exitCode"}); code != 0) {
+        const std::string message = json_string(end, {"message"}, json_string(end, {"reason"}));
+        return fmt::format("container {} ended with exit code {}: {}", name, code,
+                           shorten(trim(message), kLongestMessage));
+      }
+      if (waiting.empty() || waiting == "PodInitializing" || waiting == "ContainerCreating") continue;
+      return fmt::format("container {}, of image {}, is in {}: {}", name, json_string(status, {"image"}), waiting,
+                         shorten(json_string(status, {"state", "waiting", "message"}), kLongestMessage));
+    }
+  }
+  return "";
+}
 
 std::int64_t gpus_on(const Json& node) {
   const Json as_container = {{"resources", {{"limits", json_object(node, {"status", "capacity"})}}}};

@@ -14,6 +14,9 @@ const Json& condition_of(const Json& object, std::string_view type);
 
 bool is_ready(const Json& object);
 
+// "container NAME ...: why" for one that cannot start or has failed; empty if there is none.
+std::string container_trouble(const Json& pod);
+
 // Whole GPUs and slices of them, as the node advertises them.
 std::int64_t gpus_on(const Json& node);
 

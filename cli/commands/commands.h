@@ -29,6 +29,7 @@ struct BundleOptions {
 
 struct ReportOptions {
   std::string output = "text";
+  int canary_seconds = 120;  // doctor's
 };
 
 struct ExplainOptions {

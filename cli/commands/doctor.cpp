@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/cluster/canary.h"
 #include "cli/cluster/installation.h"
 #include "cli/commands/commands.h"
 #include "lib/base/clock.h"
@@ -38,9 +39,12 @@ std::string as_text(const std::vector<Finding>& findings, bool broken) {
 }  // namespace
 
 Result<int> doctor(const Kubectl& kubectl, const ReportOptions& options) {
-  const Result<Installation> seen = read_installation(kubectl);
+  Result<Installation> seen = read_installation(kubectl);
   if (!seen) return seen.error();
-  const std::vector<Finding> findings = check_installation(*seen, kubectl.command(), wall_now());
+  const WallTime read_at = wall_now();
+  if (options.canary_seconds > 0)
+    seen->canary = run_canary(kubectl, *seen, std::chrono::seconds(options.canary_seconds));
+  const std::vector<Finding> findings = check_installation(*seen, kubectl.command(), read_at);
   const bool broken = std::ranges::count(findings, Status::fail, &Finding::status) > 0;
   return print_and_exit(options.output == "json" ? as_json(findings, broken) : as_text(findings, broken),
                         broken ? kExitFailed : kExitFine);

@@ -1,6 +1,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
+#include "lib/jobs/verdict_summary.h"
 #include "tests/cli/fake_cluster.h"
 
 namespace whichrank::test {
@@ -67,6 +68,10 @@ class Doctor : public Fleet {
                     component + "}}, spec: {nodeName: gpu-0}, status: {podIP: 10.0.0.1}}");
   }
 
+  static Json injected_pod() {
+    return with({}, "{metadata: {namespace: team}, spec: {initContainers: [{name: whichrank-sidecar, image: i}]}}");
+  }
+
   const std::map<std::string, std::vector<Json>> healthy_{
       {"version", {with({}, "serverVersion: {gitVersion: v1.34.1}")}},
       {kDiagnoses, {}},
@@ -78,7 +83,10 @@ class Doctor : public Fleet {
       {"mutatingwebhookconfigurations",
        {with(part("operator"), "webhooks: [{name: w, clientConfig: {caBundle: QQ==}}]")}},
       {"namespaces", {with({}, "metadata: {name: team, labels: {whichrank.dev/inject: enabled}}")}},
-      {"run", {with({}, "{metadata: {namespace: team}, spec: {initContainers: [{name: whichrank-sidecar}]}}")}}};
+      {"run", {injected_pod()}},
+      {"canary",
+       {with(injected_pod(), "{metadata: {annotations: {whichrank.dev/preflight: Go.}}, status: {phase: Succeeded}}")}},
+      {"delete", {}}};
 
   Doctor() { restore(); }
 
@@ -100,7 +108,7 @@ class Doctor : public Fleet {
   }
 
   std::string error() const {
-    const Outcome outcome = run("whichrank doctor -o json");
+    const Outcome outcome = run("whichrank doctor -o json --canary-seconds 1");
     const Json report = *parse_json(outcome.out);
     std::vector<std::string> found;
     for (const Json& check : report["checks"]) {
@@ -113,10 +121,48 @@ class Doctor : public Fleet {
   }
 };
 
-TEST_F(Doctor, PassesAWorkingInstallationAndCreatesNothing) {
+TEST_F(Doctor, PassesAWorkingInstallationAndDeletesItsCanary) {
+  EXPECT_THAT(run("whichrank doctor").out, ContainsRegex("pass +canary .*The installation works."));
+  EXPECT_THAT(run(R"(cat "$FAKE_CLUSTER/calls")").out,
+              ContainsRegex(R"(\[run\]\[whichrank-doctor-.*\[delete\]\[pod\]\[whichrank-doctor-.*namespace=team)"));
   EXPECT_EQ(error(), "");
-  EXPECT_THAT(run("whichrank doctor").out, HasSubstr("The installation works."));
-  EXPECT_THAT(run(R"(grep '^.run' "$FAKE_CLUSTER/calls")").out, HasSubstr("[--dry-run=server]"));
+}
+
+TEST_F(Doctor, CreatesNothingWhenToldToStartNoCanary) {
+  EXPECT_THAT(run("whichrank doctor --canary-seconds 0").out, ContainsRegex("skip +canary "));
+  EXPECT_EQ(run(R"(grep '^.run' "$FAKE_CLUSTER/calls" | grep -vc dry-run=server)").out, "0\n");
+}
+
+TEST_F(Doctor, JudgesTheCanaryAsATenantWould) {
+  const auto reporting = [&](const std::string& text) {
+    return error("canary", "metadata: {annotations: {whichrank.dev/preflight: \"" + text + "\"}}");
+  };
+  EXPECT_EQ(error("canary", "status: {initContainerStatuses: [{state: {waiting: {reason: ErrImagePull}}}]}"),
+            "fail canary");
+  EXPECT_EQ(error("canary", "status: {initContainerStatuses: [{state: {terminated: {exitCode: 137}}}]}"),
+            "fail canary");
+  EXPECT_EQ(error("canary", "spec: {initContainers: null}"), "fail canary");
+  EXPECT_EQ(reporting(jobs::kNoReportYet), "fail canary");
+  EXPECT_EQ(reporting("Go. The preflight's own set-up\\nis wrong"), "fail canary");
+  EXPECT_EQ(error("canary", "status: {phase: Pending}"), "unknown canary");
+  refuse("canary");
+  EXPECT_EQ(error(), "unknown canary");
+}
+
+TEST_F(Doctor, SaysWhatWasLeftOutAndWhy) {
+  const std::string marks =
+      "metadata: {labels: {whichrank.dev/left-out: x}, annotations: {whichrank.dev/note: No room}}";
+  EXPECT_EQ(error("pods", marks), "warn left-out");
+  EXPECT_THAT(run("whichrank doctor").out, HasSubstr("No room"));
+  EXPECT_EQ(error("run", "{" + marks + ", spec: null}"), "fail injection");
+  EXPECT_THAT(run("whichrank doctor").out, HasSubstr("No room"));
+}
+
+TEST_F(Doctor, QuotesAReplicaThatRefusedItsSettings) {
+  add("pods", with(part("operator"), R"(status: {conditions: [], containerStatuses: [{name: operator,
+    state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 2, message: expected_gpu}}}]})"));
+  EXPECT_EQ(error(), "fail operator");
+  EXPECT_THAT(run("whichrank doctor").out, HasSubstr("expected_gpu"));
 }
 
 TEST_F(Doctor, FindsEachFaultAlone) {

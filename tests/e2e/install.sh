@@ -22,8 +22,8 @@ expect_equal "a namespace opts in" "$(injects opted-in)" "$both"
 expect_equal "a pod opts out" "$(injects opted-in --labels whichrank.dev/inject=disabled)" ""
 expect_equal "others are left alone" "$(injects default)" ""
 expect_equal "a pod opts in" "$(injects default --labels whichrank.dev/inject=enabled)" "$both"
-eventually 60 "doctor finds nothing broken" plugin doctor
-plugin_says "doctor passes every check" 0 $'^(pass [^\n]*\n)+\nThe installation works' doctor
+eventually 60 "doctor finds nothing broken" plugin doctor --canary-seconds 0
+plugin_says "doctor passes every check, its canary's too" 0 $'^(pass [^\n]*\n)+\nThe installation works' doctor
 
 for shape in tests/lib/jobs/shapes/*.yaml; do
   expect_match "the API server accepts an injected ${shape##*/}" \
