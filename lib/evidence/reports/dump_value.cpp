@@ -1,5 +1,7 @@
 #include "lib/evidence/reports/dump_value.h"
 
+#include <algorithm>
+
 #include "lib/base/json.h"
 #include "lib/base/text.h"
 #include "lib/evidence/limits.h"
@@ -12,21 +14,32 @@ std::optional<std::int64_t> DumpValue::Value::integer() const {
 }
 
 std::span<const DumpValue::Value> DumpValue::items(Value container) const {
-  return container.is_container() ? containers_[container.number] : std::span<const Value>();
+  if (!container.is_container()) return {};
+  const Range range = containers_[container.number];
+  return std::span(items_).subspan(range.begin, range.size);
 }
 
 DumpValue::Value DumpValue::field(Value dictionary, std::string_view key) const {
   const auto pairs = dictionary.kind == Value::Kind::dictionary ? items(dictionary) : std::span<const Value>();
-  for (std::size_t i = 0; i + 1 < std::min<std::size_t>(pairs.size(), 128); i += 2) {
+  for (std::size_t i = 0; i + 1 < std::min(pairs.size(), 2 * kMostKeys); i += 2) {
     if (pairs[i].text() == key) return pairs[i + 1];
   }
   return {};
 }
 
-DumpValue::Value DumpValue::add_container(Value::Kind kind) {
-  containers_.emplace_back();
-  values_ += 2;
-  return {.kind = kind, .number = static_cast<std::int64_t>(containers_.size() - 1)};
+bool DumpValue::append(Value container, std::span<const Value> added) {
+  Range& range = containers_[container.number];
+  const bool must_move = range.begin + range.size != items_.size();
+  if (!spend(added.size() + (must_move ? range.size : 0))) return false;
+  if (must_move) {
+    const std::size_t end = items_.size();
+    items_.resize(end + range.size);
+    std::copy_n(items_.data() + range.begin, range.size, items_.data() + end);
+    range.begin = end;
+  }
+  items_.insert(items_.end(), added.begin(), added.end());
+  range.size += added.size();
+  return true;
 }
 
 bool DumpValue::spend(std::size_t values) { return (values_ += values) <= kMaxReportValues; }
@@ -49,12 +62,15 @@ class JsonReader {
 
   bool string(const std::string& text) {
     const auto [kept, is_new] = tree.texts_.insert(text);
-    return tree.spend(is_new ? 4 : 0), add(Value::of(*kept));
+    return tree.spend(is_new ? 4 : 0) && add(Value::of(*kept));
   }
 
   bool end_array() {
+    const std::size_t first = open_.back();
     open_.pop_back();
-    return true;
+    const bool fits = tree.append(stack_[first - 1], std::span(stack_).subspan(first));
+    stack_.resize(first);
+    return fits;
   }
 
   bool parse_error(std::size_t byte, const std::string&, const Json::exception&) {
@@ -67,8 +83,9 @@ class JsonReader {
 
  private:
   bool add(Value value) {
-    open_.empty() ? void(tree.root_ = value) : tree.containers_[open_.back()].push_back(value);
-    return tree.spend(1);
+    if (stack_.empty()) tree.root_ = value;
+    stack_.push_back(value);
+    return stack_.size() <= kMaxReportValues;
   }
 
   bool open(Value::Kind kind) {
@@ -76,13 +93,13 @@ class JsonReader {
       problem = "it is nested more than " + std::to_string(kMaxReportDepth) + " deep";
       return false;
     }
-    const Value container = tree.add_container(kind);
-    const bool added = add(container);
-    open_.push_back(container.number);
+    const bool added = add(tree.add_container(kind));
+    open_.push_back(stack_.size());
     return added;
   }
 
-  std::vector<std::int64_t> open_;
+  std::vector<Value> stack_;       // each open container, followed by its items so far
+  std::vector<std::size_t> open_;  // where those items start
 };
 
 Result<DumpValue> DumpValue::from_json(std::string_view text) {

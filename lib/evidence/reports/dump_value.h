@@ -43,18 +43,34 @@ class DumpValue {
   // A list's items, or a dictionary's keys and values in turn. Empty for anything else.
   std::span<const Value> items(Value container) const;
 
-  // Looks among a dictionary's first 64 keys, as a record has no more.
+  static constexpr std::size_t kMostKeys = 64;  // a record has no more
+
+  // Looks among a dictionary's first kMostKeys keys.
   Value field(Value dictionary, std::string_view key) const;
 
  private:
   friend class PickleReader;
   friend class JsonReader;
 
-  Value add_container(Value::Kind kind);
+  // A container's place in `items_`. A dump has tens of thousands, and an allocation for each would cost most of the time.
+  struct Range {
+    std::uint32_t begin = 0;
+    std::uint32_t size = 0;
+  };
+
+  Value add_container(Value::Kind kind) {
+    containers_.emplace_back();
+    values_ += 2;
+    return {.kind = kind, .number = static_cast<std::int64_t>(containers_.size() - 1)};
+  }
+
+  // Both are false once the dump holds too many values.
+  bool append(Value container, std::span<const Value> added);
   bool spend(std::size_t values);
 
   Value root_;
-  std::vector<std::vector<Value>> containers_;
+  std::vector<Range> containers_;
+  std::vector<Value> items_;
   std::unordered_set<std::string> texts_;
   std::size_t values_ = 0;
 };

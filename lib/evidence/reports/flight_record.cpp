@@ -11,13 +11,25 @@
 namespace whichrank::diagnosis {
 namespace {
 
+using namespace std::string_view_literals;
 using Value = DumpValue::Value;
 
 constexpr std::size_t kMostGroups = 32;
 constexpr std::size_t kGroupsWithHistory = 2;
 constexpr std::size_t kHistory = 6;
+constexpr std::size_t kLongestName = 64;
 
-std::string name_of(Value value) { return printable(value.text().substr(0, 64)); }
+std::string name_of(Value value) { return printable(value.text().substr(0, kLongestName)); }
+
+// "nccl:all_reduce" gives "all_reduce".
+std::string_view without_backend(Value profiling_name) {
+  const std::string_view name = profiling_name.text().substr(0, 80);
+  return name.substr(name.find(':') + 1);
+}
+
+bool is_transfer(std::string_view name, Value is_p2p) {
+  return is_p2p.integer() == 1 || name.starts_with("send") || name.starts_with("recv");
+}
 
 std::int64_t count_of(Value value) { return std::clamp<std::int64_t>(value.integer().value_or(0), 0, 1LL << 40); }
 
@@ -86,38 +98,70 @@ class DumpReader {
     }
   };
 
-  std::string_view profiling_name(Value entry) const {
-    const std::string_view name = dump_.field(entry, "profiling_name").text().substr(0, 80);
-    return name.substr(name.find(':') + 1);
-  }
-
-  bool is_transfer(Value entry) const {
-    const std::string_view name = profiling_name(entry);
-    return dump_.field(entry, "is_p2p").integer() == 1 || name.starts_with("send") || name.starts_with("recv");
-  }
-
   std::int64_t sequence(Value entry, const char* key) const {
     const Value number = dump_.field(entry, key);
     return count_of(number.kind == Value::Kind::none ? dump_.field(entry, "seq_id") : number);
   }
 
+  // The fields that are read from every entry, found in one pass.
+  struct Entry {
+    Value process_group;
+    Value pg_id;
+    Value state;
+    Value profiling_name;
+    Value retired;
+    Value is_p2p;
+    Value collective_seq_id;
+    Value seq_id;
+  };
+
+  Entry fields_of(Value dictionary) const {
+    Entry entry;
+    if (dictionary.kind != Value::Kind::dictionary) return entry;
+    const auto pairs = dump_.items(dictionary);
+    for (std::size_t i = 0; i + 1 < std::min(pairs.size(), 2 * DumpValue::kMostKeys); i += 2) {
+      const std::string_view key = pairs[i].text();
+      const Value value = pairs[i + 1];
+      if (key == "process_group"sv) entry.process_group = value;
+      if (key == "pg_id"sv) entry.pg_id = value;
+      if (key == "state"sv) entry.state = value;
+      if (key == "profiling_name"sv) entry.profiling_name = value;
+      if (key == "retired"sv) entry.retired = value;
+      if (key == "is_p2p"sv) entry.is_p2p = value;
+      if (key == "collective_seq_id"sv) entry.collective_seq_id = value;
+      if (key == "seq_id"sv) entry.seq_id = value;
+    }
+    return entry;
+  }
+
+  // Null once there are too many groups.
+  std::pair<const std::string, Group>* group_named(Value name) {
+    constexpr std::size_t kMostKnownGroups = 4096;
+    const std::string_view raw = name.text().substr(0, kLongestName);
+    if (const auto known = by_raw_name_.find(raw); known != by_raw_name_.end()) return known->second;
+    if (by_raw_name_.size() >= kMostKnownGroups) return nullptr;
+    return by_raw_name_[raw] = &*groups_.try_emplace(name_of(name)).first;
+  }
+
   void read_entry(std::size_t index) {
-    const Value entry = entries_[index];
-    const auto names = dump_.items(dump_.field(entry, "process_group"));
-    if (names.empty() || (groups_.size() >= 4096 && !groups_.contains(name_of(names[0])))) return;
-    Group& group = groups_[name_of(names[0])];
-    if (const auto id = dump_.field(entry, "pg_id").integer()) names_by_id_[*id] = name_of(names[0]);
+    const Entry entry = fields_of(entries_[index]);
+    const auto names = dump_.items(entry.process_group);
+    auto* const named = names.empty() ? nullptr : group_named(names[0]);
+    if (named == nullptr) return;
+    Group& group = named->second;
+    if (const auto id = entry.pg_id.integer()) names_by_id_[*id] = named->first;
     group.last_entry = index;
     // Gloo has no events to poll, so its entries are retired without ever being marked completed.
-    const bool done = dump_.field(entry, "state").text() == "completed" ||
-                      (dump_.field(entry, "profiling_name").text().starts_with("gloo:") &&
-                       dump_.field(entry, "retired").integer() == 1);
-    const std::int64_t collectives = sequence(entry, "collective_seq_id");
+    const bool retired_by_gloo = entry.profiling_name.text().starts_with("gloo:") && entry.retired.integer() == 1;
+    const bool done = entry.state.text() == "completed" || retired_by_gloo;
+    const bool has_sequence = entry.collective_seq_id.kind != Value::Kind::none;
+    const std::int64_t collectives = count_of(has_sequence ? entry.collective_seq_id : entry.seq_id);
     group.enqueued = std::max(group.enqueued, collectives);
-    if (profiling_name(entry) == "coalesced") {
+    const std::string_view name = without_backend(entry.profiling_name);
+    if (name == "coalesced") {
       // The parts of a batch stay "scheduled" for ever; this entry speaks for them.
       if (done) group.pending_transfer = group.pending_collective = std::nullopt;
-    } else if (is_transfer(entry)) {
+    } else if (is_transfer(name, entry.is_p2p)) {
       if (!done && !group.pending_transfer) group.pending_transfer = index;
     } else if (done) {
       group.pending_collective.reset();
@@ -125,9 +169,9 @@ class DumpReader {
       group.history.push_back(index);
     } else if (!group.pending_collective) {
       group.pending_collective = index;
+      group.completed = collectives - 1;
     }
-    const auto pending = group.pending_collective;
-    group.completed = pending ? sequence(entries_[*pending], "collective_seq_id") - 1 : group.enqueued;
+    if (!group.pending_collective) group.completed = group.enqueued;
   }
 
   // Counters go by an id that only entries translate. Ids and names are both given in order of creation, though.
@@ -170,11 +214,12 @@ class DumpReader {
   }
 
   Operation operation(Value entry, const RankSet& members) const {
-    Cursor cursor(profiling_name(entry));
+    const std::string_view full_name = without_backend(dump_.field(entry, "profiling_name"));
+    Cursor cursor(full_name);
     cursor.skip("_");
     std::string_view name = cursor.take_while([](char c) { return is_letter(c) || c == '_'; });
     if (name.ends_with("_base")) name.remove_suffix(5);
-    if (is_transfer(entry)) {
+    if (is_transfer(full_name, dump_.field(entry, "is_p2p"))) {
       // "send 1->2" and "recv 1<-2" both end in the peer's rank within the group.
       cursor.take_while([](char c) { return c != '>' && c != '<'; });
       cursor.take_while([](char c) { return !is_digit(c); });
@@ -229,7 +274,8 @@ class DumpReader {
   std::span<const Value> entries_;
   std::map<std::string, Value> configs_;
   std::map<std::string, Group> groups_;
-  std::map<std::int64_t, std::string> names_by_id_;
+  std::map<std::string_view, std::pair<const std::string, Group>*> by_raw_name_;
+  std::map<std::int64_t, std::string_view> names_by_id_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include <unordered_map>
+#include <algorithm>
 
 #include "lib/evidence/limits.h"
 #include "lib/evidence/reports/dump_value.h"
@@ -10,26 +10,29 @@ namespace whichrank::diagnosis {
 // The opcodes of protocols 2 to 5 that build plain values. PyTorch writes 2; Python writes the rest.
 class PickleReader {
  public:
-  explicit PickleReader(std::string_view bytes) : size_(bytes.size()), rest_(bytes) {}
+  explicit PickleReader(std::string_view bytes) : bytes_(bytes) {
+    constexpr std::size_t kBytesPerValue = 2;  // most values of a dump are references to earlier ones
+    tree_.items_.reserve(std::min(bytes.size() / kBytesPerValue, kMaxReportValues));
+  }
 
   Result<DumpValue> read() {
-    while (problem_.empty()) {
-      const char opcode = static_cast<char>(take_number(1));
-      if (!problem_.empty()) break;
-      if (opcode == '.' && stack_.size() == 1) {
-        tree_.root_ = stack_.back();
-        return std::move(tree_);
-      }
-      run(opcode);
+    try {
+      for (char opcode = take(1)[0]; opcode != '.' || stack_.size() != 1; opcode = take(1)[0]) run(opcode);
+    } catch (const Error& problem) {
+      return Error{fmt::format("the pickle {} at byte {}", problem.message, at_)};
     }
-    return Error{fmt::format("the pickle {} at byte {}", problem_, size_ - rest_.size())};
+    tree_.root_ = stack_.back();
+    return std::move(tree_);
   }
 
  private:
   using Value = DumpValue::Value;
   using Kind = Value::Kind;
 
-  void run(char opcode) {
+  static constexpr const char* kDamaged = "is damaged";
+  static constexpr const char* kTooLarge = "holds too many values";
+
+  [[gnu::always_inline]] void run(char opcode) {
     // clang-format off
     switch (opcode) {
       case '\x80': take(1); break;  // PROTO
@@ -41,11 +44,11 @@ class PickleReader {
       case 'M': push(Value::of(take_number(2))); break;
       case 'J': push(Value::of(take_signed(4))); break;
       case '\x8a': push(Value::of(take_signed(take_number(1)))); break;  // LONG1
-      case 'G': take(8), push({}); break;  // a float, which nothing here needs
+      case 'G': take(8); push({}); break;  // a float, which nothing here needs
       case 'X': case 'B': case 'T': push(Value::of(take(take_number(4)))); break;
       case '\x8c': case 'C': case 'U': push(Value::of(take(take_number(1)))); break;
-      case '}': push(tree_.add_container(Kind::dictionary)); break;
-      case ']': case ')': push(tree_.add_container(Kind::list)); break;
+      case '}': push(add_container(Kind::dictionary)); break;
+      case ']': case ')': push(add_container(Kind::list)); break;
       case '(': mark(); break;
       case '\x85': make_tuple(1); break;
       case '\x86': make_tuple(2); break;
@@ -57,29 +60,31 @@ class PickleReader {
       case 'u': extend(since_mark(), Kind::dictionary); break;
       case 'q': remember(take_number(1)); break;
       case 'r': remember(take_number(4)); break;
-      case '\x94': remember(static_cast<std::int64_t>(memo_.size())); break;
+      case '\x94': remember(memo_.size()); break;
       case 'h': recall(take_number(1)); break;
       case 'j': recall(take_number(4)); break;
-      default: fail(fmt::format("holds more than plain data (opcode 0x{:02x})", static_cast<unsigned char>(opcode)));
+      default: refuse(opcode);
     }
     // clang-format on
   }
 
-  void fail(const std::string& problem) {
-    if (problem_.empty()) problem_ = problem;
+  // Thrown, so that the loop over a million opcodes has no state of failure to test.
+  [[noreturn, gnu::noinline]] static void fail(const char* problem) { throw Error{problem}; }
+
+  [[noreturn, gnu::noinline]] static void refuse(unsigned char opcode) {
+    throw Error{fmt::format("holds more than plain data (opcode 0x{:02x})", opcode)};
   }
 
-  std::string_view take(std::size_t size) {
-    if (size > rest_.size()) return fail("ends early"), std::string_view();
-    const std::string_view taken = rest_.substr(0, size);
-    rest_.remove_prefix(size);
-    return taken;
+  [[gnu::always_inline]] std::string_view take(std::size_t size) {
+    if (size > bytes_.size() - at_) fail("ends early");
+    at_ += size;
+    return {bytes_.data() + at_ - size, size};
   }
 
-  std::int64_t take_number(std::size_t size) {
-    const std::string_view bytes = take(size).substr(0, 8);
+  [[gnu::always_inline]] std::int64_t take_number(std::size_t size) {
+    const std::string_view bytes = take(size);
     std::uint64_t number = 0;
-    for (std::size_t i = 0; i < bytes.size(); ++i)
+    for (std::size_t i = 0; i < std::min(size, sizeof number); ++i)
       number |= std::uint64_t{static_cast<unsigned char>(bytes[i])} << 8 * i;
     return static_cast<std::int64_t>(number);
   }
@@ -91,60 +96,68 @@ class PickleReader {
     return (number ^ sign) - sign;
   }
 
-  void push(Value value) {
-    if (!tree_.spend(1)) fail("holds too many values");
+  [[gnu::always_inline]] void push(const Value& value) {
+    if (stack_.size() == stack_.capacity() && stack_.size() >= kMaxReportValues) fail(kTooLarge);
     stack_.push_back(value);
   }
 
+  Value add_container(Kind kind) {
+    if (tree_.values_ > kMaxReportValues) fail(kTooLarge);
+    return tree_.add_container(kind);
+  }
+
   void mark() {
-    if (marks_.size() >= kMaxReportDepth) fail(fmt::format("is nested more than {} deep", kMaxReportDepth));
+    if (marks_.size() >= kMaxReportDepth) throw Error{fmt::format("is nested more than {} deep", kMaxReportDepth)};
     marks_.push_back(stack_.size());
   }
 
   std::size_t since_mark() {
-    if (marks_.empty() || marks_.back() > stack_.size()) return fail("is damaged"), 0;
+    if (marks_.empty() || marks_.back() > stack_.size()) fail(kDamaged);
     const std::size_t count = stack_.size() - marks_.back();
     marks_.pop_back();
     return count;
   }
 
   void move_top(std::size_t count, Value container) {
-    std::vector<Value>& items = tree_.containers_[container.number];
-    items.insert(items.end(), stack_.end() - static_cast<std::ptrdiff_t>(count), stack_.end());
+    if (!tree_.append(container, std::span(stack_).last(count))) fail(kTooLarge);
     stack_.resize(stack_.size() - count);
   }
 
   void make_tuple(std::size_t count) {
-    if (count > stack_.size()) return fail("is damaged");
-    const Value tuple = tree_.add_container(Kind::list);
+    if (count > stack_.size()) fail(kDamaged);
+    const Value tuple = add_container(Kind::list);
     move_top(count, tuple);
     push(tuple);
   }
 
   void extend(std::size_t count, Kind kind) {
-    if (count >= stack_.size() || (kind == Kind::dictionary && count % 2 != 0)) return fail("is damaged");
+    if (count >= stack_.size() || (kind == Kind::dictionary && count % 2 != 0)) fail(kDamaged);
     const Value container = stack_[stack_.size() - count - 1];
-    container.kind == kind ? move_top(count, container) : fail("is damaged");
+    if (container.kind != kind) fail(kDamaged);
+    move_top(count, container);
   }
 
-  void remember(std::int64_t key) {
-    if (stack_.empty()) return fail("is damaged");
-    if (!tree_.spend(2)) return fail("holds too many values");
+  // Picklers number what they remember in order, from 0 or 1.
+  void remember(std::size_t key) {
+    if (stack_.empty()) fail(kDamaged);
+    if (key >= memo_.size()) {
+      if (!tree_.spend(key + 1 - memo_.size())) fail(kTooLarge);
+      memo_.resize(key + 1);
+    }
     memo_[key] = stack_.back();
   }
 
-  void recall(std::int64_t key) {
-    const auto found = memo_.find(key);
-    found == memo_.end() ? fail("is damaged") : push(found->second);
+  [[gnu::always_inline]] void recall(std::size_t key) {
+    if (key >= memo_.size()) fail(kDamaged);
+    push(memo_[key]);
   }
 
-  std::size_t size_;
-  std::string_view rest_;
+  std::string_view bytes_;
+  std::size_t at_ = 0;
   DumpValue tree_;
   std::vector<Value> stack_;
   std::vector<std::size_t> marks_;
-  std::unordered_map<std::int64_t, Value> memo_;
-  std::string problem_;
+  std::vector<Value> memo_;
 };
 
 Result<DumpValue> DumpValue::from_pickle(std::string_view bytes) { return PickleReader(bytes).read(); }
