@@ -43,7 +43,7 @@ std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& stat
   if (waits || failed) {
     if (auto mismatch = explain_mismatch(job)) return mismatch;
   }
-  if (waits && (!failed || first->rule->weight < kWaitingWeight - 5)) waits->reason = reasons::kCollectiveStalled;
+  if (waits && (!failed || first->rule->weight < kGaveUpWeight)) waits->reason = reasons::kCollectiveStalled;
   if (names_someone(waits)) return waits;
 
   const bool reported = failed && first->rule->waited;
@@ -62,7 +62,10 @@ std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& stat
   } else {
     hypothesis.summary = happened + "; the evidence does not single out a rank.";
     absorb(hypothesis, silence);
-    if (waits) hypothesis.causes = waits->causes, hypothesis.owner = waits->owner;
+    if (waits) {
+      hypothesis.causes = waits->causes;
+      hypothesis.owner = waits->owner;
+    }
   }
   if (waits) hypothesis.reason = waits->reason;
   absorb(hypothesis, waits);

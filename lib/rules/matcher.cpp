@@ -12,6 +12,8 @@
 namespace whichrank::diagnosis {
 namespace {
 
+constexpr std::size_t kShortestPart = 4;  // a shorter one would be found in most lines
+
 RE2::Options options() {
   RE2::Options options(RE2::Latin1);  // logs are not always UTF-8
   options.set_log_errors(false);
@@ -121,7 +123,10 @@ Result<std::unique_ptr<Matcher>> Matcher::compile(const std::vector<Rule>& rules
   std::map<std::string_view, std::vector<Text>> by_part;
   for (auto& [text, indices] : users) {
     std::string_view part = longest_part_without_digits(text);
-    if (part.size() < 4) part = text, matcher->parts_lack_digits_ = false;
+    if (part.size() < kShortestPart) {
+      part = text;
+      matcher->parts_lack_digits_ = false;
+    }
     const auto part_end = static_cast<std::uint32_t>(part.data() - text.data() + part.size());
     by_part[part].push_back({text, part_end, part.size() == text.size(), std::move(indices)});
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "lib/model/verdict_terms.h"
+#include "lib/rules/weights.h"
 
 namespace whichrank::diagnosis {
 
@@ -50,10 +52,14 @@ enum class Fact {
   dump_request,
 };
 
-// Weights order failures by cause and effect. From this one on, a failure cannot be the result of another.
-inline constexpr int kRootWeight = 80;
-// That of a timeout or a lost peer. Anything lighter only says that a process ended.
-inline constexpr int kWaitingWeight = 30;
+// What the judge must know of a rule, beyond its weight. docs/rules.md explains each.
+enum class Trait {
+  vague,
+  signal,
+  removal,
+  needs_failure,
+  one_process,
+};
 
 struct Rule {
   std::string id;
@@ -75,8 +81,10 @@ struct Rule {
   std::vector<std::string> causes;
   std::string confirms;
   std::string next;
+  std::vector<Trait> traits;
   std::vector<std::string> examples;
 
+  bool is(Trait trait) const { return std::find(traits.begin(), traits.end(), trait) != traits.end(); }
   bool fails() const { return role == Role::cause || role == Role::follow_on; }
 };
 

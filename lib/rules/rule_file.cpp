@@ -20,11 +20,11 @@ constexpr std::string_view kFacts[] = {
     "none",       "frame",       "exception",      "ignored",         "chained",      "waiting-code",
     "worker-row", "worker-exit", "worker-stopped", "start",           "communicator", "interface",
     "transport",  "preflight",   "success",        "progress-report", "dump-request"};
+constexpr std::string_view kTraits[] = {"vague", "signal", "removal", "needs-failure", "one-process"};
 
 constexpr std::size_t kMaxFileSize = 1 << 20;
 constexpr std::size_t kShortestText = 4;
 constexpr std::size_t kLongestText = 200;
-constexpr int kFollowOnWeight = 20;
 
 // A cause, a reason or a rule.
 class Entry : public YamlMapping {
@@ -44,7 +44,7 @@ class Entry : public YamlMapping {
 
   int weight(int fallback) {
     const auto weight = parse_int(text("weight", std::to_string(fallback)));
-    if (!weight || *weight < 1 || *weight > 100) fail("'weight' must be a number from 1 to 100");
+    if (!weight || *weight < kLeastWeight || *weight > kMostWeight) fail("'weight' must be a number from 1 to 100");
     return static_cast<int>(*weight);
   }
 };
@@ -85,6 +85,16 @@ ReasonEntry read_reason(Entry& entry, const RuleFile& known) {
   return reason;
 }
 
+std::vector<Trait> read_traits(Entry& entry) {
+  std::vector<Trait> traits;
+  for (const std::string& name : entry.list("traits")) {
+    const auto* const found = std::find(std::begin(kTraits), std::end(kTraits), name);
+    if (found == std::end(kTraits)) entry.fail(fmt::format("no trait is named '{}'", name));
+    traits.push_back(static_cast<Trait>(found - std::begin(kTraits)));
+  }
+  return traits;
+}
+
 void read_failure(Entry& entry, const RuleFile& known, Rule& rule) {
   rule.reason = entry.required("reason");
   const ReasonEntry* reason = find_id(known.reasons, rule.reason);
@@ -120,6 +130,7 @@ Rule read_rule(Entry& entry, const RuleFile& known, bool built_in) {
     rule.says = entry.text("says");
     rule.causes = entry.list("causes");
   }
+  rule.traits = read_traits(entry);
   rule.examples = entry.list("examples");
   check_causes(entry, rule.causes, known);
   for (const std::string& text : rule.text) {

@@ -11,6 +11,8 @@
 namespace whichrank::diagnosis {
 namespace {
 
+constexpr std::size_t kMostQuotedSides = 4;
+
 struct Claim {
   int rank = 0;
   std::string name;
@@ -107,7 +109,10 @@ bool settle_tie(const Claims& claims, Sides& sides) {
         uses[side] += claim.name == sides[side][0]->name && claim.shape == sides[side][0]->shape;
     }
   }
-  if (uses[1] > uses[0]) std::swap(sides[0], sides[1]), std::swap(uses[0], uses[1]);
+  if (uses[1] > uses[0]) {
+    std::swap(sides[0], sides[1]);
+    std::swap(uses[0], uses[1]);
+  }
   return uses[1] == sides[1].size() && uses[0] >= sides[0].size() + 2;
 }
 
@@ -134,7 +139,7 @@ std::optional<Hypothesis> explain(const Job& job, const Claims& claims) {
       for (const Claim* claim : sides[i]) {
         if (i > 0 && decided) odd.push_back(claim->rank);
       }
-      if (i >= 4) continue;
+      if (i >= kMostQuotedSides) continue;
       hypothesis.evidence.push_back(
           {.source = std::string(example.source),
            .text = fmt::format("{} called {} as #{} of group {}{}{}", upper_first(name_ranks(ranks_of(sides[i]))),

@@ -29,7 +29,9 @@ std::vector<Suspect> printers(const Job& job, const RankStates& states, const Ev
   std::set<const Pod*> pods_with_rank;
   for (const Event* event : like(job, first)) {
     pods.insert(event->pod);
-    if (event->rank) ranks.insert(*event->rank), pods_with_rank.insert(event->pod);
+    if (!event->rank) continue;
+    ranks.insert(*event->rank);
+    pods_with_rank.insert(event->pod);
   }
   const auto seen = std::count_if(states.ranks.begin(), states.ranks.end(),
                                   [](RankStates::State state) { return state != RankStates::State::unseen; });
@@ -45,7 +47,7 @@ std::vector<Suspect> printers(const Job& job, const RankStates& states, const Ev
   for (const Pod* pod : pods) {
     if (pods_with_rank.contains(pod)) continue;
     // What befalls a pod befalls all of its ranks.
-    if (first.seen->order == INT64_MAX && first.rule->id != "pod-oom-killed" && !pod->ranks.empty()) {
+    if (first.source == Event::Source::pod_status && !first.rule->is(Trait::one_process) && !pod->ranks.empty()) {
       for (const int rank : pod->ranks) suspects.push_back({rank, pod});
     } else if (pod->is_member) {
       const bool sole_rank = pod->ranks.size() == 1 && job.world_size == job.members && job.members > 1;

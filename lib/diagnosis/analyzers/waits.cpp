@@ -41,7 +41,7 @@ struct Wait {
 
 class WaitGraph {
  public:
-  WaitGraph(const Job& job, const RankStates& states) : job_(job), census_(states) {
+  WaitGraph(const Job& job, const RankStates& states) : job_(job), states_(states) {
     find_overtaken();
     std::map<std::tuple<std::string_view, std::int64_t, int>, Wait> waits;
     for (const auto& [rank, trace] : job.traces) {
@@ -134,12 +134,12 @@ class WaitGraph {
       const auto other = job_.traces.find(rank);
       if (other == job_.traces.end()) {
         wait.all_dumped = false;
-        const bool frozen = job_.unresponsive.contains(rank) && !census_.is_waiting(rank);
+        const bool frozen = job_.unresponsive.contains(rank) && !states_.is_waiting(rank);
         all_asked &= frozen;
         if (frozen) wait.frozen.push_back(rank);
       } else if (has_reached(*other->second, wait)) {
         continue;
-      } else if (!census_.is_waiting(rank)) {
+      } else if (!states_.is_waiting(rank)) {
         wait.idle.push_back(rank);
       }
       wait.absent.push_back(rank);
@@ -148,7 +148,7 @@ class WaitGraph {
   }
 
   const Job& job_;
-  const RankStates& census_;
+  const RankStates& states_;
   int budget_ = 4 * kMaxRank;  // of members to visit, which forged digests could make endless
 };
 
@@ -185,8 +185,9 @@ std::string others_waited(const RankStates& states, const std::vector<int>& guil
   return fmt::format("; {} {}.", name_ranks(RankSet(std::move(ranks))), verb);
 }
 
-std::string not_joined(const Job& job, const Wait& wait, bool timed_out) {
-  const char* never = timed_out ? "never" : "has not";
+std::string not_joined(const Job& job, const Wait& wait, bool timed_out, std::size_t subjects) {
+  const char* not_yet = subjects > 1 ? "have not" : "has not";
+  const char* never = timed_out ? "never" : not_yet;
   if (!wait.at->pending->peer) return fmt::format("{} entered {}", never, name_work(job, *wait.at));
   return fmt::format("{} matched the {} of rank {}", never, name_work(job, *wait.at), wait.waiters.front());
 }
@@ -214,12 +215,11 @@ void blame(const Job& job, const RankStates& states, const WaitGraph& graph, boo
     hypothesis.causes = {"gpu-fault", "program-bug", "link-fault"};
   } else {
     const Wait& wait = *std::find_if(graph.all.begin(), graph.all.end(), [](const Wait& w) { return !w.idle.empty(); });
-    deed = not_joined(job, wait, timed_out);
+    deed = not_joined(job, wait, timed_out, guilty.size());
     if (wait.idle.size() < guilty.size()) deed = "stopped taking part in collectives";
     hypothesis.causes = {"slow-rank", "rank-divergence"};
   }
   hypothesis.only_these_causes = true;
-  if (guilty.size() > 1 && deed.starts_with("has ")) deed.replace(0, 3, "have");
   hypothesis.summary = name_suspects(job, hypothesis.culprits) + " " + deed + others_waited(states, guilty, timed_out);
   for (std::size_t i = 0; i < guilty.size() && i < kMostEvidence / 2; ++i) {
     const FlightRecord& trace = *job.traces.at(guilty[i]);

@@ -114,7 +114,7 @@ HostClash find_host_clash(const Job& job) {
   }
   std::unordered_map<std::string_view, const Pod*> pods;
   for (const Event& event : job.events) {
-    if (!event.is_active_failure() || event.seen->host.empty() || event.from_kernel) continue;
+    if (!event.is_active_failure() || event.seen->host.empty() || event.source == Event::Source::kernel) continue;
     // The tasks of one launcher share its name, and share hosts by design.
     if (pods.try_emplace(event.seen->host, event.pod).first->second->name != event.pod->name) return {event.seen->host};
   }

@@ -62,13 +62,14 @@ void add_evidence(const Job& job, const Event* first, const Hypothesis& hypothes
   });
   const auto importance = [&](const Kind& kind) {
     const Rule* rule = kind.example->rule;
-    return first != nullptr && rule == first->rule ? 1000 : rule->fails() ? rule->weight : kWaitingWeight;
+    if (first != nullptr && rule == first->rule) return kMostWeight + 1;
+    return rule->fails() ? rule->weight : kWaitingWeight;
   };
   std::stable_sort(kinds.begin(), kinds.end(),
                    [&](const Kind& a, const Kind& b) { return importance(a) > importance(b); });
   // How the victims ended is of no interest once something better is known.
   if (!kinds.empty() && kinds.front().example->rule->weight >= kWaitingWeight) {
-    std::erase_if(kinds, [&](const Kind& kind) { return importance(kind) < kWaitingWeight - 2; });
+    std::erase_if(kinds, [&](const Kind& kind) { return importance(kind) < kQuotedWeight; });
   }
   kinds.resize(std::min(kinds.size(), kMostQuotes));
   for (const auto& [event, count] : kinds) {
@@ -134,9 +135,10 @@ void add_notes(const Job& job, Verdict& verdict) {
   std::vector<std::string> notes;
   for (const auto& [event, count] :
        kinds_of(job, {}, [](const Event& e) { return e.relevance == Event::Relevance::passed; })) {
-    if (event->seen->order == INT64_MAX) continue;
+    if (event->source == Event::Source::pod_status) continue;
     notes.push_back(fmt::format(
-        "{} this error{} ({}): {}", event->from_kernel ? "Nothing ties the job to" : "The job went on from",
+        "{} this error{} ({}): {}",
+        event->source == Event::Source::kernel ? "Nothing ties the job to" : "The job went on from",
         count > 1 ? fmt::format(", {} times", count) : "", place_of(*event->seen), shorten(text_of(*event), 200)));
   }
   for (const auto& [event, count] : kinds_of(job, {}, [](const Event& e) {
@@ -166,7 +168,11 @@ void add_notes(const Job& job, Verdict& verdict) {
   std::size_t left_out = 0;
   for (std::string& note : notes) {
     if (!said.insert(note).second) continue;
-    verdict.notes.size() < kMostNotes ? verdict.notes.push_back(std::move(note)) : void(++left_out);
+    if (verdict.notes.size() < kMostNotes) {
+      verdict.notes.push_back(std::move(note));
+    } else {
+      ++left_out;
+    }
   }
   if (left_out > 0) verdict.notes.push_back(fmt::format("{} more notes are left out.", left_out));
 }

@@ -1,6 +1,7 @@
 #include "lib/diagnosis/timeline/job.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "lib/base/text.h"
 #include "lib/evidence/digester.h"
@@ -9,7 +10,7 @@
 namespace whichrank::diagnosis {
 namespace {
 
-// The rule, in rules/launchers.yaml, that stands for a pod's fate.
+// The rule, in lib/rules/builtin/launchers.yaml, that stands for a pod's outcome.
 std::string_view rule_for_outcome(const PodState& state) {
   switch (state.outcome) {
     case PodOutcome::oom_killed:
@@ -29,15 +30,16 @@ std::string_view rule_for_outcome(const PodState& state) {
     default:
       return "";
   }
-  switch (state.exit_code.value_or(1) - 128) {
-    case 4:
-    case 7:
-    case 8:
-    case 11:
+  constexpr int kSignalExitBase = 128;
+  switch (state.exit_code.value_or(1) - kSignalExitBase) {
+    case SIGILL:
+    case SIGBUS:
+    case SIGFPE:
+    case SIGSEGV:
       return "pod-crashed";
-    case 9:
+    case SIGKILL:
       return "pod-killed";
-    case 15:
+    case SIGTERM:
       return "pod-terminated";
     default:
       return "pod-failed";
@@ -48,7 +50,6 @@ Observation observe_outcome(const PodState& state) {
   Observation seen{.rule = std::string(rule_for_outcome(state)),
                    .source = "pod/" + printable(state.pod),
                    .text = quote(state.message, 300),
-                   .order = INT64_MAX,
                    .time = state.ended_at};
   if (state.exit_code) seen.fields["exit_code"] = std::to_string(*state.exit_code);
   return seen;
@@ -140,20 +141,20 @@ void Job::gather_ranks() {
 
 void Job::add_events(const Pod& pod) {
   if (pod.digest != nullptr) {
-    for (const Observation& seen : pod.digest->observations) add_event(pod, seen, false);
+    for (const Observation& seen : pod.digest->observations) add_event(pod, seen, Event::Source::log);
   }
   if (pod.state == nullptr) return;
   if (!pod.state->kernel_log.empty()) {
     for (Observation& seen : observe_kernel(catalogue, *pod.state)) {
       seen.pid.reset();  // the host's, not the pod's
-      add_event(pod, own_observations_.emplace_back(std::move(seen)), true);
+      add_event(pod, own_observations_.emplace_back(std::move(seen)), Event::Source::kernel);
     }
   }
   if (!rule_for_outcome(*pod.state).empty())
-    add_event(pod, own_observations_.emplace_back(observe_outcome(*pod.state)), false);
+    add_event(pod, own_observations_.emplace_back(observe_outcome(*pod.state)), Event::Source::pod_status);
 }
 
-void Job::add_event(const Pod& pod, const Observation& seen, bool from_kernel) {
+void Job::add_event(const Pod& pod, const Observation& seen, Event::Source source) {
   const Rule* rule = catalogue.rule(seen.rule);
   if (rule == nullptr) rule = stand_in_for(seen);
   if (rule == nullptr) return;
@@ -163,17 +164,15 @@ void Job::add_event(const Pod& pod, const Observation& seen, bool from_kernel) {
     if (local >= 0 && local < std::ssize(pod.ranks)) rank = pod.ranks[local];
   }
   if (rank) world_size = std::max(world_size, *rank + 1);
-  events.push_back(
-      {.seen = &seen, .rule = rule, .pod = &pod, .rank = rank, .weight = rule->weight, .from_kernel = from_kernel});
+  events.push_back({.seen = &seen, .rule = rule, .pod = &pod, .rank = rank, .weight = rule->weight, .source = source});
 }
 
 // A sidecar may have rules that we lack: the user's, or those of a newer release.
 const Rule* Job::stand_in_for(const Observation& seen) {
-  constexpr int kOwnFaultWeight = 55;
   if (seen.weight <= 0) return nullptr;
   const ReasonEntry* reason = catalogue.reason(seen.reason);
   if (reason == nullptr) reason = catalogue.reason(reasons::kUnrecognized);
-  const int weight = std::min(seen.weight, 100);
+  const int weight = std::min(seen.weight, kMostWeight);
   const auto [rule, is_new] = unknown_rules_.try_emplace({reason->id, weight});
   if (is_new) {
     rule->second = {.reason = reason->id,

@@ -41,16 +41,20 @@ struct Event {
     later_attempt,
   };
 
+  enum class Source { log, kernel, pod_status };
+
   const Observation* seen = nullptr;
   const Rule* rule = nullptr;
   const Pod* pod = nullptr;
   std::optional<int> rank;
   int weight = 0;  // its rule's, unless its place in time says more
   Relevance relevance = Relevance::active;
-  bool from_kernel = false;
+  Source source = Source::log;
   bool promoted = false;  // a warning that is the best account of a failure
 
   bool is_active_failure() const { return relevance == Relevance::active && (rule->fails() || promoted); }
+  bool is_exit() const { return rule->fact == Fact::worker_exit || source == Source::pod_status; }
+  bool is_timeout() const { return rule->waited && rule->reason == reasons::kCollectiveTimeout; }
   bool shows_waiting() const {
     return rule->waited && (relevance == Relevance::active || relevance == Relevance::aftermath);
   }
@@ -84,7 +88,7 @@ class Job {
   void gather_pods(std::span<const Digest> digests, std::span<const PodState> states);
   void gather_ranks();
   void add_events(const Pod& pod);
-  void add_event(const Pod& pod, const Observation& seen, bool from_kernel);
+  void add_event(const Pod& pod, const Observation& seen, Event::Source source);
   const Rule* stand_in_for(const Observation& seen);
 
   std::unordered_map<int, const Pod*> pod_by_rank_;

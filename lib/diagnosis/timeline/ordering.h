@@ -4,7 +4,7 @@
 
 namespace whichrank::diagnosis {
 
-// Sets the standing of every event, and returns the failure that began the chain, or null.
+// Sets the relevance of every event, and returns the failure that began the chain, or null.
 const Event* order_failures(Job& job);
 
 }  // namespace whichrank::diagnosis

@@ -57,7 +57,10 @@ std::optional<LogTime> parse_clock(std::string_view text) {
   std::optional<int> month;
   std::optional<int> day;
   if (cursor.skip("E") || cursor.skip("W") || cursor.skip("F") || cursor.skip("I")) {
-    if (const auto date = cursor.number_then(" ")) month = *date / 100 % 100, day = *date % 100;
+    if (const auto date = cursor.number_then(" ")) {
+      month = *date / 100 % 100;
+      day = *date % 100;
+    }
   } else if (cursor.number_then("-")) {
     month = cursor.number_then("-");
     day = cursor.number_then(" ");

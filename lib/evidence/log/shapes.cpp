@@ -1,7 +1,6 @@
 #include "lib/evidence/log/shapes.h"
 
 #include <cstring>
-#include <utility>
 
 namespace whichrank::diagnosis {
 namespace {
@@ -50,7 +49,8 @@ const std::vector<Hit>& ShapeScanner::scan(const Batch& batch) {
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const Known& known = known_[shapes_[i] % kSlots];
     if (known.shape != shapes_[i]) continue;
-    if (unsearched < i) search(batch, std::exchange(unsearched, i), i);
+    if (unsearched < i) search(batch, unsearched, i);
+    unsearched = i;
     if (known.shape != shapes_[i]) continue;  // that search took its slot
     for (std::size_t hit = 0; hit < known.count; ++hit)
       hits_.push_back({known.literals[hit], lines[i].begin + known.ends[hit]});

@@ -58,6 +58,7 @@ rules:
   examples: "OSError: [Errno 116] Stale file handle"
 - id: exception
   reason: ApplicationError
+  traits: vague
   fact: exception
   text: ["Error: ", "Exception: ", "Error\n", "Exception\n", "StopIteration\n"]
   regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>[A-Z]\w*Error|(?:[A-Z]\w*)?Exception|StopIteration)(?:: (?P<detail>.*)|$)'

@@ -81,6 +81,7 @@ rules:
   reason: ProcessKilled
   weight: 29
   blame: alone
+  traits: signal
   fatal: true
   text: [" death signal, shutting down workers", " got signal: "]
   regex: ['SignalException: Process \d+ got signal: (?P<signal>\d+)', 'Received (?P<signal>\S+) death signal']
@@ -186,13 +187,13 @@ rules:
   examples: "slurmstepd: error: *** STEP 42.0 ON n1 CANCELLED AT 2025-01-01T10:00:00 ***"
 
 # These have no text: they stand for a pod's state in the cluster.
-- {id: pod-oom-killed, reason: HostOutOfMemory, fatal: true, says: was killed for exceeding its memory limit, confirms: host-memory}
+- {id: pod-oom-killed, reason: HostOutOfMemory, fatal: true, says: was killed for exceeding its memory limit, confirms: host-memory, traits: one-process}
 - {id: pod-evicted, reason: ProcessKilled, weight: 68, fatal: true, says: was evicted, confirms: stopped-from-outside}
 - {id: pod-preempted, reason: ProcessKilled, weight: 68, fatal: true, says: was pre-empted, confirms: stopped-from-outside}
 - {id: pod-node-lost, reason: ProcessKilled, owner: node, weight: 69, fatal: true, says: was lost with its node, confirms: node-failure}
-- {id: pod-deleted, reason: ProcessKilled, weight: 53, fatal: true, says: was deleted, confirms: stopped-from-outside}
-- {id: pod-terminated, reason: ProcessKilled, weight: 53, fatal: true, says: was stopped by SIGTERM, confirms: stopped-from-outside}
+- {id: pod-deleted, reason: ProcessKilled, weight: 53, fatal: true, says: was deleted, confirms: stopped-from-outside, traits: [removal, needs-failure]}
+- {id: pod-terminated, reason: ProcessKilled, weight: 53, fatal: true, says: was stopped by SIGTERM, confirms: stopped-from-outside, traits: removal}
 - {id: pod-killed, reason: ProcessKilled, weight: 54, fatal: true, says: was killed by SIGKILL}
 - {id: pod-crashed, reason: ProcessCrashed, weight: 54, fatal: true, says: "crashed with exit code {exit_code}"}
-- {id: pod-unschedulable, reason: RendezvousFailed, weight: 58, blame: self, says: was never scheduled, confirms: not-scheduled}
+- {id: pod-unschedulable, reason: RendezvousFailed, weight: 58, blame: self, says: was never scheduled, confirms: not-scheduled, traits: needs-failure}
 - {id: pod-failed, reason: Unrecognized, weight: 11, blame: alone, fatal: true, says: "exited with {exit_code|an error} and printed no known error"}
