@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 sys.path.insert(0, str(ROOT / "tests" / "gpu" / "sidecar"))
-from rig import free_port, scrape, status_of  # noqa: E402
+from rig import cpu_seconds, free_port, scrape, status_of  # noqa: E402
 
 IDLE_SECONDS = 60
 MOST_MIB, MOST_THREADS, MOST_PERCENT = 24, 10, 0.1
@@ -66,10 +66,6 @@ def full_dump():
     dump["entries"] = [dict(copy.deepcopy(dump["entries"][0]), record_id=i, collective_seq_id=i, frames=list(frames))
                        for i in range(2000)]
     return pickle.dumps(dump, 2)
-
-
-def cpu_seconds(pid):
-    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
 def measure(name, folder, settings, inputs):

@@ -32,6 +32,10 @@ def scrape(port):
     return {name: float(value) for name, value in pairs}
 
 
+def cpu_seconds(pid):
+    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
 def status_of(pid):
     """Resident MiB now and at most, and threads."""
     status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
