@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/model/exit_codes.h"
 
 namespace whichrank::preflight {
 namespace {

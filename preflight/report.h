@@ -12,8 +12,6 @@ namespace whichrank::preflight {
 
 inline constexpr int kExitGo = 0;
 inline constexpr int kExitBadInput = 2;
-inline constexpr int kExitNodeFault = 91;
-inline constexpr int kExitJobFault = 92;
 
 // Runs the checks, and applies the config's actions and mode. Those in `demoted` only warn.
 PreflightReport judge_all(const Options& options, const checks::Inputs& inputs,

@@ -9,6 +9,7 @@
 #include "lib/diagnosis/judge.h"
 #include "lib/host/logs/pipe_folder.h"
 #include "lib/kube/pod_link.h"
+#include "lib/rules/load.h"
 #include "sidecar/publish/exporter.h"
 #include "sidecar/publish/publishers.h"
 #include "sidecar/sources/collector.h"
@@ -25,19 +26,6 @@ constexpr Seconds kSettleSeconds = 1s;  // one failure's lines come in a burst
 constexpr Seconds kLastReadSeconds = 10s;
 constexpr int kRasPatienceSeconds = 5;
 constexpr int kPodsThatAskRas = 4;
-
-Result<diagnosis::Catalogue> load_catalogue(const Options& options) {
-  std::vector<diagnosis::RuleText> extra;
-  for (const std::string& path : options.rules) {
-    const auto text = read_file(path);
-    if (!text) return text.error();
-    extra.push_back({path, *text});
-  }
-  if (const std::string text = environment("WHICHRANK_RULES"); !text.empty()) {
-    extra.push_back({"WHICHRANK_RULES", text});
-  }
-  return diagnosis::Catalogue::load(extra);
-}
 
 class Sidecar {
  public:
@@ -216,7 +204,7 @@ class Sidecar {
 }  // namespace
 
 Error run(const Options& options, const std::stop_token& stop) {
-  auto catalogue = load_catalogue(options);
+  auto catalogue = diagnosis::load_catalogue(options.rules, {{"WHICHRANK_RULES", environment("WHICHRANK_RULES")}});
   if (!catalogue && options.injected) {
     log(catalogue.error().message + "; using the built-in rules alone");
     catalogue = diagnosis::Catalogue::load();

@@ -7,16 +7,6 @@
 
 namespace whichrank::cli {
 
-Result<diagnosis::Catalogue> load_catalogue(const std::vector<std::string>& rule_files) {
-  std::vector<diagnosis::RuleText> extra;
-  for (const std::string& path : rule_files) {
-    Result<std::string> yaml = read_file(path);
-    if (!yaml) return yaml.error();
-    extra.push_back({path, std::move(*yaml)});
-  }
-  return diagnosis::Catalogue::load(extra);
-}
-
 std::string kind_words() {
   std::string words;
   for (const jobs::Kind& kind : jobs::all_kinds()) words.append(words.empty() ? "" : ", ").append(kind.word);

@@ -5,7 +5,7 @@
 
 #include "cli/cluster/kubectl.h"
 #include "lib/base/output.h"
-#include "lib/rules/catalogue.h"
+#include "lib/rules/load.h"
 
 // Each command has a file of its own. Only main.cpp knows the command line, because CLI11 is slow to compile.
 namespace whichrank::cli {
@@ -44,8 +44,6 @@ Result<int> bundle(const Kubectl& kubectl, const BundleOptions& options);
 Result<int> nodes(const Kubectl& kubectl, const ReportOptions& options);
 Result<int> doctor(const Kubectl& kubectl, const ReportOptions& options);
 Result<int> explain(const ExplainOptions& options);
-
-Result<diagnosis::Catalogue> load_catalogue(const std::vector<std::string>& rule_files);
 
 // "job, jobset, ..."
 std::string kind_words();

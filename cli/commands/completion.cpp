@@ -78,7 +78,7 @@ Offer offer_jobs(const Kubectl& kubectl, const std::string& typed, int directive
 
 Offer offer_explanations() {
   Offer offer;
-  if (const auto catalogue = load_catalogue({})) {
+  if (const auto catalogue = diagnosis::load_catalogue({})) {
     for (const auto& reason : catalogue->reasons()) offer.candidates.push_back(reason.id);
     for (const auto& cause : catalogue->causes()) offer.candidates.push_back(cause.id);
   }

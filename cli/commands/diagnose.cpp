@@ -37,7 +37,7 @@ Result<Verdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& kube
 }  // namespace
 
 Result<int> diagnose(const Kubectl& kubectl, const DiagnoseOptions& options) {
-  const Result<diagnosis::Catalogue> catalogue = load_catalogue(options.rule_files);
+  const Result<diagnosis::Catalogue> catalogue = diagnosis::load_catalogue(options.rule_files);
   if (!catalogue) return catalogue.error();
   const Result<Verdict> verdict = judge(*catalogue, kubectl, options);
   if (!verdict) return verdict.error();

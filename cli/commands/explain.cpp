@@ -144,7 +144,7 @@ Result<std::string> text_for(const Catalogue& catalogue, const ExplainOptions& o
 }  // namespace
 
 Result<int> explain(const ExplainOptions& options) {
-  const Result<Catalogue> catalogue = load_catalogue(options.rule_files);
+  const Result<Catalogue> catalogue = diagnosis::load_catalogue(options.rule_files);
   if (!catalogue) return catalogue.error();
   const Result<std::string> text = text_for(*catalogue, options);
   if (!text) return text.error();

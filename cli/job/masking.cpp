@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "lib/evidence/mask.h"
-#include "lib/jobs/settings.h"
+#include "lib/model/rank_variables.h"
 
 namespace whichrank::cli {
 namespace {
@@ -26,7 +26,7 @@ bool is_named_like_secret(const std::string& name) {
 // Any variable may hold a secret, so only those that steer a job's communication keep their values.
 bool is_job_setting(const std::string& name) {
   static const RE2 family("(?:NCCL|RCCL|TORCH|PYTORCH|GLOO|UCX|FI|OMPI|CUDA|NVIDIA|HSA|HIP|ROCR|PET|MASTER)_.*");
-  return (RE2::FullMatch(name, family) || std::ranges::count(jobs::kRankSettings, name) > 0) &&
+  return (RE2::FullMatch(name, family) || std::ranges::count(rank_variables(), name) > 0) &&
          !is_named_like_secret(name);
 }
 

@@ -9,7 +9,7 @@
 #include "lib/diagnosis/judge.h"
 #include "lib/evidence/digester.h"
 #include "lib/jobs/blocked.h"
-#include "lib/jobs/settings.h"
+#include "lib/model/rank_variables.h"
 
 namespace whichrank::cli {
 namespace {
@@ -22,7 +22,7 @@ struct Reading {
 Reading read_pod(const diagnosis::Catalogue& catalogue, const Json& pod, const LogSource& logs, bool quote) {
   diagnosis::Digester digester(catalogue, printable(json_string(pod, {"metadata", "name"})), {.quote = quote});
   std::map<std::string, std::string> hints;
-  for (const char* name : jobs::kRankSettings) hints[name] = jobs::literal_setting(pod, name);
+  for (const char* name : rank_variables()) hints[name] = jobs::literal_setting(pod, name);
   if (const auto index = jobs::job_ref_of(pod).index) hints["JOB_COMPLETION_INDEX"] = std::to_string(*index);
   digester.set_environment(hints);
 

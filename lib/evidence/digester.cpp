@@ -9,6 +9,7 @@
 #include "lib/evidence/limits.h"
 #include "lib/evidence/log/pod_log.h"
 #include "lib/evidence/reports/report.h"
+#include "lib/model/rank_variables.h"
 
 namespace whichrank::diagnosis {
 namespace {
@@ -241,7 +242,7 @@ Result<> Digester::add_report(std::string source_name, std::string_view whole) {
 }
 
 void Digester::set_environment(const std::map<std::string, std::string>& environment) {
-  const auto number = [&](std::initializer_list<const char*> names) -> std::optional<int> {
+  const auto number = [&](std::span<const char* const> names) -> std::optional<int> {
     for (const char* name : names) {
       const auto found = environment.find(name);
       const auto value = found == environment.end() ? std::nullopt : parse_int(found->second);
@@ -250,13 +251,11 @@ void Digester::set_environment(const std::map<std::string, std::string>& environ
     return std::nullopt;
   };
   Hints& hints = state_->hints;
-  // Under torchrun, operators set RANK to the node's rank, so it is only ever taken for the pod's place.
-  hints.index =
-      number({"PET_NODE_RANK", "NODE_RANK", "GROUP_RANK", "RANK", "JOB_COMPLETION_INDEX", "LWS_WORKER_INDEX"});
-  hints.ranks_in_pod = number({"PET_NPROC_PER_NODE", "NPROC_PER_NODE", "LOCAL_WORLD_SIZE"});
-  const std::int64_t nodes = number({"PET_NNODES", "NNODES"}).value_or(0);
+  hints.index = number(kPodIndexVariables);
+  hints.ranks_in_pod = number(kRanksInPodVariables);
+  const std::int64_t nodes = number(kPodCountVariables).value_or(0);
   const auto ranks = static_cast<int>(std::min<std::int64_t>(nodes * hints.ranks_in_pod.value_or(1), kMaxRank));
-  hints.world_size = std::max(number({"WORLD_SIZE"}), ranks > 0 ? std::optional(ranks) : std::nullopt);
+  hints.world_size = std::max(number(kWorldSizeVariables), ranks > 0 ? std::optional(ranks) : std::nullopt);
 }
 
 void Digester::on_container_restart() { state_->logs.begin()->second.on_container_restart(); }

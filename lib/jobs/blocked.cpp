@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include "lib/base/text.h"
+#include "lib/model/exit_codes.h"
 
 namespace whichrank::jobs {
 namespace {
 
 Finding blocking_finding(const Pod& pod, const PreflightReport* report) {
-  const Fault fault = pod.state.exit_code == kNodeFaultExit ? Fault::node : Fault::job;
+  const Fault fault = pod.state.exit_code == kExitNodeFault ? Fault::node : Fault::job;
   if (report != nullptr) {
     for (const Finding& finding : report->checks) {
       if (finding.blocks && finding.fault == fault) return finding;
@@ -29,7 +30,7 @@ Verdict blocked_verdict(const std::vector<const Pod*>& blocked, const PreflightR
   const Finding finding = blocking_finding(*blocked.front(), report);
   const std::string others = blocked.size() > 1 ? fmt::format(" and {} more", blocked.size() - 1) : "";
   Verdict verdict{.reason = reasons::kPreflightFailed,
-                  .owner = state.exit_code == kNodeFaultExit ? Owner::node : Owner::config,
+                  .owner = state.exit_code == kExitNodeFault ? Owner::node : Owner::config,
                   .certainty = Certainty::proven,
                   .summary = fmt::format("The preflight blocked pod {} on node {}{}. {}", state.pod, state.node, others,
                                          finding.summary),

@@ -7,10 +7,6 @@
 
 namespace whichrank::jobs {
 
-// The preflight's exit codes.
-inline constexpr int kNodeFaultExit = 91;
-inline constexpr int kJobFaultExit = 92;
-
 // A pod that never started explains whatever its peers went on to print. `blocked` is not empty, and `report` is its
 // first pod's; without one, that pod's termination message speaks.
 Verdict blocked_verdict(const std::vector<const Pod*>& blocked, const PreflightReport* report);

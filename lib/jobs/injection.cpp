@@ -9,9 +9,9 @@
 #include "lib/jobs/evidence.h"
 #include "lib/jobs/job.h"
 #include "lib/jobs/resources.h"
-#include "lib/jobs/settings.h"
 #include "lib/jobs/verdict_summary.h"
 #include "lib/model/names.h"
+#include "lib/model/rank_variables.h"
 
 namespace whichrank::jobs {
 namespace {
@@ -321,7 +321,8 @@ class Injection {
     std::vector<std::string> paths = split(logs, ',');
     for (const std::string& path : paths) container["args"].push_back("--log=" + path);
 
-    std::vector<std::string> variables(kRankSettings.begin(), kRankSettings.end());
+    const std::vector<const char*> of_rank = rank_variables();
+    std::vector<std::string> variables(of_rank.begin(), of_rank.end());
     variables.emplace_back("NCCL_RAS_ADDR");
     for (const char* name : kFileSettings) {
       std::string path = json_string(variable_of(main_, name), {"value"});

@@ -7,6 +7,7 @@
 #include "lib/jobs/blocked.h"
 #include "lib/jobs/peers.h"
 #include "lib/jobs/verdict_summary.h"
+#include "lib/model/exit_codes.h"
 #include "lib/model/names.h"
 
 namespace whichrank::jobs {
@@ -84,7 +85,7 @@ PodState state_of(const Json& object, const Pod& pod) {
                  .node = pod.peer.node,
                  .address = json_string(object, {"status", "podIP"}),
                  .index = pod.job.index};
-  if (pod.preflight_exit == kNodeFaultExit || pod.preflight_exit == kJobFaultExit) {
+  if (pod.preflight_exit == kExitNodeFault || pod.preflight_exit == kExitJobFault) {
     state.exit_code = pod.preflight_exit;
     const Json& status =
         entry_named(json_array(object, {"status", "initContainerStatuses"}), "name", names::kPreflightContainer);

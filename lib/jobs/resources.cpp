@@ -12,12 +12,12 @@ namespace {
 // What HAMi, and Volcano's plugin that is built on it, call a share of a GPU.
 constexpr std::array kHamiResources = {"/gpumem", "/gpucores", "/vgpu-"};
 
+}  // namespace
+
 bool is_gpu(const std::string& resource) {
   return is_device(resource) && (resource.find("gpu") != std::string::npos || resource.starts_with("nvidia.com/mig-") ||
                                  resource.starts_with("amd.com/cpx") || resource.starts_with("amd.com/spx"));
 }
-
-}  // namespace
 
 std::optional<double> parse_quantity(const Json& quantity) {
   if (quantity.is_number()) return quantity.get<double>();

@@ -14,6 +14,9 @@ std::optional<double> parse_quantity(const Json& quantity);
 // Whether a device plugin hands it out, as it does nvidia.com/gpu.
 bool is_device(const std::string& resource);
 
+// Whether a resource's name is that of a GPU, or of a part of one.
+bool is_gpu(const std::string& resource);
+
 // How many GPUs a container asks for. A DRA claim counts as one, since the pod does not say what it is for.
 double gpus_of(const Json& container);
 

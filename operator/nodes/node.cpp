@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "lib/base/text.h"
+#include "lib/jobs/resources.h"
 #include "lib/model/names.h"
 
 namespace whichrank::op {
@@ -23,7 +24,7 @@ NodeObject node_object_of(const Json& object) {
                   .uid = json_string(object, {"metadata", "uid"}),
                   .version = json_string(object, {"metadata", "resourceVersion"})};
   for (const auto& [resource, quantity] : json_object(object, {"status", "capacity"}).items()) {
-    node.has_gpus |= resource.find("gpu") != std::string::npos || resource.starts_with("nvidia.com/");
+    node.has_gpus |= jobs::is_gpu(resource);
   }
   for (const Json& taint : json_array(object, {"spec", "taints"})) {
     const bool is_ours = json_string(taint, {"key"}) == names::kFaultTaint;

@@ -4,8 +4,8 @@
 #include "lib/base/daemon.h"
 #include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
-#include "lib/jobs/settings.h"
 #include "lib/kube/pod_link.h"
+#include "lib/model/rank_variables.h"
 
 namespace whichrank::sidecar {
 namespace {
@@ -29,7 +29,7 @@ Collector::Collector(const Options& options, const diagnosis::Catalogue& catalog
       pod_began_(written_at(options.preflight_report)),
       files_(options.logs, *this, pod_began_) {
   std::map<std::string, std::string> hints;
-  for (const char* name : jobs::kRankSettings) {
+  for (const char* name : rank_variables()) {
     if (std::string value = environment(name); !value.empty()) hints[name] = std::move(value);
   }
   digester_.set_environment(hints);

@@ -14,6 +14,7 @@
 #include "lib/base/text.h"
 #include "lib/evidence/reports/report.h"
 #include "lib/http/server.h"
+#include "lib/model/rank_variables.h"
 #include "sidecar/sources/dump_requests.h"
 
 namespace whichrank::sidecar {
@@ -94,7 +95,7 @@ std::optional<Digest> Ras::take() {
 }
 
 bool is_among_first_pods(int count) {
-  for (const char* name : {"PET_NODE_RANK", "JOB_COMPLETION_INDEX", "NODE_RANK", "LWS_WORKER_INDEX"}) {
+  for (const char* name : kPodIndexVariables) {
     if (const auto index = parse_int(environment(name))) return *index < count;
   }
   return true;
