@@ -7,13 +7,16 @@
 #include "lib/base/daemon.h"
 #include "lib/base/file.h"
 #include "lib/base/flags.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/http/metrics.h"
 #include "lib/kube/pod_link.h"
 #include "lib/kube/serving_secret.h"
 
 namespace whichrank::agent {
 namespace {
+
+constexpr Seconds kFirstRetry = 1s;
+constexpr Seconds kLongestCertificateRetry = 5s;
+constexpr Seconds kReportTimeout = 10s;
 
 struct Options {
   std::string address = ":8443";
@@ -23,7 +26,7 @@ struct Options {
   std::string secret;
   std::string operator_name;
   double report_seconds = 30;
-  double driver_grace = 600;
+  double driver_grace_seconds = 600;
 };
 
 Error run(const Options& options, const std::stop_token& stop) {
@@ -35,7 +38,7 @@ Error run(const Options& options, const std::stop_token& stop) {
 
   http::Metrics metrics;
   auto& requests = metrics.counters("agent_requests_total", "Requests from pods, by status.");
-  NodeMonitor monitor(options.root, options.driver_grace);
+  NodeMonitor monitor(options.root, Seconds(options.driver_grace_seconds));
   NodeMetrics node_metrics(metrics);
   const kube::PodAuthenticator::Handler routes = Routes(node, options.pod_logs, monitor);
   kube::PodAuthenticator authenticator(*api, TokenBucket(100, 200));  // 50 MiB of output a second
@@ -53,25 +56,27 @@ Error run(const Options& options, const std::stop_token& stop) {
 
   std::optional<kube::OperatorLink> link;
   std::string trusted;
-  double delay = 0;
+  const Seconds interval(options.report_seconds);
+  Seconds delay = 0s;
   while (sleep_for(delay, stop)) {
-    delay = std::min(options.report_seconds, 2 * delay + 1);
+    delay = std::min(interval, 2 * delay + kFirstRetry);
     const NodeFacts facts = monitor.facts();
-    const std::vector<Finding> findings = monitor.judge(facts, steady_seconds());
+    const std::vector<Finding> findings = monitor.judge(facts, steady_now());
     node_metrics.observe(facts, findings);
     auto secret = kube::serve_secret(*api, kube_namespace, options.secret, {server->get()});
     if (!secret) {
       metrics.error("certificate", secret.error().message);
-      delay = std::min(delay, 5.0);
+      delay = std::min(delay, kLongestCertificateRetry);
       continue;
     }
     ready = true;
-    if (std::exchange(trusted, secret->data["ca.crt"]) != trusted || !link) {
+    if (!link || trusted != secret->data["ca.crt"]) {
+      trusted = secret->data["ca.crt"];
       link.emplace(http::Endpoint{http::https_url(options.operator_name, "443"), trusted,
                                   environment("WHICHRANK_TOKEN_FILE"), options.operator_name});
     }
-    const auto reply = link->post("/v1/node", node_report(facts, findings), 10, stop);
-    if (reply) delay = options.report_seconds;
+    const auto reply = link->post(protocol::kNodePath, to_json(node_report(facts, findings)), kReportTimeout, stop);
+    if (reply) delay = interval;
     if (!reply && !stop.stop_requested()) metrics.error("report", reply.error().message);
   }
   exit_now(0);
@@ -94,7 +99,7 @@ int main(int argc, char** argv) {
   app.add_option("--secret", options.secret, "The Secret that holds its certificate")->required();
   app.add_option("--operator", options.operator_name, "The DNS name of the operator's Service")->required();
   app.add_option("--report-seconds", options.report_seconds, "How often to judge the node")->check(CLI::Range(1, 3600));
-  app.add_option("--driver-grace-seconds", options.driver_grace, "How long GPUs may be without a driver");
+  app.add_option("--driver-grace-seconds", options.driver_grace_seconds, "How long GPUs may be without a driver");
   if (const auto status = parse_flags(app, argc, argv)) return *status;
   log(agent::run(options, stop).message);
   return 2;

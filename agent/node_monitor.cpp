@@ -1,9 +1,6 @@
 #include "agent/node_monitor.h"
 
-#include <cmath>
-
 #include "lib/base/clock.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/checks/node.h"
 #include "lib/host/node/node_facts.h"
@@ -12,19 +9,21 @@ namespace whichrank::agent {
 namespace {
 
 constexpr std::size_t kMaxReportedLines = 40;
+constexpr std::size_t kLongestReportedLine = 900;
+constexpr Seconds kFactsLifetime = 1s;
 
 }  // namespace
 
 NodeFacts NodeMonitor::facts() {
   const std::lock_guard lock(mutex_);
-  if (!read_at_ || steady_seconds() - *read_at_ >= 1) {
+  if (!read_at_ || steady_now() - *read_at_ >= kFactsLifetime) {
     facts_ = host::read_node_facts(root_);
-    read_at_ = steady_seconds();
+    read_at_ = steady_now();
   }
   return facts_;
 }
 
-std::vector<Finding> NodeMonitor::judge(const NodeFacts& node, double now) {
+std::vector<Finding> NodeMonitor::judge(const NodeFacts& node, SteadyTime now) {
   std::vector<Finding> findings = checks::judge_node(node);
   for (Finding& finding : findings) {
     finding.details = Json::object();
@@ -40,16 +39,15 @@ std::vector<Finding> NodeMonitor::judge(const NodeFacts& node, double now) {
   return findings;
 }
 
-Json node_report(const NodeFacts& node, const std::vector<Finding>& findings) {
-  Json judged = Json::array();
-  for (const Finding& finding : findings) judged.push_back(to_json(finding));
-  Json lines = Json::array();
+protocol::NodeReport node_report(const NodeFacts& node, const std::vector<Finding>& findings) {
+  protocol::NodeReport report{.findings = findings};
   const std::size_t count = node.kernel_log.size();
   for (std::size_t i = count - std::min(count, kMaxReportedLines); i < count; ++i) {
     const KernelLine& line = node.kernel_log[i];
-    lines.push_back({{"age", std::llround(node.uptime - line.seconds_since_boot)}, {"text", shorten(line.text, 900)}});
+    report.kernel_log.push_back(
+        {.age = Seconds(node.uptime - line.seconds_since_boot), .text = shorten(line.text, kLongestReportedLine)});
   }
-  return {{"findings", std::move(judged)}, {"kernel_log", std::move(lines)}};
+  return report;
 }
 
 }  // namespace whichrank::agent

@@ -2,9 +2,9 @@
 
 #include <atomic>
 
+#include "lib/base/clock.h"
 #include "lib/base/daemon.h"
 #include "lib/base/file.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/kube/lease.h"
 #include "lib/kube/serving_secret.h"
 #include "lib/kube/watch.h"
@@ -20,7 +20,7 @@
 namespace whichrank::op {
 namespace {
 
-constexpr double kPlanSeconds = 0.2;
+constexpr Seconds kPlanSeconds = 200ms;
 constexpr int kWatches = 4;
 
 class Operator {
@@ -64,11 +64,11 @@ class Operator {
     if (!port) return port.error();
 
     start_watches();
-    repeat("identity", std::min(30.0, settings_.certificate_seconds / 12), [this] {
+    repeat("identity", Seconds(std::min(30.0, settings_.certificate_seconds / 12)), [this] {
       return refresh_identity();
     }).detach();
     lease_thread_ =
-        repeat("lease", kube::Lease::kRenewSeconds, [this] { return is_synced() ? lease_->contend() : Result<>(); });
+        repeat("lease", kube::Lease::kRenewInterval, [this] { return is_synced() ? lease_->contend() : Result<>(); });
     return {};
   }
 
@@ -124,12 +124,12 @@ class Operator {
   }
 
   // After a failure it tries again sooner.
-  std::thread repeat(const std::string& kind, double seconds, std::function<Result<>()> work) {
+  std::thread repeat(const std::string& kind, Seconds interval, std::function<Result<>()> work) {
     return std::thread([=, this, task = std::move(work)] {
-      for (double delay = 0; sleep_for(delay, stop_);) {
+      for (Seconds delay = 0s; sleep_for(delay, stop_);) {
         const Result<> outcome = task();
         if (!outcome) metrics_.error(kind, outcome.error().message);
-        delay = outcome ? seconds : std::min(seconds, 2.0);
+        delay = outcome ? interval : std::min<Seconds>(interval, 2s);
       }
     });
   }
@@ -173,7 +173,8 @@ class Operator {
   }
 
   Result<> refresh_identity() {
-    Result<> kept = settings_.issue_certificates ? keep_certificates(api_, settings_, wall_seconds()) : Result<>();
+    Result<> kept =
+        settings_.issue_certificates ? keep_certificates(api_, settings_, unix_seconds(wall_now())) : Result<>();
     auto secret = kube::serve_secret(api_, settings_.kube_namespace, settings_.name + "-tls",
                                      {pod_server_.get(), webhook_server_.get()});
     if (!secret) return kept ? secret.error() : kept.error();

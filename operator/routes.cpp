@@ -1,6 +1,8 @@
 #include "operator/routes.h"
 
 #include "lib/base/text.h"
+#include "lib/protocol/node.h"
+#include "lib/protocol/peers.h"
 
 namespace whichrank::op {
 namespace {
@@ -11,7 +13,7 @@ constexpr std::size_t kMaxPeerBytes = 8 << 10;
 
 // The watch may be a moment behind the pod.
 Response unknown_pod(const http::Request& request) {
-  return request.waited < 0.75 ? Response::not_yet() : Response::text(404, "the pod was not injected, or has gone");
+  return request.waited < 750ms ? Response::not_yet() : Response::text(404, "the pod was not injected, or has gone");
 }
 
 }  // namespace
@@ -20,11 +22,11 @@ Response Routes::answer(const kube::Caller& caller, const http::Request& request
   if (request.method != "POST") return Response::text(405, "use POST");
   const auto body = parse_json(request.body);
   if (!body) return Response::text(400, body.error().message);
-  if (request.path == "/v1/peers") return tell_peers(caller, request, *body);
+  if (request.path == protocol::kPeersPath) return tell_peers(caller, request, *body);
   if (!leading) return Response::text(503, "no replica leads just now");
   if (request.path == "/v1/digest") return on_sidecar_report(caller, request, *body);
   if (request.path == "/v1/preflight") return on_preflight_report(caller, request, *body);
-  if (request.path == "/v1/node") return on_agent_report(caller, *body);
+  if (request.path == protocol::kNodePath) return on_agent_report(caller, *body);
   return Response::text(404, "no such route");
 }
 
@@ -33,17 +35,18 @@ Response Routes::on_agent_report(const kube::Caller& caller, const Json& body) c
     return Response::text(403, "only the agent speaks for a node");
   }
   const std::lock_guard lock(state_.mutex);
-  state_.nodes.on_agent_report(caller.node, body, now());
+  state_.nodes.on_agent_report(caller.node, protocol::node_report_from_json(body), now());
   return {.body = "{}"};
 }
 
 Response Routes::tell_peers(const kube::Caller& caller, const http::Request& request, const Json& body) const {
   if (request.body.size() > kMaxPeerBytes) return Response::text(413, "the body is too large");
-  const Peer seen = peer_from_json(body);
+  const Peer seen = protocol::peers_request_from_json(body).self;
   const std::lock_guard lock(state_.mutex);
   if (state_.jobs.find(caller.uid) == nullptr) return unknown_pod(request);
-  return {.body = dump_json({{"peers", to_json(state_.jobs.peers_of(caller.uid, seen))},
-                             {"demoted", state_.nodes.demoted(caller.kube_namespace)}})};
+  const protocol::PeersReply reply{.peers = state_.jobs.peers_of(caller.uid, seen),
+                                   .demoted = state_.nodes.demoted(caller.kube_namespace)};
+  return {.body = dump_json(to_json(reply))};
 }
 
 Response Routes::on_preflight_report(const kube::Caller& caller, const http::Request& request, const Json& body) const {

@@ -5,22 +5,22 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/jobs/job.h"
 #include "lib/jobs/peers.h"
 #include "lib/kube/api.h"
 #include "lib/kube/pod_link.h"
+#include "lib/protocol/peers.h"
 
 namespace whichrank::preflight {
 namespace {
 
-double network_budget() {
+Seconds network_budget() {
   const auto seconds = parse_int(environment("WHICHRANK_NETWORK_SECONDS"));
-  return static_cast<double>(std::clamp<std::int64_t>(seconds.value_or(2), 1, 60));
+  return Seconds(std::clamp<std::int64_t>(seconds.value_or(2), 1, 60));
 }
 
-Result<NodeFacts> ask_agent(const http::Endpoint& agent, double timeout) {
+Result<NodeFacts> ask_agent(const http::Endpoint& agent, Seconds timeout) {
   const auto body = kube::body_of(http::Client(agent).send({.path = "/v1/facts", .timeout = timeout}));
   const auto json = body ? parse_json(*body) : Result<Json>(body.error());
   if (!json) return Error{"the agent: " + json.error().message};
@@ -28,8 +28,8 @@ Result<NodeFacts> ask_agent(const http::Endpoint& agent, double timeout) {
 }
 
 // Without an operator each pod lists its job's pods, which suits jobs of up to some hundreds.
-Result<PeerGroup> ask_api_server(const kube::ObjectRef& self, const Peer& seen_here, double timeout) {
-  const double deadline = steady_seconds() + timeout;
+Result<PeerGroup> ask_api_server(const kube::ObjectRef& self, const Peer& seen_here, Seconds timeout) {
+  const SteadyTime deadline = steady_now() + timeout;
   const auto api = kube::Api::in_cluster();
   if (!api) return api.error();
   const std::string pods = kube::object_path("v1", self.kube_namespace, "pods");
@@ -40,7 +40,7 @@ Result<PeerGroup> ask_api_server(const kube::ObjectRef& self, const Peer& seen_h
   const jobs::JobRef job = jobs::job_ref_of(own.body);
   if (job.selector.empty()) return group;
   const kube::Reply listed =
-      api->within(deadline - steady_seconds()).get(pods + "?labelSelector=" + kube::url_encode(job.selector));
+      api->within(deadline - steady_now()).get(pods + "?labelSelector=" + kube::url_encode(job.selector));
   if (!listed.ok()) return Error{listed.error};
   for (const Json& pod : json_array(listed.body, {"items"})) {
     Peer peer = jobs::peer_of(pod);
@@ -54,7 +54,7 @@ Result<PeerGroup> ask_api_server(const kube::ObjectRef& self, const Peer& seen_h
 struct ClusterLink::State {
   std::optional<kube::ObjectRef> pod = kube::own_pod();
   std::optional<kube::OperatorLink> to_operator;
-  double budget = network_budget();
+  Seconds budget = network_budget();
 };
 
 ClusterLink::ClusterLink() : state_(std::make_unique<State>()) {}
@@ -64,7 +64,7 @@ bool ClusterLink::configured() const { return state_->pod.has_value(); }
 
 ClusterView ClusterLink::ask(const Peer& seen_here) {
   if (!state_->pod) return {.error = "not in a cluster"};
-  const double began = steady_seconds();
+  const SteadyTime began = steady_now();
   ClusterView view;
   std::vector<std::string> errors;
 
@@ -73,10 +73,12 @@ ClusterView ClusterLink::ask(const Peer& seen_here) {
     facts = std::async(std::launch::async, ask_agent, *agent, state_->budget);
   }
   if (const auto service = kube::own_service("WHICHRANK_OPERATOR")) {
-    const auto reply = state_->to_operator.emplace(*service).post("/v1/peers", to_json(seen_here), state_->budget);
+    const auto reply = state_->to_operator.emplace(*service).post(
+        protocol::kPeersPath, to_json(protocol::PeersRequest{seen_here}), state_->budget);
     if (reply) {
-      view.peers = peer_group_from_json(json_at(*reply, {"peers"}));
-      for (const Json& id : json_array(*reply, {"demoted"})) view.demoted.push_back(json_string(id, {}));
+      protocol::PeersReply answer = protocol::peers_reply_from_json(*reply);
+      view.peers = std::move(answer.peers);
+      view.demoted = std::move(answer.demoted);
     } else {
       errors.push_back(reply.error().message);
     }
@@ -91,14 +93,14 @@ ClusterView ClusterLink::ask(const Peer& seen_here) {
     if (node) view.node = *std::move(node);
   }
 
-  state_->budget -= steady_seconds() - began;
+  state_->budget -= steady_now() - began;
   view.error = join(errors, "; ");
   return view;
 }
 
 // If this is lost, the operator has the report from the sidecar, or the termination message.
 void ClusterLink::tell(const PreflightReport& report) {
-  if (!state_->to_operator || state_->budget <= 0) return;
+  if (!state_->to_operator || state_->budget <= 0s) return;
   PreflightReport brief = report;
   for (Finding& finding : brief.checks) finding.details = Json::object();
   std::ignore = state_->to_operator->post("/v1/preflight", to_json(brief), state_->budget);

@@ -15,7 +15,7 @@ namespace whichrank::cli {
 namespace {
 
 constexpr int kOldestKubernetesMinor = 30;
-constexpr double kStaleLeaseSeconds = 90;  // many renewals, and room for a clock that is off
+constexpr Seconds kStaleLeaseAge = 90s;  // many renewals, and room for a clock that is off
 constexpr const char* kInstall =
     "helm upgrade --install whichrank CHART --namespace whichrank --create-namespace, as docs/install.md describes";
 
@@ -83,17 +83,17 @@ class Checks {
     if (seen_.leases->empty()) return finding(Status::fail, "The operator's Lease is missing.", kInstall);
     const Json& lease = json_at(seen_.leases->front(), {"spec"});
     const std::string holder = json_string(lease, {"holderIdentity"});
-    const double age = (now_ - parse_time(json_string(lease, {"renewTime"})).value_or(WallTime())).count();
+    const Seconds age = now_ - parse_time(json_string(lease, {"renewTime"})).value_or(WallTime());
     for (const Json* pod : pods_of("operator")) {
       const std::string address = json_string(*pod, {"status", "podIP"});
       const bool holds =
           holder.starts_with("https://" + address + ":") || holder.starts_with("https://[" + address + "]");
       if (!holds) continue;
-      if (age < kStaleLeaseSeconds) return finding(Status::pass, "Pod " + name_of(*pod) + " leads.");
-      return finding(
-          Status::fail,
-          fmt::format("By this machine's clock, pod {} last renewed its Lease {:.0f} s ago.", name_of(*pod), age),
-          operator_logs());
+      if (age < kStaleLeaseAge) return finding(Status::pass, "Pod " + name_of(*pod) + " leads.");
+      return finding(Status::fail,
+                     fmt::format("By this machine's clock, pod {} last renewed its Lease {:.0f} s ago.", name_of(*pod),
+                                 age.count()),
+                     operator_logs());
     }
     return finding(Status::fail, "No replica leads, so no verdict is written.", operator_logs());
   }

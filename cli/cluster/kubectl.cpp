@@ -53,11 +53,11 @@ Result<pid_t> spawn(std::vector<std::string> words, Pipe& output, Pipe& errors) 
 }
 
 // False if both stayed silent for too long.
-bool drain(const std::array<int, 2>& sources, const std::array<Sink, 2>& sinks, int silent_seconds) {
+bool drain(const std::array<int, 2>& sources, const std::array<Sink, 2>& sinks, std::chrono::milliseconds patience) {
   std::array<pollfd, 2> waits{{{sources[0], POLLIN, 0}, {sources[1], POLLIN, 0}}};
   std::string buffer(64 << 10, '\0');
   while (waits[0].fd >= 0 || waits[1].fd >= 0) {
-    const int ready = ::poll(waits.data(), waits.size(), silent_seconds * 1000);
+    const int ready = ::poll(waits.data(), waits.size(), static_cast<int>(patience.count()));
     if (ready < 0 && errno == EINTR) continue;
     if (ready <= 0) return false;
     for (std::size_t i = 0; i < waits.size(); ++i) {
@@ -90,12 +90,12 @@ Result<> Kubectl::stream(const std::vector<std::string>& arguments, const Sink& 
     complaint += bytes;
     if (complaint.size() > kLongestComplaint) complaint.erase(0, complaint.size() - kLongestComplaint);
   };
-  const bool ended = drain({out.reader.get(), errors.reader.get()}, {output, complain}, silent_seconds);
+  const bool ended = drain({out.reader.get(), errors.reader.get()}, {output, complain}, patience);
   if (!ended) ::kill(*child, SIGKILL);
   int status = 0;
   while (::waitpid(*child, &status, 0) < 0 && errno == EINTR) {
   }
-  if (!ended) return Error{fmt::format("kubectl {} said nothing for {} s", arguments.front(), silent_seconds)};
+  if (!ended) return Error{fmt::format("kubectl {} said nothing for {} s", arguments.front(), patience.count())};
   if (status == 0) return {};
   const std::vector<std::string> lines = split(complaint, '\n');
   return Error{"kubectl: " + (lines.empty() ? "it failed without a word" : shorten(printable(lines.back()), 400))};
@@ -142,7 +142,7 @@ Result<Json> Kubectl::list_widely(std::vector<std::string> arguments, bool& ever
 }
 
 Kubectl Kubectl::in(std::string other_namespace) const {
-  return {std::move(other_namespace), context, kubeconfig, silent_seconds};
+  return {std::move(other_namespace), context, kubeconfig, patience};
 }
 
 std::string Kubectl::command() const {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/base/json.h"
 
 namespace whichrank::cli {
@@ -16,7 +17,7 @@ struct Kubectl {
   std::string kube_namespace;
   std::string context;
   std::string kubeconfig;
-  int silent_seconds = 120;  // after which kubectl is taken to hang
+  std::chrono::seconds patience = 120s;  // silent for longer, kubectl is taken to hang
 
   // The error is kubectl's last line of complaint. Safe in several threads at once.
   Result<> stream(const std::vector<std::string>& arguments, const Sink& output) const;

@@ -25,7 +25,7 @@ struct Offer {
 struct Line {
   std::string command;
   std::string awaited;  // a flag that has yet to get its value
-  Kubectl kubectl{.silent_seconds = 3};
+  Kubectl kubectl{.patience = 3s};
 
   void set(const std::string& flag, const std::string& value) {
     if (flag == "-n" || flag == "--namespace") kubectl.kube_namespace = value;

@@ -6,7 +6,6 @@
 #include "cli/cluster/installation.h"
 #include "cli/commands/commands.h"
 #include "lib/base/clock.h"
-#include "lib/base/plain_seconds.h"
 
 namespace whichrank::cli {
 namespace {

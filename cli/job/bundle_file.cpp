@@ -12,7 +12,6 @@
 #include "cli/job/masking.h"
 #include "lib/base/archive.h"
 #include "lib/base/clock.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 
 namespace whichrank::cli {

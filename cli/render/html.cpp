@@ -131,8 +131,8 @@ std::string who(const Evidence& item) {
   return item.rank ? fmt::format("rank {}", *item.rank) : item.pod.empty() ? "the job" : item.pod;
 }
 
-std::string clock_time(double seconds) {
-  const auto whole = static_cast<std::time_t>(seconds);
+std::string clock_time(WallTime time) {
+  const auto whole = static_cast<std::time_t>(unix_seconds(time));
   std::tm parts{};
   std::array<char, 32> text{};
   if (gmtime_r(&whole, &parts) == nullptr) return "";
@@ -144,7 +144,7 @@ std::string timeline(const Verdict& verdict) {
   for (const Evidence& item : verdict.timeline) {
     const auto& start = verdict.timeline.front().time;
     const std::string when = !item.time || !start            ? ""
-                             : &item == &verdict.timeline[0] ? clock_time(unix_seconds(*item.time))
+                             : &item == &verdict.timeline[0] ? clock_time(*item.time)
                                                              : fmt::format("+{:.1f} s", (*item.time - *start).count());
     const auto is_this = [&](const Culprit& c) {
       return c.rank && item.rank ? c.rank == item.rank : c.pod == item.pod;

@@ -7,10 +7,8 @@
 
 namespace whichrank::cli {
 
-using namespace std::chrono_literals;
-
 ProgressBar::ProgressBar(std::uint64_t total)
-    : total_(total), on_terminal_(isatty(STDERR_FILENO) == 1), next_draw_(std::chrono::steady_clock::now() + 300ms) {}
+    : total_(total), on_terminal_(isatty(STDERR_FILENO) == 1), next_draw_(steady_now() + 300ms) {}
 
 ProgressBar::~ProgressBar() {
   if (drawn_) std::fputs("\r\x1b[K", stderr);
@@ -19,8 +17,8 @@ ProgressBar::~ProgressBar() {
 void ProgressBar::advance(std::uint64_t bytes) {
   constexpr std::uint64_t kWidth = 30;
   done_ += bytes;
-  if (!on_terminal_ || std::chrono::steady_clock::now() < next_draw_) return;
-  next_draw_ = std::chrono::steady_clock::now() + 100ms;
+  if (!on_terminal_ || steady_now() < next_draw_) return;
+  next_draw_ = steady_now() + 100ms;
   drawn_ = true;
   // A pipe's size is not known.
   const std::string text = done_ > total_

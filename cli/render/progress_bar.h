@@ -1,7 +1,8 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
+
+#include "lib/base/clock.h"
 
 namespace whichrank::cli {
 
@@ -20,7 +21,7 @@ class ProgressBar {
   std::uint64_t done_ = 0;
   bool on_terminal_;
   bool drawn_ = false;
-  std::chrono::steady_clock::time_point next_draw_;
+  SteadyTime next_draw_;
 };
 
 }  // namespace whichrank::cli

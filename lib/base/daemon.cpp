@@ -26,10 +26,10 @@ std::stop_token stop_on_signal() {
   return source.get_token();
 }
 
-bool sleep_for(double seconds, const std::stop_token& stop) {
+bool sleep_for(Seconds time, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, std::chrono::duration<double>(seconds), [] { return false; });
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
   return !stop.stop_requested();
 }
 

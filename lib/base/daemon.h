@@ -11,8 +11,7 @@ namespace whichrank {
 std::stop_token stop_on_signal();
 
 // Returns false, at once, if a stop is asked for.
-bool sleep_for(double seconds, const std::stop_token& stop = {});
-inline bool sleep_for(Seconds time, const std::stop_token& stop = {}) { return sleep_for(time.count(), stop); }
+bool sleep_for(Seconds time, const std::stop_token& stop = {});
 
 // Gives back the heap that only start-up needed.
 void release_start_up_memory();

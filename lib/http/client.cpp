@@ -39,8 +39,7 @@ class Exchange : public std::streambuf {
 
   Result<int> wait(const Call& call) {
     std::unique_lock lock(mutex_);
-    finished_.wait_for(lock, call.stop, std::chrono::duration<double>(call.timeout),
-                       [&] { return outcome_.has_value(); });
+    finished_.wait_for(lock, call.stop, call.timeout, [&] { return outcome_.has_value(); });
     if (!outcome_) outcome_ = Error{call.stop.stop_requested() ? "stopped" : "no answer in time"};
     return *outcome_;
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/base/clock.h"
 #include "lib/base/result.h"
 
 namespace whichrank::http {
@@ -22,7 +23,7 @@ struct Call {
   std::string path;
   std::string body;
   std::string content_type = "application/json";
-  double timeout = 10;  // seconds for the whole call, name look-up included
+  Seconds timeout = 10s;  // for the whole call, name look-up included
   std::stop_token stop;
 };
 

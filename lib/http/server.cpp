@@ -27,8 +27,8 @@ using asio::ip::tcp;
 using ErrorCode = boost::system::error_code;
 
 constexpr std::size_t kHeaderLimit = 16 << 10;
-constexpr double kIdleSeconds = 30;
-constexpr double kPollSeconds = 0.25;
+constexpr Seconds kIdleTimeout = 30s;
+constexpr Seconds kPollInterval = 250ms;
 
 // All but set_certificate and the handlers runs on one thread, so sessions need no locks.
 class BeastServer final : public Server {
@@ -96,10 +96,10 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
   // One completion type for reads and writes keeps Beast's templates, and the compile time, small.
   using Completion = std::function<void(ErrorCode, std::size_t)>;
 
-  void set_timer(double seconds) { timer_.expires_after(std::chrono::milliseconds(static_cast<long>(seconds * 1000))); }
+  void set_timer(Seconds time) { timer_.expires_after(std::chrono::ceil<std::chrono::milliseconds>(time)); }
 
-  void close_after(double seconds) {
-    set_timer(seconds);
+  void close_after(Seconds time) {
+    set_timer(time);
     timer_.async_wait([weak = weak_from_this()](ErrorCode cancelled) {
       if (const auto self = weak.lock(); self && !cancelled) std::ignore = self->socket_.close(cancelled);
     });
@@ -166,9 +166,9 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
 
   void on_handled(const Response& response) {
     if (response.status != 0) return write(response, keep_alive_ && !response.hang_up && keep());
-    set_timer(kPollSeconds);
+    set_timer(kPollInterval);
     timer_.async_wait([self = shared_from_this()](ErrorCode) {
-      self->request_.waited += kPollSeconds;
+      self->request_.waited += kPollInterval;
       self->handle();
     });
   }
@@ -198,7 +198,7 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
       self->read();
     };
     if (buffer_.size() > 0) return begin({}, 0);
-    close_after(kIdleSeconds);
+    close_after(kIdleTimeout);
     if (tls_) return tls_->async_read_some(buffer_.prepare(4096), Completion(begin));
     socket_.async_read_some(buffer_.prepare(4096), Completion(begin));
   }
@@ -251,7 +251,7 @@ void BeastServer::accept() {
   accepting_ = true;
   acceptor_.async_accept([this](ErrorCode error, tcp::socket socket) {
     if (!error) admit(std::move(socket));
-    accept_pause_.expires_after(std::chrono::milliseconds(error ? 100 : 0));  // out of descriptors, most likely
+    accept_pause_.expires_after(error ? 100ms : 0ms);  // out of descriptors, most likely
     accept_pause_.async_wait([this](ErrorCode) {
       accepting_ = false;
       accept();

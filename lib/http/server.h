@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "lib/base/clock.h"
 #include "lib/base/result.h"
 
 namespace whichrank::http {
@@ -14,7 +15,7 @@ struct Request {
   std::string token;
   std::string source;  // the caller's IP address
   std::string body;
-  double waited = 0;  // seconds since it was first answered with not_yet()
+  Seconds waited = 0s;  // since it was first answered with not_yet()
 };
 
 struct Response {
@@ -34,7 +35,7 @@ struct ServerOptions {
   int workers = 0;     // threads for handlers that block; with none, handlers run on the network thread
   int max_kept = 256;  // connections that stay open between requests
   std::size_t body_limit = 0;
-  double timeout = 5;  // seconds for a handshake, for a whole request, and for a reply
+  Seconds timeout = 5s;  // for a handshake, for a whole request, and for a reply
   int max_connections = 256;
   int max_per_source = 64;
 };

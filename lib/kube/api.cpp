@@ -38,9 +38,9 @@ Result<Api> Api::in_cluster() {
   return Api({.url = http::https_url(address, port), .ca_pem = *ca, .token_file = folder + "/token"});
 }
 
-Api Api::within(double seconds) const {
+Api Api::within(Seconds timeout) const {
   Api api = *this;
-  api.timeout_ = seconds;
+  api.timeout_ = timeout;
   return api;
 }
 

@@ -32,7 +32,7 @@ class Api {
   explicit Api(http::Endpoint endpoint) : client_(std::move(endpoint)) {}
 
   // The same connections, with another deadline for each call.
-  Api within(double seconds) const;
+  Api within(Seconds timeout) const;
 
   Reply get(const std::string& path) const;
   Reply create(const std::string& path, const Json& object) const;
@@ -48,7 +48,7 @@ class Api {
   Reply call(http::Call request) const;
 
   http::Client client_;
-  double timeout_ = 10;
+  Seconds timeout_ = 10s;
 };
 
 }  // namespace whichrank::kube

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "lib/base/clock.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 
 namespace whichrank::kube {

@@ -1,35 +1,36 @@
 #include "lib/kube/lease.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/plain_seconds.h"
 
 namespace whichrank::kube {
 namespace {
 
-constexpr int kLeaseSeconds = 15;
-constexpr double kLeadSeconds = 12;  // a leader stops before another may start
+constexpr std::chrono::seconds kLeaseDuration = 15s;
+constexpr Seconds kLeadDuration = 12s;  // a leader stops before another may start
+constexpr Seconds kCallTimeout = 4s;
 
 }  // namespace
 
 Lease::Lease(const Api& api, const std::string& kube_namespace, const std::string& name, std::string identity)
-    : api_(api.within(4)),
+    : api_(api.within(kCallTimeout)),
       path_(object_path("coordination.k8s.io/v1", kube_namespace, "leases", name)),
       identity_(std::move(identity)) {}
 
 Result<> Lease::contend() {
-  const double began = steady_seconds();
+  const SteadyTime began = steady_now();
   const Reply current = api_.get(path_);
   if (!current.ok()) return Error{"cannot read the Lease: " + current.error};
   const std::string version = json_string(current.body, {"metadata", "resourceVersion"});
   {
     const std::lock_guard lock(mutex_);
-    if (std::exchange(version_, version) != version) changed_at_ = steady_seconds();
+    if (version_ != version) changed_at_ = steady_now();
+    version_ = version;
     holder_ = json_string(current.body, {"spec", "holderIdentity"});
-    if (holder_ != identity_) leads_until_ = 0;
-    if (!holder_.empty() && holder_ != identity_ && began - changed_at_ < kLeaseSeconds) return {};
+    if (holder_ != identity_) leads_until_ = {};
+    if (!holder_.empty() && holder_ != identity_ && began - changed_at_ < kLeaseDuration) return {};
   }
   const Json spec = {{"holderIdentity", identity_},
-                     {"leaseDurationSeconds", kLeaseSeconds},
+                     {"leaseDurationSeconds", kLeaseDuration.count()},
                      {"renewTime", format_time(wall_now(), true)}};
   const Reply taken = api_.merge_patch(path_, {{"metadata", {{"resourceVersion", version}}}, {"spec", spec}});
   if (taken.status == 409) return {};
@@ -37,13 +38,14 @@ Result<> Lease::contend() {
   const std::lock_guard lock(mutex_);
   holder_ = identity_;
   version_ = json_string(taken.body, {"metadata", "resourceVersion"});
-  leads_until_ = began + kLeadSeconds;
+  leads_until_ = began + kLeadDuration;
   return {};
 }
 
 void Lease::release() {
   std::unique_lock lock(mutex_);
-  if (std::exchange(leads_until_, 0) < steady_seconds()) return;
+  if (leads_until_ < steady_now()) return;
+  leads_until_ = {};
   const Json patch = {{"metadata", {{"resourceVersion", version_}}}, {"spec", {{"holderIdentity", ""}}}};
   lock.unlock();
   api_.merge_patch(path_, patch);
@@ -51,12 +53,12 @@ void Lease::release() {
 
 bool Lease::leading() const {
   const std::lock_guard lock(mutex_);
-  return steady_seconds() < leads_until_;
+  return steady_now() < leads_until_;
 }
 
 std::string Lease::other_leader() const {
   const std::lock_guard lock(mutex_);
-  const bool renewed_lately = steady_seconds() - changed_at_ < 3 * kRenewSeconds;
+  const bool renewed_lately = steady_now() - changed_at_ < 3 * kRenewInterval;
   return holder_ != identity_ && renewed_lately ? holder_ : "";
 }
 

@@ -10,11 +10,11 @@ namespace whichrank::kube {
 // Picks one leader among replicas. Expiry is judged on each replica's own steady clock.
 class Lease {
  public:
-  static constexpr double kRenewSeconds = 2;
+  static constexpr Seconds kRenewInterval = 2s;
 
   Lease(const Api& api, const std::string& kube_namespace, const std::string& name, std::string identity);
 
-  // Renews the lease, or takes it if it is free. Call it every kRenewSeconds, from one thread.
+  // Renews the lease, or takes it if it is free. Call it every kRenewInterval, from one thread.
   Result<> contend();
   void release();
 
@@ -30,8 +30,8 @@ class Lease {
   mutable std::mutex mutex_;
   std::string holder_;
   std::string version_;
-  double changed_at_ = 0;
-  double leads_until_ = 0;
+  SteadyTime changed_at_;
+  SteadyTime leads_until_;
 };
 
 }  // namespace whichrank::kube

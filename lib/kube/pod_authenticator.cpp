@@ -1,7 +1,6 @@
 #include "lib/kube/pod_authenticator.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/kube/base64.h"
 #include "lib/model/names.h"
@@ -11,7 +10,10 @@ namespace {
 
 constexpr std::size_t kMaxTokenBytes = 4096;
 constexpr std::size_t kMaxRemembered = 32768;
-constexpr double kMaxRememberedSeconds = 3600;
+constexpr Seconds kLongestRemembered = 1h;
+constexpr Seconds kSweepInterval = 10s;
+constexpr double kBadTokensPerSecond = 0.5;  // from one address
+constexpr double kBadTokenBurst = 10;
 
 std::string extra(const Json& user, const std::string& key) {
   const Json& values = json_array(user, {"extra", "authentication.kubernetes.io/" + key});
@@ -24,15 +26,15 @@ std::optional<Caller> PodAuthenticator::remembered(const std::string& token) {
   const std::lock_guard lock(mutex_);
   forget_old();
   const auto found = tokens_.find(token);
-  if (found == tokens_.end() || found->second.expires <= wall_seconds()) return std::nullopt;
+  if (found == tokens_.end() || found->second.expires <= wall_now()) return std::nullopt;
   return found->second.caller;
 }
 
 void PodAuthenticator::forget_old() {
-  const double now = steady_seconds();
-  if (now - swept_ < 10) return;
+  const SteadyTime now = steady_now();
+  if (now - swept_ < kSweepInterval) return;
   swept_ = now;
-  std::erase_if(tokens_, [wall = wall_seconds()](const auto& entry) { return entry.second.expires <= wall; });
+  std::erase_if(tokens_, [wall = wall_now()](const auto& entry) { return entry.second.expires <= wall; });
   for (auto* allowances : {&by_pod_, &bad_tokens_by_source_}) {
     for (auto entry = allowances->begin(); entry != allowances->end();) {
       entry = entry->second.is_full(now) ? allowances->erase(entry) : std::next(entry);
@@ -46,9 +48,9 @@ std::optional<http::Response> PodAuthenticator::review(const http::Request& requ
   const std::vector<std::string> parts = split(request.token, '.');
   if (parts.size() != 3 || request.token.size() > kMaxTokenBytes) return refusal;
   const auto bad_tokens = [&]() -> TokenBucket& {
-    return bad_tokens_by_source_.try_emplace(request.source, 0.5, 10).first->second;
+    return bad_tokens_by_source_.try_emplace(request.source, kBadTokensPerSecond, kBadTokenBurst).first->second;
   };
-  if (const std::lock_guard lock(mutex_); !bad_tokens().has_some(steady_seconds())) {
+  if (const std::lock_guard lock(mutex_); !bad_tokens().has_some(steady_now())) {
     return http::Response::text(429, "too many bad tokens");
   }
 
@@ -64,13 +66,18 @@ std::optional<http::Response> PodAuthenticator::review(const http::Request& requ
 
   const std::lock_guard lock(mutex_);
   if (!valid) {
-    bad_tokens().take(steady_seconds());
+    bad_tokens().take(steady_now());
     return refusal;
   }
-  caller = {name[2], name[3], extra(user, "pod-name"), extra(user, "pod-uid"), extra(user, "node-name")};
-  const auto expires = static_cast<double>(json_int(parse_json(from_base64(parts[1])).value_or({}), {"exp"}));
+  caller = {.kube_namespace = name[2],
+            .service_account = name[3],
+            .pod = extra(user, "pod-name"),
+            .uid = extra(user, "pod-uid"),
+            .node = extra(user, "node-name")};
+  const Json claims = parse_json(from_base64(parts[1])).value_or({});
+  const WallTime expires(Seconds(json_int(claims, {"exp"})));
   if (tokens_.size() < kMaxRemembered) {
-    tokens_[request.token] = {caller, std::min(expires, wall_seconds() + kMaxRememberedSeconds)};
+    tokens_[request.token] = {caller, std::min(expires, wall_now() + kLongestRemembered)};
   }
   return std::nullopt;
 }
@@ -80,10 +87,10 @@ http::Response PodAuthenticator::pass(const http::Request& request, const Handle
   if (!caller) {
     if (std::optional<http::Response> refusal = review(request, caller.emplace())) return *std::move(refusal);
   }
-  if (request.waited == 0) {
+  if (request.waited == 0s) {
     const std::lock_guard lock(mutex_);
     TokenBucket& allowance = by_pod_.try_emplace(caller->uid, per_pod_).first->second;
-    if (!allowance.take(steady_seconds())) return http::Response::text(429, "too many requests");
+    if (!allowance.take(steady_now())) return http::Response::text(429, "too many requests");
   }
   return handler(*caller, request);
 }

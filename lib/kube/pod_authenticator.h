@@ -26,14 +26,14 @@ class PodAuthenticator {
  public:
   using Handler = std::function<http::Response(const Caller&, const http::Request&)>;
 
-  PodAuthenticator(const Api& api, TokenBucket per_pod) : api_(api.within(5)), per_pod_(per_pod) {}
+  PodAuthenticator(const Api& api, TokenBucket per_pod) : api_(api.within(5s)), per_pod_(per_pod) {}
 
   http::Response pass(const http::Request& request, const Handler& handler);
 
  private:
   struct Reviewed {
     Caller caller;
-    double expires = 0;
+    WallTime expires;
   };
 
   std::optional<Caller> remembered(const std::string& token);
@@ -46,7 +46,7 @@ class PodAuthenticator {
   std::unordered_map<std::string, Reviewed> tokens_;
   std::map<std::string, TokenBucket> by_pod_;
   std::map<std::string, TokenBucket> bad_tokens_by_source_;
-  double swept_ = 0;
+  SteadyTime swept_;
 };
 
 }  // namespace whichrank::kube

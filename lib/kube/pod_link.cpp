@@ -6,7 +6,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 
 namespace whichrank::kube {
@@ -37,10 +36,10 @@ Result<std::string> body_of(Result<http::Answer> answer) {
   return Error{fmt::format("answered {}: {}", answer->status, shorten(printable(trim(answer->body)), 200))};
 }
 
-Result<Json> OperatorLink::post(const std::string& path, const Json& body, double timeout,
+Result<Json> OperatorLink::post(const std::string& path, const Json& body, Seconds timeout,
                                 const std::stop_token& stop) {
   constexpr int kNotTheLeader = 421;
-  const double deadline = steady_seconds() + timeout;
+  const SteadyTime deadline = steady_now() + timeout;
   http::Call call{.method = "POST", .path = path, .body = dump_json(body), .timeout = timeout, .stop = stop};
   Result<http::Answer> answer = leader_.value_or(service_).send(call);
   if (answer && answer->status == kNotTheLeader) {
@@ -48,7 +47,7 @@ Result<Json> OperatorLink::post(const std::string& path, const Json& body, doubl
     leader.url = json_string(parse_json(answer->body).value_or({}), {"leader"});
     if (!leader.url.starts_with("https://")) return Error{"the operator named no leader"};
     leader_.emplace(leader);
-    call.timeout = deadline - steady_seconds();
+    call.timeout = deadline - steady_now();
     answer = leader_->send(call);
   }
   const auto text = body_of(std::move(answer));

@@ -24,7 +24,7 @@ class OperatorLink {
  public:
   explicit OperatorLink(const http::Endpoint& service) : endpoint_(service), service_(service) {}
 
-  Result<Json> post(const std::string& path, const Json& body, double timeout, const std::stop_token& stop = {});
+  Result<Json> post(const std::string& path, const Json& body, Seconds timeout, const std::stop_token& stop = {});
 
  private:
   http::Endpoint endpoint_;

@@ -11,7 +11,12 @@ namespace whichrank::kube {
 namespace {
 
 constexpr int kPageSize = 100;  // a parsed pod takes about 100 KiB
-constexpr int kWatchSeconds = 120;
+constexpr std::chrono::seconds kWatchDuration = 120s;
+constexpr Seconds kWatchGrace = 10s;  // for the API server to end the watch itself
+constexpr Seconds kPageTimeout = 30s;
+constexpr Seconds kPauseAfterSuccess = 50ms;
+constexpr Seconds kFirstRetry = 250ms;
+constexpr Seconds kLongestRetry = 5s;
 constexpr std::size_t kMaxEventBytes = 4 << 20;
 
 class Watcher {
@@ -27,7 +32,7 @@ class Watcher {
     Reply page;
     do {
       const std::string next = url_encode(json_string(page.body, {"metadata", "continue"}));
-      page = api_.within(30).get(fmt::format("{}&limit={}&continue={}", query_, kPageSize, next));
+      page = api_.within(kPageTimeout).get(fmt::format("{}&limit={}&continue={}", query_, kPageSize, next));
       if (!page.ok()) return Error{page.error};
       for (const Json& object : json_array(page.body, {"items"})) listed.insert(note_changed(object));
     } while (!json_string(page.body, {"metadata", "continue"}).empty());
@@ -43,8 +48,8 @@ class Watcher {
   Result<> follow(const std::stop_token& stop) {
     const http::Call call{
         .path = fmt::format("{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}", query_,
-                            kWatchSeconds, url_encode(version_)),
-        .timeout = kWatchSeconds + 10,
+                            kWatchDuration.count(), url_encode(version_)),
+        .timeout = kWatchDuration + kWatchGrace,
         .stop = stop};
     std::string pending;
     const Result<int> status = api_.client().stream(call, [&](std::string_view bytes) {
@@ -94,10 +99,10 @@ class Watcher {
 void watch(const Api& api, const std::string& path, const std::string& label_selector, const WatchHandlers& handlers,
            const std::stop_token& stop) {
   Watcher watcher(api, path + "?labelSelector=" + url_encode(label_selector), handlers);
-  double delay = 0;
+  Seconds delay = 0s;
   while (sleep_for(delay, stop)) {
     const Result<> result = watcher.step(stop);
-    delay = result ? 0.05 : std::min(2 * delay + 0.25, 5.0);
+    delay = result ? kPauseAfterSuccess : std::min(2 * delay + kFirstRetry, kLongestRetry);
     if (!result && !stop.stop_requested()) handlers.error("watching " + path + ": " + result.error().message);
   }
 }

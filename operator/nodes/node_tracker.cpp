@@ -67,15 +67,14 @@ void NodeTracker::node_deleted(const std::string& uid) {
   std::erase_if(nodes_, [&](const auto& entry) { return entry.second.object.uid == uid; });
 }
 
-void NodeTracker::on_agent_report(const std::string& name, const Json& report, const Now& now) {
+void NodeTracker::on_agent_report(const std::string& name, const protocol::NodeReport& report, const Now& now) {
   const auto found = nodes_.find(name);
   if (found == nodes_.end()) return;
   Node& node = found->second;
   if (!node.findings && !node.object.fault_reason.empty()) node.inherited_at = now.steady;
   const std::map<std::string, SteadyTime> failing_before = std::exchange(node.failing_since, {});
   node.findings.emplace();
-  for (const Json& json : json_array(report, {"findings"})) {
-    Finding finding = finding_from_json(json);
+  for (const Finding& finding : report.findings) {
     if (!is_check_id(finding.id)) continue;
     if (finding.status == Status::fail) {
       node.failing_since[finding.id] = failing_before.contains(finding.id) ? failing_before.at(finding.id) : now.steady;
@@ -87,11 +86,11 @@ void NodeTracker::on_agent_report(const std::string& name, const Json& report, c
     std::erase_if(node.claims, [&](const auto& claim) {
       return claim.first.first == finding.id && claim.second.agent_saw != finding.summary;
     });
-    node.findings->push_back(std::move(finding));
+    node.findings->push_back(finding);
   }
   node.kernel_log.clear();
-  for (const Json& line : json_array(report, {"kernel_log"})) {
-    node.kernel_log.push_back({now.wall - Seconds(json_int(line, {"age"})), json_string(line, {"text"})});
+  for (const protocol::NodeReport::KernelLine& line : report.kernel_log) {
+    node.kernel_log.push_back({now.wall - line.age, line.text});
   }
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "lib/jobs/pod.h"
+#include "lib/protocol/node.h"
 #include "operator/nodes/node.h"
 #include "operator/publish/write.h"
 #include "operator/settings.h"
@@ -17,7 +18,7 @@ class NodeTracker {
 
   void node_changed(NodeObject object);
   void node_deleted(const std::string& uid);
-  void on_agent_report(const std::string& node, const Json& report, const Now& now);
+  void on_agent_report(const std::string& node, const protocol::NodeReport& report, const Now& now);
   void on_preflight_report(const PodState& pod, const PreflightReport& report, const Now& now);
 
   bool is_lost(const std::string& node) const;

@@ -50,7 +50,7 @@ Result<> Notifier::deliver(const std::string& body, const std::stop_token& stop)
                                         [](std::string_view) { return true; });
     if (status && *status / 100 == 2) return {};
     const bool may_pass = !status || *status == 429 || *status >= 500;
-    if (may_pass && attempt < kAttempts && sleep_for(interval_ * (1 << attempt), stop)) continue;
+    if (may_pass && attempt < kAttempts && sleep_for(Seconds(interval_) * (1 << attempt), stop)) continue;
     if (status) return Error{"it answered with status " + std::to_string(*status)};
     std::string why = status.error().message;
     if (why.starts_with(origin_)) why.replace(0, origin_.size(), "its URL");
@@ -70,7 +70,7 @@ void Notifier::work(const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     if (!outcome) metrics_.error("notify", "a verdict did not reach the outgoing webhook: " + outcome.error().message);
     outcomes_->Add({{"outcome", outcome ? "sent" : "failed"}}).Increment();
-  } while (sleep_for(interval_, stop));
+  } while (sleep_for(Seconds(interval_), stop));
 }
 
 }  // namespace whichrank::op

@@ -2,7 +2,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
-#include "lib/base/plain_seconds.h"
 
 namespace whichrank::op {
 namespace {
@@ -74,7 +73,7 @@ void Writer::work(const std::stop_token& stop) {
                         [&](const auto& entry) { return !in_flight_.contains(entry.second.key); });
   };
   while (changed_.wait(lock, stop, [&] { return next() != queue_.end(); }) && !stop.stop_requested()) {
-    if (!budget_.take(steady_seconds())) {
+    if (!budget_.take(steady_now())) {
       changed_.wait_for(lock, stop, std::chrono::duration<double>(interval_), [] { return false; });
       continue;
     }
@@ -90,7 +89,7 @@ void Writer::work(const std::stop_token& stop) {
     // An object that has gone or changed is news that a watch will bring.
     if (!reply.ok() && reply.status != 404 && reply.status != 409)
       metrics_.error("write", write.key + ": " + reply.error);
-    if (reply.worth_retrying()) sleep_for(1, stop);
+    if (reply.worth_retrying()) sleep_for(1s, stop);
     lock.lock();
 
     in_flight_.erase(write.key);

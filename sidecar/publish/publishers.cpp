@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/base/clock.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/kube/pod_link.h"
 #include "lib/model/names.h"
@@ -16,7 +15,7 @@ constexpr std::size_t kShortDigestBytes = 1700;
 
 class PodPublisher {
  public:
-  PodPublisher(const kube::Api& api, kube::ObjectRef pod) : api_(api.within(5)), pod_(std::move(pod)) {}
+  PodPublisher(const kube::Api& api, kube::ObjectRef pod) : api_(api.within(5s)), pod_(std::move(pod)) {}
 
   Result<Delivery> operator()(const Snapshot& snapshot, const std::stop_token& /*stop*/) {
     Json metadata = Json::object();
@@ -91,7 +90,7 @@ Publish publish_to_operator(const http::Endpoint& service, DirectiveInbox& inbox
     if (snapshot.preflight) body["preflight"] = to_json(*snapshot.preflight);
     // A queue forms when a whole job fails at once. Only a pod that is ending in health has no reason to wait in it.
     const bool may_leave = snapshot.is_last && !snapshot.failed;
-    const auto reply = link.post("/v1/digest", body, may_leave ? 2 : 15, stop);
+    const auto reply = link.post("/v1/digest", body, may_leave ? 2s : 15s, stop);
     if (!reply) return reply.error();
     inbox.post(directive_from_json(json_at(*reply, {"job"}), steady_now()));
     const auto again_in = std::clamp<std::int64_t>(json_int(*reply, {"again_in"}, 10), 1, 300);

@@ -2,7 +2,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/kube/pod_link.h"
 #include "lib/model/rank_variables.h"
@@ -82,11 +81,11 @@ bool Collector::poll(double wait, const std::stop_token& stop) {
 }
 
 void Collector::finish(double seconds) {
-  const double deadline = steady_seconds() + seconds;
-  while (poll(0, {}) && steady_seconds() < deadline) {
+  const SteadyTime deadline = steady_now() + Seconds(seconds);
+  while (poll(0, {}) && steady_now() < deadline) {
   }
   // The runtime may still be copying a container's last words to its file.
-  if (output_ && output_->is_visible() && sleep_for(0.2)) poll(0, {});
+  if (output_ && output_->is_visible() && sleep_for(200ms)) poll(0, {});
   files_.finish();
   if (output_) output_->finish();
 }

@@ -4,11 +4,12 @@
 #include <fmt/core.h>
 
 #include "lib/kube/pod_link.h"
+#include "lib/protocol/output.h"
 
 namespace whichrank::sidecar {
 
 PodOutput::Fetch PodOutput::from_folder(const std::string& folder, const std::vector<std::string>& containers) {
-  return [=](const host::LogCursor& cursor, double, const std::stop_token&) -> Result<host::LogBatch> {
+  return [=](const LogCursor& cursor, double, const std::stop_token&) -> Result<LogBatch> {
     const Descriptor opened(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!opened) return system_error("read", folder);
     return host::read_pod_logs(opened, containers, cursor, 512 << 10);
@@ -17,24 +18,22 @@ PodOutput::Fetch PodOutput::from_folder(const std::string& folder, const std::ve
 
 PodOutput::Fetch PodOutput::from_agent(const http::Endpoint& agent, const std::vector<std::string>& containers) {
   // An agent that has never answered is likely cut off by a network policy, and must not delay the pod's end.
-  return
-      [client = http::Client(agent), containers, patience = 2.0](
-          const host::LogCursor& cursor, double wait, const std::stop_token& stop) mutable -> Result<host::LogBatch> {
-        const Json request = {
-            {"cursor", host::to_json(cursor)}, {"containers", containers}, {"wait", static_cast<int>(wait)}};
-        const auto body = kube::body_of(client.send({.method = "POST",
-                                                     .path = "/v1/output",
-                                                     .body = dump_json(request),
-                                                     .timeout = wait + patience,
-                                                     .stop = stop}));
-        if (body) patience = 8;
-        if (!body) return Error{"the agent: " + body.error().message};
-        return host::decode_batch(*body);
-      };
+  return [client = http::Client(agent), containers, patience = 2.0](
+             const LogCursor& cursor, double wait, const std::stop_token& stop) mutable -> Result<LogBatch> {
+    const protocol::OutputRequest request{.cursor = cursor, .containers = containers, .wait = Seconds(wait)};
+    const auto body = kube::body_of(client.send({.method = "POST",
+                                                 .path = protocol::kOutputPath,
+                                                 .body = dump_json(to_json(request)),
+                                                 .timeout = Seconds(wait + patience),
+                                                 .stop = stop}));
+    if (body) patience = 8;
+    if (!body) return Error{"the agent: " + body.error().message};
+    return protocol::decode_batch(*body);
+  };
 }
 
 std::size_t PodOutput::poll(double wait, const std::stop_token& stop) {
-  Result<host::LogBatch> batch = fetch_(cursor_, wait, stop);
+  Result<LogBatch> batch = fetch_(cursor_, wait, stop);
   if (stop.stop_requested()) return 0;
   visible_ = static_cast<bool>(batch);
   if (!batch) {
@@ -42,7 +41,7 @@ std::size_t PodOutput::poll(double wait, const std::stop_token& stop) {
     return 0;
   }
   std::size_t total = 0;
-  for (const host::LogChunk& chunk : batch->chunks) {
+  for (const LogChunk& chunk : batch->chunks) {
     if (chunk.after_gap) sink_.error("some output of " + chunk.container + " was deleted before it was read");
     auto run = runs_.find(chunk.container);
     if (run == runs_.end() || run->second.restart != chunk.restart || chunk.after_gap) {

@@ -13,7 +13,7 @@ namespace whichrank::sidecar {
 class PodOutput {
  public:
   // May wait `wait` seconds for something new.
-  using Fetch = std::function<Result<host::LogBatch>(const host::LogCursor&, double wait, const std::stop_token&)>;
+  using Fetch = std::function<Result<LogBatch>(const LogCursor&, double wait, const std::stop_token&)>;
 
   static Fetch from_folder(const std::string& folder, const std::vector<std::string>& containers);
   static Fetch from_agent(const http::Endpoint& agent, const std::vector<std::string>& containers);
@@ -35,7 +35,7 @@ class PodOutput {
 
   Fetch fetch_;
   host::StreamSink& sink_;
-  host::LogCursor cursor_;
+  LogCursor cursor_;
   std::map<std::string, Run> runs_;
   bool visible_ = false;
 };

@@ -10,7 +10,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/evidence/reports/report.h"
 #include "lib/http/server.h"
@@ -39,8 +38,8 @@ Result<std::string> converse(const addrinfo& peer, const std::string& address, c
   }
   std::string report;
   std::array<char, 16384> buffer;
-  const double began = steady_seconds();
-  while (steady_seconds() - began < (report.empty() ? greeting_seconds : kReportSeconds) && !stop.stop_requested()) {
+  const SteadyTime began = steady_now();
+  while (steady_now() - began < Seconds(report.empty() ? greeting_seconds : kReportSeconds) && !stop.stop_requested()) {
     pollfd readable{.fd = socket.get(), .events = POLLIN};
     if (::poll(&readable, 1, 100) <= 0) continue;
     const ssize_t count = ::recv(socket.get(), buffer.data(), buffer.size(), 0);

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "agent/routes.h"
-#include "lib/host/logs/pod_logs.h"
+#include "lib/protocol/output.h"
 #include "tests/support/paths.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"
@@ -13,25 +13,25 @@ namespace {
 
 class Agent : public ::testing::Test {
  protected:
-  http::Response output(const std::string& body, double waited = 0) {
+  http::Response output(const std::string& body, Seconds waited = 0s) {
     return routes(caller, {.method = "POST", .path = "/v1/output", .body = body, .waited = waited});
   }
 
   test::Scratch logs;
-  NodeMonitor monitor{test::source_path("examples/faulty-host"), 600};
+  NodeMonitor monitor{test::source_path("examples/faulty-host"), 600s};
   Routes routes{"node", logs.path(), monitor};
   kube::Caller caller{"ns", "default", "pod", "uid", "node"};
 };
 
 TEST_F(Agent, ServesOutputFromACursorAndWaitsForMore) {
   logs.append("ns_pod_uid/main/0.log", "one\n");
-  const host::LogBatch first = *host::decode_batch(output("{}").body);
+  const LogBatch first = *protocol::decode_batch(output("{}").body);
   EXPECT_EQ(first.chunks.at(0).bytes, "one\n");
-  const std::string again = dump_json({{"cursor", host::to_json(first.cursor)}, {"wait", 2}});
+  const std::string again = dump_json(to_json(protocol::OutputRequest{.cursor = first.cursor, .wait = 2s}));
   EXPECT_EQ(output(again).status, http::Response::not_yet().status);
-  EXPECT_TRUE(host::decode_batch(output(again, 2).body)->chunks.empty());
+  EXPECT_TRUE(protocol::decode_batch(output(again, 2s).body)->chunks.empty());
   logs.append("ns_pod_uid/main/0.log", "two\n");
-  EXPECT_EQ(host::decode_batch(output(again).body)->chunks.at(0).bytes, "two\n");
+  EXPECT_EQ(protocol::decode_batch(output(again).body)->chunks.at(0).bytes, "two\n");
 }
 
 TEST_F(Agent, FollowsNoLinkInPlaceOfAPodsFolder) {
@@ -53,9 +53,9 @@ TEST(NodeMonitor, ReportsAMissingDriverAfterAGracePeriod) {
                         host.path() + " && mkdir sys/module/ext4 && rm -r sys/module/nvidia* && rm -rf proc/driver")
                 .status,
             0);
-  NodeMonitor monitor(host.path(), 600);
-  const auto status_at = [&](double now) {
-    const Json report = node_report(monitor.facts(), monitor.judge(monitor.facts(), now));
+  NodeMonitor monitor(host.path(), 600s);
+  const auto status_at = [&](int now) {
+    const Json report = to_json(node_report(monitor.facts(), monitor.judge(monitor.facts(), SteadyTime(Seconds(now)))));
     for (const Json& finding : report["findings"]) {
       if (finding["id"] == "driver") return json_string(finding, {"status"});
     }

@@ -52,9 +52,9 @@ TEST_F(NodeMetricsTest, CountsEachNewHardwareXidOnce) {
 
 TEST_F(NodeMetricsTest, ShowsOneStatusForEachCheckOfAHost) {
   node.observe({}, {{.id = "driver", .status = Status::fail}});
-  NodeMonitor monitor(test::source_path("examples/faulty-host"), 600);
+  NodeMonitor monitor(test::source_path("examples/faulty-host"), 600s);
   const NodeFacts facts = monitor.facts();
-  node.observe(facts, monitor.judge(facts, 0));
+  node.observe(facts, monitor.judge(facts, SteadyTime()));
   EXPECT_THAT(metrics.text(), HasSubstr("node_check{check=\"driver\",status=\"pass\"} 1\n"));
   EXPECT_THAT(metrics.text(), Not(HasSubstr("check=\"driver\",status=\"fail\"")));
   EXPECT_THAT(metrics.text(), HasSubstr("rdma_port_up{port=\"mlx5_1:1\"} 0\n"));

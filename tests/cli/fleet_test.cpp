@@ -1,5 +1,4 @@
 #include "lib/base/clock.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/jobs/verdict_summary.h"
 #include "tests/cli/fake_cluster.h"

@@ -24,7 +24,7 @@ class Fleet : public ::testing::Test {
   }
 
   void agent_says(int node, Status status, const std::string& words = "The agent's words.") {
-    tracker.on_agent_report(std::to_string(node), {{"findings", {to_json(Finding{"rdma-ports", status, words})}}}, now);
+    tracker.on_agent_report(std::to_string(node), {.findings = {Finding{"rdma-ports", status, words}}}, now);
   }
 
   void tenant_says(int node, Status status, const std::string& tenant = "alpha") {

@@ -6,7 +6,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
-#include "lib/base/plain_seconds.h"
 #include "operator/certificates/certificates.h"
 #include "operator/publish/chat_message.h"
 
@@ -64,7 +63,7 @@ class Notifying : public ::testing::Test {
 
   bool counts(const std::string& outcome, std::size_t count) {
     const std::string line = "notifications_total{outcome=\"" + outcome + "\"} " + std::to_string(count) + "\n";
-    for (const double end = steady_seconds() + 60; steady_seconds() < end; sleep_for(0.01)) {
+    for (const SteadyTime end = steady_now() + 60s; steady_now() < end; sleep_for(0.01s)) {
       if (metrics.text().find(line) != std::string::npos) return true;
     }
     return false;
@@ -79,10 +78,10 @@ class Notifying : public ::testing::Test {
 
 TEST_F(Notifying, PostsInOrderAndAtItsPace) {
   Notifier notifier(serve({200}) + "\n", metrics, 0.1);
-  const double began = steady_seconds();
+  const SteadyTime began = steady_now();
   for (const char* summary : {"0", "1", "2"}) notifier.send(diagnosis(summary));
   ASSERT_TRUE(counts("sent", 3));
-  EXPECT_GE(steady_seconds() - began, 0.2);
+  EXPECT_GE(steady_now() - began, 200ms);
   for (int i = 0; const http::Request& request : heard()) {
     EXPECT_EQ(request.method + " " + request.path, "POST /hooks/s3cret");
     EXPECT_EQ(*parse_json(request.body), chat_message(diagnosis(std::to_string(i++))));
@@ -111,7 +110,8 @@ TEST_F(Notifying, DropsWhatASilentReceiverLeavesNoRoomFor) {
 
 TEST_F(Notifying, TrustsAPrivateRootOnlyWhenGivenItAndNeverLogsTheUrl) {
   const std::string url = serve({200}, true);
-  auto own = *rotate_leaf({}, *rotate_authority({}, wall_seconds()), "localhost", 3600, wall_seconds());
+  auto own =
+      *rotate_leaf({}, *rotate_authority({}, unix_seconds(wall_now())), "localhost", 3600, unix_seconds(wall_now()));
   ASSERT_TRUE(server->set_certificate(own["tls.crt"], own["tls.key"]));
 
   ::testing::internal::CaptureStderr();

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "lib/protocol/output.h"
 #include "tests/sidecar/recording_sink.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"
@@ -112,7 +113,7 @@ TEST(PodLogs, ReachNothingOutsideThePodsFolder) {
   fs::create_symlink(secret, scratch.path("mine/linked-file/0.log"));
   fs::create_directory_symlink(scratch.path("other/main"), scratch.path("mine/linked-folder"));
   const Descriptor mine(::open(scratch.path("mine").c_str(), O_RDONLY));
-  const host::LogCursor made_up = {{"../other/main", {}}, {"linked-file", {.after = "../../other/main/0.log"}}};
+  const LogCursor made_up = {{"../other/main", {}}, {"linked-file", {.after = "../../other/main/0.log"}}};
 
   for (const std::string container : {"linked-file", "linked-folder", "../other/main", ".."}) {
     const auto batch = host::read_pod_logs(mine, {container}, made_up, 1000);
@@ -121,12 +122,11 @@ TEST(PodLogs, ReachNothingOutsideThePodsFolder) {
 }
 
 TEST(PodLogs, ABatchSurvivesTheWire) {
-  const host::LogBatch batch{{{"main", 2, std::string("a\0\xff\n", 4), true}, {"b", 0, "x"}},
-                             {{"main", {2, "t", 5, 6}}}};
-  const std::string encoded = host::encode_batch(batch);
-  EXPECT_EQ(host::encode_batch(*host::decode_batch(encoded)), encoded);
-  EXPECT_EQ(host::decode_batch(encoded)->chunks[0].bytes, batch.chunks[0].bytes);
-  EXPECT_FALSE(host::decode_batch(encoded.substr(0, encoded.size() - 1)));
+  const LogBatch batch{{{"main", 2, std::string("a\0\xff\n", 4), true}, {"b", 0, "x"}}, {{"main", {2, "t", 5, 6}}}};
+  const std::string encoded = protocol::encode_batch(batch);
+  EXPECT_EQ(protocol::encode_batch(*protocol::decode_batch(encoded)), encoded);
+  EXPECT_EQ(protocol::decode_batch(encoded)->chunks[0].bytes, batch.chunks[0].bytes);
+  EXPECT_FALSE(protocol::decode_batch(encoded.substr(0, encoded.size() - 1)));
 }
 
 }  // namespace

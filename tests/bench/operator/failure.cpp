@@ -7,7 +7,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
 #include "lib/base/file.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/base/text.h"
 #include "lib/evidence/digester.h"
 #include "lib/kube/watch.h"
@@ -70,7 +69,7 @@ double cpu_seconds(int pid) {
 }
 
 void await_quiet() {
-  for (double before = -1; std::exchange(before, operator_writes()) != before;) sleep_for(3);
+  for (double before = -1; std::exchange(before, operator_writes()) != before;) sleep_for(3s);
 }
 
 class Job {
@@ -78,7 +77,7 @@ class Job {
   Job(const Rig& rig, int pods) : rig_(rig), namespace_("failure-" + std::to_string(pods)) {
     must(rig.api.create("/api/v1/namespaces",
                         {{"metadata", {{"name", namespace_}, {"labels", {{names::kInjectLabel, "enabled"}}}}}}));
-    while (!rig.api.get(path("serviceaccounts", "default")).ok()) sleep_for(0.2);
+    while (!rig.api.get(path("serviceaccounts", "default")).ok()) sleep_for(0.2s);
     in_parallel(pods, 4, [&](int index) { start_pod(index); });
   }
 
@@ -94,7 +93,7 @@ class Job {
       const auto answer = client.send({"POST", "/v1/digest", body});
       if (answer && answer->status == 200) return;
       if (tries == 20) throw std::runtime_error(answer ? answer->body : answer.error().message);
-      sleep_for(0.5);
+      sleep_for(0.5s);
     }
   }
 
@@ -150,7 +149,7 @@ void measure_failure(const Rig& rig, int pods) {
              (cpu_seconds(rig.operator_pid) - cpu_before) * 1000 / pods);
 
   std::atomic<bool> listed = false;
-  std::atomic<double> culprit_at = 0;
+  std::atomic<SteadyTime> culprit_at = SteadyTime();
   std::atomic<int> told = 0;
   std::set<std::string> seen;
   const kube::WatchHandlers handlers{
@@ -161,21 +160,21 @@ void measure_failure(const Rig& rig, int pods) {
         if (text.find(fmt::format("ank {} (pod llm-{}", guilty, guilty_pod)) == std::string::npos ||
             !seen.insert(name).second)
           return;
-        if (name == fmt::format("llm-{}", guilty_pod)) culprit_at = steady_seconds();
+        if (name == fmt::format("llm-{}", guilty_pod)) culprit_at = steady_now();
         ++told;
       },
       [](const std::string&) {}, [&] { listed = true; }, [](const std::string& message) { log(message); }};
   const std::jthread watcher([&](const std::stop_token& stop) {
     kube::watch(rig.api, job.path("pods"), names::kReasonLabel, handlers, stop);
   });
-  while (!listed) sleep_for(0.05);
+  while (!listed) sleep_for(0.05s);
 
   const double writes_before = operator_writes();
-  const double first_sent = steady_seconds();
+  const SteadyTime first_sent = steady_now();
   in_parallel(pods, 32, [&](int i) { job.send(i, failed[i]); });
-  const double last_sent = steady_seconds();
-  while (told < pods && steady_seconds() - last_sent < 180) sleep_for(0.05);
-  const double all_at = steady_seconds();
+  const SteadyTime last_sent = steady_now();
+  while (told < pods && steady_now() - last_sent < 180s) sleep_for(0.05s);
+  const SteadyTime all_at = steady_now();
   await_quiet();
 
   const std::string peak =
@@ -184,9 +183,9 @@ void measure_failure(const Rig& rig, int pods) {
       "{} pods, {} bytes a digest: all sent in {:.1f} s. From the last, the culprit was told after {:.2f} s and {} "
       "pods after "
       "{:.1f} s. {:.3f} writes a pod. Operator's peak RSS {} MiB.\n",
-      pods, dump_json(digest_of(catalogue, 0, pods, guilty, true)).size(), last_sent - first_sent,
-      culprit_at > 0 ? culprit_at - last_sent : NAN, told.load(), all_at - last_sent,
-      (operator_writes() - writes_before) / pods, peak);
+      pods, dump_json(digest_of(catalogue, 0, pods, guilty, true)).size(), (last_sent - first_sent).count(),
+      culprit_at.load() > SteadyTime() ? (culprit_at.load() - last_sent).count() : NAN, told.load(),
+      (all_at - last_sent).count(), (operator_writes() - writes_before) / pods, peak);
 }
 
 }  // namespace whichrank::bench

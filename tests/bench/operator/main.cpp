@@ -48,7 +48,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   std::signal(SIGPIPE, SIG_IGN);
-  const kube::Api api = kube::Api::in_cluster()->within(60);
+  const kube::Api api = kube::Api::in_cluster()->within(60s);
   const bench::Rig rig{api, kube::read_secret(api, "whichrank", "whichrank-tls")->data.at("ca.crt"),
                        static_cast<int>(parse_int(argv[1]).value())};
   const auto measure = std::string_view(argv[2]) == "failure" ? bench::measure_failure : bench::measure_webhook;

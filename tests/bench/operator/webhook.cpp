@@ -5,7 +5,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/kube/base64.h"
 #include "lib/kube/serving_secret.h"
 #include "lib/model/names.h"
@@ -26,9 +25,9 @@ void compare(const char* how, int rounds, const std::function<void(bool ours)>& 
   std::array<std::vector<double>, 2> times;
   for (int round = -50; round < rounds; ++round) {
     for (const bool ours : {false, true}) {
-      const double began = steady_seconds();
+      const SteadyTime began = steady_now();
       call(ours);
-      if (round >= 0) times.at(ours ? 1 : 0).push_back((steady_seconds() - began) * 1000);
+      if (round >= 0) times.at(ours ? 1 : 0).push_back((steady_now() - began) / 1ms);
     }
   }
   for (std::vector<double>& series : times) std::sort(series.begin(), series.end());
@@ -54,7 +53,7 @@ void measure_webhook(const Rig& rig, int rounds) {
   must(rig.api.create("/api/v1/namespaces", {{"metadata", {{"name", "idle"}}}}));
   must(rig.api.create("/api/v1/namespaces",
                       {{"metadata", {{"name", "ours"}, {"labels", {{names::kInjectLabel, "enabled"}}}}}}));
-  sleep_for(3);
+  sleep_for(3s);
 
   const Json pod = training_pod("llm", 0);
   const auto admit = [&](bool ours) {

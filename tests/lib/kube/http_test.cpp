@@ -4,7 +4,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
-#include "lib/base/plain_seconds.h"
 #include "lib/kube/base64.h"
 #include "lib/kube/pod_authenticator.h"
 #include "lib/kube/pod_link.h"
@@ -30,7 +29,8 @@ http::Response echo(const http::Request& request) { return {.body = request.toke
 std::string url_of(const http::Server& server) { return "http://127.0.0.1:" + std::to_string(server.port()); }
 
 op::SecretData certificate_for(const std::string& name) {
-  return *op::rotate_leaf({}, *op::rotate_authority({}, wall_seconds()), name, 3600, wall_seconds());
+  return *op::rotate_leaf({}, *op::rotate_authority({}, unix_seconds(wall_now())), name, 3600,
+                          unix_seconds(wall_now()));
 }
 
 // Writes with bash, and prints what comes back until the server hangs up.
@@ -68,13 +68,15 @@ TEST(Http, OnlyTheGivenRootAndNameAreTrusted) {
 
 TEST(Http, ACallEndsAtItsDeadline) {
   const auto server = serve([](const http::Request&) { return http::Response::not_yet(); });
-  EXPECT_THAT(http::Client({url_of(*server)}).send({.path = "/", .timeout = 0.2}).error().message,
+  EXPECT_THAT(http::Client({url_of(*server)}).send({.path = "/", .timeout = 200ms}).error().message,
               HasSubstr("no answer"));
 }
 
 TEST(Http, ALongPollIsAskedAgain) {
   const auto server = serve(
-      [](const http::Request& r) { return r.waited < 0.5 ? http::Response::not_yet() : http::Response{.body = "now"}; },
+      [](const http::Request& r) {
+        return r.waited < 500ms ? http::Response::not_yet() : http::Response{.body = "now"};
+      },
       {.workers = 1});
   EXPECT_EQ(http::Client({url_of(*server)}).send({"GET", "/"})->body, "now");
 }
@@ -91,7 +93,7 @@ TEST(Http, EndlessChunksHeadersAndDripsAreCutOff) {
         ++handled;
         return http::Response{};
       },
-      {.body_limit = 1000, .timeout = 1});
+      {.body_limit = 1000, .timeout = 1s});
   for (const char* writes :
        {R"(printf 'POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n'; while printf '1\r\nx\r\n'; do :; done)",
         R"(printf 'GET / HTTP/1.1\r\nX: '; while printf xxxxxxxxxxxxxxxx; do :; done)",
@@ -135,7 +137,8 @@ TEST(Watch, ListsAgainAfterGoneAndNoticesWhatVanished) {
 class Tokens : public ::testing::Test {
  protected:
   static std::string token(const std::string& kind) {
-    return kind + "." + base64(dump_json({{"exp", static_cast<std::int64_t>(wall_seconds()) + 600}})) + ".signature";
+    return kind + "." + base64(dump_json({{"exp", static_cast<std::int64_t>(unix_seconds(wall_now())) + 600}})) +
+           ".signature";
   }
 
   http::Response review(const http::Request& request) {
