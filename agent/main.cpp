@@ -14,6 +14,9 @@
 namespace whichrank::agent {
 namespace {
 
+constexpr double kRequestsPerSecond = 100;  // from one pod: 50 MiB of output
+constexpr double kRequestBurst = 200;
+constexpr std::size_t kLargestRequest = 16 << 10;
 constexpr Seconds kFirstRetry = 1s;
 constexpr Seconds kLongestCertificateRetry = 5s;
 constexpr Seconds kReportTimeout = 10s;
@@ -41,9 +44,9 @@ Error run(const Options& options, const std::stop_token& stop) {
   NodeMonitor monitor(options.root, Seconds(options.driver_grace_seconds));
   NodeMetrics node_metrics(metrics);
   const kube::PodAuthenticator::Handler routes = Routes(node, options.pod_logs, monitor);
-  kube::PodAuthenticator authenticator(*api, TokenBucket(100, 200));  // 50 MiB of output a second
+  kube::PodAuthenticator authenticator(*api, TokenBucket(kRequestsPerSecond, kRequestBurst));
   const auto server = http::Server::start(
-      {.address = options.address, .tls = true, .workers = 4, .body_limit = 16 << 10, .max_per_source = 32},
+      {.address = options.address, .tls = true, .workers = 4, .body_limit = kLargestRequest, .max_per_source = 32},
       [&](const http::Request& request) {
         http::Response response = authenticator.pass(request, routes);
         if (response.status != 0) requests.Add({{"status", std::to_string(response.status)}}).Increment();

@@ -12,6 +12,7 @@
 namespace whichrank::cli {
 namespace {
 
+constexpr std::size_t kLongestJobList = 120;
 constexpr std::size_t kMostHealthyRows = 20;
 
 struct Node {
@@ -174,7 +175,7 @@ std::string as_text(const Fleet& fleet, const Kubectl& kubectl) {
     if (node.is_ill()) text += fmt::format("{} is {}. {}\n", node.name, node.health, node.fault);
     if (node.repeats()) {
       text += fmt::format("{} is a repeat offender: the failures of {} jobs began there ({}).\n", node.name,
-                          node.jobs.size(), shorten(join({node.jobs.begin(), node.jobs.end()}, ", "), 120));
+                          node.jobs.size(), shorten(join({node.jobs.begin(), node.jobs.end()}, ", "), kLongestJobList));
     }
     if (node.fault.find("Next: ") == std::string::npos) text += "Next: " + printable(next_step(node, kubectl)) + "\n";
   }

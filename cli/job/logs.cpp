@@ -13,6 +13,8 @@
 namespace whichrank::cli {
 namespace {
 
+constexpr std::size_t kLongestExcuse = 200;
+
 bool failed_in(const Json& status, std::string_view state) {
   return json_int(status, {state, "terminated", "exitCode"}) != 0;
 }
@@ -59,7 +61,8 @@ LogSource logs_from(const Kubectl& kubectl) {
     bool is_first = true;
     Result<> read = kubectl.stream(arguments, [&](std::string_view bytes) {
       const bool is_excuse = bytes.starts_with("unable to retrieve container logs") || bytes.starts_with("failed to ");
-      if (std::exchange(is_first, false) && is_excuse) excuse = shorten(printable(bytes), 200);
+      if (is_first && is_excuse) excuse = shorten(printable(bytes), kLongestExcuse);
+      is_first = false;
       if (!excuse) sink(bytes);
     });
     return excuse ? Error{"the kubelet: " + *excuse} : std::move(read);

@@ -13,6 +13,11 @@
 namespace whichrank::cli {
 namespace {
 
+constexpr int kFewestColumns = 16;
+constexpr int kSmallJobRanks = 64;
+constexpr double kSmallestNumberedCell = 28;  // pixels
+constexpr int kMostRings = 64;
+
 std::string escape(std::string_view text) {
   std::string out;
   for (const char c : printable(text)) {
@@ -61,8 +66,8 @@ class RankMap {
       }
     }
     while (columns_ * columns_ < 4 * size_) columns_ *= 2;
-    cell_ = static_cast<double>(kWidth) / std::max(columns_, 16);
-    if (size_ <= 64) columns_ = 16;
+    cell_ = static_cast<double>(kWidth) / std::max(columns_, kFewestColumns);
+    if (size_ <= kSmallJobRanks) columns_ = kFewestColumns;
   }
 
   std::string html() const { return size_ == 0 ? "" : picture() + legend(); }
@@ -77,7 +82,7 @@ class RankMap {
   double y(int rank) const { return 8 + std::floor(static_cast<double>(rank) / columns_) * cell_; }
 
   std::string picture() const {
-    const bool numbered = cell_ >= 28;
+    const bool numbered = cell_ >= kSmallestNumberedCell;
     std::string out = fmt::format(R"(<svg class=map role=img aria-label="Map of the ranks" viewBox="0 0 {} {}">)",
                                   kWidth + kMargin + 10, y(size_ - 1) + cell_ + 8);
     for (int first = 0, end = 0; first < size_; first = end) {
@@ -99,7 +104,7 @@ class RankMap {
       out += fmt::format(R"(<text class=axis x="{}" y="{}">{}</text>)", kMargin - 12, y(rank) + cell_ / 2 + 3, rank);
     }
     // One cell among thousands would be missed.
-    for (int rank = 0, rings = 0; !numbered && rank < size_ && rings < 64; ++rank) {
+    for (int rank = 0, rings = 0; !numbered && rank < size_ && rings < kMostRings; ++rank) {
       if (kinds_[rank] != 0) continue;
       ++rings;
       out += fmt::format(R"(<circle cx="{}" cy="{}" r="{}"><title>rank {}: culprit</title></circle>)",

@@ -17,7 +17,8 @@ prometheus::Family<prometheus::Gauge>& Metrics::gauges(const std::string& name, 
 void Metrics::error(const std::string& kind, const std::string& message) {
   errors_.Add({{"kind", kind}}).Increment();
   const std::lock_guard lock(mutex_);
-  if (std::exchange(last_error_[kind], message) != message) log(message);
+  if (last_error_[kind] != message) log(message);
+  last_error_[kind] = message;
 }
 
 std::string Metrics::text() const { return prometheus::TextSerializer().Serialize(registry_.Collect()); }

@@ -8,6 +8,11 @@
 #include "lib/base/text.h"
 
 namespace whichrank::kube {
+namespace {
+
+constexpr std::size_t kLongestMessage = 400;  // of the API server's, in our errors
+
+}  // namespace
 
 std::string url_encode(std::string_view text) {
   std::string encoded;
@@ -52,7 +57,7 @@ Reply Api::call(http::Call request) const {
   Reply reply{.status = answer->status, .body = body ? *std::move(body) : Json()};
   if (!reply.ok()) {
     reply.error = fmt::format("the API server said {}: {}", reply.status,
-                              shorten(printable(json_string(reply.body, {"message"}, answer->body)), 400));
+                              shorten(printable(json_string(reply.body, {"message"}, answer->body)), kLongestMessage));
   }
   return reply;
 }

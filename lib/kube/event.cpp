@@ -6,6 +6,13 @@
 #include "lib/base/text.h"
 
 namespace whichrank::kube {
+namespace {
+
+// The API server refuses longer ones.
+constexpr std::size_t kLongestReason = 128;
+constexpr std::size_t kLongestMessage = 1024;
+
+}  // namespace
 
 Reply post_event(const Api& api, const Event& event) {
   const ObjectRef& about = event.about;
@@ -19,8 +26,8 @@ Reply post_event(const Api& api, const Event& event) {
                          {"name", about.name},
                          {"uid", about.uid}}},
                        {"type", event.warning ? "Warning" : "Normal"},
-                       {"reason", shorten(event.reason, 128)},
-                       {"message", shorten(printable(event.message), 1024)},
+                       {"reason", shorten(event.reason, kLongestReason)},
+                       {"message", shorten(printable(event.message), kLongestMessage)},
                        {"source", {{"component", "whichrank"}}},
                        {"firstTimestamp", now},
                        {"lastTimestamp", now},

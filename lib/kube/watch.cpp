@@ -37,9 +37,10 @@ class Watcher {
       for (const Json& object : json_array(page.body, {"items"})) listed.insert(note_changed(object));
     } while (!json_string(page.body, {"metadata", "continue"}).empty());
 
-    for (const std::string& uid : std::exchange(known_, listed)) {
+    for (const std::string& uid : known_) {
       if (!listed.contains(uid)) handlers_.deleted(uid);
     }
+    known_ = std::move(listed);
     version_ = json_string(page.body, {"metadata", "resourceVersion"});
     if (handlers_.listed) handlers_.listed();
     return {};
