@@ -42,7 +42,6 @@ Outcome meaning_of(CUresult result) {
     case CUDA_ERROR_HARDWARE_STACK_ERROR:
       return Outcome::hardware_error;
     case CUDA_ERROR_OUT_OF_MEMORY:
-    case CUDA_ERROR_DEVICE_UNAVAILABLE:
     case CUDA_ERROR_CONTEXT_ALREADY_IN_USE:
     case CUDA_ERROR_MPS_CONNECTION_FAILED:
     case CUDA_ERROR_MPS_RPC_FAILURE:
@@ -58,7 +57,10 @@ Outcome meaning_of(CUresult result) {
     case CUDA_ERROR_INVALID_IMAGE:
     case CUDA_ERROR_TOO_MANY_PEERS:
       return Outcome::unsupported;
+    case CUDA_ERROR_DEVICE_UNAVAILABLE:
+      return Outcome::unavailable;
     case CUDA_ERROR_NO_DEVICE:
+      return Outcome::no_device;
     case CUDA_ERROR_STUB_LIBRARY:
       return Outcome::absent;
     case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
@@ -70,20 +72,31 @@ Outcome meaning_of(CUresult result) {
   }
 }
 
-void check(const char* call, CUresult result) {
-  if (result == CUDA_SUCCESS) return;
+std::string describe(const char* call, CUresult result) {
   const char* name = nullptr;
   driver.cuGetErrorName(result, &name);
-  throw Failure(meaning_of(result),
-                std::string(call) + " gave " + (name != nullptr ? name : "error " + std::to_string(result)));
+  return std::string(call) + " gave " + (name != nullptr ? name : "error " + std::to_string(result));
+}
+
+void check(const char* call, CUresult result) {
+  if (result != CUDA_SUCCESS) throw Failure(meaning_of(result), describe(call, result));
 }
 
 #define WHICHRANK_CALL(name, ...) check(#name, driver.name(__VA_ARGS__))
 
+// A GPU that does not start gives one of two errors that say nothing more.
+void initialise() {
+  const CUresult result = driver.cuInit(0);
+  const bool unexplained = result == CUDA_ERROR_UNKNOWN || result == CUDA_ERROR_NOT_INITIALIZED;
+  if (unexplained) throw Failure(Outcome::driver_error, describe("cuInit", result));
+  check("cuInit", result);
+}
+
 class CudaDevice : public Device {
  public:
   CudaDevice(int index, int count) {
-    constexpr auto kMpsEnabled = static_cast<CUdevice_attribute>(133);  // from CUDA 12.3 on
+    constexpr auto kMpsEnabled = static_cast<CUdevice_attribute>(133);     // from CUDA 12.3 on
+    constexpr auto kFabricHandles = static_cast<CUdevice_attribute>(128);  // likewise
     std::array<char, 256> text{};
     std::size_t total = 0;
     WHICHRANK_CALL(cuDeviceGet, &device_, index);
@@ -104,6 +117,9 @@ class CudaDevice : public Device {
     info.cumem = attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0 &&
                  attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) != 0;
     info.dma_buf = attribute(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED) != 0;
+    info.gpudirect_rdma = attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) != 0;
+    info.fabric_handles = attribute(kFabricHandles) != 0;
+    info.holds_page_cache = attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES) != 0;
     for (int other = 0; other < count; ++other) {
       CUdevice peer = 0;
       int claims = 0;
@@ -249,7 +265,7 @@ class CudaRuntime : public Runtime {
   std::vector<std::unique_ptr<Device>> start() override {
     int count = 0;
     load_driver();
-    WHICHRANK_CALL(cuInit, 0);
+    initialise();
     WHICHRANK_CALL(cuDeviceGetCount, &count);
     std::vector<std::unique_ptr<Device>> devices(count);
     for (int index = 0; index < count; ++index) devices[index] = std::make_unique<CudaDevice>(index, count);

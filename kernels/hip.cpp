@@ -32,6 +32,13 @@ void check(const char* call, hipError_t result) {
 
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
+// The clock is in kHz. For the HBM3 of MI300 and later, the driver reports one that makes four transfers a cycle.
+double peak_bytes_per_second(const hipDeviceProp_t& properties) {
+  const std::string_view architecture = properties.gcnArchName;
+  const double transfers = architecture.starts_with("gfx94") || architecture.starts_with("gfx95") ? 4 : 2;
+  return transfers * 1e3 * properties.memoryClockRate * properties.memoryBusWidth / 8;
+}
+
 class HipDevice : public Device {
  public:
   HipDevice(int index, int count) {
@@ -44,7 +51,7 @@ class HipDevice : public Device {
             .name = properties.name,
             .address = sysfs_address(address.data()),
             .units = properties.multiProcessorCount,
-            .peak_bytes_per_second = 2e3 * properties.memoryClockRate * properties.memoryBusWidth / 8,
+            .peak_bytes_per_second = peak_bytes_per_second(properties),
             .unified_memory = properties.integrated != 0,
             .total_bytes = static_cast<std::int64_t>(properties.totalGlobalMem)};
     for (int other = 0; other < count; ++other) {

@@ -1,6 +1,8 @@
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 
+#include <algorithm>
+
 #include "kernels/nvidia.h"
 
 // The calls that replace these are missing from the drivers that many clusters run.
@@ -12,6 +14,12 @@
 
 namespace whichrank::kernels {
 namespace {
+
+// A GPU that has fallen off the bus often gives NVML_ERROR_UNKNOWN.
+bool means_lost(nvmlReturn_t result) {
+  return result == NVML_ERROR_GPU_IS_LOST || result == NVML_ERROR_UNKNOWN || result == NVML_ERROR_RESET_REQUIRED ||
+         result == NVML_ERROR_IRQ_ISSUE || result == NVML_ERROR_INSUFFICIENT_POWER;
+}
 
 class Nvml : public Monitor {
  public:
@@ -26,7 +34,7 @@ class Nvml : public Monitor {
       result = WHICHRANK_NVML(nvmlDeviceGetHandleByIndex_v2, index, &gpu.handle);
       if (result == NVML_SUCCESS) result = WHICHRANK_NVML(nvmlDeviceGetPciInfo_v3, gpu.handle, &pci);
       gpu.address = sysfs_address(pci.busId);
-      gpu.lost = result == NVML_ERROR_GPU_IS_LOST;
+      gpu.lost = means_lost(result);
       // Any other error is a GPU that this container was not given.
       if (result == NVML_SUCCESS || gpu.lost) gpus_.push_back(gpu);
     }
@@ -49,6 +57,7 @@ class Nvml : public Monitor {
       GpuHealth& health = all.emplace_back(GpuHealth{.index = gpu.index, .address = gpu.address, .lost = gpu.lost});
       if (!health.lost) read_memory(gpu.handle, health);
       if (health.lost) continue;
+      read_recovery_action(gpu.handle, health);
       read_slowdowns(gpu.handle, health);
       read_fabric(gpu.handle, health);
       if (gpus_.size() > 1) read_nvlinks(gpu.handle, health);
@@ -80,6 +89,7 @@ class Nvml : public Monitor {
     const nvmlReturn_t result = WHICHRANK_NVML(nvmlDeviceGetTotalEccErrors, gpu, NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
                                                NVML_VOLATILE_ECC, &errors);
     health.lost = result == NVML_ERROR_GPU_IS_LOST;
+    if (result == NVML_ERROR_RESET_REQUIRED) health.recovery = RecoveryAction::reset;
     if (result == NVML_SUCCESS) health.uncorrected_errors = static_cast<std::int64_t>(errors);
 
     unsigned mode = 0;
@@ -98,6 +108,14 @@ class Nvml : public Monitor {
     }
   }
 
+  void read_recovery_action(nvmlDevice_t gpu, GpuHealth& health) const {
+    constexpr unsigned kRecoveryActionField = 230;  // NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, which older headers lack
+    nvmlFieldValue_t field{.fieldId = kRecoveryActionField};
+    if (health.recovery != RecoveryAction::not_known) return;
+    if (WHICHRANK_NVML(nvmlDeviceGetFieldValues, gpu, 1, &field) != NVML_SUCCESS) return;
+    if (field.nvmlReturn == NVML_SUCCESS) health.recovery = static_cast<RecoveryAction>(field.value.uiVal);
+  }
+
   void read_slowdowns(nvmlDevice_t gpu, GpuHealth& health) const {
     unsigned long long reasons = 0;
     if (WHICHRANK_NVML(nvmlDeviceGetCurrentClocksThrottleReasons, gpu, &reasons) != NVML_SUCCESS) return;
@@ -111,8 +129,10 @@ class Nvml : public Monitor {
     nvmlGpuFabricInfo_t fabric{};
     if (WHICHRANK_NVML(nvmlDeviceGetGpuFabricInfo, gpu, &fabric) != NVML_SUCCESS) return;
     health.fabric_pending = fabric.state == NVML_GPU_FABRIC_STATE_IN_PROGRESS;
-    if (fabric.state == NVML_GPU_FABRIC_STATE_COMPLETED && fabric.status != NVML_SUCCESS &&
-        fabric.status != NVML_ERROR_NOT_SUPPORTED) {
+    health.fabric_not_started = fabric.state == NVML_GPU_FABRIC_STATE_NOT_STARTED;
+    if (fabric.state != NVML_GPU_FABRIC_STATE_COMPLETED) return;
+    health.multi_node_fabric = std::ranges::any_of(fabric.clusterUuid, [](auto byte) { return byte != 0; });
+    if (fabric.status != NVML_SUCCESS && fabric.status != NVML_ERROR_NOT_SUPPORTED) {
       health.fabric_error = text_of(fabric.status);
     }
   }

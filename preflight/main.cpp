@@ -15,6 +15,6 @@ int main(int argc, char** argv) {
     std::fputs(options.answer.c_str(), stdout);
     return 0;
   }
-  const auto code = probes::run_guarded([&] { return run(options); }, longest_run_seconds(options.config));
+  const auto code = probes::run_guarded([&] { return run(options); }, longest_run(options.config));
   return code ? *code : survive(options, code.error());
 }

@@ -1,7 +1,6 @@
 #include "preflight/options.h"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -37,7 +36,7 @@ void declare_flags(CLI::App& app, Flags& flags, Options& options) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->option_text("ID,...");
-  app.add_option("--root", options.root, "Judge a captured host instead of this one")->type_name("DIR");
+  app.add_option("--root", options.root, "Judge a captured host instead of this one")->type_name("FILE|DIR");
   app.add_option("--peers", options.peers_file, "The job's other pods, as YAML or JSON")->type_name("FILE");
   app.add_option("--output", flags.output, "The report's form (text)")->type_name("text|json");
   app.add_option("--report", options.report_file, "Also write the JSON report here")->type_name("FILE");
@@ -95,7 +94,7 @@ Result<> apply_flags(const Flags& flags, bool has_duration, Options& options) {
     if (config.level != checks::Level::burn_in) return Error{"--duration needs --level burn-in"};
     if (!(flags.duration > 0 && flags.duration <= 1e6))
       return Error{"--duration must be above 0 and at most 1000000 seconds"};
-    config.burn_in_seconds = flags.duration;
+    config.burn_in = Seconds(flags.duration);
   }
   for (const auto& ids : {options.only, flags.skip}) {
     for (const std::string& id : ids) {
@@ -111,15 +110,6 @@ Result<> apply_flags(const Flags& flags, bool has_duration, Options& options) {
       options.notes.push_back(fmt::format("WHICHRANK_SKIP names '{}', which is no check.", shorten(printable(id), 64)));
     }
   }
-  return {};
-}
-
-Result<> check_root(const std::string& root) {
-  struct stat status{};
-  if (::stat(root.c_str(), &status) != 0) return system_error("read", root);
-  if (!S_ISDIR(status.st_mode))
-    return Error{fmt::format("--root needs a folder; if {} is a capture, unpack it with tar", root)};
-  if (::access(root.c_str(), X_OK) != 0) return system_error("read", root);
   return {};
 }
 
@@ -159,7 +149,8 @@ Result<> parse_options(int argc, const char* const* argv, Options& options) {
   if (!config) return config.error();
   options.config = *std::move(config);
   if (Result<> applied = apply_flags(flags, app.count("--duration") > 0, options); !applied) return applied;
-  return app.count("--root") > 0 ? check_root(options.root) : Result<>();
+  if (app.count("--root") > 0 && options.root.empty()) return Error{"--root needs a capture or a folder"};
+  return {};
 }
 
 }  // namespace whichrank::preflight

@@ -14,7 +14,7 @@ Peer read_peer(const YAML::Node& node) {
       {"node", &Peer::node},       {"hostname", &Peer::hostname},
       {"boot_id", &Peer::boot_id}, {"created", &Peer::created},
       {"attempt", &Peer::attempt}, {"nccl_host_id", &Peer::nccl_host_id}};
-  std::vector<std::string> keys = {"host_network", "finished", "profile"};
+  std::vector<std::string> keys = {"host_network", "finished", "independent", "profile"};
   for (const auto& text : texts) keys.push_back(text.first);
   Peer peer;
   for_each_key(node, "a pod", keys, [&](const std::string& key, const YAML::Node& value) {
@@ -24,7 +24,10 @@ Peer read_peer(const YAML::Node& node) {
       if (!value.IsMap() && !value.IsNull()) reject(value, "profile must be a mapping");
       for (const auto& entry : value) peer.profile[text_of(entry.first, key)] = text_of(entry.second, key);
     } else {
-      (key == "finished" ? peer.finished : peer.host_network) = choice_of(value, key, {"true", "false"}) == "true";
+      const bool is_set = choice_of(value, key, {"true", "false"}) == "true";
+      if (key == "host_network") peer.host_network = is_set;
+      if (key == "finished") peer.finished = is_set;
+      if (key == "independent") peer.independent = is_set;
     }
   });
   return peer;

@@ -12,6 +12,8 @@ namespace {
 
 probes::Plan plan_for(const Options& options) {
   const checks::Thresholds memory = options.config_of("gpu-memory").thresholds;
+  // So that `acs` gives one verdict at every level.
+  const bool is_quick = options.config.level == checks::Level::quick && options.only.empty();
   return {.ipc = options.runs("gpu-ipc"),
           .compute = options.runs("gpu-compute"),
           .memory = options.runs("gpu-memory"),
@@ -20,11 +22,12 @@ probes::Plan plan_for(const Options& options) {
           .link_load = options.runs("pcie-link"),
           .peer = options.runs("gpu-peer"),
           .rdma = options.runs("rdma-transfer") && ::access("/dev/infiniband", F_OK) == 0,
+          .switch_transfers = is_quick && options.runs("acs"),
           .most_memory_bytes =
               memory.contains("max_gib") ? static_cast<std::uint64_t>(memory.at("max_gib") * (1 << 30)) : 0,
-          .burn_in_seconds = options.config.level == checks::Level::burn_in ? options.config.burn_in_seconds : 0,
-          .hang_seconds = options.config.hang_seconds,
-          .start_seconds = options.config.start_seconds,
+          .burn_in = options.config.level == checks::Level::burn_in ? options.config.burn_in : 0s,
+          .hang_timeout = options.config.hang_timeout,
+          .start_timeout = options.config.start_timeout,
           .settings = host::read_settings(environment("WHICHRANK_DECLARED"))};
 }
 
@@ -42,10 +45,12 @@ void prepare_environment(const probes::Plan& plan) {
 
 probes::Workers start_probes(const Options& options) {
   const probes::Plan plan = plan_for(options);
-  probes::Workers workers(2 * plan.start_seconds + plan.step_seconds());
+  probes::Workers workers(2 * plan.start_timeout + plan.step_timeout());
   if (plan.rdma)
     workers.start(Task::rdma_host, [&](probes::Reporter& reporter) { probes::probe_rdma_ports(plan, reporter); });
-  if (!plan.needs_contexts() && !plan.health && !options.runs("driver") && !plan.links) return workers;
+  if (!plan.needs_contexts() && !plan.health && !options.runs("driver") && !options.runs("gpu-allocation") &&
+      !plan.links)
+    return workers;
 
   auto [exporting, importing] = probes::Channel::pair();
   workers.start(Task::start, [&, &exporting = exporting, &importing = importing](probes::Reporter& reporter) {
@@ -63,9 +68,9 @@ probes::Workers start_probes(const Options& options) {
   return workers;
 }
 
-double longest_run_seconds(const Config& config) {
-  return 5 * config.start_seconds + 20 * config.hang_seconds + 30 +
-         (config.level == checks::Level::burn_in ? config.burn_in_seconds : 0);
+Seconds longest_run(const Config& config) {
+  return 5 * config.start_timeout + 20 * config.hang_timeout + 30s +
+         (config.level == checks::Level::burn_in ? config.burn_in : 0s);
 }
 
 }  // namespace whichrank::preflight

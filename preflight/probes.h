@@ -10,6 +10,6 @@ namespace whichrank::preflight {
 probes::Workers start_probes(const Options& options);
 
 // More than all the deadlines together.
-double longest_run_seconds(const Config& config);
+Seconds longest_run(const Config& config);
 
 }  // namespace whichrank::preflight

@@ -34,6 +34,7 @@ std::string verdict(const PreflightReport& report) {
   const std::vector<std::string> failed = ids_with(report, Status::fail);
   if (!failed.empty())
     return fmt::format("Go, because the mode is observe: {} would have blocked.", join(failed, ", "));
+  if (saw_nothing(report)) return "Not checked: no check could see what it needs. The job is not held back.";
   std::string line = fmt::format("Go: {} passed", ids_with(report, Status::pass).size());
   for (const Status status : {Status::warn, Status::unknown}) {
     const std::vector<std::string> ids = ids_with(report, status);
@@ -116,7 +117,9 @@ std::string as_table(const PreflightReport& report, bool colour, std::size_t wid
     table += "\n";
     previous = &finding;
   }
-  return table + "\n" + paint(verdict(report), report.blocked ? Status::fail : Status::pass, colour) + "\n";
+  Status overall = report.blocked ? Status::fail : Status::pass;
+  if (saw_nothing(report)) overall = Status::unknown;
+  return table + "\n" + paint(verdict(report), overall, colour) + "\n";
 }
 
 std::string as_termination_message(const PreflightReport& report) {
@@ -128,7 +131,7 @@ std::string as_termination_message(const PreflightReport& report) {
     const bool one_reason = !report.checks.empty() && std::ranges::all_of(report.checks, [&](const Finding& f) {
       return f.status == Status::unknown && f.summary == report.checks.front().summary;
     });
-    return shorten(one_reason ? "Go, unchecked. " + report.checks.front().summary : verdict(report), kLimit - 1) + "\n";
+    return shorten(one_reason ? "Not checked. " + report.checks.front().summary : verdict(report), kLimit - 1) + "\n";
   }
   std::ranges::stable_partition(failures, [](const Finding& finding) { return finding.fault == Fault::job; });
 

@@ -1,6 +1,4 @@
 #include "preflight/run.h"
-#include "lib/host/logs/pipe_folder.h"
-#include "lib/model/names.h"
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -13,9 +11,11 @@
 #include "lib/base/daemon.h"
 #include "lib/base/output.h"
 #include "lib/base/text.h"
+#include "lib/host/logs/pipe_folder.h"
 #include "lib/host/node/capture.h"
 #include "lib/host/node/node_facts.h"
 #include "lib/host/node/pod_facts.h"
+#include "lib/model/names.h"
 #include "preflight/agent_facts.h"
 #include "preflight/cluster_link.h"
 #include "preflight/peers_file.h"
@@ -29,6 +29,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kLongestLogLine = 600;
+constexpr const char* kSettingsFile = "/settings.txt";
 
 void log_error(const Error& error) { log(shorten(printable(error.message), kLongestLogLine)); }
 
@@ -62,14 +63,16 @@ struct Gathered {
   host::Recording recording;
 };
 
-Gathered gather(const Options& options, std::optional<PeerGroup> listed_peers, ClusterLink& cluster) {
+Gathered gather(const Options& options, host::HostFs tree, std::optional<PeerGroup> listed_peers,
+                ClusterLink& cluster) {
   const bool captured = !options.root.empty();
   Gathered gathered;
   checks::Inputs& inputs = gathered.inputs;
-  const host::HostFs tree(captured ? options.root : "/", options.capture_file.empty() ? nullptr : &gathered.recording);
+  const std::string saved_settings = captured ? tree.text(kSettingsFile) : "";
+  if (!options.capture_file.empty()) tree.record_into(&gathered.recording);
   inputs.node = host::read_node_facts(tree);
-  inputs.pod =
-      host::read_pod_facts(tree, inputs.node, host::read_settings(environment("WHICHRANK_DECLARED")), captured);
+  inputs.pod = host::read_pod_facts(tree, inputs.node,
+                                    host::read_settings(environment("WHICHRANK_DECLARED"), saved_settings), captured);
 
   const auto host_id = inputs.pod.settings.find("NCCL_HOSTID");
   const Peer seen_here{.hostname = inputs.pod.hostname,
@@ -93,7 +96,7 @@ Gathered gather(const Options& options, std::optional<PeerGroup> listed_peers, C
 Result<> write_capture(const std::string& path, Gathered& gathered, const PreflightReport& report) {
   std::string settings;
   for (const auto& [name, value] : gathered.inputs.pod.settings) settings += printable(name + "=" + value) + "\n";
-  gathered.recording["/settings.txt"].content = settings;
+  gathered.recording[kSettingsFile].content = settings;
   gathered.recording["/report.json"].content = dump_json(to_json(report), 2) + "\n";
   return host::write_archive(path, gathered.recording);
 }
@@ -101,9 +104,10 @@ Result<> write_capture(const std::string& path, Gathered& gathered, const Prefli
 }  // namespace
 
 int run(const Options& options) {
+  const Result<host::HostFs> tree = options.root.empty() ? host::HostFs("/") : host::open_capture(options.root);
+  if (!tree) return refuse_input(options, tree.error());
   if (options.topology) {
-    const Result<> printed =
-        print(draw_topology(host::read_node_facts(options.root.empty() ? "/" : options.root), wants_colour()));
+    const Result<> printed = print(draw_topology(host::read_node_facts(*tree), wants_colour()));
     return printed ? kExitGo : refuse_input(options, printed.error());
   }
   std::optional<PeerGroup> listed_peers;
@@ -113,13 +117,13 @@ int run(const Options& options) {
     listed_peers = *std::move(peers);
   }
 
-  const auto deadline = Clock::now() + std::chrono::duration<double>(options.config.start_seconds);
+  const auto deadline = Clock::now() + options.config.start_timeout;
   probes::Workers workers = options.root.empty() ? start_probes(options) : probes::Workers();
 
   // Reading sysfs can hang on a sick driver. Then the thread is left behind, with the link that it may yet use.
   const auto cluster = std::make_shared<ClusterLink>();
   std::packaged_task<Gathered()> task(
-      [options, listed_peers, cluster] { return gather(options, listed_peers, *cluster); });
+      [options, tree = *tree, listed_peers, cluster] { return gather(options, tree, listed_peers, *cluster); });
   std::future<Gathered> future = task.get_future();
   std::thread(std::move(task)).detach();
 

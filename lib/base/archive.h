@@ -49,6 +49,16 @@ class ArchiveReader {
   // The next regular file's name, or "" at the end.
   Result<std::string> next();
 
+  struct Member {
+    enum class Kind { file, folder, link, hard_link, other };
+    std::string name;  // empty at the end
+    Kind kind = Kind::other;
+    std::string target;  // of a link
+  };
+
+  // The next member, of whatever kind.
+  Result<Member> next_member();
+
   // The content of that file, in pieces.
   Result<> read(const std::function<void(std::string_view)>& sink);
 

@@ -51,18 +51,35 @@ ArchiveReader::ArchiveReader(ArchiveReader&&) noexcept = default;
 ArchiveReader& ArchiveReader::operator=(ArchiveReader&&) noexcept = default;
 ArchiveReader::~ArchiveReader() = default;
 
-Result<std::string> ArchiveReader::next() {
-  while (state_->opened) {
-    archive_entry* entry = nullptr;
-    const int status = ::archive_read_next_header(state_->reader.get(), &entry);
-    if (status == ARCHIVE_EOF && state_->has_sound_end()) return std::string();
-    // A warning is about a name's encoding, and leaves the content readable.
-    if (status != ARCHIVE_OK && status != ARCHIVE_WARN) break;
-    if (::archive_entry_filetype(entry) != AE_IFREG) continue;
-    const char* const name = ::archive_entry_pathname(entry);
-    return std::string(name != nullptr && *name != '\0' ? name : "unnamed");
+Result<ArchiveReader::Member> ArchiveReader::next_member() {
+  if (!state_->opened) return Error{kDamaged};
+  archive_entry* entry = nullptr;
+  const int status = ::archive_read_next_header(state_->reader.get(), &entry);
+  if (status == ARCHIVE_EOF && state_->has_sound_end()) return Member();
+  // A warning is about a name's encoding, and leaves the content readable.
+  if (status != ARCHIVE_OK && status != ARCHIVE_WARN) return Error{kDamaged};
+  const char* const name = ::archive_entry_pathname(entry);
+  Member member{.name = name != nullptr && *name != '\0' ? name : "unnamed"};
+  if (::archive_entry_filetype(entry) == AE_IFREG) {
+    member.kind = Member::Kind::file;
+  } else if (::archive_entry_filetype(entry) == AE_IFDIR) {
+    member.kind = Member::Kind::folder;
+  } else if (const char* const target = ::archive_entry_symlink(entry)) {
+    member.kind = Member::Kind::link;
+    member.target = target;
+  } else if (const char* const original = ::archive_entry_hardlink(entry)) {
+    member.kind = Member::Kind::hard_link;
+    member.target = original;
   }
-  return Error{kDamaged};
+  return member;
+}
+
+Result<std::string> ArchiveReader::next() {
+  while (true) {
+    const Result<Member> member = next_member();
+    if (!member) return member.error();
+    if (member->name.empty() || member->kind == Member::Kind::file) return member->name;
+  }
 }
 
 Result<> ArchiveReader::read(const std::function<void(std::string_view)>& sink) {

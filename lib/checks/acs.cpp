@@ -3,6 +3,7 @@
 
 #include "lib/checks/gpus.h"
 #include "lib/checks/selection.h"
+#include "lib/checks/traffic.h"
 
 namespace whichrank::checks {
 namespace {
@@ -22,20 +23,35 @@ struct Path {
   }
 };
 
+// Both ways of registering the GPU's memory were tried, and refused. NCCL then goes through host memory.
+bool gpudirect_was_refused(const Inputs& inputs, const PciDevice& gpu, const RdmaPort& port) {
+  const auto was_refused = [&](Task task) {
+    return std::ranges::any_of(inputs.probes.steps_of(task), [&](const ProbeStep* step) {
+      const GpuInfo* source = inputs.probes.find_gpu(step->gpu);
+      const bool on_path = source != nullptr && source->address == gpu.address && step->port == port.name();
+      return on_path && (step->outcome == Outcome::refused || step->outcome == Outcome::unsupported);
+    });
+  };
+  return was_refused(Task::rdma_peer_memory) && was_refused(Task::rdma_dma_buf);
+}
+
 std::vector<Path> paths_of(const Inputs& inputs, const std::vector<const PciDevice*>& gpus) {
   std::vector<Path> paths;
   const auto add = [&](const PciDevice* gpu, const PciDevice* other, const std::string& port) {
-    if (other == nullptr) return;
-    if (auto bridges = bridges_between(*gpu, *other); !bridges.empty())
-      paths.push_back({gpu, other, port, std::move(bridges)});
+    Path path{.gpu = gpu, .other = other, .port = port, .bridges = bridges_between(*gpu, *other)};
+    if (!path.bridges.empty()) paths.push_back(std::move(path));
   };
-  const std::vector<const RdmaPort*> ports = usable_ports(inputs.node, inputs.pod);
-  const std::string gpudirect = setting(inputs.pod, "NCCL_NET_GDR_LEVEL");
-  const bool gpu_to_gpu = setting(inputs.pod, "NCCL_P2P_DISABLE") != "1";
+  const Rails rails(inputs.node);
+  const Ports ports = ports_in_use(inputs);
   for (std::size_t i = 0; i < gpus.size(); ++i) {
-    for (std::size_t j = i + 1; j < gpus.size() && gpu_to_gpu; ++j) add(gpus[i], gpus[j], "");
-    if (gpudirect == "0" || gpudirect == "LOC") continue;
-    for (const RdmaPort* port : ports) add(gpus[i], inputs.node.find_pci(port->pci_address), port->name());
+    for (std::size_t j = i + 1; j < gpus.size(); ++j) {
+      if (uses_pcie_peer_access(inputs, *gpus[i], *gpus[j])) add(gpus[i], gpus[j], "");
+    }
+    for (const RdmaPort* port : rails.best({gpus[i]}, ports)) {
+      const PciDevice* card = inputs.node.find_pci(port->pci_address);
+      if (card == nullptr || !uses_gpudirect(inputs, *gpus[i], *card)) continue;
+      if (!gpudirect_was_refused(inputs, *gpus[i], *port)) add(gpus[i], card, port->name());
+    }
   }
   return paths;
 }
@@ -69,6 +85,11 @@ bool goes_direct_by_ats(const Path& path, const PciDevice& bridge) {
 struct Group {
   std::vector<std::string> paths;
   std::set<std::string> bridges;
+
+  void add(const Path& path, const std::string& bridge) {
+    if (paths.empty() || paths.back() != path.name()) paths.push_back(path.name());
+    bridges.insert(bridge);
+  }
 };
 
 Problem redirect_problem(const Inputs& inputs, const Group& group, Status status, const std::string& remark) {
@@ -82,23 +103,29 @@ Problem redirect_problem(const Inputs& inputs, const Group& group, Status status
       targets.size() == 1 ? fmt::format("setpci -s {} ECAP_ACS+0x6.w=0000", targets.front())
                           : fmt::format("for b in {}; do setpci -s $b ECAP_ACS+0x6.w=0000; done", join(targets, " "));
   const std::size_t more = group.paths.size() - 1;
-  return {status,
-          fmt::format("ACS on {} redirects traffic between {}{} through the CPU.{}", listed(words, 3),
-                      group.paths.front(), more > 0 ? ", and " + counted(more, "more pair") + "," : "", remark),
+  return {
+      .status = status,
+      .summary = fmt::format("ACS on {} redirects traffic between {}{} through the CPU.{}", listed(words, 3),
+                             group.paths.front(), more > 0 ? ", and " + counted(more, "more pair") + "," : "", remark),
+      .next =
           fmt::format("Turn ACS off in the node's firmware, which weakens isolation between devices. Until the next "
                       "boot, as root: `{}`",
                       command),
-          "acs-enabled"};
+      .cause = "acs-enabled"};
 }
 
 Problem unreadable(const std::string& what, const std::string& address) {
-  return {Status::unknown, fmt::format("The ACS settings of {} could not be read: that takes CAP_SYS_ADMIN.", what),
-          fmt::format("Install the whichrank node agent, or on the node run `sudo setpci -s {} ECAP_ACS+0x6.w`",
-                      shell_word(address))};
+  return {.status = Status::unknown,
+          .summary = fmt::format("The ACS settings of {} could not be read: that takes CAP_SYS_ADMIN.", what),
+          .next = fmt::format("Install the whichrank node agent, or on the node run `sudo setpci -s {} ECAP_ACS+0x6.w`",
+                              shell_word(address))};
 }
 
 void judge_paths(const Inputs& inputs, const std::vector<Path>& paths, FindingBuilder& builder) {
-  Group broken, doubtful, unseen;
+  Group broken;
+  Group slowed;
+  Group doubtful;
+  Group unseen;
   std::size_t excused = 0;
   for (const Path& path : paths) {
     const Link link = path.port.empty() ? link_between(inputs, path.gpu->address, path.other->address) : Link::pcie;
@@ -108,16 +135,24 @@ void judge_paths(const Inputs& inputs, const std::vector<Path>& paths, FindingBu
       const PciDevice* bridge = inputs.node.find_pci(address);
       const bool seen = bridge != nullptr && bridge->config_read;
       if (seen && (!bridge->redirects() || goes_direct_by_ats(path, *bridge))) continue;
-      if (transfer.value_or(false)) {
-        ++excused;
-        continue;
+      const bool arrived = transfer.value_or(false);
+      if (arrived) ++excused;
+      if (!seen) {
+        if (!arrived) unseen.add(path, address);
+      } else if (link != Link::pcie && (arrived || !transfer.has_value())) {
+        if (!arrived) doubtful.add(path, address);
+      } else if (arrived) {
+        slowed.add(path, address);
+      } else {
+        broken.add(path, address);
       }
-      Group& group = !seen ? unseen : link == Link::pcie || transfer.has_value() ? broken : doubtful;
-      if (group.paths.empty() || group.paths.back() != path.name()) group.paths.push_back(path.name());
-      group.bridges.insert(address);
     }
   }
   if (!broken.paths.empty()) builder.add(redirect_problem(inputs, broken, Status::fail, ""));
+  if (!slowed.paths.empty()) {
+    builder.add(
+        redirect_problem(inputs, slowed, Status::warn, " Verified transfers arrived, but that route is slower."));
+  }
   if (!doubtful.paths.empty()) {
     Problem problem = redirect_problem(inputs, doubtful, Status::warn,
                                        " That is harmless if they use NVLink or xGMI, which is not known.");
@@ -150,22 +185,20 @@ Finding judge_acs(const Inputs& inputs, const Thresholds& /*thresholds*/) {
   }
   if (!unread.empty()) builder.details["unread"] = unread;
 
-  std::vector<const PciDevice*> gpus;
-  const std::vector<std::string> addresses = job_gpus(inputs);
-  for (const std::string& address : addresses) {
-    if (const PciDevice* gpu = node.find_pci(address)) gpus.push_back(gpu);
-  }
+  const std::vector<const PciDevice*> gpus = job_gpu_devices(inputs);
   const auto unidentified =
       std::ranges::find_if(node.pci, [](const PciDevice& device) { return device.class_code < 0; });
-  if (!node.pci_read || gpus.size() < addresses.size() || (gpus.empty() && unidentified != node.pci.end())) {
-    builder.add({Status::unknown, "The PCI devices could not be read from sysfs.",
-                 "See that `ls /sys/bus/pci/devices` lists them here."});
+  if (!node.pci_read || gpus.size() < job_gpus(inputs).size() || (gpus.empty() && unidentified != node.pci.end())) {
+    builder.add({.status = Status::unknown,
+                 .summary = "The PCI devices could not be read from sysfs.",
+                 .next = "See that `ls /sys/bus/pci/devices` lists them here."});
     return builder.finish("");
   }
   if (node.virtual_machine && (!gpus.empty() || std::ranges::any_of(node.pci, &PciDevice::is_bridge))) {
-    builder.add({Status::unknown,
-                 "This is a virtual machine, which cannot see the ACS settings of its host's switches.",
-                 "If GPUDirect is slow or fails, ask the provider whether ATS is enabled on the network cards."});
+    builder.add(
+        {.status = Status::unknown,
+         .summary = "This is a virtual machine, which cannot see the ACS settings of its host's switches.",
+         .next = "If GPUDirect is slow or fails, ask the provider whether ATS is enabled on the network cards."});
     return builder.finish("");
   }
   if (gpus.empty()) {
@@ -177,7 +210,7 @@ Finding judge_acs(const Inputs& inputs, const Thresholds& /*thresholds*/) {
 
   const std::vector<Path> paths = paths_of(inputs, gpus);
   judge_paths(inputs, paths, builder);
-  if (paths.empty()) return builder.finish("No two of the job's devices share a PCIe switch.");
+  if (paths.empty()) return builder.finish("The job sends nothing from one device to another through a PCIe switch.");
   if (builder.details.contains("settled_by_transfer")) {
     return builder.finish("ACS is on or could not be read, but verified transfers crossed those switches.");
   }

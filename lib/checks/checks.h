@@ -42,6 +42,7 @@ const Check* find_check(std::string_view id);
 Finding judge(const Check& check, const Inputs& inputs, Thresholds thresholds = {});
 
 Finding judge_hostname(const Inputs& inputs, const Thresholds& thresholds);
+Finding judge_gpu_allocation(const Inputs& inputs, const Thresholds& thresholds);
 Finding judge_gpu_ipc(const Inputs& inputs, const Thresholds& thresholds);
 Finding judge_acs(const Inputs& inputs, const Thresholds& thresholds);
 Finding judge_driver(const Inputs& inputs, const Thresholds& thresholds);

@@ -56,9 +56,9 @@ Result<Config> parse_config(const std::string& text, const std::string& source) 
   const auto read_key = [&](const std::string& key, const YAML::Node& value) {
     if (key == "mode") config.enforce = choice_of(value, key, {"enforce", "observe"}) == "enforce";
     if (key == "level") config.level = *level_named(choice_of(value, key, {"quick", "standard", "burn-in"}));
-    if (key == "burn_in_seconds") config.burn_in_seconds = number_of(value, key, kShortestTime);
-    if (key == "hang_seconds") config.hang_seconds = number_of(value, key, kShortestTime);
-    if (key == "start_seconds") config.start_seconds = number_of(value, key, kShortestTime);
+    if (key == "burn_in_seconds") config.burn_in = Seconds(number_of(value, key, kShortestTime));
+    if (key == "hang_seconds") config.hang_timeout = Seconds(number_of(value, key, kShortestTime));
+    if (key == "start_seconds") config.start_timeout = Seconds(number_of(value, key, kShortestTime));
     if (key != "checks") return;
     for_each_key(value, "checks", split(check_ids(), ','), [&](const std::string& id, const YAML::Node& node) {
       config.checks[id] = read_check(*find_check(id), node);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/base/clock.h"
 #include "lib/checks/checks.h"
 
 // The preflight's config. The operator reads it too, so as to hand pods none that they would refuse.
@@ -19,9 +20,9 @@ struct CheckConfig {
 struct Config {
   bool enforce = true;
   Level level = Level::standard;
-  double burn_in_seconds = 60;
-  double hang_seconds = 10;   // for a kernel or a transfer
-  double start_seconds = 30;  // for the driver
+  Seconds burn_in = 60s;
+  Seconds hang_timeout = 10s;   // for a kernel or a transfer
+  Seconds start_timeout = 30s;  // for the driver
   std::map<std::string, CheckConfig> checks;
 };
 

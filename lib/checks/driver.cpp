@@ -35,14 +35,15 @@ std::string dkms_command(const NodeFacts& node, const DkmsModule& entry) {
 
 Problem no_module(const NodeFacts& node, const std::string& name, const std::vector<std::string>& gpus) {
   if (!node.modules_read) {
-    return {Status::unknown, "The loaded modules could not be read from sysfs.",
-            fmt::format("On the node run `lsmod | grep {}`", name)};
+    return {.status = Status::unknown,
+            .summary = "The loaded modules could not be read from sysfs.",
+            .next = fmt::format("On the node run `lsmod | grep {}`", name)};
   }
-  Problem problem{Status::fail,
-                  fmt::format("The {} module is not running, though the node has {} ({}).", name,
-                              counted(gpus.size(), "GPU"), listed(gpus, 2)),
-                  fmt::format("On the node run `sudo modprobe {}`, and read `sudo dmesg` if that fails.", name),
-                  "driver-version"};
+  Problem problem{.status = Status::fail,
+                  .summary = fmt::format("The {} module is not running, though the node has {} ({}).", name,
+                                         counted(gpus.size(), "GPU"), listed(gpus, 2)),
+                  .next = fmt::format("On the node run `sudo modprobe {}`, and read `sudo dmesg` if that fails.", name),
+                  .cause = "driver-version"};
   if (const DkmsModule* entry = unbuilt_dkms(node, name)) {
     problem.summary += fmt::format(" DKMS has not built it for kernel {}.", node.kernel_release);
     problem.next = fmt::format("On the node run `{} && sudo modprobe {}`", dkms_command(node, *entry), name);
@@ -62,15 +63,15 @@ void judge_libraries(const Inputs& inputs, const KernelModule& module, FindingBu
   const ProbeStep* start = inputs.probes.find(Task::start);
   const bool refused = start != nullptr && start->outcome == Outcome::version_mismatch;
   if (!differs && !refused) return;
-  builder.add(
-      {runtime_works(inputs, kNvidiaVendor) ? Status::warn : Status::fail,
-       differs
-           ? fmt::format("The nvidia module is {}, but {} is {}.", module.version, library.path, library.version)
-           : fmt::format("{} does not work with the {}: {}.", pod.libcuda.path.empty() ? "libcuda" : pod.libcuda.path,
-                         trim("nvidia module " + module.version), start->detail),
-       cordon(inputs) + " and reboot it, so that the installed driver is the loaded one. Compare `cat "
-                        "/sys/module/nvidia/version` with `modinfo -F version nvidia`",
-       "driver-version"});
+  builder.add({.status = runtime_works(inputs, kNvidiaVendor) ? Status::warn : Status::fail,
+               .summary = differs ? fmt::format("The nvidia module is {}, but {} is {}.", module.version, library.path,
+                                                library.version)
+                                  : fmt::format("{} does not work with the {}: {}.",
+                                                pod.libcuda.path.empty() ? "libcuda" : pod.libcuda.path,
+                                                trim("nvidia module " + module.version), start->detail),
+               .next = cordon(inputs) + " and reboot it, so that the installed driver is the loaded one. Compare `cat "
+                                        "/sys/module/nvidia/version` with `modinfo -F version nvidia`",
+               .cause = "driver-version"});
 }
 
 bool is_in_tree(const KernelModule& amdgpu) {
@@ -88,15 +89,21 @@ void judge_in_tree(const Inputs& inputs, const KernelModule& module, FindingBuil
                         module.installed)
           : "On the node install AMD's DKMS driver (`sudo apt install amdgpu-dkms`) and reboot.");
   if (legacy == "1") {
-    builder.add({Status::fail,
-                 "amdgpu is the kernel's in-tree driver, which lacks the legacy IPC that HSA_ENABLE_IPC_MODE_LEGACY=1 "
-                 "asks for.",
-                 next, "amdgpu-inbox-driver"});
+    builder.add(
+        {.status = Status::fail,
+         .summary =
+             "amdgpu is the kernel's in-tree driver, which lacks the legacy IPC that HSA_ENABLE_IPC_MODE_LEGACY=1 "
+             "asks for.",
+         .next = next,
+         .cause = "amdgpu-inbox-driver"});
   } else {
-    builder.add({Status::warn,
-                 "amdgpu is the kernel's in-tree driver, not AMD's DKMS one. GPU IPC fails on it in legacy mode, the "
-                 "default before ROCm 7.2.",
-                 next, "amdgpu-inbox-driver"});
+    builder.add(
+        {.status = Status::warn,
+         .summary =
+             "amdgpu is the kernel's in-tree driver, not AMD's DKMS one. GPU IPC fails on it in legacy mode, the "
+             "default before ROCm 7.2.",
+         .next = next,
+         .cause = "amdgpu-inbox-driver"});
   }
 }
 
@@ -126,8 +133,9 @@ Finding judge_driver(const Inputs& inputs, const Thresholds& /*thresholds*/) {
     }
     const bool in_tree = vendor == kAmdVendor && is_in_tree(*module);
     if (module->state != "live" && module->version.empty() && !runtime_works(inputs, vendor)) {
-      builder.add({Status::unknown, fmt::format("The state of the {} module could not be read.", name),
-                   fmt::format("On the node run `cat /sys/module/{}/initstate`", name)});
+      builder.add({.status = Status::unknown,
+                   .summary = fmt::format("The state of the {} module could not be read.", name),
+                   .next = fmt::format("On the node run `cat /sys/module/{}/initstate`", name)});
       continue;
     }
     running.push_back(in_tree ? "in-tree amdgpu" : std::string(trim(name + " " + module->version)));
@@ -136,18 +144,19 @@ Finding judge_driver(const Inputs& inputs, const Thresholds& /*thresholds*/) {
     if (in_tree) judge_in_tree(inputs, *module, builder);
     if (vendor == kAmdVendor && !in_tree) builder.rule_out("amdgpu-inbox-driver");
     if (const DkmsModule* entry = unbuilt_dkms(node, name)) {
-      builder.add({Status::warn,
-                   fmt::format("DKMS has not built {} {} for kernel {}, so the module that runs is another.",
-                               entry->name, entry->version, node.kernel_release),
-                   fmt::format("On the node run `{}`", dkms_command(node, *entry))});
+      builder.add({.status = Status::warn,
+                   .summary = fmt::format("DKMS has not built {} {} for kernel {}, so the module that runs is another.",
+                                          entry->name, entry->version, node.kernel_release),
+                   .next = fmt::format("On the node run `{}`", dkms_command(node, *entry))});
     }
   }
   if (running.empty() && builder.empty()) {
     const bool unidentified = std::ranges::any_of(
         node.pci, [](const PciDevice& device) { return device.class_code < 0 || device.vendor < 0; });
     if (node.pci_read && !unidentified) return skipped("No GPU here needs a driver.");
-    builder.add({Status::unknown, "No GPU module is loaded, and the PCI devices could not be read from sysfs.",
-                 "On the node run `lspci -k -d ::0302`"});
+    builder.add({.status = Status::unknown,
+                 .summary = "No GPU module is loaded, and the PCI devices could not be read from sysfs.",
+                 .next = "On the node run `lspci -k -d ::0302`"});
   }
   return builder.finish(fmt::format("{} is running.", listed(running)));
 }

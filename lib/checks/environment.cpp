@@ -3,6 +3,7 @@
 #include "lib/checks/gpus.h"
 #include "lib/checks/nccl_names.h"
 #include "lib/checks/selection.h"
+#include "lib/checks/traffic.h"
 
 namespace whichrank::checks {
 namespace {
@@ -13,10 +14,11 @@ void judge_memlock(const PodFacts& pod, const Thresholds& thresholds, FindingBui
   if (pod.memlock_bytes == kUnlimited) builder.rule_out("memlock-limit");
   const auto limit = static_cast<double>(pod.memlock_bytes);
   if (limit < 0 || limit >= thresholds.at("min_memlock_mib") * kMiB) return;
-  builder.add(
-      {Status::warn, fmt::format("The memlock limit is {}, and RDMA pins its buffers.", size_text(limit)),
-       "Add the IPC_LOCK capability to the container, or set LimitMEMLOCK=infinity for the node's container runtime.",
-       "", Fault::job});
+  builder.add({.status = Status::warn,
+               .summary = fmt::format("The memlock limit is {}, and RDMA pins its buffers.", size_text(limit)),
+               .next = "Add the IPC_LOCK capability to the container, or set LimitMEMLOCK=infinity for the node's "
+                       "container runtime.",
+               .fault = Fault::job});
 }
 
 void judge_shared_memory(const PodFacts& pod, const Thresholds& thresholds, FindingBuilder& builder) {
@@ -24,15 +26,21 @@ void judge_shared_memory(const PodFacts& pod, const Thresholds& thresholds, Find
   const std::string mount = "Mount a volume `emptyDir: {medium: Memory}` at /dev/shm.";
   if (free < 0) return;
   if (!pod.shm_writable) {
-    builder.add({Status::warn, "This user cannot write to /dev/shm.", mount, "shm-permissions", Fault::job});
+    builder.add({.status = Status::warn,
+                 .summary = "This user cannot write to /dev/shm.",
+                 .next = mount,
+                 .cause = "shm-permissions",
+                 .fault = Fault::job});
   } else if (free < thresholds.at("min_shm_mib") * kMiB) {
-    builder.add({Status::warn,
-                 fmt::format("/dev/shm has {} free, which NCCL and data loaders soon fill.", size_text(free)), mount,
-                 "", Fault::job});
+    builder.add(
+        {.status = Status::warn,
+         .summary = fmt::format("/dev/shm has {} free, which NCCL and data loaders soon fill.", size_text(free)),
+         .next = mount,
+         .fault = Fault::job});
   }
 }
 
-// A launcher has no GPU, and only hands the variable on to its workers.
+// A launcher has no GPU, and only hands the variable on to its workers. A job of one rank may never start NCCL.
 void judge_socket_interface(const PodFacts& pod, bool runs_nccl, FindingBuilder& builder) {
   const std::string value = setting(pod, "NCCL_SOCKET_IFNAME");
   // NCCL ignores a value of one character.
@@ -44,26 +52,32 @@ void judge_socket_interface(const PodFacts& pod, bool runs_nccl, FindingBuilder&
     if (filter.selects(interface.name)) return;
     if (interface.name != "lo") usable.push_back(interface.name);
   }
-  builder.add(
-      {runs_nccl ? Status::fail : Status::warn,
-       fmt::format("NCCL_SOCKET_IFNAME={} matches no interface with an address, so NCCL cannot start. This pod has {}.",
+  builder.add({.status = runs_nccl ? Status::fail : Status::warn,
+               .summary = fmt::format(
+                   "NCCL_SOCKET_IFNAME={} matches no interface with an address, so NCCL cannot start. This pod has {}.",
                    value, usable.empty() ? "only lo" : listed(usable, 6)),
-       fmt::format("Remove it, or set NCCL_SOCKET_IFNAME={}. If a start script changes it, declare that in the pod "
+               .next = fmt::format(
+                   "Remove it, or set NCCL_SOCKET_IFNAME={}. If a start script changes it, declare that in the pod "
                    "annotation whichrank.dev/environment.",
                    shell_word(usable.empty() ? "lo" : usable.front())),
-       "wrong-socket-interface", Fault::job});
+               .cause = "wrong-socket-interface",
+               .fault = Fault::job});
 }
 
 void judge_hca(const Inputs& inputs, FindingBuilder& builder) {
   const std::string value = setting(inputs.pod, "NCCL_IB_HCA");
   const NameFilter filter(value);
   const auto selected = [&](const RdmaPort& port) { return port.is_efa() || filter.selects(port.device, port.number); };
-  if (filter.entries.empty() || rdma_disabled(inputs.pod) || std::ranges::any_of(inputs.node.rdma_ports, selected))
+  if (filter.entries.empty() || !rdma_disabled_by(inputs.pod).empty() ||
+      std::ranges::any_of(inputs.node.rdma_ports, selected))
     return;
   if (filter.exclude && inputs.node.rdma_ports.empty()) return;
-  builder.add({Status::warn,
-               fmt::format("NCCL_IB_HCA={} matches no RDMA port, so NCCL will use sockets without saying so.", value),
-               "Remove it, or choose from `ls /sys/class/infiniband`", "wrong-hca", Fault::job});
+  builder.add({.status = Status::warn,
+               .summary = fmt::format(
+                   "NCCL_IB_HCA={} matches no RDMA port, so NCCL will use sockets without saying so.", value),
+               .next = "Remove it, or choose from `ls /sys/class/infiniband`",
+               .cause = "wrong-hca",
+               .fault = Fault::job});
 }
 
 void judge_efa(const Inputs& inputs, FindingBuilder& builder) {
@@ -74,24 +88,25 @@ void judge_efa(const Inputs& inputs, FindingBuilder& builder) {
   });
   const std::string provider = setting(inputs.pod, "FI_PROVIDER");
   if (provider == "efa" && !given) {
-    builder.add(
-        {Status::warn,
-         fmt::format("FI_PROVIDER=efa is set, but this {} no EFA device.", present ? "pod was given" : "node has"),
-         "Request the resource vpc.amazonaws.com/efa for the container.", "rdma-device-not-exposed", Fault::job});
+    builder.add({.status = Status::warn,
+                 .summary = fmt::format("FI_PROVIDER=efa is set, but this {} no EFA device.",
+                                        present ? "pod was given" : "node has"),
+                 .next = "Request the resource vpc.amazonaws.com/efa for the container.",
+                 .cause = "rdma-device-not-exposed",
+                 .fault = Fault::job});
   }
   if (!given) return;
-  const std::string net = setting(inputs.pod, "NCCL_NET");
-  const bool other_provider = !provider.empty() && !NameFilter(provider).selects("efa");
-  if (other_provider || net == "IB" || net == "Socket" || setting(inputs.pod, "NCCL_NET_PLUGIN") == "none") {
-    const std::string name = other_provider                   ? "FI_PROVIDER"
-                             : net == "IB" || net == "Socket" ? "NCCL_NET"
-                                                              : "NCCL_NET_PLUGIN";
-    builder.add({Status::warn,
-                 fmt::format("{}={} keeps NCCL off this pod's EFA devices, which need libfabric's plugin.", name,
-                             setting(inputs.pod, name)),
-                 fmt::format("Remove {}, and see that `fi_info -p efa` works in the job's image.", name),
-                 "transport-setting", Fault::job});
-  }
+  std::string name;
+  if (setting(inputs.pod, "NCCL_NET_PLUGIN") == "none") name = "NCCL_NET_PLUGIN";
+  if (selects_network(inputs.pod, "IB") || selects_network(inputs.pod, "Socket")) name = "NCCL_NET";
+  if (!provider.empty() && !NameFilter(provider).selects("efa")) name = "FI_PROVIDER";
+  if (name.empty()) return;
+  builder.add({.status = Status::warn,
+               .summary = fmt::format("{}={} keeps NCCL off this pod's EFA devices, which need libfabric's plugin.",
+                                      name, setting(inputs.pod, name)),
+               .next = fmt::format("Remove {}, and see that `fi_info -p efa` works in the job's image.", name),
+               .cause = "transport-setting",
+               .fault = Fault::job});
 }
 
 void judge_iommu(const Inputs& inputs, bool peer_traffic, FindingBuilder& builder) {
@@ -99,10 +114,13 @@ void judge_iommu(const Inputs& inputs, bool peer_traffic, FindingBuilder& builde
   builder.details["iommu"] = mode;
   if (inputs.node.virtual_machine) return;
   if (mode == "off" || mode == "passthrough") builder.rule_out("iommu-enabled");
-  // Grace needs its SMMU on, and its kernels are the ones with 64 KiB pages.
-  if (mode != "translated" || !peer_traffic || inputs.node.kernel_release.ends_with("64k")) return;
-  builder.add({Status::warn, "The IOMMU translates DMA, which can slow or break traffic between devices.",
-               "Add iommu=pt to the node's kernel command line; `cat /proc/cmdline` shows it.", "iommu-enabled"});
+  // Grace needs its SMMU on, and iommu=pt is an x86 option. Only Arm has kernels with 64 KiB pages.
+  const bool is_arm = inputs.node.arm_cpu || inputs.node.kernel_release.ends_with("64k");
+  if (mode != "translated" || !peer_traffic || is_arm) return;
+  builder.add({.status = Status::warn,
+               .summary = "The IOMMU translates DMA, which can slow or break traffic between devices.",
+               .next = "Add iommu=pt to the node's kernel command line; `cat /proc/cmdline` shows it.",
+               .cause = "iommu-enabled"});
 }
 
 }  // namespace
@@ -110,20 +128,22 @@ void judge_iommu(const Inputs& inputs, bool peer_traffic, FindingBuilder& builde
 Finding judge_environment(const Inputs& inputs, const Thresholds& thresholds) {
   const PodFacts& pod = inputs.pod;
   const std::size_t gpus = job_gpus(inputs).size();
-  const bool rdma = !usable_ports(inputs.node, pod).empty();
+  const bool rdma = !ports_in_use(inputs).empty();
   FindingBuilder builder;
-  judge_socket_interface(pod, gpus > 0 || pod.captured, builder);
+  judge_socket_interface(pod, (gpus > 0 || pod.captured) && !has_one_rank(inputs), builder);
   for (const auto& variable : pod.settings) {
     const std::string intended = intended_nccl_name(variable.first);
     if (intended.empty()) continue;
-    builder.add({Status::warn, fmt::format("NCCL reads no variable called {}.", variable.first),
-                 fmt::format("Rename it to {}.", intended), "", Fault::job});
+    builder.add({.status = Status::warn,
+                 .summary = fmt::format("NCCL reads no variable called {}.", variable.first),
+                 .next = fmt::format("Rename it to {}.", intended),
+                 .fault = Fault::job});
   }
   judge_hca(inputs, builder);
   judge_efa(inputs, builder);
   if (rdma) judge_memlock(pod, thresholds, builder);
   if (gpus > 0) judge_shared_memory(pod, thresholds, builder);
-  judge_iommu(inputs, gpus > 1 || (gpus > 0 && rdma), builder);
+  judge_iommu(inputs, (gpus > 1 && peer_access_enabled(pod.settings)) || (gpus > 0 && rdma), builder);
   builder.details["memlock_bytes"] = pod.memlock_bytes;
   builder.details["shm_bytes"] = pod.shm_bytes;
   return builder.finish(pod.captured ? "The job's settings fit this node; limits are not part of a captured tree."

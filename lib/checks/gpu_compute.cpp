@@ -21,11 +21,11 @@ void judge_speed(const Inputs& inputs, const Thresholds& thresholds, const GpuIn
   if (own == nullptr || others.empty()) return;
   const double percent = 100 * median(others) / own->figure("kernel_seconds");
   if (percent >= thresholds.at("min_speed_percent")) return;
-  builder.add(
-      {Status::warn,
-       fmt::format("{} computes at {:.0f}% of the speed of its siblings.", gpu_name(inputs, gpu.index), percent),
-       fmt::format("On the node, look at its clocks, power limit and temperature: `{}`",
-                   inspect_gpu(inputs, gpu.address))});
+  builder.add({.status = Status::warn,
+               .summary = fmt::format("{} computes at {:.0f}% of the speed of its siblings.",
+                                      gpu_name(inputs, gpu.index), percent),
+               .next = fmt::format("On the node, look at its clocks, power limit and temperature: `{}`",
+                                   inspect_gpu(inputs, gpu.address))});
 }
 
 }  // namespace
@@ -51,8 +51,9 @@ Finding judge_gpu_compute(const Inputs& inputs, const Thresholds& thresholds) {
     // Hardware fails one unit at a time. A chip that our kernel does not suit fails in all of them.
     if (step != nullptr && step->outcome == Outcome::wrong_data && !some_gpu_agrees && step->figure("units_seen") > 1 &&
         step->figure("units_wrong") == step->figure("units_seen")) {
-      problem = {Status::warn, problem.summary + " All units are wrong alike, so the test itself may be at fault.",
-                 "Report it to whichrank, with the file from `whichrank-preflight --capture report.tar.gz`"};
+      problem = {.status = Status::warn,
+                 .summary = problem.summary + " All units are wrong alike, so the test itself may be at fault.",
+                 .next = "Report it to whichrank, with the file from `whichrank-preflight --capture report.tar.gz`"};
     }
     builder.add(std::move(problem));
   }

@@ -2,50 +2,51 @@
 #include <set>
 
 #include "lib/checks/gpus.h"
+#include "lib/checks/traffic.h"
 #include "lib/checks/xid.h"
 
 namespace whichrank::checks {
 namespace {
 
+constexpr double kGiB = 1 << 30;
 constexpr const char* kFabricStep =
     "On the node run `systemctl status nvidia-fabricmanager`; its version must equal the driver's.";
 
 class HealthJudge {
  public:
   HealthJudge(const Inputs& inputs, const Thresholds& thresholds)
-      : inputs_(inputs), thresholds_(thresholds), gpus_(job_gpus(inputs)) {
+      : inputs_(inputs), thresholds_(thresholds), gpus_(job_gpus(inputs)), narrowed_(hides_gpus(inputs.pod)) {
     // A GPU that is lost is in no runtime's list.
-    const bool narrowed = inputs.pod.settings.contains("CUDA_VISIBLE_DEVICES") ||
-                          inputs.pod.settings.contains("HIP_VISIBLE_DEVICES") ||
-                          inputs.pod.settings.contains("ROCR_VISIBLE_DEVICES");
     for (const std::string& address : inputs.pod.gpus) {
-      if (!narrowed && !is_ours(address)) gpus_.push_back(address);
+      if (!narrowed_ && !is_ours(address)) gpus_.push_back(address);
     }
-    narrowed_ = narrowed;
   }
 
   Finding judge() {
-    const ProbeStep* start = inputs_.probes.find(Task::start);
-    if (start != nullptr && start->outcome == Outcome::fabric_not_ready) {
-      tally_.add({Status::fail, fmt::format("The NVLink fabric is not ready: {}.", start->detail), kFabricStep,
-                  "fabric-manager"});
-    }
+    judge_start();
     judge_count();
-    if (gpus_.empty() && inputs_.probes.health.empty() && tally_.empty()) return skipped("This job has no GPU.");
-    judge_xids();
+    judge_kernel_log();
+    if (gpus_.empty() && inputs_.probes.health.empty() && builder_.empty()) return skipped("This job has no GPU.");
     for (const GpuHealth& health : inputs_.probes.health) judge_nvml(health);
     for (const std::string& address : gpus_) judge_sysfs(address);
+    for (const PciDevice& device : inputs_.node.pci) {
+      if (device.is_nvswitch() && device.unresponsive) broken_switch(device.address, "has fallen off the bus");
+    }
     for (const GpuInfo& gpu : inputs_.probes.gpus) judge_leftovers(gpu);
-    if (!inputs_.probes.health.empty()) tally_.details["gpus"] = inputs_.probes.health;
-    tally_.details["steps"] = steps_json(inputs_, {Task::health});
-    if (tally_.empty() && seen_.size() < gpus_.size()) return unseen();
-    return tally_.finish(fmt::format("{} no memory error, slowdown or fabric fault{}.",
-                                     seen_.size() == 1 ? "1 GPU reports" : counted(seen_.size(), "GPU") + " report",
-                                     inputs_.node.kernel_log_read ? "" : "; the kernel log could not be read"));
+    judge_imex();
+    if (!inputs_.probes.health.empty()) builder_.details["gpus"] = inputs_.probes.health;
+    builder_.details["steps"] = steps_json(inputs_, {Task::health});
+    if (builder_.empty() && seen_.size() < gpus_.size()) return unseen();
+    return builder_.finish(fmt::format("{} no memory error, slowdown or fabric fault{}.",
+                                       seen_.size() == 1 ? "1 GPU reports" : counted(seen_.size(), "GPU") + " report",
+                                       inputs_.node.kernel_log_read ? "" : "; the kernel log could not be read"));
   }
 
  private:
   bool is_ours(const std::string& address) const { return std::ranges::count(gpus_, address) > 0; }
+  bool runs(const std::string& address) const {
+    return std::ranges::count(inputs_.probes.gpus, address, &GpuInfo::address) > 0;
+  }
 
   std::string name_of(const std::string& address) const {
     const auto gpu = std::ranges::find(inputs_.probes.gpus, address, &GpuInfo::address);
@@ -53,13 +54,25 @@ class HealthJudge {
   }
 
   void broken(const std::string& address, const std::string& what) {
-    tally_.add(
-        {Status::fail, fmt::format("{} {}.", name_of(address), what), service_gpu(inputs_, address), "gpu-fault"});
+    builder_.add({.status = Status::fail,
+                  .summary = fmt::format("{} {}.", name_of(address), what),
+                  .next = service_gpu(inputs_, address),
+                  .cause = "gpu-fault"});
   }
 
   void doubtful(const std::string& address, const std::string& what) {
-    tally_.add({Status::warn, fmt::format("{} {}.", name_of(address), what),
-                fmt::format("On the node run `{}`", inspect_gpu(inputs_, address))});
+    builder_.add({.status = Status::warn,
+                  .summary = fmt::format("{} {}.", name_of(address), what),
+                  .next = fmt::format("On the node run `{}`", inspect_gpu(inputs_, address))});
+  }
+
+  // A job with one GPU sends nothing through a switch.
+  void broken_switch(const std::string& address, const std::string& what) {
+    if (gpus_.empty()) return;
+    builder_.add({.status = gpus_.size() > 1 ? Status::fail : Status::warn,
+                  .summary = fmt::format("NVSwitch {} {}.", address, what),
+                  .next = cordon(inputs_) + ", read `sudo dmesg | grep SXid` on it, and reboot it.",
+                  .cause = "fabric-manager"});
   }
 
   Finding unseen() const {
@@ -73,28 +86,95 @@ class HealthJudge {
                                 inspect_gpu(inputs_, gpus_.front()))};
   }
 
+  void judge_start() {
+    const ProbeStep* start = inputs_.probes.find(Task::start);
+    if (start == nullptr) return;
+    if (start->outcome == Outcome::fabric_not_ready) {
+      builder_.add({.status = Status::fail,
+                    .summary = fmt::format("The NVLink fabric is not ready: {}.", start->detail),
+                    .next = kFabricStep,
+                    .cause = "fabric-manager"});
+    }
+    // The job has the same devices and the same libcuda, so it would get the same answer.
+    const bool failed = start->outcome == Outcome::driver_error || start->outcome == Outcome::hardware_error ||
+                        (start->outcome == Outcome::no_device && !narrowed_);
+    const bool has_gpus = !gpus_.empty() || !inputs_.probes.health.empty();
+    if (!failed || !has_gpus) return;
+    builder_.add({.status = Status::fail,
+                  .summary = fmt::format("This job was given GPUs, but CUDA cannot start: {}.", start->detail),
+                  .next = cordon(inputs_) +
+                          ", then on it run `nvidia-smi`, `ls -l /dev/nvidia-uvm` and `sudo dmesg | grep NVRM`",
+                  .cause = "gpu-fault"});
+  }
+
   void judge_count() {
     const auto expected = static_cast<std::size_t>(thresholds_.at("expected_gpus"));
     const auto on_bus = static_cast<std::size_t>(std::ranges::count_if(inputs_.node.pci, &PciDevice::is_gpu));
     if (on_bus < expected && inputs_.node.pci_read && (on_bus > 0 || !gpus_.empty())) {
-      tally_.add({Status::fail,
-                  fmt::format("This node has {} on its PCI bus, but should have {}.", counted(on_bus, "GPU"), expected),
-                  cordon(inputs_) + ", and compare `lspci -d ::0302` on it with a healthy node.", "gpu-fault"});
+      builder_.add({.status = Status::fail,
+                    .summary = fmt::format("This node has {} on its PCI bus, but should have {}.",
+                                           counted(on_bus, "GPU"), expected),
+                    .next = cordon(inputs_) + ", and compare `lspci -d ::0302` on it with a healthy node.",
+                    .cause = "gpu-fault"});
     }
   }
 
-  void judge_xids() {
-    std::set<std::pair<std::string, int>> told;
-    for (auto line = inputs_.node.kernel_log.rbegin(); line != inputs_.node.kernel_log.rend(); ++line) {
+  // Newest first, so that a GPU's last recovery action is the one that counts.
+  void judge_kernel_log() {
+    const NodeFacts& node = inputs_.node;
+    if (node.uptime < 0) return;
+    std::set<std::tuple<std::string, int, bool>> told;
+    for (auto line = node.kernel_log.rbegin(); line != node.kernel_log.rend(); ++line) {
       const std::optional<Xid> xid = hardware_xid(line->text);
-      const double minutes = (inputs_.node.uptime - line->seconds_since_boot) / 60;
-      if (!xid || !is_ours(xid->address) || inputs_.node.uptime < 0 || minutes > thresholds_.at("xid_minutes"))
-        continue;
-      if (!told.emplace(xid->address, xid->number).second) continue;
-      const std::string what =
-          fmt::format("logged Xid {} ({}) {:.0f} min ago", xid->number, xid->meaning, std::max(minutes, 0.0));
-      xid->fatal ? broken(xid->address, what) : doubtful(xid->address, what);
+      if (!xid) continue;
+      const bool is_recovery_action = xid->recovery != RecoveryAction::not_known;
+      if (!told.emplace(xid->address, xid->number, xid->fatal || is_recovery_action).second) continue;
+      judge_xid(*xid, std::max((node.uptime - line->seconds_since_boot) / 60, 0.0));
     }
+  }
+
+  void judge_xid(const Xid& xid, double minutes) {
+    const bool is_recent = minutes <= thresholds_.at("xid_minutes");
+    const std::string event =
+        xid.number == 0 ? "a fault" : fmt::format("{} {}", xid.nvswitch ? "SXid" : "Xid", xid.number);
+    const std::string what = fmt::format("logged {} ({}) {:.0f} min ago", event, xid.meaning, minutes);
+    if (xid.nvswitch) {
+      if (is_recent) broken_switch(xid.address, what);
+      return;
+    }
+    // Where every GPU counts as the job's, so does one that has since left the bus.
+    const bool has_left =
+        inputs_.pod.captured && inputs_.node.pci_read && inputs_.node.find_pci(xid.address) == nullptr;
+    if (!is_ours(xid.address) && !has_left) return;
+    if (xid.recovery != RecoveryAction::not_known) return judge_logged_recovery(xid, is_recent, what);
+    if (!is_recent || (xid.number == 0 && runs(xid.address))) return;
+    if (xid.fatal) {
+      broken(xid.address, what);
+    } else {
+      doubtful(xid.address, what);
+    }
+  }
+
+  // The log does not say when a GPU has been reset. NVML does, and only a new boot ends the need for a reboot.
+  void judge_logged_recovery(const Xid& xid, bool is_recent, const std::string& what) {
+    const auto health = std::ranges::find(inputs_.probes.health, xid.address, &GpuHealth::address);
+    const bool nvml_knows = health != inputs_.probes.health.end() && health->recovery != RecoveryAction::not_known;
+    if (nvml_knows) return;
+    if (is_recent || xid.recovery == RecoveryAction::reboot) {
+      judge_recovery(xid.address, xid.recovery, what);
+    } else if (xid.fatal) {
+      doubtful(xid.address, what + ", and may not have been reset since");
+    }
+  }
+
+  void judge_recovery(const std::string& address, RecoveryAction action, const std::string& what) {
+    if (action == RecoveryAction::none || action == RecoveryAction::not_known) return;
+    if (action == RecoveryAction::drain_peer_traffic && has_one_rank(inputs_)) return doubtful(address, what);
+    if (action != RecoveryAction::reboot) return broken(address, what);
+    builder_.add({.status = Status::fail,
+                  .summary = fmt::format("{} {}.", name_of(address), what),
+                  .next = cordon(inputs_) + " and reboot it.",
+                  .cause = "gpu-fault"});
   }
 
   void judge_errors(const std::string& address, std::int64_t uncorrected, bool pending, bool failed) {
@@ -103,51 +183,93 @@ class HealthJudge {
       broken(address, fmt::format("has had {} since its last reset", counted(uncorrected, "uncorrected ECC error")));
     }
     if (pending) {
-      tally_.add({Status::warn, name_of(address) + " has bad memory that only a reset will take out of use.",
-                  service_gpu(inputs_, address)});
+      builder_.add({.status = Status::warn,
+                    .summary = name_of(address) + " has bad memory that only a reset will take out of use.",
+                    .next = service_gpu(inputs_, address)});
     }
   }
 
+  // Without its address, a lost GPU is known to be another job's only if all of this job's run.
+  void judge_nameless_loss(const GpuHealth& health) {
+    const std::vector<std::string>& given = inputs_.pod.gpus;
+    const bool all_run = !given.empty() && std::ranges::all_of(given, [&](const auto& gpu) { return runs(gpu); });
+    builder_.add({.status = narrowed_ || all_run ? Status::warn : Status::fail,
+                  .summary = fmt::format("The driver has lost its GPU number {}.", health.index),
+                  .next = cordon(inputs_) + ", find the GPU with `nvidia-smi -L` on it, and reboot it.",
+                  .cause = "gpu-fault"});
+  }
+
   void judge_nvml(const GpuHealth& health) {
-    if (health.lost && health.address.empty()) {
-      tally_.add({narrowed_ ? Status::warn : Status::fail,
-                  fmt::format("The driver has lost its GPU number {}.", health.index),
-                  cordon(inputs_) + ", find the GPU with `nvidia-smi -L` on it, and reboot it.", "gpu-fault"});
-      return;
-    }
     const std::string& address = health.address;
+    if (health.lost && address.empty()) return judge_nameless_loss(health);
     if (narrowed_ && !is_ours(address)) return;
     seen_.insert(address);
     if (health.lost) return broken(address, "has fallen off the bus");
     const auto& running = inputs_.probes.gpus;
-    if (!running.empty() && !health.mig && !running.front().partition &&
-        std::ranges::count(running, address, &GpuInfo::address) == 0) {
+    if (!running.empty() && !health.mig && !running.front().partition && !runs(address)) {
       doubtful(address, "was given to this job, but CUDA does not list it");
     }
+    judge_recovery(address, health.recovery, "reports that " + describe(health.recovery));
     judge_errors(address, health.uncorrected_errors, health.remap_pending, health.remap_failed);
     if (!health.slowdowns.empty()) doubtful(address, "is slowed down by " + listed(health.slowdowns));
-    if (!health.fabric_error.empty()) {
-      // One GPU that runs has no need of it.
-      tally_.add({running.size() == 1 ? Status::warn : Status::fail,
-                  fmt::format("{} could not join the NVLink fabric: {}.", name_of(address), health.fabric_error),
-                  kFabricStep, "fabric-manager"});
-    } else if (health.fabric_pending) {
-      tally_.add({Status::warn, name_of(address) + " has not joined the NVLink fabric yet.", kFabricStep});
-    }
+    judge_fabric(health);
     const int most = std::ranges::max(inputs_.probes.health, {}, &GpuHealth::nvlinks_up).nvlinks_up;
     if (!health.mig && health.nvlinks_up >= 0 && health.nvlinks_up < most) {
-      tally_.add({Status::warn,
-                  fmt::format("{} has {} up, where a sibling has {}.", name_of(address),
-                              counted(health.nvlinks_up, "NVLink"), most),
-                  fmt::format("On the node run `nvidia-smi nvlink --status -i {}`", shell_word(address))});
+      builder_.add({.status = Status::warn,
+                    .summary = fmt::format("{} has {} up, where a sibling has {}.", name_of(address),
+                                           counted(health.nvlinks_up, "NVLink"), most),
+                    .next = fmt::format("On the node run `nvidia-smi nvlink --status -i {}`", shell_word(address))});
     }
+  }
+
+  void judge_fabric(const GpuHealth& health) {
+    const std::string name = name_of(health.address);
+    // One GPU that runs has no need of the fabric.
+    const bool needs_fabric = inputs_.probes.gpus.size() != 1;
+    if (!health.fabric_error.empty()) {
+      builder_.add({.status = needs_fabric ? Status::fail : Status::warn,
+                    .summary = fmt::format("{} could not join the NVLink fabric: {}.", name, health.fabric_error),
+                    .next = kFabricStep,
+                    .cause = "fabric-manager"});
+    } else if (health.fabric_pending) {
+      builder_.add(
+          {.status = Status::warn, .summary = name + " has not joined the NVLink fabric yet.", .next = kFabricStep});
+    } else if (health.fabric_not_started && needs_fabric) {
+      builder_.add(
+          {.status = Status::warn, .summary = name + " has not begun to join the NVLink fabric.", .next = kFabricStep});
+    }
+  }
+
+  bool is_in_multi_node_domain() const {
+    constexpr int kGb200 = 0x2941;
+    if (inputs_.pod.captured) return std::ranges::count(job_gpu_devices(inputs_), kGb200, &PciDevice::device) > 0;
+    return std::ranges::any_of(inputs_.probes.health, &GpuHealth::multi_node_fabric) &&
+           std::ranges::any_of(inputs_.probes.gpus, &GpuInfo::fabric_handles);
+  }
+
+  // NCCL tries multi-node NVLink in a job of several nodes, or when told to. If two of its ranks are in one NVLink
+  // domain, it then fails without a channel.
+  void judge_imex() {
+    const PodFacts& pod = inputs_.pod;
+    const std::string wanted = setting(pod, "NCCL_MNNVL_ENABLE");
+    if (pod.imex_channel || !is_in_multi_node_domain() || wanted == "0" || setting(pod, "NCCL_CUMEM_ENABLE") == "0")
+      return;
+    const bool tries = wanted == "1" || (spans_nodes(inputs_) == Answer::yes && peer_access_enabled(pod.settings));
+    if (!tries) return;
+    builder_.add({.status = gpus_.size() > 1 ? Status::fail : Status::warn,
+                  .summary = "NCCL will use multi-node NVLink, but this pod has no IMEX channel." +
+                             unless_image_sets("NCCL_MNNVL_ENABLE=0"),
+                  .next =
+                      "Add a ComputeDomain's resource claim to the pod, so that `ls /dev/nvidia-caps-imex-channels` "
+                      "shows a channel. NCCL_MNNVL_ENABLE=0 uses the network instead.",
+                  .cause = "imex",
+                  .fault = Fault::job});
   }
 
   void judge_sysfs(const std::string& address) {
     const PciDevice* device = inputs_.node.find_pci(address);
     if (device == nullptr) return;
-    const bool runs = std::ranges::count(inputs_.probes.gpus, address, &GpuInfo::address) > 0;
-    if (device->unresponsive && !runs) return broken(address, "has fallen off the bus");
+    if (device->unresponsive && !runs(address)) return broken(address, "has fallen off the bus");
     if (device->uncorrected_errors >= 0) seen_.insert(address);
     judge_errors(address, device->uncorrected_errors, device->pages_awaiting_retirement > 0,
                  device->pages_not_retired > 0);
@@ -155,20 +277,21 @@ class HealthJudge {
 
   void judge_leftovers(const GpuInfo& gpu) {
     const auto held = static_cast<double>(gpu.others_bytes);
-    if (gpu.mps || held <= thresholds_.at("max_leftover_gib") * (1 << 30)) return;
-    tally_.add(
-        {Status::warn,
-         fmt::format("Other processes hold {} of the memory of {}.", size_text(held), gpu_name(inputs_, gpu.index)),
-         fmt::format("Unless the GPU is meant to be shared, find them on the node: `{} {}`",
-                     gpu.rocm ? "amd-smi process --gpu" : "nvidia-smi -q -d PIDS -i", shell_word(gpu.address))});
+    if (gpu.mps || gpu.holds_page_cache || held <= thresholds_.at("max_leftover_gib") * kGiB) return;
+    builder_.add({.status = Status::warn,
+                  .summary = fmt::format("Other processes hold {} of the memory of {}.", size_text(held),
+                                         gpu_name(inputs_, gpu.index)),
+                  .next = fmt::format("Unless the GPU is meant to be shared, find them on the node: `{} {}`",
+                                      gpu.rocm ? "amd-smi process --gpu" : "nvidia-smi -q -d PIDS -i",
+                                      shell_word(gpu.address))});
   }
 
   const Inputs& inputs_;
   const Thresholds& thresholds_;
   std::vector<std::string> gpus_;
-  bool narrowed_ = false;       // a variable hides some of the GPUs that the job could open
+  bool narrowed_;               // a variable hides some of the GPUs that the job could open
   std::set<std::string> seen_;  // those whose counters were read
-  FindingBuilder tally_;
+  FindingBuilder builder_;
 };
 
 }  // namespace

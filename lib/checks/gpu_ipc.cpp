@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lib/checks/gpus.h"
+#include "lib/checks/traffic.h"
 
 namespace whichrank::checks {
 namespace {
@@ -34,11 +35,12 @@ bool driver_is_still_starting(const Inputs& inputs) {
 
 Problem refusal(const Inputs& inputs, const GpuInfo& gpu, const HandleKind& kind, const ProbeStep& step) {
   const bool stalled = step.outcome == Outcome::stalled;
-  Problem problem{Status::fail,
-                  fmt::format("{} cannot {} a {} IPC handle: {}.", gpu_name(inputs, gpu.index),
-                              step.task == kind.export_task ? "export" : "import", kind.name,
-                              stalled ? fmt::format("the driver hung for {:.0f} s", step.seconds) : step.detail),
-                  service_gpu(inputs, gpu.address)};
+  Problem problem{
+      .status = Status::fail,
+      .summary = fmt::format("{} cannot {} a {} IPC handle: {}.", gpu_name(inputs, gpu.index),
+                             step.task == kind.export_task ? "export" : "import", kind.name,
+                             stalled ? fmt::format("the driver hung for {:.0f} s", step.seconds) : step.detail),
+      .next = service_gpu(inputs, gpu.address)};
   if (stalled && (is_shared(gpu) || driver_is_still_starting(inputs))) problem.status = Status::warn;
   if (stalled) return problem;
   if (gpu.rocm) {
@@ -64,10 +66,11 @@ std::optional<Problem> judge_kind(const Inputs& inputs, const Thresholds& thresh
   if (importer == nullptr) importer = inputs.probes.find(Task::importer_start);
   const ProbeStep* context = inputs.probes.find(Task::context, gpu.index);
   if (step == nullptr && context != nullptr && context->ok() && importer != nullptr && !importer->ok()) {
-    return Problem{Status::unknown,
-                   fmt::format("A second process could not open {}: {}.", gpu_name(inputs, gpu.index),
+    return Problem{
+        .status = Status::unknown,
+        .summary = fmt::format("A second process could not open {}: {}.", gpu_name(inputs, gpu.index),
                                importer->outcome == Outcome::stalled ? "the driver was too slow" : importer->detail),
-                   fmt::format("On the node run `{}`", inspect_gpu(inputs, gpu.address))};
+        .next = fmt::format("On the node run `{}`", inspect_gpu(inputs, gpu.address))};
   }
   if (step == nullptr || (step->outcome != Outcome::refused && step->outcome != Outcome::stalled &&
                           step->outcome != Outcome::unsupported)) {
@@ -78,7 +81,7 @@ std::optional<Problem> judge_kind(const Inputs& inputs, const Thresholds& thresh
   }
 
   Problem problem = refusal(inputs, gpu, kind, *step);
-  if (gpu.partition) {
+  if (gpu.partition && !gpu.rocm) {
     problem.status = Status::unknown;
     problem.summary += " It is a MIG instance, where IPC is limited.";
     problem.next = "If the job's ranks share memory, give it whole GPUs.";
@@ -90,6 +93,9 @@ std::optional<Problem> judge_kind(const Inputs& inputs, const Thresholds& thresh
     problem.summary += " NCCL will use the other kind.";
     problem.next = fmt::format("If the job shares GPU memory by other means, on the node run `{}`",
                                inspect_gpu(inputs, gpu.address));
+  } else if (step->outcome != Outcome::stalled && has_one_rank(inputs)) {
+    problem.status = Status::warn;
+    problem.summary += " A job of one rank needs none for NCCL.";
   } else if (gpu.unified_memory || gpu.mps) {
     problem.status = Status::warn;
   }

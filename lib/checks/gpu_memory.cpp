@@ -30,11 +30,11 @@ Finding judge_gpu_memory(const Inputs& inputs, const Thresholds& thresholds) {
       speed = fmt::format(" at {:.0f} GB/s, {:.0f}% of peak", rate / 1e9, percent);
     }
     if (percent < thresholds.at("min_bandwidth_percent")) {
-      builder.add(
-          {Status::warn,
-           fmt::format("The memory of {} moves {:.0f} GB/s, {:.0f}% of its peak.", gpu_name(inputs, gpu.index),
-                       rate / 1e9, percent),
-           fmt::format("On the node, look at its clocks and temperature: `{}`", inspect_gpu(inputs, gpu.address))});
+      builder.add({.status = Status::warn,
+                   .summary = fmt::format("The memory of {} moves {:.0f} GB/s, {:.0f}% of its peak.",
+                                          gpu_name(inputs, gpu.index), rate / 1e9, percent),
+                   .next = fmt::format("On the node, look at its clocks and temperature: `{}`",
+                                       inspect_gpu(inputs, gpu.address))});
     }
   }
   return builder.finish(fmt::format("Verified {} on {}{}{}.", size_text(bytes),

@@ -3,6 +3,7 @@
 
 #include "lib/checks/gpus.h"
 #include "lib/checks/selection.h"
+#include "lib/checks/traffic.h"
 
 namespace whichrank::checks {
 namespace {
@@ -46,6 +47,13 @@ std::pair<Link, std::size_t> route_of(const Inputs& inputs, const ProbeStep& ste
   return {link, link == Link::direct || a == nullptr || b == nullptr ? 0 : bridges_between(*a, *b).size()};
 }
 
+bool is_avoided_by_nccl(const Inputs& inputs, const ProbeStep& step) {
+  const PciDevice* from = inputs.node.find_pci(inputs.probes.find_gpu(step.gpu)->address);
+  const PciDevice* to = inputs.node.find_pci(inputs.probes.find_gpu(step.peer)->address);
+  if (from == nullptr || to == nullptr || link_between(inputs, from->address, to->address) != Link::pcie) return false;
+  return !uses_pcie_peer_access(inputs, *from, *to);
+}
+
 Problem broken_link(const Inputs& inputs, const ProbeStep& step) {
   const GpuInfo& gpu = *inputs.probes.find_gpu(step.gpu);
   Problem problem = step_problem(inputs, gpu, &step, "a copy to " + gpu_name(inputs, step.peer));
@@ -56,6 +64,10 @@ Problem broken_link(const Inputs& inputs, const ProbeStep& step) {
       "NCCL_P2P_DISABLE=1 avoids the link, slowly.",
       cordon(inputs), gpu.rocm ? "amd-smi topology" : "nvidia-smi nvlink --errorcounters");
   if (is_shared(*inputs.probes.find_gpu(step.peer)) && step.outcome == Outcome::hung) problem.status = Status::warn;
+  if (is_avoided_by_nccl(inputs, step)) {
+    problem.status = Status::warn;
+    problem.summary += " NCCL will not use that path.";
+  }
   return problem;
 }
 
@@ -65,7 +77,7 @@ Finding judge_gpu_peer(const Inputs& inputs, const Thresholds& thresholds) {
   if (auto finding = without_gpus(inputs)) return *finding;
   const std::vector<GpuInfo>& gpus = inputs.probes.gpus;
   if (gpus.size() < 2) return skipped("This job has one GPU.");
-  if (setting(inputs.pod, "NCCL_P2P_DISABLE") == "1") return skipped("NCCL_P2P_DISABLE turns peer access off.");
+  if (!peer_access_enabled(inputs.pod.settings)) return skipped("The job's settings turn peer access off.");
   FindingBuilder builder;
   const std::vector<std::vector<int>> islands = islands_of(gpus);
   builder.details["islands"] = islands;
@@ -90,10 +102,11 @@ Finding judge_gpu_peer(const Inputs& inputs, const Thresholds& thresholds) {
       builder.add(broken_link(inputs, *step));
     } else if (const double usual = median(rates[route_of(inputs, *step)]);
                timed && 100 * rate < thresholds.at("min_bandwidth_percent") * usual) {
-      builder.add({Status::warn,
-                   fmt::format("{} writes to {} at {:.0f} GB/s, where like pairs reach {:.0f}.",
-                               gpu_name(inputs, step->gpu), gpu_name(inputs, step->peer), rate / 1e9, usual / 1e9),
-                   gpus.front().rocm ? "On the node run `amd-smi topology`"
+      builder.add(
+          {.status = Status::warn,
+           .summary = fmt::format("{} writes to {} at {:.0f} GB/s, where like pairs reach {:.0f}.",
+                                  gpu_name(inputs, step->gpu), gpu_name(inputs, step->peer), rate / 1e9, usual / 1e9),
+           .next = gpus.front().rocm ? "On the node run `amd-smi topology`"
                                      : "On the node run `nvidia-smi topo -m` and `nvidia-smi nvlink --status`"});
     }
   }
@@ -101,9 +114,10 @@ Finding judge_gpu_peer(const Inputs& inputs, const Thresholds& thresholds) {
       std::accumulate(gpus.begin(), gpus.end(), std::size_t{0},
                       [](std::size_t sum, const GpuInfo& gpu) { return sum + gpu.peers.size(); });
   if (copies.size() < claimed) {
-    builder.add({Status::unknown,
-                 fmt::format("{} of {} could not be tried.", claimed - copies.size(), counted(claimed, "peer link")),
-                 "A GPU dropped out, or had no memory to spare: `whichrank-preflight --output json` lists each step."});
+    builder.add(
+        {.status = Status::unknown,
+         .summary = fmt::format("{} of {} could not be tried.", claimed - copies.size(), counted(claimed, "peer link")),
+         .next = "A GPU dropped out, or had no memory to spare: `whichrank-preflight --output json` lists each step."});
   }
   if (builder.empty() && claimed > 0) builder.rule_out("p2p-broken");
   if (claimed == gpus.size() * (gpus.size() - 1)) builder.rule_out("no-p2p-path");

@@ -21,6 +21,27 @@ std::vector<std::string> job_gpus(const Inputs& inputs) {
   return addresses;
 }
 
+std::vector<const PciDevice*> job_gpu_devices(const Inputs& inputs) {
+  std::vector<const PciDevice*> devices;
+  for (const std::string& address : job_gpus(inputs)) {
+    if (const PciDevice* device = inputs.node.find_pci(address)) devices.push_back(device);
+  }
+  return devices;
+}
+
+std::vector<const PciDevice*> node_gpu_devices(const NodeFacts& node) {
+  std::vector<const PciDevice*> devices;
+  for (const PciDevice& device : node.pci) {
+    if (device.is_gpu() && !device.is_passed_through()) devices.push_back(&device);
+  }
+  return devices;
+}
+
+bool hides_gpus(const PodFacts& pod) {
+  return pod.settings.contains("CUDA_VISIBLE_DEVICES") || pod.settings.contains("HIP_VISIBLE_DEVICES") ||
+         pod.settings.contains("ROCR_VISIBLE_DEVICES");
+}
+
 std::string gpu_name(const Inputs& inputs, int index) {
   const GpuInfo* gpu = inputs.probes.find_gpu(index);
   return gpu != nullptr ? fmt::format("GPU {} ({})", index, gpu->address) : fmt::format("GPU {}", index);
@@ -32,18 +53,20 @@ std::optional<Finding> without_gpus(const Inputs& inputs) {
   if (inputs.pod.captured) return skipped("It needs a live GPU.");
   if (!inputs.probes.gpus.empty()) return std::nullopt;
   const ProbeStep* start = inputs.probes.find(Task::start);
-  if (inputs.pod.gpus.empty() && (start == nullptr || start->outcome == Outcome::absent)) {
-    return skipped("This job has no GPU.");
-  }
+  const bool found_none = start == nullptr || start->outcome == Outcome::absent || start->outcome == Outcome::no_device;
+  if (inputs.pod.gpus.empty() && found_none) return skipped("This job has no GPU.");
   const bool slow = start != nullptr && start->outcome == Outcome::stalled;
   const bool amd = !inputs.pod.gpus.empty() && is_amd(inputs, inputs.pod.gpus.front());
-  return Finding{
+  Finding finding{
       .status = Status::unknown,
-      .summary = slow ? fmt::format("The GPU driver had not started after {:.0f} s.", start->seconds)
-                      : fmt::format("No GPU could be probed: {}.", start != nullptr ? start->detail : "no probe ran"),
-      .next = amd    ? "Use the ROCm image of whichrank, and see that `rocminfo` works in this pod."
-              : slow ? "On the node, see that persistence mode is on: `nvidia-smi -q | grep Persistence`"
-                     : "See that `nvidia-smi` works in this pod."};
+      .summary = fmt::format("No GPU could be probed: {}.", start != nullptr ? start->detail : "no probe ran"),
+      .next = "See that `nvidia-smi` works in this pod."};
+  if (slow) {
+    finding.summary = fmt::format("The GPU driver had not started after {:.0f} s.", start->seconds);
+    finding.next = "On the node, see that persistence mode is on: `nvidia-smi -q | grep Persistence`";
+  }
+  if (amd) finding.next = "Use the ROCm image of whichrank, and see that `rocminfo` works in this pod.";
+  return finding;
 }
 
 std::string inspect_gpu(const Inputs& inputs, const std::string& address) {
@@ -62,41 +85,68 @@ Problem step_problem(const Inputs& inputs, const GpuInfo& gpu, const ProbeStep* 
   const std::string look = fmt::format("On the node run `{}`", inspect_gpu(inputs, gpu.address));
   if (const ProbeStep* context = inputs.probes.find(Task::context, gpu.index); context != nullptr && !context->ok()) {
     if (context->outcome == Outcome::stalled) {
-      return {Status::unknown, fmt::format("The driver took over {:.0f} s to open {}.", context->seconds, name), look};
+      return {.status = Status::unknown,
+              .summary = fmt::format("The driver took over {:.0f} s to open {}.", context->seconds, name),
+              .next = look};
     }
     if (context->outcome == Outcome::memory_limit) {
-      return {Status::unknown, fmt::format("No GPU was probed: {}.", context->detail),
-              "Raise the memory limit of the container whichrank-preflight."};
+      return {.status = Status::unknown,
+              .summary = fmt::format("No GPU was probed: {}.", context->detail),
+              .next = "Raise the memory limit of the container whichrank-preflight."};
     }
     step = context;
     work = "start-up";
   }
-  if (step == nullptr) return {Status::unknown, fmt::format("{} did not get as far as {}.", name, work), look};
+  if (step == nullptr)
+    return {
+        .status = Status::unknown, .summary = fmt::format("{} did not get as far as {}.", name, work), .next = look};
 
   const std::string service = service_gpu(inputs, gpu.address);
   switch (step->outcome) {
     case Outcome::wrong_data:
-      return {Status::fail, fmt::format("{} gave wrong data in {}: {}.", name, work, step->detail), service,
-              "gpu-fault"};
+      return {.status = Status::fail,
+              .summary = fmt::format("{} gave wrong data in {}: {}.", name, work, step->detail),
+              .next = service,
+              .cause = "gpu-fault"};
     case Outcome::hardware_error:
-      return {Status::fail, fmt::format("{} had a hardware error in {}: {}.", name, work, step->detail), service,
-              "gpu-fault"};
+      return {.status = Status::fail,
+              .summary = fmt::format("{} had a hardware error in {}: {}.", name, work, step->detail),
+              .next = service,
+              .cause = "gpu-fault"};
     case Outcome::hung:
       if (!is_shared(gpu))
-        return {Status::fail, fmt::format("{} hung in {}: {}.", name, work, step->detail), service, "gpu-fault"};
-      return {Status::warn,
-              fmt::format("{} is shared with other processes, and did not finish {}: {}.", name, work, step->detail),
-              look};
+        return {.status = Status::fail,
+                .summary = fmt::format("{} hung in {}: {}.", name, work, step->detail),
+                .next = service,
+                .cause = "gpu-fault"};
+      return {.status = Status::warn,
+              .summary = fmt::format("{} is shared with other processes, and did not finish {}: {}.", name, work,
+                                     step->detail),
+              .next = look};
     case Outcome::stalled:
-      return {Status::warn,
-              fmt::format("The driver gave no answer for {:.0f} s in {} of {}.", step->seconds, work, name), look};
+      return {.status = Status::warn,
+              .summary = fmt::format("The driver gave no answer for {:.0f} s in {} of {}.", step->seconds, work, name),
+              .next = look};
     case Outcome::refused:
-      return {Status::warn, fmt::format("{} failed in {}: {}.", name, work, step->detail), look};
+      return {.status = Status::warn,
+              .summary = fmt::format("{} failed in {}: {}.", name, work, step->detail),
+              .next = look};
+    case Outcome::unavailable:
+      if (!gpu.exclusive && !gpu.partition && !is_shared(gpu)) {
+        return {.status = Status::fail,
+                .summary = fmt::format("{} is unavailable, though no other process uses it: {}.", name, step->detail),
+                .next = service,
+                .cause = "gpu-fault"};
+      }
+      [[fallthrough]];
     case Outcome::busy:
-      return {Status::unknown, fmt::format("{} is in use by others, which prevented {}: {}.", name, work, step->detail),
-              look};
+      return {.status = Status::unknown,
+              .summary = fmt::format("{} is in use by others, which prevented {}: {}.", name, work, step->detail),
+              .next = look};
     default:
-      return {Status::unknown, fmt::format("{} could not be put through {}: {}.", name, work, step->detail), look};
+      return {.status = Status::unknown,
+              .summary = fmt::format("{} could not be put through {}: {}.", name, work, step->detail),
+              .next = look};
   }
 }
 

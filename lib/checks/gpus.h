@@ -13,6 +13,15 @@ namespace whichrank::checks {
 // The PCI addresses of the job's GPUs: as the runtime lists them, or else by their device nodes.
 std::vector<std::string> job_gpus(const Inputs& inputs);
 
+// Those of them that sysfs shows.
+std::vector<const PciDevice*> job_gpu_devices(const Inputs& inputs);
+
+// All that the node's own drivers may use.
+std::vector<const PciDevice*> node_gpu_devices(const NodeFacts& node);
+
+// A variable hides some of the GPUs that the job could open.
+bool hides_gpus(const PodFacts& pod);
+
 // "GPU 3 (0000:5d:00.0)".
 std::string gpu_name(const Inputs& inputs, int index);
 

@@ -56,10 +56,13 @@ Problem describe_twin(const PeerGroup& group, const Peer& twin) {
 Finding judge_hostname(const Inputs& inputs, const Thresholds& /*thresholds*/) {
   if (!inputs.peers) return without_peers(inputs);
   const Peer& self = inputs.peers->self;
+  if (self.independent) return skipped("This pod forms no process group with other pods, so its name may repeat.");
   FindingBuilder builder;
   builder.details["hostname"] = self.hostname;
   if (self.hostname.empty())
-    builder.add({Status::unknown, "This pod's hostname could not be read.", "Run `hostname` in this pod."});
+    builder.add({.status = Status::unknown,
+                 .summary = "This pod's hostname could not be read.",
+                 .next = "Run `hostname` in this pod."});
   std::size_t compared = 0;
   for (const Peer& other : inputs.peers->others) {
     if (!is_current_peer(self, other)) continue;

@@ -28,13 +28,15 @@ Problem difference(const std::string& key, const std::string& own, const Peer& o
   const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
   const bool is_setting = key.starts_with("NCCL_");
   const std::string nodes = other.node.empty() ? "that pod's node" : "node " + other.node;
-  return {Status::warn,
-          fmt::format("{} is {} here, but {} in pod {}.", is_setting ? key : "The " + key, shown(own), shown(theirs),
-                      other.pod),
-          is_setting ? fmt::format("Give {} one value in all of the job's pod templates.", key)
-                     : fmt::format("Bring this node and {} into line, or keep the job to one kind with a nodeSelector.",
+  return {.status = Status::warn,
+          .summary = fmt::format("{} is {} here, but {} in pod {}.", is_setting ? key : "The " + key, shown(own),
+                                 shown(theirs), other.pod),
+          .next = is_setting ? fmt::format("Give {} one value in all of the job's pod templates.", key)
+                             : fmt::format(
+                                   "Bring this node and {} into line, or keep the job to one kind with a nodeSelector.",
                                    nodes),
-          key == "RoCE MTU" ? "mtu-mismatch" : "", is_setting ? Fault::job : Fault::node};
+          .cause = key == "RoCE MTU" ? "mtu-mismatch" : "",
+          .fault = is_setting ? Fault::job : Fault::node};
 }
 
 }  // namespace

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "lib/checks/finding_builder.h"
+#include "lib/checks/gpus.h"
+#include "lib/checks/rails.h"
 
 namespace whichrank::checks {
 namespace {
@@ -10,9 +11,7 @@ namespace {
 // A job that has every device of the node, and no settings.
 Inputs whole_node(const NodeFacts& facts) {
   Inputs inputs{.node = facts, .pod = {.captured = true}};
-  for (const PciDevice& device : facts.pci) {
-    if (device.is_gpu() && !device.is_passed_through()) inputs.pod.gpus.push_back(device.address);
-  }
+  for (const PciDevice* gpu : node_gpu_devices(facts)) inputs.pod.gpus.push_back(gpu->address);
   for (const RdmaPort& port : facts.rdma_ports) inputs.pod.rdma_devices.push_back(port.device);
   return inputs;
 }
@@ -24,9 +23,14 @@ Finding judge_ports(const Inputs& inputs) {
   finding.rules_out.clear();
   std::erase(finding.confirms, "wrong-gid-index");
   if (ports.empty()) finding.summary = "This node has no RDMA device.";
-  if (finding.status == Status::fail && !std::ranges::all_of(ports, &RdmaPort::down)) finding.status = Status::warn;
-  const std::string caveat = unless_image_sets("NCCL_IB_DISABLE=1");
-  if (finding.summary.ends_with(caveat)) finding.summary.resize(finding.summary.size() - caveat.size());
+  // Cards that were never cabled are no fault.
+  const bool all_down = std::ranges::all_of(ports, [](const RdmaPort& port) { return port.down() || port.management; });
+  const bool some_fell =
+      std::ranges::any_of(ports, [](const RdmaPort& port) { return !port.management && was_set_up(port); });
+  if (all_down && some_fell) {
+    finding.status = Status::fail;
+    finding.confirms = {"link-fault"};
+  }
 
   // A port that is up now may have been down a minute ago, unless its counters say that it never was.
   const auto never_fell = [](const RdmaPort& port) {

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "lib/checks/gpus.h"
-#include "lib/checks/selection.h"
+#include "lib/checks/traffic.h"
 
 namespace whichrank::checks {
 namespace {
@@ -22,7 +22,7 @@ std::vector<Endpoint> endpoints_of(const Inputs& inputs) {
     const bool loaded = load != nullptr && load->ok() && load->figure("speed") > 0;
     endpoints.push_back({"GPU " + address, inputs.node.find_pci(address), loaded ? load->figure("speed") : -1});
   }
-  for (const RdmaPort* port : usable_ports(inputs.node, inputs.pod)) {
+  for (const RdmaPort* port : ports_in_use(inputs)) {
     if (const PciDevice* card = inputs.node.find_pci(port->pci_address)) {
       endpoints.push_back({fmt::format("{} ({})", port->device, card->address), card, card->link.speed});
     }
@@ -55,10 +55,11 @@ bool judge_link(const Inputs& inputs, const Thresholds& thresholds, const Endpoi
     shortfalls.push_back(fmt::format("{:g} GT/s instead of {:g}", end.loaded_speed, speed));
   }
   if (shortfalls.empty()) return true;
-  builder.add({in_guest ? Status::unknown : Status::warn,
-               fmt::format("The PCIe link of {} runs at {}.{}", end.name, listed(shortfalls),
-                           in_guest ? " A virtual machine cannot see what its slot allows." : ""),
-               fmt::format("On the node run `sudo lspci -vv -s {} | grep Lnk`, and reseat the card or its riser.",
+  builder.add(
+      {.status = in_guest ? Status::unknown : Status::warn,
+       .summary = fmt::format("The PCIe link of {} runs at {}.{}", end.name, listed(shortfalls),
+                              in_guest ? " A virtual machine cannot see what its slot allows." : ""),
+       .next = fmt::format("On the node run `sudo lspci -vv -s {} | grep Lnk`, and reseat the card or its riser.",
                            shell_word(device.address))});
   return true;
 }
@@ -89,8 +90,9 @@ Finding judge_pcie_link(const Inputs& inputs, const Thresholds& thresholds) {
     }
   }
   if (!unread.empty()) {
-    builder.add({Status::unknown, fmt::format("The PCIe link of {} could not be read.", listed(unread)),
-                 "On the node run `sudo lspci -vv | grep LnkSta`"});
+    builder.add({.status = Status::unknown,
+                 .summary = fmt::format("The PCIe link of {} could not be read.", listed(unread)),
+                 .next = "On the node run `sudo lspci -vv | grep LnkSta`"});
   }
   return builder.finish(fmt::format("{} at full width{}.",
                                     counted(builder.details.value("links", Json::object()).size(), "PCIe link"),

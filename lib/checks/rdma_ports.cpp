@@ -1,7 +1,8 @@
 #include <algorithm>
 
-#include "lib/checks/finding_builder.h"
+#include "lib/checks/gpus.h"
 #include "lib/checks/selection.h"
+#include "lib/checks/traffic.h"
 
 namespace whichrank::checks {
 namespace {
@@ -23,33 +24,98 @@ std::string revive(const RdmaPort& port) {
   return fmt::format("On the node run {}, and check that port's cable and switch port.", show);
 }
 
-void judge_states(const Inputs& inputs, const std::vector<SelectedPort>& ports, FindingBuilder& builder) {
+bool is_among(const Ports& ports, const RdmaPort* port) { return std::ranges::count(ports, port) > 0; }
+
+std::string states_of(const Ports& ports) {
+  std::vector<std::string> states;
+  states.reserve(ports.size());
+  for (const RdmaPort* port : ports) states.push_back(fmt::format("{} is {}", port->name(), state_of(*port)));
+  return listed(states);
+}
+
+// The ports that would carry GPUs' traffic if all were up, whichever of them this pod can open.
+struct Layout {
+  Ports of_job;
+  Ports of_node;
+
+  // Half of the rails or more are down only where a site cables no more than that.
+  bool is_partly_cabled() const {
+    return 2 * static_cast<std::size_t>(std::ranges::count_if(of_node, &RdmaPort::down)) >= of_node.size();
+  }
+};
+
+Layout layout_of(const Inputs& inputs, const Rails& rails) {
+  PodFacts with_all = inputs.pod;
+  for (const RdmaPort& port : inputs.node.rdma_ports) with_all.rdma_devices.push_back(port.device);
+  Ports candidates;
+  for (const SelectedPort& selected : select_ports(inputs.node, with_all).ports) {
+    if (!selected.port->down() || rails.should_be_up(*selected.port)) candidates.push_back(selected.port);
+  }
+  return {.of_job = rails.best(job_gpu_devices(inputs), candidates),
+          .of_node = rails.best(node_gpu_devices(inputs.node), candidates)};
+}
+
+// NCCL passes over a port that is down, and with none left it uses sockets.
+Problem no_active_port(const Inputs& inputs, const Ports& down) {
+  const bool needs_rdma =
+      asks_for_rdma(inputs) || (spans_nodes(inputs) == Answer::yes &&
+                                std::ranges::any_of(down, [](const RdmaPort* port) { return was_set_up(*port); }));
+  const std::string summary = fmt::format("No RDMA port is active: {}.", states_of(down));
+  if (needs_rdma && !inputs.pod.rdma_devices.empty()) {
+    return {.status = Status::fail,
+            .summary = summary + unless_image_sets("NCCL_IB_DISABLE=1"),
+            .next = revive(*down.front()),
+            .cause = "link-fault"};
+  }
+  return {.status = Status::warn,
+          .summary = summary + " Between nodes NCCL will use sockets.",
+          .next = revive(*down.front())};
+}
+
+void judge_states(const Inputs& inputs, const Rails& rails, const std::vector<SelectedPort>& ports,
+                  FindingBuilder& builder) {
   const bool all_down = std::ranges::all_of(ports, [](const SelectedPort& selected) { return selected.port->down(); });
-  std::vector<const RdmaPort*> spare;
-  std::vector<std::string> names;
-  for (const auto& [port, can_open, required_by] : ports) {
-    if (port->state.empty()) {
-      builder.add({Status::unknown, fmt::format("The state of RDMA port {} could not be read.", port->name()),
-                   fmt::format("On the node run `ibv_devinfo -d {}`", shell_word(port->device))});
-    } else if (port->down() && !required_by.empty()) {
-      builder.add({Status::fail, fmt::format("RDMA port {} is {}, and {}.", port->name(), state_of(*port), required_by),
-                   revive(*port), "link-fault"});
-    } else if (port->down()) {
-      spare.push_back(port);
-      names.push_back(fmt::format("{} is {}", port->name(), state_of(*port)));
+  const Layout layout = layout_of(inputs, rails);
+  Ports lost;
+  for (const SelectedPort& selected : ports) {
+    const RdmaPort& port = *selected.port;
+    if (port.state.empty()) {
+      builder.add({.status = Status::unknown,
+                   .summary = fmt::format("The state of RDMA port {} could not be read.", port.name()),
+                   .next = fmt::format("On the node run `ibv_devinfo -d {}`", shell_word(port.device))});
+    }
+    const bool is_jobs_rail = is_among(layout.of_job, &port);
+    const bool serves_other_gpus = !is_jobs_rail && is_among(layout.of_node, &port);
+    if (!port.down() || (serves_other_gpus && !all_down)) continue;
+
+    std::string reason = selected.required_by;
+    if (reason.empty() && selected.given && is_jobs_rail && !layout.is_partly_cabled())
+      reason = "it was allocated to this pod";
+    if (!reason.empty()) {
+      builder.add({.status = Status::fail,
+                   .summary = fmt::format("RDMA port {} is {}, and {}.", port.name(), state_of(port), reason),
+                   .next = revive(port),
+                   .cause = "link-fault"});
+    } else if (is_jobs_rail || all_down) {
+      lost.push_back(&port);
     }
   }
-  if (spare.empty()) return;
-  if (all_down && !inputs.pod.rdma_devices.empty()) {
-    builder.add({Status::fail,
-                 fmt::format("No RDMA port is active: {}.{}", listed(names), unless_image_sets("NCCL_IB_DISABLE=1")),
-                 revive(*spare.front()), "link-fault"});
-  } else {
-    builder.add({Status::warn,
-                 fmt::format("The job will run without {} of {}: {}.", spare.size(), counted(ports.size(), "RDMA port"),
-                             listed(names)),
-                 revive(*spare.front()) + " If it is unused, leave it out with NCCL_IB_HCA."});
-  }
+  if (lost.empty()) return;
+  if (all_down) return builder.add(no_active_port(inputs, lost));
+  builder.add({.status = Status::warn,
+               .summary = fmt::format("The job will run without {} of its {}: {}.", lost.size(),
+                                      counted(layout.of_job.size(), "best RDMA port"), states_of(lost)),
+               .next = revive(*lost.front()) + " If it is unused, leave it out with NCCL_IB_HCA."});
+}
+
+void judge_rate(const Rails& rails, const RdmaPort& port, const Thresholds& thresholds, FindingBuilder& builder) {
+  const double usual = rails.usual_rate(port);
+  if (port.gigabits() == 0 || 100 * port.gigabits() >= thresholds.at("min_rate_percent") * usual) return;
+  builder.add({.status = Status::warn,
+               .summary = fmt::format("RDMA port {} runs at {:g} Gb/s, where like ports run at {:g}.", port.name(),
+                                      port.gigabits(), usual),
+               .next = fmt::format("On the node run `ibstat {} {}`, and reseat or replace that port's cable.",
+                                   shell_word(port.device), port.number)});
 }
 
 // False if the port cannot be said to have a good GID.
@@ -72,25 +138,35 @@ bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_por
           ? fmt::format("Remove {0}, so that NCCL finds the index itself, or set {0}={1}.", variable, routable->index)
           : "";
 
+  // NCCL reads a GID only when it connects to another node.
+  const Status if_unusable = uses_rdma(inputs) == Answer::yes ? Status::fail : Status::warn;
+
   if (!port.gids_read) {
-    builder.add({Status::unknown, fmt::format("The GIDs of RoCE port {} could not be read.", port.name()),
-                 "Run `grep -r . " + table + "`"});
+    builder.add({.status = Status::unknown,
+                 .summary = fmt::format("The GIDs of RoCE port {} could not be read.", port.name()),
+                 .next = "Run `grep -r . " + table + "`"});
   } else if (gid == nullptr) {
-    builder.add({Status::fail,
-                 fmt::format("RoCE port {} has no GID{}.", port.name(), variable.empty() ? "" : " at " + index),
-                 wrong_index ? change_index : give_address, "wrong-gid-index", wrong_index ? Fault::job : Fault::node});
+    builder.add(
+        {.status = if_unusable,
+         .summary = fmt::format("RoCE port {} has no GID{}.", port.name(), variable.empty() ? "" : " at " + index),
+         .next = wrong_index ? change_index : give_address,
+         .cause = "wrong-gid-index",
+         .fault = wrong_index ? Fault::job : Fault::node});
   } else if (selected.can_open && !is_ours(*gid, inputs.pod)) {
-    builder.add({only_port || !selected.required_by.empty() ? Status::fail : Status::warn,
-                 fmt::format("GID {} of RoCE port {} belongs to {}, which is not in this pod's network.", gid->index,
-                             port.name(), gid->interface),
-                 wrong_index ? change_index
+    builder.add({.status = only_port || !selected.required_by.empty() ? if_unusable : Status::warn,
+                 .summary = fmt::format("GID {} of RoCE port {} belongs to {}, which is not in this pod's network.",
+                                        gid->index, port.name(), gid->interface),
+                 .next = wrong_index
+                             ? change_index
                              : "Attach the pod to that port's network (SR-IOV or macvlan), or set hostNetwork: true.",
-                 "wrong-gid-index", Fault::job});
+                 .cause = "wrong-gid-index",
+                 .fault = Fault::job});
   } else if (is_link_local(*gid)) {
-    builder.add({Status::warn,
-                 fmt::format("RoCE port {} would use link-local GID {}, which reaches only its own segment.",
-                             port.name(), gid->index),
-                 wrong_index ? change_index : give_address, "", wrong_index ? Fault::job : Fault::node});
+    builder.add({.status = Status::warn,
+                 .summary = fmt::format("RoCE port {} would use link-local GID {}, which reaches only its own segment.",
+                                        port.name(), gid->index),
+                 .next = wrong_index ? change_index : give_address,
+                 .fault = wrong_index ? Fault::job : Fault::node});
   } else {
     return true;
   }
@@ -102,49 +178,61 @@ void judge_missing(const Inputs& inputs, const PortSelection& selection, Finding
   present.reserve(inputs.node.rdma_ports.size());
   for (const RdmaPort& port : inputs.node.rdma_ports) present.push_back(port.name());
   // One list often serves nodes of several shapes, so only a pod that would waste its devices is stopped.
-  builder.add({selection.ports.empty() && !inputs.pod.rdma_devices.empty() ? Status::fail : Status::warn,
-               fmt::format("The job names RDMA device {}, but this node has {}.", listed(selection.missing),
-                           present.empty() ? "none" : listed(present, 6)),
-               "Correct NCCL_IB_HCA or UCX_NET_DEVICES; `ls /sys/class/infiniband` lists the devices.", "wrong-hca",
-               Fault::job});
+  builder.add({.status = selection.ports.empty() && !inputs.pod.rdma_devices.empty() ? Status::fail : Status::warn,
+               .summary = fmt::format("The job names RDMA device {}, but this node has {}.", listed(selection.missing),
+                                      present.empty() ? "none" : listed(present, 6)),
+               .next = "Correct NCCL_IB_HCA or UCX_NET_DEVICES; `ls /sys/class/infiniband` lists the devices.",
+               .cause = "wrong-hca",
+               .fault = Fault::job});
 }
 
 }  // namespace
 
-Finding judge_rdma_ports(const Inputs& inputs, const Thresholds& /*thresholds*/) {
-  if (rdma_disabled(inputs.pod)) return skipped("NCCL_IB_DISABLE turns RDMA off.");
+Finding judge_rdma_ports(const Inputs& inputs, const Thresholds& thresholds) {
+  if (const std::string cause = rdma_disabled_by(inputs.pod); !cause.empty())
+    return skipped(cause + " turns RDMA off.");
   const PortSelection selection = select_ports(inputs.node, inputs.pod);
   if (selection.ports.empty() && selection.missing.empty()) {
     return skipped(inputs.pod.rdma_devices.empty() ? "This job names no RDMA device and can open none."
                                                    : "This job selects none of its RDMA devices.");
   }
+  if (uses_rdma(inputs) == Answer::no) return skipped("This job has no second node, and asks for no RDMA device.");
+  const Rails rails(inputs.node);
   FindingBuilder builder;
-  judge_states(inputs, selection.ports, builder);
+  judge_states(inputs, rails, selection.ports, builder);
   if (!selection.missing.empty()) judge_missing(inputs, selection, builder);
 
+  // NCCL prefers the best ports whether or not they have a GID, so a good spare port is no way out.
+  const Ports in_use = ports_in_use(inputs);
+  const bool none_is_ours = std::ranges::none_of(in_use, [&](const RdmaPort* port) {
+    const Gid* gid = gid_in_force(*port, inputs.pod);
+    return !port->is_roce() || (gid != nullptr && is_ours(*gid, inputs.pod));
+  });
   std::vector<std::string> active;
   std::vector<std::string> closed;
-  const bool none_is_ours = std::ranges::none_of(selection.ports, [&](const SelectedPort& selected) {
-    const Gid* gid = gid_in_force(*selected.port, inputs.pod);
-    return selected.port->active() && (!selected.port->is_roce() || (gid != nullptr && is_ours(*gid, inputs.pod)));
-  });
   bool gids_good = true;
   for (const SelectedPort& selected : selection.ports) {
     const RdmaPort& port = *selected.port;
+    const bool is_used = is_among(in_use, &port);
     builder.details["ports"][port.name()] = {
-        {"state", port.state}, {"rate", port.rate}, {"link_layer", port.link_layer}};
+        {"state", port.state}, {"rate", port.rate}, {"link_layer", port.link_layer}, {"used", is_used}};
     if (!port.active()) continue;
     active.push_back(port.name());
     if (!selected.can_open) closed.push_back(port.device);
-    if (port.is_roce()) gids_good &= judge_gid(inputs, selected, none_is_ours, builder);
+    if (is_used) judge_rate(rails, port, thresholds, builder);
+    const bool is_named_but_closed = !selected.can_open && !selected.required_by.empty();
+    if (port.is_roce() && (is_used || is_named_but_closed))
+      gids_good &= judge_gid(inputs, selected, none_is_ours, builder);
   }
 
   if (!closed.empty() && closed.size() == active.size()) {
     builder.add(
-        {Status::warn,
-         fmt::format("The job asks for {}, but this pod cannot open it, so NCCL will use sockets.", listed(closed)),
-         "Request the cluster's RDMA resource for the container; `ls -l /dev/infiniband` shows what it has.",
-         "rdma-device-not-exposed", Fault::job});
+        {.status = Status::warn,
+         .summary =
+             fmt::format("The job asks for {}, but this pod cannot open it, so NCCL will use sockets.", listed(closed)),
+         .next = "Request the cluster's RDMA resource for the container; `ls -l /dev/infiniband` shows what it has.",
+         .cause = "rdma-device-not-exposed",
+         .fault = Fault::job});
   } else if (!active.empty()) {
     builder.rule_out("rdma-device-not-exposed");
     if (gids_good) builder.rule_out("wrong-gid-index");

@@ -3,6 +3,7 @@
 
 #include "lib/checks/gpus.h"
 #include "lib/checks/selection.h"
+#include "lib/checks/traffic.h"
 
 namespace whichrank::checks {
 namespace {
@@ -13,18 +14,23 @@ bool broke(const ProbeStep& step) {
 }
 
 Problem memlock_problem(const Inputs& inputs, const ProbeStep& step) {
-  return {Status::fail,
-          fmt::format("RDMA cannot pin memory under a memlock limit of {}: {}.",
-                      size_text(static_cast<double>(inputs.pod.memlock_bytes)), step.detail),
+  return {
+      .status = uses_rdma(inputs) == Answer::yes ? Status::fail : Status::warn,
+      .summary = fmt::format("RDMA cannot pin memory under a memlock limit of {}: {}.",
+                             size_text(static_cast<double>(inputs.pod.memlock_bytes)), step.detail),
+      .next =
           "Add the IPC_LOCK capability to the container, or set LimitMEMLOCK=infinity for the node's container runtime "
           "or slurmd; `ulimit -l` shows the limit.",
-          "memlock-limit", Fault::job};
+      .cause = "memlock-limit",
+      .fault = Fault::job};
 }
 
 Problem host_problem(const Inputs& inputs, const RdmaPort& port, const ProbeStep* step) {
   const std::string look =
       fmt::format("On the node run `ibv_devinfo -d {}` and `sudo dmesg | tail`", shell_word(port.device));
-  if (step == nullptr) return {Status::unknown, fmt::format("No write was tried through {}.", port.name()), look};
+  if (step == nullptr)
+    return {
+        .status = Status::unknown, .summary = fmt::format("No write was tried through {}.", port.name()), .next = look};
   if (step->outcome == Outcome::memlock) return memlock_problem(inputs, *step);
   const std::string what = fmt::format("A write from {} to itself failed: {}.", port.name(),
                                        step->outcome == Outcome::stalled ? "the driver gave no answer" : step->detail);
@@ -36,20 +42,20 @@ Problem host_problem(const Inputs& inputs, const RdmaPort& port, const ProbeStep
   });
   const Gid* gid = gid_in_force(port, inputs.pod);
   const bool addressed = gid == nullptr || (!is_link_local(*gid) && is_ours(*gid, inputs.pod));
-  if (broke(*step) && (step->outcome != Outcome::hung || (sibling_works && addressed)))
-    return {Status::fail, what, look};
+  const bool is_proven = broke(*step) && (step->outcome != Outcome::hung || (sibling_works && addressed));
+  if (is_proven && uses_rdma(inputs) == Answer::yes) return {.status = Status::fail, .summary = what, .next = look};
   if (broke(*step) || step->outcome == Outcome::refused || step->outcome == Outcome::stalled)
-    return {Status::warn, what, look};
-  return {Status::unknown, fmt::format("{} could not be tested: {}.", port.name(), step->detail), look};
+    return {.status = Status::warn, .summary = what, .next = look};
+  return {.status = Status::unknown,
+          .summary = fmt::format("{} could not be tested: {}.", port.name(), step->detail),
+          .next = look};
 }
 
-// Beyond one switch NCCL goes through host memory, unless it is told otherwise.
 bool job_would_go_direct(const Inputs& inputs, const GpuInfo& gpu, const RdmaPort& port) {
-  const PciDevice* a = inputs.node.find_pci(gpu.address);
-  const PciDevice* b = inputs.node.find_pci(port.pci_address);
-  const std::string level = setting(inputs.pod, "NCCL_NET_GDR_LEVEL");
-  return level == "SYS" ||
-         (level != "0" && level != "LOC" && a != nullptr && b != nullptr && !bridges_between(*a, *b).empty());
+  const PciDevice* device = inputs.node.find_pci(gpu.address);
+  const PciDevice* card = inputs.node.find_pci(port.pci_address);
+  return device != nullptr && card != nullptr && uses_rdma(inputs) == Answer::yes &&
+         uses_gpudirect(inputs, *device, *card);
 }
 
 // Adds the paths that work to `working`.
@@ -69,20 +75,23 @@ void judge_gpudirect(const Inputs& inputs, const Thresholds& thresholds, const R
       if (!broke(step)) continue;
       const bool sure = job_would_go_direct(inputs, gpu, port) && !(step.outcome == Outcome::hung && is_shared(gpu));
       builder.add(
-          {sure ? Status::fail : Status::warn,
-           fmt::format("A write through {} from the memory of {} failed, by {}: {}.", port.name(),
-                       gpu_name(inputs, gpu.index), path, step.detail),
-           "Host memory works, so suspect ACS or the IOMMU: on the node run `sudo whichrank-preflight --topology`. "
-           "NCCL_NET_GDR_LEVEL=LOC avoids the path, slowly."});
+          {.status = sure ? Status::fail : Status::warn,
+           .summary = fmt::format("A write through {} from the memory of {} failed, by {}: {}.", port.name(),
+                                  gpu_name(inputs, gpu.index), path, step.detail),
+           .next =
+               "Host memory works, so suspect ACS or the IOMMU: on the node run `sudo whichrank-preflight --topology`. "
+               "NCCL_NET_GDR_LEVEL=LOC avoids the path, slowly."});
     }
     if (reasons.empty() || works || faulty) continue;
     builder.add(
-        {thresholds.at("require_gpudirect") != 0 ? Status::fail : Status::warn,
-         fmt::format("GPUDirect RDMA is not available on {}, so data will cross host memory ({}).", port.name(),
-                     join(reasons, "; ")),
-         gpu.rocm ? "On the node install AMD's DKMS driver (amdgpu-dkms), which provides peer memory."
-                  : "On the node run `sudo modprobe nvidia-peermem`, or use NVIDIA's open modules, which have dma-buf.",
-         "peermem-missing"});
+        {.status = thresholds.at("require_gpudirect") != 0 ? Status::fail : Status::warn,
+         .summary = fmt::format("GPUDirect RDMA is not available on {}, so data will cross host memory ({}).",
+                                port.name(), join(reasons, "; ")),
+         .next =
+             gpu.rocm
+                 ? "On the node install AMD's DKMS driver (amdgpu-dkms), which provides peer memory."
+                 : "On the node run `sudo modprobe nvidia-peermem`, or use NVIDIA's open modules, which have dma-buf.",
+         .cause = "peermem-missing"});
   }
 }
 
@@ -90,8 +99,8 @@ void judge_gpudirect(const Inputs& inputs, const Thresholds& thresholds, const R
 
 Finding judge_rdma_transfer(const Inputs& inputs, const Thresholds& thresholds) {
   if (inputs.pod.captured) return skipped("It needs a live RDMA device.");
-  std::vector<const RdmaPort*> ports = usable_ports(inputs.node, inputs.pod);
-  if (ports.empty()) return skipped("This job has no active RDMA port.");
+  std::vector<const RdmaPort*> ports = ports_in_use(inputs);
+  if (ports.empty()) return skipped("This job would use no active RDMA port.");
   std::erase_if(ports, [](const RdmaPort* port) { return port->is_efa() || port->iwarp; });
   if (ports.empty()) return skipped("EFA and iWARP cards do not offer the kind of connection that this test makes.");
 

@@ -1,5 +1,7 @@
 #include "lib/checks/selection.h"
 
+#include <strings.h>
+
 #include <algorithm>
 
 #include "lib/checks/finding_builder.h"
@@ -17,14 +19,26 @@ bool has_active_port(const NodeFacts& node, const std::string& device) {
                              [&](const RdmaPort& port) { return port.device == device && port.active(); });
 }
 
-// A device plugin gave the pod this card, and not all the others of its kind.
-bool was_allocated(const NodeFacts& node, const PodFacts& pod, const RdmaPort& port) {
-  const bool announced = !port.pci_address.empty() && std::ranges::any_of(pod.settings, [&](const auto& variable) {
+// The SR-IOV device plugin lists the addresses that it allocates.
+bool was_announced(const PodFacts& pod, const RdmaPort& port) {
+  return !port.pci_address.empty() && std::ranges::any_of(pod.settings, [&](const auto& variable) {
     return variable.first.starts_with("PCIDEVICE_") && variable.second.find(port.pci_address) != std::string::npos;
   });
-  return announced || (can_open(pod, port) && std::ranges::any_of(node.rdma_ports, [&](const RdmaPort& other) {
-                         return other.driver == port.driver && !can_open(pod, other);
-                       }));
+}
+
+// A device that has no verbs node can be opened by nobody, so it shows no allocation.
+bool was_given(const NodeFacts& node, const PodFacts& pod, const RdmaPort& port) {
+  return can_open(pod, port) && std::ranges::any_of(node.rdma_ports, [&](const RdmaPort& other) {
+           return other.driver == port.driver && !other.verbs_node.empty() && !other.management &&
+                  !can_open(pod, other);
+         });
+}
+
+// The shared device plugin hands over cabled and uncabled ports alike. Only a virtual function is the pod's own.
+bool was_allocated(const NodeFacts& node, const PodFacts& pod, const RdmaPort& port) {
+  const PciDevice* device = node.find_pci(port.pci_address);
+  const bool is_virtual_function = device != nullptr && !device->physical_function.empty();
+  return was_announced(pod, port) || (is_virtual_function && was_given(node, pod, port));
 }
 
 // UCX takes exact names, of RDMA ports (with a colon) and of network interfaces.
@@ -85,11 +99,18 @@ bool NameFilter::selects(std::string_view name, int port) const {
   return std::ranges::any_of(entries, [&](const Entry& entry) { return matches(entry, name, port); }) != exclude;
 }
 
-bool rdma_disabled(const PodFacts& pod) { return parse_int(setting(pod, "NCCL_IB_DISABLE")).value_or(0) != 0; }
+bool selects_network(const PodFacts& pod, const std::string& name) {
+  return ::strcasecmp(setting(pod, "NCCL_NET").c_str(), name.c_str()) == 0;
+}
+
+std::string rdma_disabled_by(const PodFacts& pod) {
+  if (parse_int(setting(pod, "NCCL_IB_DISABLE")).value_or(0) != 0) return "NCCL_IB_DISABLE";
+  return selects_network(pod, "Socket") ? "NCCL_NET=Socket" : "";
+}
 
 PortSelection select_ports(const NodeFacts& node, const PodFacts& pod) {
   PortSelection selection;
-  if (rdma_disabled(pod)) return selection;
+  if (!rdma_disabled_by(pod).empty()) return selection;
   const NameFilter nccl(setting(pod, "NCCL_IB_HCA"));
   const NameFilter ucx = ucx_filter(pod);
   // UCX_NET_DEVICES=eth0 says nothing of what NCCL will use.
@@ -98,8 +119,8 @@ PortSelection select_ports(const NodeFacts& node, const PodFacts& pod) {
     const bool by_nccl =
         (nccl.selects(port.device, port.number) || port.is_efa()) && (!nccl.entries.empty() || !ucx_chooses);
     const bool by_ucx = ucx_chooses && ucx.selects(port.device, port.number) && (!ucx.exclude || nccl.entries.empty());
-    if (!by_nccl && !by_ucx) continue;
-    SelectedPort selected{&port, can_open(pod, port)};
+    if (port.management || (!by_nccl && !by_ucx)) continue;
+    SelectedPort selected{.port = &port, .can_open = can_open(pod, port), .given = was_given(node, pod, port)};
     if (names(nccl, node, port)) {
       selected.required_by = "NCCL_IB_HCA names it";
     } else if (names(ucx, node, port)) {

@@ -30,6 +30,7 @@ struct SelectedPort {
   const RdmaPort* port = nullptr;
   bool can_open = false;
   std::string required_by;  // why the job depends on this very port, if it does
+  bool given = false;       // a device plugin gave the pod this device, and not all others of its driver
 };
 
 struct PortSelection {
@@ -43,7 +44,11 @@ PortSelection select_ports(const NodeFacts& node, const PodFacts& pod);
 // The selected ports that are active and can be opened.
 std::vector<const RdmaPort*> usable_ports(const NodeFacts& node, const PodFacts& pod);
 
-bool rdma_disabled(const PodFacts& pod);
+// The setting that keeps NCCL off RDMA, or "" if none does.
+std::string rdma_disabled_by(const PodFacts& pod);
+
+// Whether NCCL_NET is `name`, in any case.
+bool selects_network(const PodFacts& pod, const std::string& name);
 
 // The variable that fixes the GID index, or "" if the library searches for one.
 std::string gid_index_variable(const PodFacts& pod);

@@ -4,17 +4,24 @@
 #include <string>
 #include <string_view>
 
+#include "lib/model/probe.h"
+
 namespace whichrank::checks {
 
 // An error that NVIDIA's driver wrote to the kernel log.
 struct Xid {
-  int number = 0;
-  std::string address;
+  int number = 0;       // 0 for a line that has none
+  std::string address;  // of the GPU or the NVSwitch
   std::string meaning;
-  bool fatal = false;  // the GPU needs a reset or a reboot
+  bool fatal = false;  // the device needs a reset or a reboot
+  bool nvswitch = false;
+  RecoveryAction recovery = RecoveryAction::not_known;  // what Xid 154 announces
 };
 
 // Nothing for other lines, nor for the Xids that programs cause or that only follow from another.
 std::optional<Xid> hardware_xid(std::string_view line);
+
+// "it needs a reset".
+std::string describe(RecoveryAction action);
 
 }  // namespace whichrank::checks

@@ -12,8 +12,16 @@ std::string digits_after(const std::string& text, const std::string& marker) {
   return text.substr(start, text.find_first_not_of("0123456789", start) - start);
 }
 
-// "NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=python, text". A name may hold a comma, so all after it goes too.
-std::string without_process(const std::string& xid) { return xid.substr(0, xid.find(" pid=")); }
+// "NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=python, text". A name may hold a comma, so all after it goes too,
+// but for a last part that gives a recovery action or an NVLink error's severity: no name is that long.
+std::string without_process(const std::string& xid) {
+  const std::size_t process = xid.find(" pid=");
+  if (process == std::string::npos) return xid;
+  const std::string last_part = xid.substr(xid.rfind(',') + 1);
+  const auto has = [&](const char* words) { return last_part.find(words) != std::string::npos; };
+  const bool is_needed = has("GPU recovery action changed") || (has("atal ") && has(" XC") && has(" Link "));
+  return xid.substr(0, process) + (is_needed && !has("name=") ? last_part : "");
+}
 
 }  // namespace
 
@@ -22,7 +30,7 @@ KernelLineFilter::KernelLineFilter(const std::string& pod_uid) : pod_uid_(pod_ui
 }
 
 std::optional<std::string> KernelLineFilter::visible_part(const std::string& text) {
-  if (text.starts_with("NVRM: Xid")) return without_process(text);
+  if (text.starts_with("NVRM: ") || text.starts_with("nvidia-nvswitch")) return without_process(text);
   if (const std::size_t cgroup = text.find(",task_memcg="); cgroup != std::string::npos) {
     const bool is_own = !pod_uid_.empty() && (text.find("pod" + pod_uid_, cgroup) != std::string::npos ||
                                               text.find("pod" + systemd_uid_, cgroup) != std::string::npos);

@@ -94,6 +94,7 @@ std::string condition_type(const VerdictSummary& summary, const std::string& pod
 
 std::string preflight_annotation(const PreflightReport& report) {
   std::string text = report.blocked ? "Blocked.\n" : "Go.\n";
+  if (saw_nothing(report)) text = "Not checked.\n";
   std::map<Status, std::vector<std::string>> quiet;
   for (const Status status : {Status::fail, Status::warn, Status::unknown, Status::pass, Status::skip}) {
     for (const Finding& finding : report.checks) {

@@ -1,5 +1,6 @@
 #include "lib/model/finding.h"
 
+#include <algorithm>
 #include <array>
 
 #include "lib/base/text.h"
@@ -27,6 +28,11 @@ std::vector<std::string> strings_at(const Json& json, std::string_view key) {
 }  // namespace
 
 std::string_view to_string(Status status) { return kStatusNames.at(static_cast<std::size_t>(status)); }
+
+bool saw_nothing(const PreflightReport& report) {
+  const auto count = [&](Status status) { return std::ranges::count(report.checks, status, &Finding::status); };
+  return count(Status::unknown) > 0 && count(Status::unknown) + count(Status::skip) == std::ssize(report.checks);
+}
 
 Json to_json(const Finding& finding) {
   Json json = {{"id", finding.id},           {"status", to_string(finding.status)},

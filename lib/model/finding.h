@@ -35,6 +35,9 @@ struct PreflightReport {
 
 std::string_view to_string(Status status);
 
+// Some checks could not see, and the others did not apply.
+bool saw_nothing(const PreflightReport& report);
+
 Json to_json(const Finding& finding);
 Json to_json(const PreflightReport& report);
 Finding finding_from_json(const Json& json);

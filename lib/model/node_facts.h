@@ -22,7 +22,7 @@ struct PciLink {
   int max_width = -1;
 };
 
-// A bridge, a GPU or a network card.
+// A bridge, a GPU, an NVSwitch or a network card.
 struct PciDevice {
   std::string address;
   std::vector<std::string> bridges;  // above it, the root port first
@@ -31,6 +31,8 @@ struct PciDevice {
   int class_code = -1;
   std::string driver;
   std::string model;
+  std::string physical_function;  // its address, if this is a virtual function
+  int numa_node = -1;
   bool config_read = false;  // all 4096 bytes: nothing less shows that ACS is absent
   int acs_control = -1;      // negative after a whole read: it has no ACS
   bool ats_enabled = false;
@@ -47,6 +49,7 @@ struct PciDevice {
 
   bool is_bridge() const { return class_code >> 8 == 0x0604; }
   bool is_gpu() const;
+  bool is_nvswitch() const { return vendor == kNvidiaVendor && class_code >> 8 == 0x0680; }
   // The kernel's own test: request redirect, completion redirect or egress control.
   bool redirects() const { return acs_control > 0 && (acs_control & 0x2C) != 0; }
   bool is_passed_through() const { return driver.find("vfio") != std::string::npos || driver == "pci-stub"; }
@@ -56,8 +59,9 @@ struct KernelModule {
   std::string name;
   std::string version;
   std::string taint;
-  std::string state;      // "live" once it has started
-  std::string installed;  // its file according to modules.dep, which may not be the one that is loaded
+  std::string state;         // "live" once it has started
+  std::string installed;     // its file according to modules.dep, which may not be the one that is loaded
+  bool proprietary = false;  // known to be NVIDIA's closed module
 };
 
 struct DkmsModule {
@@ -80,7 +84,8 @@ struct RdmaPort {
   std::string driver;
   std::string verbs_node;  // such as uverbs0
   bool iwarp = false;
-  std::string state;  // such as ACTIVE
+  bool management = false;  // it manages a subnet or NVSwitches, and carries no job's data
+  std::string state;        // such as ACTIVE
   std::string physical_state;
   std::string link_layer;
   std::string rate;
@@ -92,6 +97,7 @@ struct RdmaPort {
   std::string name() const { return device + ":" + std::to_string(number); }
   bool active() const { return state.starts_with("ACTIVE"); }
   bool down() const { return !state.empty() && !active(); }
+  double gigabits() const;  // of `rate`; 0 if that could not be read
   bool is_efa() const { return driver == "efa"; }
   bool is_roce() const { return link_layer == "Ethernet" && !iwarp; }
 };
@@ -107,6 +113,8 @@ struct NodeFacts {
   std::string kernel_release;
   double uptime = -1;
   bool virtual_machine = false;
+  bool arm_cpu = false;
+  bool amd_cpu = false;
   bool pci_read = false;
   std::vector<PciDevice> pci;
   bool modules_read = false;
@@ -115,7 +123,7 @@ struct NodeFacts {
   std::vector<RdmaPort> rdma_ports;
   std::string iommu_mode;  // translated, passthrough or off
   bool kernel_log_read = false;
-  std::vector<KernelLine> kernel_log;  // Xid and out-of-memory lines, oldest first
+  std::vector<KernelLine> kernel_log;  // GPU faults and out-of-memory lines, oldest first
 
   const PciDevice* find_pci(std::string_view address) const;
   const KernelModule* find_module(std::string_view name) const;

@@ -15,6 +15,7 @@ Json to_json(const Peer& peer) {
           {"attempt", peer.attempt},
           {"host_network", peer.host_network},
           {"finished", peer.finished},
+          {"independent", peer.independent},
           {"profile", peer.profile}};
 }
 
@@ -35,7 +36,8 @@ Peer peer_from_json(const Json& json) {
             .created = text("created"),
             .attempt = text("attempt"),
             .host_network = json_bool(json, {"host_network"}),
-            .finished = json_bool(json, {"finished"})};
+            .finished = json_bool(json, {"finished"}),
+            .independent = json_bool(json, {"independent"})};
   for (const auto& [key, value] : json_object(json, {"profile"}).items()) {
     peer.profile[printable(key)] = printable(json_string(value, {}));
   }

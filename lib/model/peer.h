@@ -20,6 +20,7 @@ struct Peer {
   std::string attempt;
   bool host_network = false;
   bool finished = false;
+  bool independent = false;                    // known to form no process group with the job's other pods
   std::map<std::string, std::string> profile;  // what should be equal across the job: driver, GPU model, settings
 };
 

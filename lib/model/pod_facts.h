@@ -13,6 +13,11 @@ inline constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::ma
 // The job's environment variables that concern GPUs and their networks.
 using Settings = std::map<std::string, std::string>;
 
+// The settings by which the webhook, or a user, tells the preflight what only the pod's spec shows.
+inline constexpr const char* kGpusSetting = "WHICHRANK_REQUESTED_GPUS";
+inline constexpr const char* kRdmaSetting = "WHICHRANK_REQUESTED_RDMA";     // 1 if it asks for an RDMA resource
+inline constexpr const char* kSpansNodesSetting = "WHICHRANK_SPANS_NODES";  // 1 or 0; unset if that is not known
+
 struct NetworkInterface {
   std::string name;
   int mtu = -1;
@@ -30,7 +35,9 @@ struct PodFacts {
   bool captured = false;  // read from a copy of a host, where no device can be used
   Settings settings;
   std::string hostname;
-  std::vector<std::string> gpus;          // PCI addresses
+  std::vector<std::string> gpus;  // PCI addresses
+  int gpu_device_files = 0;       // in /dev, even if sysfs does not say whose they are
+  bool imex_channel = false;
   std::vector<std::string> rdma_devices;  // those that it can open
   std::vector<NetworkInterface> interfaces;
   DriverLibrary libcuda;

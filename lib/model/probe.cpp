@@ -12,8 +12,8 @@ constexpr auto kTaskNames = std::to_array<std::string_view>(
 static_assert(kTaskNames.size() == static_cast<std::size_t>(Task::rdma_dma_buf) + 1);
 
 constexpr auto kOutcomeNames = std::to_array<std::string_view>(
-    {"ok", "wrong-data", "hung", "stalled", "hardware-error", "refused", "busy", "unsupported", "absent",
-     "version-mismatch", "fabric-not-ready", "memlock", "memory-limit", "crashed"});
+    {"ok", "wrong-data", "hung", "stalled", "hardware-error", "refused", "busy", "unavailable", "unsupported", "absent",
+     "no-device", "driver-error", "version-mismatch", "fabric-not-ready", "memlock", "memory-limit", "crashed"});
 static_assert(kOutcomeNames.size() == static_cast<std::size_t>(Outcome::crashed) + 1);
 
 template <typename Enum, std::size_t N>
@@ -85,8 +85,10 @@ void from_json(const Json& json, ProbeStep& step) {
   }
 
 WHICHRANK_JSON_FIELDS(GpuInfo, index, rocm, name, address, units, peak_bytes_per_second, unified_memory, partition,
-                      exclusive, mps, cumem, dma_buf, total_bytes, others_bytes, peers)
+                      exclusive, mps, cumem, dma_buf, gpudirect_rdma, fabric_handles, holds_page_cache, total_bytes,
+                      others_bytes, peers)
 WHICHRANK_JSON_FIELDS(GpuHealth, index, address, lost, mig, uncorrected_errors, remap_pending, remap_failed, slowdowns,
-                      nvlinks_up, nvlink_known, nvlink_peers, fabric_error, fabric_pending)
+                      nvlinks_up, nvlink_known, nvlink_peers, fabric_error, fabric_pending, fabric_not_started,
+                      multi_node_fabric, recovery)
 
 }  // namespace whichrank

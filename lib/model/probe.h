@@ -35,8 +35,11 @@ enum class Outcome {
   hardware_error,  // the driver blames the device
   refused,         // a call failed for another reason
   busy,            // others hold the device or its memory
+  unavailable,     // the driver gives no context: a fault, unless another process has exclusive use
   unsupported,     // by the device, the driver or our own build
   absent,          // no such driver or device is here
+  no_device,       // the driver's library started, and found no GPU
+  driver_error,    // the driver failed, and names no reason
   version_mismatch,
   fabric_not_ready,
   memlock,
@@ -69,14 +72,27 @@ struct GpuInfo {
   int units = 0;  // SMs or CUs
   double peak_bytes_per_second = 0;
   bool unified_memory = false;
-  bool partition = false;  // a MIG instance
+  bool partition = false;  // a MIG instance, or a compute partition of an AMD GPU
   bool exclusive = false;  // one process at a time
   bool mps = false;
   bool cumem = false;
   bool dma_buf = false;
+  bool gpudirect_rdma = true;
+  bool fabric_handles = false;    // it can share memory with other nodes over NVLink
+  bool holds_page_cache = false;  // the operating system may use its memory, as on Grace
   std::int64_t total_bytes = 0;
   std::int64_t others_bytes = 0;  // at least this much is held by other processes
   std::vector<int> peers;         // those that it claims access to
+};
+
+// What NVIDIA's driver says must be done about a GPU. The numbers are NVML's, and those of Xid 154.
+enum class RecoveryAction {
+  not_known = -1,
+  none = 0,
+  reset = 1,
+  reboot = 2,
+  drain_peer_traffic = 3,
+  drain_and_reset = 4
 };
 
 // A GPU as NVML describes it. A negative number means that the card does not say.
@@ -94,6 +110,9 @@ struct GpuHealth {
   std::vector<std::string> nvlink_peers;
   std::string fabric_error;
   bool fabric_pending = false;
+  bool fabric_not_started = false;
+  bool multi_node_fabric = false;  // it has joined an NVLink domain that may reach other nodes
+  RecoveryAction recovery = RecoveryAction::not_known;
 };
 
 struct ProbeResults {

@@ -54,10 +54,10 @@ std::optional<Descriptor> Channel::receive(void* message, std::size_t bytes) con
   return Descriptor(descriptor);
 }
 
-void Channel::finish(double seconds) const {
+void Channel::finish(Seconds timeout) const {
   if (::shutdown(socket_.get(), SHUT_WR) != 0) return;
   pollfd closed{.fd = socket_.get(), .events = POLLIN};
-  TEMP_FAILURE_RETRY(::poll(&closed, 1, static_cast<int>(seconds * 1000)));
+  TEMP_FAILURE_RETRY(::poll(&closed, 1, static_cast<int>(timeout / 1ms)));
 }
 
 }  // namespace whichrank::probes

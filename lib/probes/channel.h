@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 
 namespace whichrank::probes {
@@ -23,7 +24,7 @@ class Channel {
   std::optional<Descriptor> receive(void* message, std::size_t bytes) const;
 
   // Says that no more will be sent, and waits until the other end is closed.
-  void finish(double seconds) const;
+  void finish(Seconds timeout) const;
 
  private:
   Descriptor socket_;

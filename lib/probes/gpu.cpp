@@ -8,6 +8,10 @@
 #include <climits>
 #include <thread>
 
+#include "lib/checks/selection.h"
+#include "lib/host/node/host_fs.h"
+#include "lib/host/node/node_facts.h"
+
 namespace whichrank::probes {
 namespace {
 
@@ -38,6 +42,12 @@ void side_by_side(std::size_t count, const std::function<void(std::size_t)>& wor
   if (count > 0) work(0);
 }
 
+bool share_a_switch(const std::string& a, const std::string& b) {
+  const host::HostFs tree("/");
+  return !checks::bridges_between({.bridges = host::bridges_above(tree, a)}, {.bridges = host::bridges_above(tree, b)})
+              .empty();
+}
+
 Pattern fresh_pattern() {
   return {.seed = static_cast<kernels::Word>(Clock::now().time_since_epoch().count()) * 0xD6E8FEB86659FD93ULL};
 }
@@ -53,7 +63,7 @@ bool Gpu::attempt(Reporter& reporter, ProbeStep step, const std::function<void(P
   if (!usable_) return false;
   step.gpu = info().index;
   const bool on_a_port = !step.port.empty();
-  const Outcome outcome = reporter.step(std::move(step), plan_.step_seconds(), [&](ProbeStep& running) {
+  const Outcome outcome = reporter.step(std::move(step), plan_.step_timeout(), [&](ProbeStep& running) {
     device_->bind();
     work(running);
   });
@@ -72,16 +82,17 @@ void Gpu::fill(Buffer buffer, Pattern pattern) const { sweep(kernels::Kernel::fi
 void Gpu::verify(Buffer buffer, Pattern pattern) const { sweep(kernels::Kernel::verify, buffer, pattern); }
 
 void Gpu::wait() const {
+  constexpr int kPollsPerWait = 100;  // so that sleeping adds a hundredth to a wait, at most
   constexpr int kLastEvent = kernels::kEvents - 1;
   const Clock::time_point start = Clock::now();
   device_->record(kLastEvent);
   for (;;) {
     // The time is read first, so that a pause of this whole process is never taken for a hang.
-    const double waited = seconds_since(start);
+    const Seconds waited = since(start);
     if (device_->reached(kLastEvent)) return;
-    if (waited > plan_.hang_seconds)
-      throw Failure(Outcome::hung, fmt::format("a kernel had not ended after {:g} s", plan_.hang_seconds));
-    std::this_thread::sleep_for(std::chrono::duration<double>(std::clamp(waited / 50, 20e-6, 5e-3)));
+    if (waited > plan_.hang_timeout)
+      throw Failure(Outcome::hung, fmt::format("a kernel had not ended after {:g} s", plan_.hang_timeout.count()));
+    std::this_thread::sleep_for(std::clamp<Seconds>(waited / kPollsPerWait, 20us, 5ms));
   }
 }
 

@@ -20,7 +20,10 @@ kernels::Runtime& load_runtime();
 // Runs work(0) to work(count - 1), each in a thread of its own.
 void side_by_side(std::size_t count, const std::function<void(std::size_t)>& work);
 
-// One that no earlier run has left in memory.
+// By their PCI addresses.
+bool share_a_switch(const std::string& a, const std::string& b);
+
+// A pattern that no earlier run has left in memory.
 Pattern fresh_pattern();
 
 // A buffer's size must be a multiple of kSweepGranule.

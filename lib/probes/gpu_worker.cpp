@@ -7,6 +7,7 @@
 #include <future>
 #include <thread>
 
+#include "lib/checks/traffic.h"
 #include "lib/host/node/pod_facts.h"
 #include "lib/probes/ipc.h"
 #include "lib/probes/local.h"
@@ -16,7 +17,6 @@
 namespace whichrank::probes {
 namespace {
 
-using namespace std::chrono_literals;
 using UsedBytes = std::map<std::string, std::int64_t>;
 
 // Reads the management library in a thread of its own, beside the driver's start and the probes.
@@ -42,20 +42,21 @@ class HealthWatch {
       for (std::size_t i = 0; i < std::min(now.size(), known.size()); ++i) {
         if (now[i].slowdowns.empty()) now[i].slowdowns = known[i].slowdowns;
       }
-      reporter.health(known = std::move(now));
+      known = std::move(now);
+      reporter.health(known);
     };
-    reporter.step({.task = Task::health}, plan.start_seconds, [&](ProbeStep&) {
+    reporter.step({.task = Task::health}, plan.start_timeout, [&](ProbeStep&) {
       monitor = runtime.monitor();
       if (monitor) used = monitor->used_bytes();
     });
     used_.set_value(used);
     if (!monitor || (!plan.health && !plan.links)) return;
-    reporter.step({.task = Task::health}, plan.start_seconds, sample);
+    reporter.step({.task = Task::health}, plan.start_timeout, sample);
     // Not for ever, because a worker that speaks is not taken for stalled.
-    const Clock::time_point end = after(plan.burn_in_seconds + plan.start_seconds);
-    while (plan.burn_in_seconds > 0 && !stop.stop_requested() && Clock::now() < end) {
+    const Clock::time_point end = after(plan.burn_in + plan.start_timeout);
+    while (plan.burn_in > 0s && !stop.stop_requested() && Clock::now() < end) {
       std::this_thread::sleep_for(500ms);
-      reporter.step({.task = Task::health}, plan.start_seconds, sample);
+      reporter.step({.task = Task::health}, plan.start_timeout, sample);
     }
   }
 
@@ -63,10 +64,20 @@ class HealthWatch {
   std::jthread thread_;
 };
 
+// The runtime gives each compute partition of an MI300 a PCI function number that does not exist.
+void note_partition(GpuInfo& info) {
+  const std::string card = info.address.substr(0, info.address.rfind('.')) + ".0";
+  const std::string mode = host::HostFs("/").text("/sys/bus/pci/devices/" + card + "/current_compute_partition");
+  if (!mode.ends_with("PX") || mode == "SPX") return;
+  info.partition = true;
+  info.address = card;
+}
+
 void note_other_users(std::vector<Gpu>& gpus, const UsedBytes& used_before, Reporter& reporter) {
   constexpr std::int64_t kIdleUse = 64 << 20;
   for (const Gpu& gpu : gpus) {
     GpuInfo& info = gpu.info();
+    if (info.rocm) note_partition(info);
     const auto known = used_before.find(info.address);
     if (known != used_before.end() && known->second > kIdleUse && !info.partition) info.others_bytes = known->second;
     info.mps |= gpu.plan().settings.contains("CUDA_MPS_PIPE_DIRECTORY");
@@ -78,7 +89,7 @@ void note_other_users(std::vector<Gpu>& gpus, const UsedBytes& used_before, Repo
 void open_gpu(Gpu& gpu, Reporter& reporter) {
   constexpr std::int64_t kOurMostUse = std::int64_t{2} << 30;
   GpuInfo& info = gpu.info();
-  reporter.step({.task = Task::context, .gpu = info.index}, gpu.plan().start_seconds, [&](ProbeStep&) {
+  reporter.step({.task = Task::context, .gpu = info.index}, gpu.plan().start_timeout, [&](ProbeStep&) {
     gpu.open();
     const std::int64_t excess = info.total_bytes - static_cast<std::int64_t>(gpu.device().free_bytes()) - kOurMostUse;
     if (excess <= info.others_bytes || info.unified_memory) return;
@@ -94,7 +105,7 @@ bool fits_memory_limit(const Plan& plan, std::size_t gpus, Reporter& reporter) {
   const auto limit = static_cast<std::size_t>(host::memory_limit(host::HostFs("/")) >> 20);
   if (limit >= needed) return true;
   for (std::size_t i = 0; i < gpus; ++i) {
-    reporter.step({.task = Task::context, .gpu = static_cast<int>(i)}, plan.start_seconds, [&](ProbeStep&) {
+    reporter.step({.task = Task::context, .gpu = static_cast<int>(i)}, plan.start_timeout, [&](ProbeStep&) {
       throw Failure(Outcome::memory_limit,
                     fmt::format("the probes need {} MiB of memory, and the limit is {} MiB", needed, limit));
     });
@@ -102,15 +113,16 @@ bool fits_memory_limit(const Plan& plan, std::size_t gpus, Reporter& reporter) {
   return false;
 }
 
-std::jthread show_progress(double seconds, std::size_t gpus) {
+std::jthread show_progress(Seconds duration, std::size_t gpus) {
   return std::jthread([=](const std::stop_token& stop) {
     const Clock::time_point start = Clock::now();
-    const double interval = std::clamp(seconds / 10, 1.0, 60.0);
-    for (double next = 0; !stop.stop_requested() && next < seconds; std::this_thread::sleep_for(50ms)) {
-      if (seconds_since(start) < next) continue;
-      std::fputs(
-          fmt::format("burn-in: {:.0f} of {:g} s, on {} GPU{}\n", next, seconds, gpus, gpus == 1 ? "" : "s").c_str(),
-          stderr);
+    const auto interval = std::clamp<Seconds>(duration / 10, 1s, 60s);
+    for (Seconds next{}; !stop.stop_requested() && next < duration; std::this_thread::sleep_for(50ms)) {
+      if (since(start) < next) continue;
+      std::fputs(fmt::format("burn-in: {:.0f} of {:g} s, on {} GPU{}\n", next.count(), duration.count(), gpus,
+                             gpus == 1 ? "" : "s")
+                     .c_str(),
+                 stderr);
       next += interval;
     }
   });
@@ -121,7 +133,7 @@ std::jthread show_progress(double seconds, std::size_t gpus) {
 void probe_gpus(const Plan& plan, Channel& importer, Reporter& reporter) {
   std::vector<Gpu> gpus;
   std::optional<HealthWatch> watch;
-  reporter.step({.task = Task::start}, plan.start_seconds, [&](ProbeStep&) {
+  reporter.step({.task = Task::start}, plan.start_timeout, [&](ProbeStep&) {
     kernels::Runtime& runtime = load_runtime();
     watch.emplace(runtime, plan, reporter);
     for (auto& device : runtime.start()) gpus.emplace_back(std::move(device), plan);
@@ -137,9 +149,8 @@ void probe_gpus(const Plan& plan, Channel& importer, Reporter& reporter) {
   }
   importer = Channel();
 
-  std::atomic<Clock::time_point> burn_in_end = after(plan.burn_in_seconds);
-  const std::jthread progress =
-      plan.burn_in_seconds > 0 ? show_progress(plan.burn_in_seconds, gpus.size()) : std::jthread();
+  std::atomic<Clock::time_point> burn_in_end = after(plan.burn_in);
+  const std::jthread progress = plan.burn_in > 0s ? show_progress(plan.burn_in, gpus.size()) : std::jthread();
   side_by_side(gpus.size(), [&](std::size_t i) {
     Gpu& gpu = gpus[i];
     open_gpu(gpu, reporter);
@@ -149,9 +160,9 @@ void probe_gpus(const Plan& plan, Channel& importer, Reporter& reporter) {
     if (plan.link_load) load_link(gpu, reporter);
   });
   // Last, because a broken link can hang a GPU, and once peers are enabled every allocation is mapped into all.
-  const auto no_p2p = plan.settings.find("NCCL_P2P_DISABLE");
-  if (plan.peer && (no_p2p == plan.settings.end() || no_p2p->second != "1")) copy_between_peers(gpus, reporter);
-  if (plan.rdma) probe_gpudirect(gpus, reporter);
+  if ((plan.peer || plan.switch_transfers) && checks::peer_access_enabled(plan.settings))
+    copy_between_peers(gpus, reporter);
+  if (plan.rdma || plan.switch_transfers) probe_gpudirect(gpus, reporter);
 }
 
 }  // namespace whichrank::probes

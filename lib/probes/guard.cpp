@@ -28,7 +28,7 @@ std::string describe_death(int status) {
   return fmt::format("exited with status {}", WEXITSTATUS(status));
 }
 
-Result<int> run_guarded(const std::function<int()>& work, double seconds) {
+Result<int> run_guarded(const std::function<int()>& work, Seconds timeout) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return system_error("create", "a pipe");
   const Descriptor from_child(ends[0]);
@@ -54,14 +54,14 @@ Result<int> run_guarded(const std::function<int()>& work, double seconds) {
     ::_exit(::write(to_parent.get(), &result, sizeof result) == sizeof result ? 0 : 1);
   }
 
-  const timespec limit{.tv_sec = static_cast<time_t>(seconds)};
+  const timespec limit{.tv_sec = static_cast<time_t>(timeout.count())};
   int status = 0;
   while (::waitpid(child, &status, WNOHANG) == 0) {
     const int signal = ::sigtimedwait(&awaited, nullptr, &limit);
     if (signal == SIGCHLD || (signal < 0 && errno == EINTR)) continue;
     ::kill(child, SIGKILL);
     if (signal > 0) return 128 + signal;
-    return Error{fmt::format("it had not finished after {:.0f} s", seconds)};
+    return Error{fmt::format("it had not finished after {:.0f} s", timeout.count())};
   }
   int result = 0;
   if (::read(from_child.get(), &result, sizeof result) == sizeof result) return result;

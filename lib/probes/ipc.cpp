@@ -14,7 +14,7 @@ struct Offer {
 };
 
 void import_on(Gpu& gpu, const Channel& channel, Reporter& reporter) {
-  reporter.step({.task = Task::importer_start, .gpu = gpu.info().index}, gpu.plan().start_seconds,
+  reporter.step({.task = Task::importer_start, .gpu = gpu.info().index}, gpu.plan().start_timeout,
                 [&](ProbeStep&) { gpu.open(); });
   Offer offer;
   while (gpu.usable()) {
@@ -46,12 +46,12 @@ void export_buffers(Gpu& gpu, const Channel& channel, Reporter& reporter) {
       channel.send(&offer, sizeof offer, offer.buffer.descriptor);
     });
   }
-  channel.finish(2 * gpu.plan().start_seconds);
+  channel.finish(2 * gpu.plan().start_timeout);
 }
 
 void import_buffers(const Plan& plan, const Channel& exporter, Reporter& reporter) {
   std::vector<std::unique_ptr<kernels::Device>> devices;
-  reporter.step({.task = Task::importer_start}, plan.start_seconds,
+  reporter.step({.task = Task::importer_start}, plan.start_timeout,
                 [&](ProbeStep&) { devices = load_runtime().start(); });
   std::vector<std::jthread> threads;
   int index = 0;

@@ -75,7 +75,12 @@ void Loopback::connect(ibv_qp& own, const ibv_qp& other, const RdmaTarget& targe
     path.grh.hop_limit = 255;
     if (ibv_query_gid(context_.get(), port, path.grh.sgid_index, &path.grh.dgid) != 0) give_up("ibv_query_gid", errno);
   }
-  modify(own, {.qp_state = IBV_QPS_INIT, .path_mtu = link.active_mtu, .qp_access_flags = kAccess, .port_num = port},
+  modify(own,
+         {.qp_state = IBV_QPS_INIT,
+          .path_mtu = link.active_mtu,
+          .qp_access_flags = kAccess,
+          .pkey_index = static_cast<std::uint16_t>(target.pkey_index),
+          .port_num = port},
          IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   modify(
       own,
@@ -106,7 +111,7 @@ Loopback::Owned<ibv_mr> Loopback::register_dma_buf(int descriptor, Address addre
              ibv_dereg_mr);
 }
 
-void Loopback::transfer(const ibv_mr& source, Address address, Pattern pattern, double seconds) {
+void Loopback::transfer(const ibv_mr& source, Address address, Pattern pattern, Seconds timeout) {
   ibv_sge piece{.addr = address, .length = kBytes, .lkey = source.lkey};
   ibv_send_wr request{.sg_list = &piece, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
   request.wr.rdma = {.remote_addr = reinterpret_cast<Address>(received_.data()), .rkey = destination_->rkey};
@@ -114,13 +119,12 @@ void Loopback::transfer(const ibv_mr& source, Address address, Pattern pattern, 
   if (const int error = ibv_post_send(sender_.get(), &request, &refused)) give_up("ibv_post_send", error);
 
   ibv_wc completion{};
-  for (const Clock::time_point deadline = after(seconds);;
-       std::this_thread::sleep_for(std::chrono::microseconds(100))) {
+  for (const Clock::time_point deadline = after(timeout);; std::this_thread::sleep_for(100us)) {
     const bool late = Clock::now() > deadline;
     const int count = ibv_poll_cq(completions_.get(), 1, &completion);
     if (count < 0) give_up("ibv_poll_cq", EIO);
     if (count > 0) break;
-    if (late) throw Failure(Outcome::hung, fmt::format("it had not completed after {:g} s", seconds));
+    if (late) throw Failure(Outcome::hung, fmt::format("it had not completed after {:g} s", timeout.count()));
   }
   if (completion.status != IBV_WC_SUCCESS) {
     throw Failure(

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/abi.h"
+#include "lib/base/clock.h"
 
 namespace whichrank::probes {
 
@@ -14,6 +15,7 @@ struct RdmaTarget {
   std::string device;
   int port = 1;
   int gid_index = -1;  // negative on InfiniBand
+  int pkey_index = 0;
   std::string name() const { return device + ":" + std::to_string(port); }
 };
 
@@ -33,7 +35,7 @@ class Loopback {
   Owned<ibv_mr> register_dma_buf(int descriptor, kernels::Address address) const;
 
   // Writes kBytes from `source`, which holds `pattern`, to host memory, and verifies them there.
-  void transfer(const ibv_mr& source, kernels::Address address, kernels::Pattern pattern, double seconds);
+  void transfer(const ibv_mr& source, kernels::Address address, kernels::Pattern pattern, Seconds timeout);
 
  private:
   Owned<ibv_qp> create_queue_pair() const;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "lib/base/clock.h"
 #include "lib/model/pod_facts.h"
 
 namespace whichrank::probes {
@@ -16,16 +17,17 @@ struct Plan {
   bool link_load = false;
   bool peer = false;
   bool rdma = false;
+  bool switch_transfers = false;        // the transfers that settle ACS, even without `peer` or `rdma`
   std::uint64_t most_memory_bytes = 0;  // 0 for all that is free
-  double burn_in_seconds = 0;
-  double hang_seconds = 0;
-  double start_seconds = 0;
+  Seconds burn_in{};
+  Seconds hang_timeout{};
+  Seconds start_timeout{};
   Settings settings;
 
-  bool needs_contexts() const { return ipc || compute || memory || link_load || peer || rdma; }
+  bool needs_contexts() const { return ipc || compute || memory || link_load || peer || rdma || switch_transfers; }
 
   // Longer than a hang, so that a probe that can still speak reports its own.
-  double step_seconds() const { return hang_seconds * 1.2 + 1; }
+  Seconds step_timeout() const { return hang_timeout * 1.2 + 1s; }
 };
 
 }  // namespace whichrank::probes

@@ -2,7 +2,9 @@
 
 #include <sys/resource.h>
 
+#include "lib/checks/finding_builder.h"
 #include "lib/checks/selection.h"
+#include "lib/checks/traffic.h"
 #include "lib/host/node/node_facts.h"
 #include "lib/host/node/pod_facts.h"
 #include "lib/probes/loopback.h"
@@ -11,28 +13,33 @@ namespace whichrank::probes {
 namespace {
 
 struct Fabric {
-  NodeFacts node;
   std::vector<RdmaTarget> targets;
   std::vector<std::string> cards;  // the PCI address of each target
 };
 
-Fabric find_targets(const Plan& plan, bool with_pci) {
+Fabric find_targets(const Plan& plan) {
   // As a job's start script may.
   if (rlimit limit{}; ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
     ::setrlimit(RLIMIT_MEMLOCK, &limit);
   }
   const host::HostFs tree("/");
+  checks::Inputs inputs;
+  host::read_rdma_ports(tree, inputs.node);
+  inputs.pod = host::read_pod_facts(tree, inputs.node, plan.settings, false);
+  if (checks::uses_rdma(inputs) == checks::Answer::no) return {};
+
   Fabric fabric;
-  host::read_rdma_ports(tree, fabric.node);
-  const PodFacts pod = host::read_pod_facts(tree, fabric.node, plan.settings, false);
-  for (const RdmaPort* port : checks::usable_ports(fabric.node, pod)) {
-    const Gid* gid = checks::gid_in_force(*port, pod);
+  const auto pkey_index = static_cast<int>(parse_int(checks::setting(inputs.pod, "NCCL_IB_PKEY")).value_or(0));
+  for (const RdmaPort* port : checks::usable_ports(inputs.node, inputs.pod)) {
+    const Gid* gid = checks::gid_in_force(*port, inputs.pod);
     if (port->is_efa() || port->iwarp || (port->is_roce() && gid == nullptr)) continue;
-    fabric.targets.push_back({port->device, port->number, gid != nullptr ? gid->index : -1});
+    fabric.targets.push_back({.device = port->device,
+                              .port = port->number,
+                              .gid_index = gid != nullptr ? gid->index : -1,
+                              .pkey_index = pkey_index});
     fabric.cards.push_back(port->pci_address);
   }
-  if (with_pci && !fabric.targets.empty()) host::read_pci(tree, fabric.node);
   return fabric;
 }
 
@@ -47,7 +54,7 @@ void write_from_gpu(Gpu& gpu, const RdmaTarget& target, Address& source, Reporte
       Loopback loopback(target);
       const Descriptor dma_buf(task == Task::rdma_dma_buf ? gpu.device().dma_buf(source, kWholePages) : -1);
       const auto region = dma_buf ? loopback.register_dma_buf(dma_buf.get(), source) : loopback.register_memory(source);
-      loopback.transfer(*region, source, pattern, gpu.plan().hang_seconds);
+      loopback.transfer(*region, source, pattern, gpu.plan().hang_timeout);
     });
   }
 }
@@ -56,32 +63,31 @@ void write_from_gpu(Gpu& gpu, const RdmaTarget& target, Address& source, Reporte
 
 void probe_rdma_ports(const Plan& plan, Reporter& reporter) {
   // One after another, so that the memlock limit need only hold one port's buffers.
-  for (const RdmaTarget& target : find_targets(plan, false).targets) {
-    reporter.step({.task = Task::rdma_host, .port = target.name()}, plan.step_seconds(), [&](ProbeStep& step) {
+  for (const RdmaTarget& target : find_targets(plan).targets) {
+    reporter.step({.task = Task::rdma_host, .port = target.name()}, plan.step_timeout(), [&](ProbeStep& step) {
       const Pattern pattern = fresh_pattern();
       std::vector<kernels::Cell> cells(Loopback::kBytes / sizeof(kernels::Cell));
       for (std::size_t i = 0; i < cells.size(); ++i) cells[i] = pattern.at(i);
       const auto source = reinterpret_cast<Address>(cells.data());
       Loopback loopback(target);
-      loopback.transfer(*loopback.register_memory(source), source, pattern, plan.hang_seconds);
+      loopback.transfer(*loopback.register_memory(source), source, pattern, plan.hang_timeout);
       step.figures["bytes"] = Loopback::kBytes;
     });
   }
 }
 
 void probe_gpudirect(std::vector<Gpu>& gpus, Reporter& reporter) {
-  const Fabric fabric = find_targets(gpus.front().plan(), true);
+  const Plan& plan = gpus.front().plan();
+  const Fabric fabric = find_targets(plan);
   std::vector<std::vector<RdmaTarget>> targets_of(gpus.size());
   for (std::size_t t = 0; t < fabric.targets.size(); ++t) {
-    const PciDevice* card = fabric.node.find_pci(fabric.cards[t]);
     bool paired = false;
-    for (std::size_t g = 0; g < gpus.size() && card != nullptr; ++g) {
-      const PciDevice* gpu = fabric.node.find_pci(gpus[g].info().address);
-      if (gpu == nullptr || checks::bridges_between(*gpu, *card).empty()) continue;
+    for (std::size_t g = 0; g < gpus.size(); ++g) {
+      if (!share_a_switch(gpus[g].info().address, fabric.cards[t])) continue;
       targets_of[g].push_back(fabric.targets[t]);
       paired = true;
     }
-    if (!paired) targets_of[t % gpus.size()].push_back(fabric.targets[t]);
+    if (!paired && plan.rdma) targets_of[t % gpus.size()].push_back(fabric.targets[t]);
   }
   side_by_side(gpus.size(), [&](std::size_t g) {
     Address source = 0;

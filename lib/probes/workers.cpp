@@ -15,7 +15,7 @@
 namespace whichrank::probes {
 namespace {
 
-using namespace std::chrono_literals;
+constexpr auto kLongestPoll = 1000ms;
 
 bool same_step(const ProbeStep& a, const ProbeStep& b) {
   return a.task == b.task && a.gpu == b.gpu && a.peer == b.peer && a.port == b.port;
@@ -33,8 +33,8 @@ std::optional<int> reap(pid_t pid, Clock::time_point deadline) {
 
 }  // namespace
 
-Outcome Reporter::step(ProbeStep step, double seconds, const std::function<void(ProbeStep&)>& work) {
-  send({{"begin", step}, {"seconds", seconds}});
+Outcome Reporter::step(ProbeStep step, Seconds timeout, const std::function<void(ProbeStep&)>& work) {
+  send({{"begin", step}, {"seconds", timeout.count()}});
   const Clock::time_point start = Clock::now();
   try {
     work(step);
@@ -42,7 +42,7 @@ Outcome Reporter::step(ProbeStep step, double seconds, const std::function<void(
     step.outcome = failure.outcome;
     step.detail = failure.what();
   }
-  step.seconds = seconds_since(start);
+  step.seconds = since(start).count();
   send({{"end", step}});
   return step.outcome;
 }
@@ -79,7 +79,7 @@ void Workers::start(Task task, const std::function<void(Reporter&)>& work) {
 // One stalled GPU must not cut short the others, so a worker lives until all of its steps are overdue. Nor
 // is it late while any process is in start-up, which holds the driver's global lock.
 Clock::time_point Workers::deadline_of(const Worker& worker) const {
-  if (worker.open.empty()) return last_heard_ + std::chrono::seconds(static_cast<int>(idle_seconds_) + 1);
+  if (worker.open.empty()) return last_heard_ + std::chrono::ceil<std::chrono::seconds>(idle_timeout_);
   Clock::time_point deadline = last_heard_ + 500ms;
   for (const Worker& any : workers_) {
     for (const OpenStep& open : any.open) {
@@ -102,7 +102,9 @@ void Workers::record(const ProbeStep& step) {
 
 void Workers::handle(Worker& worker, const Json& message) {
   if (message.contains("begin")) {
-    worker.open.push_back({message["begin"].get<ProbeStep>(), Clock::now(), after(message["seconds"].get<double>())});
+    worker.open.push_back({.step = message["begin"].get<ProbeStep>(),
+                           .started = Clock::now(),
+                           .deadline = after(Seconds(message["seconds"].get<double>()))});
   } else if (message.contains("end")) {
     const auto step = message["end"].get<ProbeStep>();
     std::erase_if(worker.open, [&](const OpenStep& open) { return same_step(open.step, step); });
@@ -133,12 +135,12 @@ void Workers::finish(Worker& worker, bool overdue) {
   worker.pipe = Descriptor();
   ::kill(worker.pid, SIGKILL);
   if (worker.open.empty()) return;
-  const std::optional<int> status = overdue ? std::nullopt : reap(worker.pid, after(2));
+  const std::optional<int> status = overdue ? std::nullopt : reap(worker.pid, after(2s));
   for (OpenStep& open : worker.open) {
     open.step.outcome = overdue ? Outcome::stalled : Outcome::crashed;
     open.step.detail =
         overdue ? "the driver gave no answer" : "the probe " + (status ? describe_death(*status) : "died");
-    open.step.seconds = seconds_since(open.started);
+    open.step.seconds = since(open.started).count();
     record(open.step);
   }
   worker.open.clear();
@@ -153,7 +155,8 @@ ProbeResults Workers::collect() {
       if (worker.pipe) wake = std::min(wake, deadline_of(worker));
     }
     if (wake == Clock::time_point::max()) break;
-    ::poll(pipes.data(), pipes.size(), static_cast<int>(std::clamp(-seconds_since(wake) * 1000 + 1, 0.0, 1000.0)));
+    const auto wait = std::clamp(std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now()), 0ms, kLongestPoll);
+    ::poll(pipes.data(), pipes.size(), static_cast<int>(wait.count()));
     for (std::size_t i = 0; i < workers_.size(); ++i) {
       Worker& worker = workers_[i];
       if (pipes[i].revents != 0) {
@@ -164,7 +167,7 @@ ProbeResults Workers::collect() {
     }
   }
   // The job must not start while a probe still holds the GPU's memory.
-  const Clock::time_point deadline = after(10);
+  const Clock::time_point deadline = after(10s);
   for (const Worker& worker : workers_) reap(worker.pid, deadline);
 
   std::ranges::sort(results_.gpus, {}, &GpuInfo::index);

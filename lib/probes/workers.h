@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/model/probe.h"
 
@@ -15,22 +16,20 @@ namespace whichrank::probes {
 
 using Clock = std::chrono::steady_clock;
 
-inline Clock::time_point after(double seconds) {
-  return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+inline Clock::time_point after(Seconds wait) {
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(wait);
 }
 
-inline double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
+inline Seconds since(Clock::time_point start) { return Clock::now() - start; }
 
-// A worker's voice. Any of its threads may use it.
+// Sends a worker's results to its parent. Any of its threads may use it.
 class Reporter {
  public:
   explicit Reporter(Descriptor pipe) : pipe_(std::move(pipe)) {}
 
   // Announces the step, does `work`, and reports the outcome: that of the Failure thrown, if any. If `work` has not
-  // returned after `seconds`, the parent calls the step stalled.
-  Outcome step(ProbeStep step, double seconds, const std::function<void(ProbeStep&)>& work);
+  // returned after `timeout`, the parent calls the step stalled.
+  Outcome step(ProbeStep step, Seconds timeout, const std::function<void(ProbeStep&)>& work);
 
   void gpu(const GpuInfo& gpu) { send({{"gpu", gpu}}); }
   void health(const std::vector<GpuHealth>& health) { send({{"health", health}}); }
@@ -44,8 +43,8 @@ class Reporter {
 
 class Workers {
  public:
-  // Workers that have no step under way are killed once all have been silent for `idle_seconds`.
-  explicit Workers(double idle_seconds = 0) : idle_seconds_(idle_seconds) {}
+  // Workers that have no step under way are killed once all have been silent for `idle_timeout`.
+  explicit Workers(Seconds idle_timeout = 0s) : idle_timeout_(idle_timeout) {}
 
   // Forks, so no thread may be running. If that fails, `task` is reported as crashed.
   void start(Task task, const std::function<void(Reporter&)>& work);
@@ -73,7 +72,7 @@ class Workers {
   void record(const ProbeStep& step);
   void finish(Worker& worker, bool overdue);
 
-  double idle_seconds_;
+  Seconds idle_timeout_;
   Clock::time_point last_heard_ = Clock::now();
   std::vector<Worker> workers_;
   ProbeResults results_;

@@ -56,7 +56,7 @@ TEST_P(Module, LoadsAnywhereAndEitherListsGpusOrSaysWhyNot) {
   try {
     EXPECT_FALSE(entry()->start().empty());
   } catch (const Failure& failure) {
-    EXPECT_EQ(failure.outcome, Outcome::absent) << failure.what();
+    EXPECT_TRUE(failure.outcome == Outcome::absent || failure.outcome == Outcome::no_device) << failure.what();
   }
 }
 

@@ -20,7 +20,7 @@ class Command : public testing::Test {
   }
 
   Preflight run(const std::string& flags = "", const std::string& variables = "") const {
-    return Preflight("--root " + host.root() + " " + flags, variables);
+    return Preflight("--root " + host.root() + " " + flags, "WHICHRANK_REQUESTED_RDMA=1 " + variables);
   }
 
   std::string config(const std::string& text) const { return "--config " + scratch.write("config.yaml", text); }
@@ -40,7 +40,7 @@ class Command : public testing::Test {
 TEST_F(Command, ExitsWith91ForTheNodeAnd92WhenTheJobIsAtFaultToo) {
   EXPECT_EQ(run().status, 91);
   EXPECT_TRUE(run().report.blocked);
-  EXPECT_EQ(run().report.checks.size(), 13);
+  EXPECT_EQ(run().report.checks.size(), 14);
   EXPECT_EQ(run("", "NCCL_SOCKET_IFNAME=bond0").status, 92);
   EXPECT_EQ(run("", "NCCL_IB_DISABLE=1").status, 0);
   EXPECT_EQ(run("", "WHICHRANK_DECLARED='NCCL_DEBUG=WARN;NCCL_IB_DISABLE=1'").status, 0);
@@ -60,7 +60,7 @@ TEST_F(Command, ACheckCanBeSoftenedSkippedOrChosen) {
   EXPECT_THAT(run(config("checks: {rdma-ports: {action: skip}}")).said("rdma-ports"), Says("skip"));
   EXPECT_EQ(run("--skip acs,rdma-ports").status, 0);
   EXPECT_EQ(run("--only acs,gpu-peer --level quick").report.checks.size(), 2);
-  EXPECT_EQ(run(config("level: quick")).report.checks.size(), 5);
+  EXPECT_EQ(run(config("level: quick")).report.checks.size(), 6);
   const Preflight annotated = run("", "WHICHRANK_SKIP='rdma-ports, nonesuch'");
   EXPECT_EQ(annotated.status, 0);
   EXPECT_THAT(annotated.out, HasSubstr("WHICHRANK_SKIP names 'nonesuch'"));
@@ -87,7 +87,7 @@ TEST_F(Command, ABadFlagGetsOneLine) {
   expect_refused(run("--config /nonexistent"), "cannot read /nonexistent: No such file");
   expect_refused(run("--peers /"), "Is a directory");
   expect_refused(Preflight("--root /nonexistent"), "cannot read /nonexistent");
-  expect_refused(Preflight("--root /dev/null"), "needs a folder");
+  expect_refused(Preflight("--root " + scratch.write("notes.txt", "no archive")), "it is no capture");
   expect_refused(test::shell("whichrank-preflight --output xml"), "'xml'");
 }
 
@@ -96,7 +96,7 @@ TEST_F(Command, ABadConfigGetsItsLine) {
   expect_refused(run(config("checks:\n  acs: {}\n  gpu: {}")), "config.yaml:3: unknown key 'gpu'");
   expect_refused(run(config("checks:\n  acs:\n    max_gib: 1")), ":3: unknown key 'max_gib' in check acs");
   expect_refused(run(config("checks:\n  gpu-memory: {max_gib: lots}")), ":2: max_gib is 'lots'");
-  expect_refused(run(config("checks: {gpu-ipc: {block_on_rocm: 2}}")), "true, false");
+  expect_refused(run(config("checks: {gpu-ipc: {block_on_rocm: 2}}")), "true or false");
   expect_refused(run(config("mode: enforce\nmode: observe")), ":2: key 'mode' is repeated");
   expect_refused(run(config("mode: enforce\n---\nlevel: quick")), ":3: a second YAML document");
   expect_refused(run(config("mode: strict")), "enforce, observe");
@@ -115,7 +115,7 @@ TEST_F(Command, WhenInjectedBadInputIsUnknownAndThePodRuns) {
     const Preflight injected = run("--injected " + flags + " --termination-log " + scratch.write("message", ""));
     EXPECT_EQ(injected.status, 0);
     EXPECT_THAT(injected.said("rdma-ports"), Says("unknown", "own set-up is wrong"));
-    EXPECT_THAT(file("message"), StartsWith("Go, unchecked."));
+    EXPECT_THAT(file("message"), StartsWith("Not checked."));
   }
 }
 
@@ -161,11 +161,16 @@ TEST_F(Command, ACopyThatCannotBeWrittenChangesNoVerdict) {
   EXPECT_EQ(run("--skip rdma-ports --capture /nonexistent/x").status, 2);
 }
 
-TEST_F(Command, AnEmptyTreeBlocksNothing) {
-  const Preflight empty("--root " + scratch.path());
-  EXPECT_EQ(empty.status, 0);
-  EXPECT_THAT(empty.said("acs"), Says("unknown"));
-  EXPECT_THAT(empty.said("driver"), Says("unknown"));
+TEST_F(Command, AFolderThatHoldsNoHostIsBadInput) {
+  expect_refused(Preflight("--root " + scratch.path()), "holds no host");
+}
+
+TEST_F(Command, ARunThatSawNothingBlocksNothingAndDoesNotSayGo) {
+  scratch.write("proc/uptime", "1 1");
+  const test::Outcome blind = test::shell("whichrank-preflight --level quick --root " + scratch.path());
+  EXPECT_EQ(blind.status, 0);
+  EXPECT_THAT(blind.out,
+              testing::AllOf(HasSubstr("unknown  driver"), HasSubstr("\nNot checked: "), Not(HasSubstr("Go"))));
 }
 
 TEST_F(Command, TheExampleHostIsFaultyAndSoIsItsCapture) {
@@ -176,6 +181,11 @@ TEST_F(Command, TheExampleHostIsFaultyAndSoIsItsCapture) {
   EXPECT_THAT(example.said("rdma-ports"), Says("fail", "mlx5_1:1"));
   ASSERT_EQ(test::shell("cd " + scratch.path() + " && tar xf host.tar.gz && ! grep -r hunter2 host").status, 0);
   EXPECT_EQ(Preflight("--root " + scratch.path("host"), variables).out, example.out);
+  EXPECT_EQ(Preflight("--root " + scratch.path()).out, example.out) << "where it was unpacked, with its own settings";
+  EXPECT_EQ(Preflight("--root " + scratch.path("host.tar.gz")).out, example.out) << "as it was saved";
+  EXPECT_THAT(Preflight("--root " + scratch.path("host.tar.gz"), "NCCL_IB_HCA=mlx5_0").said("rdma-ports"),
+              Says("pass"));
+  expect_refused(Preflight("--root " + scratch.write("cut.tar.gz", file("host.tar.gz").substr(0, 900))), "cut short");
   EXPECT_THAT(file("host/settings.txt"), HasSubstr("NCCL_IB_HCA=mlx5_0,mlx5_1\n"));
 }
 
@@ -198,7 +208,7 @@ Not on PCI: mlx5_0:1 InfiniBand DOWN
 }
 
 TEST_F(Command, OnlyATerminalGetsColour) {
-  const std::string command = "whichrank-preflight --root " + host.root();
+  const std::string command = "WHICHRANK_REQUESTED_RDMA=1 whichrank-preflight --root " + host.root();
   EXPECT_THAT(test::shell(command).out, Not(HasSubstr("\x1b")));
   EXPECT_THAT(test::shell("TERM=xterm NO_COLOR= script -qc '" + command + "' /dev/null").out,
               HasSubstr("\x1b[1;31mfail"));
@@ -215,13 +225,13 @@ TEST(Report, TheMessageFitsAKibibyteAndLeadsWithTheJobsFaultAndAWholeStep) {
   const std::string message = as_termination_message(report);
   EXPECT_LE(message.size(), 1024);
   EXPECT_THAT(message, StartsWith("environment failed: It is"));
-  EXPECT_THAT(message, HasSubstr("bröken.\nNext: Run `this`\nAlso failed: hostname, gpu-ipc"));
+  EXPECT_THAT(message, HasSubstr("bröken.\nNext: Run `this`\nAlso failed: hostname, gpu-allocation"));
   EXPECT_THAT(message, testing::EndsWith("(exit 92).\n"));
 }
 
 TEST(Report, ACheckThatTheOperatorDemotedOnlyWarns) {
   const checks::Inputs inputs{.node = {.rdma_ports = {{.device = "mlx5_0", .state = "DOWN"}}},
-                              .pod = {.rdma_devices = {"mlx5_0"}}};
+                              .pod = {.settings = {{kRdmaSetting, "1"}}, .rdma_devices = {"mlx5_0"}}};
   EXPECT_TRUE(judge_all({}, inputs, {"acs"}).blocked);
   const PreflightReport report = judge_all({.only = {"rdma-ports"}}, inputs, {"rdma-ports"});
   EXPECT_FALSE(report.blocked);

@@ -51,10 +51,27 @@ TEST_F(Gpus, EightHealthyOnesPass) {
 
 TEST_F(Gpus, NoneIsNoFault) { expect_go(with("", "", "FAKE_GPUS=0"), "gpu-ipc", "skip"); }
 
+TEST_F(Gpus, AGpuThatThePodAskedForAndDidNotGetBlocks) {
+  const auto asking_for_four = [&](const std::string& variables, const std::string& faults = "") {
+    return with(faults, "--only gpu-allocation", "WHICHRANK_REQUESTED_GPUS=4 " + variables);
+  };
+  expect_go(asking_for_four("FAKE_GPUS=4"), "gpu-allocation", "pass");
+  expect_blocked(asking_for_four("FAKE_GPUS=3"), "gpu-allocation", "asked for 4 GPUs and has 3");
+  expect_blocked(asking_for_four("FAKE_GPUS=0"), "gpu-allocation", "has none");
+  expect_go(asking_for_four("FAKE_GPUS=2 NVIDIA_VISIBLE_DEVICES=GPU-a,GPU-b,GPU-a"), "gpu-allocation", "pass");
+  expect_go(asking_for_four("FAKE_GPUS=1"), "gpu-allocation", "warn", "time slices");
+  expect_go(asking_for_four("FAKE_GPUS=1", "mig"), "gpu-allocation", "pass");
+}
+
+TEST_F(Gpus, OneThatGivesNoContextBlocksUnlessOthersMayHoldIt) {
+  expect_blocked(with("taken:2", "--only gpu-memory"), "gpu-memory", "GPU 2 (0000:07:00.0) is unavailable");
+  expect_go(with("taken:2,neighbour:2", "--only gpu-memory"), "gpu-memory", "unknown", "in use by others");
+}
+
 TEST_F(Gpus, QuickRunsNoDeepProbe) {
   const Preflight run = with("crash", "--level quick");
   expect_go(run, "gpu-ipc", "pass");
-  EXPECT_EQ(run.report.checks.size(), 5);
+  EXPECT_EQ(run.report.checks.size(), 6);
 }
 
 TEST_F(Gpus, CorruptIpcDataBlocks) {
@@ -80,6 +97,7 @@ TEST_F(Gpus, OnlyTheKindOfHandleThatTheJobUsesBlocks) {
   EXPECT_THAT(run.said("gpu-ipc"), HasSubstr("whichrank.dev/environment"));
   expect_go(with("no-cumem-import:0", "", "WHICHRANK_DECLARED=NCCL_CUMEM_ENABLE=0"), "gpu-ipc", "warn", "other kind");
   expect_go(with("no-legacy-import:0"), "gpu-ipc", "warn", "other kind");
+  expect_go(with("no-cumem-import:0", "", "FAKE_GPUS=1 WHICHRANK_SPANS_NODES=0"), "gpu-ipc", "warn", "one rank");
   expect_blocked(with("no-legacy-import:0", "", "NCCL_CUMEM_ENABLE=0"), "gpu-ipc", "legacy");
   expect_blocked(with("no-legacy-import:0,no-cumem"), "gpu-ipc", "legacy");
 }
@@ -115,6 +133,7 @@ TEST_F(Gpus, OurOwnTroubleIsUnknown) {
 TEST_F(Gpus, ADriverThatRefusesToStartIsBlamedByTheRightCheck) {
   expect_blocked(with("mismatch"), "driver", "does not work with");
   expect_blocked(with("no-fabric"), "gpu-health", "nvidia-fabricmanager");
+  expect_blocked(with("no-start"), "gpu-health", "CUDA cannot start");
 }
 
 TEST_F(Gpus, MemoryThatErrsOrHangsBlocks) {
@@ -137,6 +156,8 @@ TEST_F(Gpus, DeadHardwareBlocksAndDoubtWarns) {
   expect_blocked(with("remap-failed:1", health), "gpu-health", "could not take out of use");
   expect_blocked(with("fabric-error:1", health), "gpu-health", "could not join");
   expect_blocked(with("lost:7", health), "gpu-health", "lost its GPU number 7");
+  expect_blocked(with("lost:7,vague", health), "gpu-health", "lost its GPU number 7");
+  expect_blocked(with("needs-reset:1", health), "gpu-health", "GPU 1 (0000:04:00.0) reports that it needs a reset");
   expect_go(with("remap-pending:1", health), "gpu-health", "warn", "nvidia-smi --gpu-reset -i 0000:04:00.0");
   expect_go(with("hot:1", health), "gpu-health", "warn", "slowed down by heat");
   expect_go(with("fabric-pending:1", health), "gpu-health", "warn", "not joined");

@@ -40,12 +40,14 @@ std::vector<KfdNode> read_kfd_nodes(const HostFs& tree) {
 }
 
 void read_errors(const HostFs& tree, PciDevice& gpu) {
+  constexpr std::int64_t kMostErrors = 1 << 30;  // so that the sum cannot overflow
   const std::string ras = "/sys/bus/pci/devices/" + gpu.address + "/ras/";
   for (const std::string& file : tree.list(ras)) {
-    if (!file.ends_with("_err_count")) continue;
+    // A driver with ACA on, the default for MI300, writes aca_BLOCK in place of BLOCK_err_count.
+    if (!file.ends_with("_err_count") && !file.starts_with("aca_")) continue;
     if (const auto count = parse_int(value_of(tree.text(ras + file), "ue:"))) {
       gpu.uncorrected_errors =
-          std::max<std::int64_t>(gpu.uncorrected_errors, 0) + std::clamp<std::int64_t>(*count, 0, 1 << 30);
+          std::max<std::int64_t>(gpu.uncorrected_errors, 0) + std::clamp<std::int64_t>(*count, 0, kMostErrors);
     }
   }
   if (!tree.exists(ras + "gpu_vram_bad_pages")) return;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -28,13 +29,45 @@ HostFs::HostFs(const std::string& root, Recording* recording) : root_(root), rec
 }
 
 std::string HostFs::read_link(const std::string& resolved) const {
-  std::array<char, PATH_MAX> buffer;
-  const ssize_t length = ::readlink((root_ + resolved).c_str(), buffer.data(), buffer.size());
-  if (length <= 0) return "";
-  std::string target(buffer.data(), length);
+  std::string target;
+  if (files_) {
+    if (kind_at(resolved) == TreeEntry::Kind::link) target = files_->at(resolved).content.substr(0, PATH_MAX);
+  } else {
+    std::array<char, PATH_MAX> buffer;
+    const ssize_t length = ::readlink((root_ + resolved).c_str(), buffer.data(), buffer.size());
+    if (length > 0) target.assign(buffer.data(), length);
+  }
+  if (target.empty()) return "";
   if (target.starts_with(root_ + "/")) target.erase(0, root_.size());
-  if (recording_ != nullptr) (*recording_)[resolved] = {TreeEntry::Kind::link, target};
+  if (recording_ != nullptr) (*recording_)[resolved] = {.kind = TreeEntry::Kind::link, .content = target};
   return target;
+}
+
+std::optional<TreeEntry::Kind> HostFs::kind_at(const std::string& resolved) const {
+  if (files_) {
+    const auto found = files_->find(resolved);
+    if (found == files_->end()) return std::nullopt;
+    return found->second.kind;
+  }
+  struct stat status{};
+  if (::lstat((root_ + resolved).c_str(), &status) != 0) return std::nullopt;
+  return S_ISDIR(status.st_mode) ? TreeEntry::Kind::folder : TreeEntry::Kind::file;
+}
+
+std::vector<std::string> HostFs::names_in(const std::string& resolved) const {
+  std::vector<std::string> names;
+  if (files_) {
+    const std::string prefix = resolved + "/";
+    for (auto entry = files_->lower_bound(prefix); entry != files_->end() && entry->first.starts_with(prefix);
+         ++entry) {
+      if (entry->first.find('/', prefix.size()) == std::string::npos)
+        names.push_back(entry->first.substr(prefix.size()));
+    }
+  } else if (DIR* folder = ::opendir((root_ + resolved).c_str())) {
+    while (const dirent* entry = ::readdir(folder)) names.emplace_back(entry->d_name);
+    ::closedir(folder);
+  }
+  return names;
 }
 
 // The root is "". A loop of links ends in a path that cannot exist.
@@ -56,12 +89,9 @@ std::string HostFs::follow(const std::string& path, int& links_left) const {
 std::string HostFs::resolve(const std::string& path) const {
   int links_left = kMostLinks;
   std::string resolved = follow(path, links_left);
-  struct stat status{};
-  if (::lstat((root_ + resolved).c_str(), &status) != 0) return "";
-  if (recording_ != nullptr) {
-    recording_->try_emplace(resolved,
-                            TreeEntry{S_ISDIR(status.st_mode) ? TreeEntry::Kind::folder : TreeEntry::Kind::file});
-  }
+  const std::optional<TreeEntry::Kind> kind = kind_at(resolved);
+  if (!kind) return "";
+  if (recording_ != nullptr) recording_->try_emplace(resolved, TreeEntry{.kind = *kind});
   return resolved;
 }
 
@@ -69,7 +99,7 @@ bool HostFs::exists(const std::string& path) const { return !resolve(path).empty
 
 bool HostFs::can_use(const std::string& device) const {
   const std::string resolved = resolve(device);
-  return !resolved.empty() && ::access((root_ + resolved).c_str(), R_OK | W_OK) == 0;
+  return !resolved.empty() && (files_ || ::access((root_ + resolved).c_str(), R_OK | W_OK) == 0);
 }
 
 std::string HostFs::link_name(const std::string& path) const {
@@ -79,8 +109,14 @@ std::string HostFs::link_name(const std::string& path) const {
 
 Descriptor HostFs::open(const std::string& path) const {
   int links_left = kMostLinks;
+  const std::string resolved = follow(path, links_left);
   // O_NONBLOCK, so that a pipe in a copied tree cannot hold us.
-  return Descriptor(::open((root_ + follow(path, links_left)).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!files_) return Descriptor(::open((root_ + resolved).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (kind_at(resolved) != TreeEntry::Kind::file) return Descriptor();
+  const std::string& content = files_->at(resolved).content;
+  Descriptor copy(::memfd_create("capture", MFD_CLOEXEC));
+  if (::pwrite(copy.get(), content.data(), content.size(), 0) != std::ssize(content)) return Descriptor();
+  return copy;
 }
 
 void HostFs::record(const std::string& path, std::string content) const {
@@ -114,13 +150,9 @@ std::int64_t HostFs::number(const std::string& path) const {
 
 std::vector<std::string> HostFs::list(const std::string& path) const {
   const std::string resolved = resolve(path);
-  DIR* folder = resolved.empty() ? nullptr : ::opendir((root_ + resolved).c_str());
-  if (folder == nullptr) return {};
-  std::vector<std::string> names;
-  while (const dirent* entry = ::readdir(folder)) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  ::closedir(folder);
+  if (resolved.empty()) return {};
+  std::vector<std::string> names = names_in(resolved);
+  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
   // Shorter names first puts mlx5_2 before mlx5_10, and leaves PCI addresses in bus order.
   std::ranges::sort(names, [](const std::string& a, const std::string& b) {
     return a.size() != b.size() ? a.size() < b.size() : a < b;

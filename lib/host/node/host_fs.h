@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,12 +20,18 @@ struct TreeEntry {
 // By absolute path within the tree.
 using Recording = std::map<std::string, TreeEntry>;
 
-// /sys, /proc and /dev of this host, or of a copy under another root, which links cannot leave. Paths are absolute
-// within the tree. What cannot be read is empty. Not for use by two threads at once.
+// /sys, /proc and /dev of this host, or of a copy under another root or in memory, which links cannot leave. Paths are
+// absolute within the tree. What cannot be read is empty. Not for use by two threads at once.
 class HostFs {
  public:
-  // Whatever is read is added to `recording`.
   explicit HostFs(const std::string& root, Recording* recording = nullptr);
+  explicit HostFs(Recording files) : files_(std::make_shared<const Recording>(std::move(files))) {}
+
+  // Whatever is read from now on is added to `recording`.
+  void record_into(Recording* recording) {
+    recording_ = recording;
+    folders_.clear();
+  }
 
   bool exists(const std::string& path) const;
   bool can_use(const std::string& device) const;  // by its mode and by the device cgroup
@@ -46,9 +54,12 @@ class HostFs {
  private:
   std::string follow(const std::string& path, int& links_left) const;
   std::string read_link(const std::string& resolved) const;
+  std::optional<TreeEntry::Kind> kind_at(const std::string& resolved) const;
+  std::vector<std::string> names_in(const std::string& resolved) const;
 
   std::string root_;
-  Recording* recording_;
+  std::shared_ptr<const Recording> files_;  // if set, the whole tree, in place of root_
+  Recording* recording_ = nullptr;
   mutable std::map<std::string, std::string> folders_;  // resolved already
 };
 

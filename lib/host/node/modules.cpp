@@ -18,6 +18,12 @@ std::string nvidia_version(const HostFs& tree) {
   return "";
 }
 
+bool is_proprietary(const HostFs& tree, const KernelModule& nvidia) {
+  const std::string line = value_of(tree.text("/proc/driver/nvidia/version"), "NVRM version:");
+  if (line.find("Kernel Module") != std::string::npos) return line.find("Open Kernel Module") == std::string::npos;
+  return nvidia.taint.find('P') != std::string::npos;
+}
+
 std::string installed_amdgpu(const HostFs& tree, const std::string& release) {
   const std::string path = "/lib/modules/" + release + "/modules.dep";
   for (const std::string& line : split(tree.text(path, 16 << 20), '\n')) {
@@ -57,6 +63,7 @@ void read_modules(const HostFs& tree, NodeFacts& facts) {
     if (module.version.empty() && !tree.exists(folder)) continue;
     module.taint = tree.text(folder + "/taint");
     module.state = tree.text(folder + "/initstate");
+    if (module.name == "nvidia") module.proprietary = is_proprietary(tree, module);
     if (module.name == "amdgpu") module.installed = installed_amdgpu(tree, facts.kernel_release);
     facts.modules.push_back(std::move(module));
   }

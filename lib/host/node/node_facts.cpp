@@ -9,9 +9,11 @@
 namespace whichrank::host {
 namespace {
 
-bool is_virtual_machine(const HostFs& tree) {
-  // The first processor is enough, and each further one costs an interrupt.
-  const std::string flags = value_of(tree.text("/proc/cpuinfo", 4096), "flags") + " ";
+// The first processor is enough, and each further one costs an interrupt.
+constexpr std::size_t kFirstProcessorBytes = 4096;
+
+bool is_virtual_machine(const HostFs& tree, const std::string& cpuinfo) {
+  const std::string flags = value_of(cpuinfo, "flags") + " ";
   if (flags.find(" hypervisor ") != std::string::npos || !tree.text("/sys/hypervisor/type").empty()) return true;
 
   // Arm has no such flag.
@@ -35,7 +37,8 @@ std::string iommu_mode(const HostFs& tree, const std::vector<PciDevice>& devices
   const std::vector<std::string> groups = tree.list("/sys/kernel/iommu_groups");
   if (groups.empty()) return "off";
   const std::string type = tree.text("/sys/kernel/iommu_groups/" + groups.front() + "/type");
-  return type.starts_with("DMA") ? "translated" : type == "identity" ? "passthrough" : "";
+  if (type.starts_with("DMA")) return "translated";
+  return type == "identity" ? "passthrough" : "";
 }
 
 }  // namespace
@@ -43,9 +46,12 @@ std::string iommu_mode(const HostFs& tree, const std::vector<PciDevice>& devices
 NodeFacts read_node_facts(const std::string& root) { return read_node_facts(HostFs(root)); }
 
 NodeFacts read_node_facts(const HostFs& tree) {
+  const std::string cpuinfo = tree.text("/proc/cpuinfo", kFirstProcessorBytes);
   NodeFacts facts{.boot_id = tree.text("/proc/sys/kernel/random/boot_id"),
                   .kernel_release = tree.text("/proc/sys/kernel/osrelease"),
-                  .virtual_machine = is_virtual_machine(tree)};
+                  .virtual_machine = is_virtual_machine(tree, cpuinfo),
+                  .arm_cpu = value_of(cpuinfo, "Features").find("asimd") != std::string::npos,
+                  .amd_cpu = value_of(cpuinfo, "vendor_id").ends_with("AuthenticAMD")};
   if (const double uptime = std::strtod(tree.text("/proc/uptime").c_str(), nullptr); uptime > 0) facts.uptime = uptime;
   read_rdma_ports(tree, facts);
   read_pci(tree, facts);

@@ -20,6 +20,7 @@ void read_modules(const HostFs& tree, NodeFacts& facts);
 void read_kernel_log(const HostFs& tree, NodeFacts& facts);
 
 PciLink read_pci_link(const HostFs& tree, const std::string& address);
+std::vector<std::string> bridges_above(const HostFs& tree, const std::string& address);
 bool is_pci_address(std::string_view text);
 
 }  // namespace whichrank::host

@@ -58,14 +58,14 @@ void read_capabilities(ConfigSpace& config, PciDevice& device) {
   }
 }
 
-std::vector<std::string> bridges_above(const HostFs& tree, const std::string& folder) {
-  std::vector<std::string> bridges = split(tree.resolve(folder), '/');
+}  // namespace
+
+std::vector<std::string> bridges_above(const HostFs& tree, const std::string& address) {
+  std::vector<std::string> bridges = split(tree.resolve("/sys/bus/pci/devices/" + address), '/');
   std::erase_if(bridges, [](const std::string& part) { return !is_pci_address(part); });
   if (!bridges.empty()) bridges.pop_back();
   return bridges;
 }
-
-}  // namespace
 
 bool is_pci_address(std::string_view text) {
   const std::size_t size = text.size();
@@ -83,8 +83,10 @@ PciLink read_pci_link(const HostFs& tree, const std::string& address) {
     const std::int64_t lanes = tree.number(folder + file);
     return lanes > 0 && lanes <= 32 ? static_cast<int>(lanes) : -1;  // 0, 63 and 255 stand for "no link of its own"
   };
-  return {speed("/current_link_speed"), speed("/max_link_speed"), width("/current_link_width"),
-          width("/max_link_width")};
+  return {.speed = speed("/current_link_speed"),
+          .max_speed = speed("/max_link_speed"),
+          .width = width("/current_link_width"),
+          .max_width = width("/max_link_width")};
 }
 
 void read_pci(const HostFs& tree, NodeFacts& facts) {
@@ -97,17 +99,18 @@ void read_pci(const HostFs& tree, NodeFacts& facts) {
     device.vendor = static_cast<int>(tree.number(folder + "/vendor"));
     const bool serves_rdma = std::ranges::count(facts.rdma_ports, address, &RdmaPort::pci_address) > 0;
     const bool unidentified = device.class_code < 0 || device.vendor < 0;
-    if (!device.is_bridge() && !device.is_gpu() && device.class_code >> 16 != kNetworkClass && !serves_rdma &&
-        !unidentified) {
-      continue;
-    }
+    const bool is_network_card = device.class_code >> 16 == kNetworkClass || serves_rdma;
+    if (!device.is_bridge() && !device.is_gpu() && !device.is_nvswitch() && !is_network_card && !unidentified) continue;
     device.device = static_cast<int>(tree.number(folder + "/device"));
-    device.bridges = bridges_above(tree, folder);
+    device.bridges = bridges_above(tree, address);
     device.driver = tree.link_name(folder + "/driver");
     // A virtual function uses the link of its card.
-    const std::string card = tree.link_name(folder + "/physfn");
-    device.link = read_pci_link(tree, card.empty() ? address : card);
-    if (!device.is_bridge()) device.iommu = tree.text(folder + "/iommu_group/type");
+    device.physical_function = tree.link_name(folder + "/physfn");
+    device.link = read_pci_link(tree, device.physical_function.empty() ? address : device.physical_function);
+    if (!device.is_bridge()) {
+      device.iommu = tree.text(folder + "/iommu_group/type");
+      device.numa_node = static_cast<int>(tree.number(folder + "/numa_node"));
+    }
     if (device.is_gpu()) device.model = tree.text(folder + "/product_name");
 
     ConfigSpace config(tree.open(folder + "/config"));

@@ -17,7 +17,8 @@ namespace {
 bool concerns_us(std::string_view name) {
   constexpr auto kPrefixes = std::to_array<std::string_view>(
       {"NCCL_", "RCCL_", "UCX_", "HSA_", "FI_", "CUDA_VISIBLE_DEVICES", "CUDA_MPS_", "NVIDIA_VISIBLE_DEVICES",
-       "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "PCIDEVICE_"});
+       "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "PCIDEVICE_", "SLURM_JOB_NUM_NODES", kGpusSetting, kRdmaSetting,
+       kSpansNodesSetting});
   return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
@@ -31,6 +32,23 @@ bool was_given(const HostFs& tree, const PciDevice& gpu) {
          std::ranges::any_of(tree.list("/sys/bus/pci/devices/" + gpu.address + "/drm"), [&](const std::string& node) {
            return node.starts_with("renderD") && tree.can_use("/dev/dri/" + node);
          });
+}
+
+int gpu_device_files(const HostFs& tree) {
+  const auto numbered = [&](const std::string& folder, std::string_view prefix) {
+    return static_cast<int>(std::ranges::count_if(tree.list(folder), [&](const std::string& name) {
+      return name.starts_with(prefix) && parse_int(name.substr(prefix.size())) && tree.exists(folder + "/" + name);
+    }));
+  };
+  const int amd = tree.exists("/dev/kfd") ? numbered("/dev/dri", "renderD") : 0;
+  // WSL and Tegra have one file, whatever the GPUs.
+  const int other = tree.exists("/dev/dxg") || tree.exists("/dev/nvmap") ? 1 : 0;
+  return std::max({numbered("/dev", "nvidia"), amd, other});
+}
+
+bool has_imex_channel(const HostFs& tree) {
+  const std::string folder = "/dev/nvidia-caps-imex-channels/";
+  return std::ranges::any_of(tree.list(folder), [&](const std::string& name) { return tree.exists(folder + name); });
 }
 
 std::vector<std::string> rdma_devices(const HostFs& tree, const NodeFacts& node, bool captured) {
@@ -64,7 +82,8 @@ std::vector<NetworkInterface> interfaces(const HostFs& tree, bool captured) {
   std::vector<NetworkInterface> found;
   for (const auto& [name, is_usable] : usable) {
     if (!tree.exists("/sys/class/net/" + name) && captured) continue;
-    found.push_back({name, static_cast<int>(tree.number("/sys/class/net/" + name + "/mtu")), is_usable});
+    found.push_back(
+        {.name = name, .mtu = static_cast<int>(tree.number("/sys/class/net/" + name + "/mtu")), .usable = is_usable});
   }
   return found;
 }
@@ -104,13 +123,14 @@ void read_shared_memory(PodFacts& facts) {
 
 }  // namespace
 
-Settings read_settings(std::string_view declared) {
+Settings read_settings(std::string_view declared, std::string_view saved) {
   Settings settings;
   const auto add = [&](std::string_view entry) {
     const std::size_t equals = entry.find('=');
     if (equals == std::string_view::npos || !concerns_us(entry)) return;
     settings[std::string(trim(entry.substr(0, equals)))] = trim(entry.substr(equals + 1));
   };
+  for (const std::string& line : split(saved, '\n')) add(line);
   for (char** entry = environ; *entry != nullptr; ++entry) add(*entry);
   for (const std::string& line : split(declared, '\n')) {
     for (const std::string& entry : split(line, ';')) add(entry);
@@ -137,6 +157,8 @@ PodFacts read_pod_facts(const HostFs& tree, const NodeFacts& node, Settings sett
   PodFacts facts{.captured = captured,
                  .settings = std::move(settings),
                  .hostname = tree.text("/proc/sys/kernel/hostname"),
+                 .gpu_device_files = gpu_device_files(tree),
+                 .imex_channel = has_imex_channel(tree),
                  .rdma_devices = rdma_devices(tree, node, captured),
                  .interfaces = interfaces(tree, captured),
                  .libcuda = driver_library(tree, "libcuda.so", captured),

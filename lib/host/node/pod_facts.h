@@ -6,8 +6,9 @@
 
 namespace whichrank::host {
 
-// This process's environment, overlaid with `declared`: NAME=VALUE, separated by line ends or semicolons.
-Settings read_settings(std::string_view declared);
+// The lines of `saved`, overlaid with this process's environment, and that with `declared`: NAME=VALUE, separated by
+// line ends or semicolons.
+Settings read_settings(std::string_view declared, std::string_view saved = "");
 
 // The lowest limit of this process's cgroup and those above it, or kUnlimited.
 std::int64_t memory_limit(const HostFs& tree);

@@ -38,8 +38,10 @@ void read_gids(const HostFs& tree, const std::string& folder, RdmaPort& port) {
     port.gids_read = true;
     // Unused entries are zeros, on some kernels behind the link-local prefix.
     if (value.find_first_not_of("0:", value.starts_with("fe80") ? 4 : 0) == std::string::npos) continue;
-    port.gids.push_back({static_cast<int>(*index), value, tree.text(folder + "/gid_attrs/types/" + entry),
-                         tree.text(folder + "/gid_attrs/ndevs/" + entry)});
+    port.gids.push_back({.index = static_cast<int>(*index),
+                         .value = value,
+                         .type = tree.text(folder + "/gid_attrs/types/" + entry),
+                         .interface = tree.text(folder + "/gid_attrs/ndevs/" + entry)});
   }
 }
 
@@ -49,6 +51,14 @@ std::string interface_of(const HostFs& tree, const std::string& device_folder, c
   const std::vector<std::string> interfaces = tree.list(device_folder + "/device/net");
   if (interfaces.size() != 1 || !tree.exists(device_folder + "/device/net/" + interfaces.front())) return "";
   return interfaces.front();
+}
+
+// XDR cards add an smiN device, which has no verbs node. HGX B200 and B300 boards reach their NVSwitches through a
+// ConnectX bridge, whose ports look like active InfiniBand ones.
+bool is_management_device(const HostFs& tree, const std::string& folder, const RdmaPort& device) {
+  constexpr auto kNvlinkBridgeBoards = std::to_array<std::string_view>({"MT_0000001121", "NVD0000000079"});
+  if (device.device.starts_with("smi") && device.verbs_node.empty()) return true;
+  return std::ranges::count(kNvlinkBridgeBoards, tree.text(folder + "/board_id")) > 0;
 }
 
 }  // namespace
@@ -64,6 +74,7 @@ void read_rdma_ports(const HostFs& tree, NodeFacts& facts) {
                     .driver = tree.link_name(folder + "/device/driver"),
                     .verbs_node = verbs_nodes[name],
                     .iwarp = after_number(tree.text(folder + "/node_type")) == "RNIC"};
+    device.management = is_management_device(tree, folder, device);
     for (const std::string& part : split(tree.resolve(folder + "/device"), '/')) {
       if (is_pci_address(part)) device.pci_address = part;
     }

@@ -130,6 +130,9 @@ class Healthy(unittest.TestCase):
         self.assertEqual(run.step("gpu-compute", "compute")["tensor"], 1)
         self.assertGreater(run.step("gpu-memory", "memory")["bytes"], run.gpu["total_bytes"] - 1.25 * 2**30)
 
+    def test_the_driver_says_that_it_needs_no_recovery(self) -> None:
+        self.assertEqual(Run().checks["gpu-health"]["details"]["gpus"][0]["recovery"], 0)
+
     def test_an_idle_card_is_never_blocked(self) -> None:
         self.series("idle")
 

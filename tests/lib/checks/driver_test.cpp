@@ -116,12 +116,15 @@ TEST_F(Node, FailsOnlyForWhatStopsAnyJob) {
   host.nvidia_gpu("03:00.0", "02:00.0");
   host.card("04:00.0", "02:01.0");
   host.port("mlx5_0", "4: ACTIVE", "04:00.0");
-  host.port("mlx5_1", "1: DOWN");
+  host.card("05:00.0", "02:01.0");
+  host.port("mlx5_1", "1: DOWN", "05:00.0");
   EXPECT_THAT(finding("driver"), Is(kFail, "not running"));
   EXPECT_THAT(finding("acs"), Is(kWarn, "0000:02:00.0"));
   EXPECT_THAT(finding("acs").confirms, ElementsAre("acs-enabled"));
   EXPECT_THAT(finding("rdma-ports"), Is(kWarn, "mlx5_1:1 is DOWN"));
   host.port("mlx5_0", "1: DOWN");
+  EXPECT_THAT(finding("rdma-ports"), Is(kWarn, "No RDMA port is active")) << "they may never have been cabled";
+  host.write("/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", "1");
   EXPECT_THAT(finding("rdma-ports"), Is(kFail, "No RDMA port is active"));
   EXPECT_THAT(finding("rdma-ports").summary, Not(HasSubstr("annotation")));
 }

@@ -30,6 +30,44 @@ TEST_F(GpuIpc, AGpuWhoseRuntimeIsMissingIsUnknown) {
   EXPECT_THAT(check(), Is(kUnknown, "ROCm image"));
 }
 
+struct GpuAllocation : CheckTest {
+  GpuAllocation() : CheckTest("gpu-allocation") {}
+};
+
+TEST_F(GpuAllocation, APodWithNoGpuIsToldWhetherItsNodeHasAny) {
+  const auto without_devices = [&] {
+    Inputs inputs = read({{kGpusSetting, "2"}});
+    inputs.pod.gpus.clear();
+    return judged(inputs);
+  };
+  EXPECT_THAT(check(), Is(kSkip, ""));
+  EXPECT_THAT(without_devices(), Is(kFail, "none on its PCI bus"));
+  host.nvidia_gpu("03:00.0");
+  EXPECT_THAT(without_devices(), Is(kFail, "runtimeClassName"));
+  host.bind("03:00.0", "vfio-pci");
+  EXPECT_THAT(without_devices(), Is(kSkip, "virtual machines"));
+  host.write("/dev/nvidia0", "");
+  host.write("/dev/nvidia1", "");
+  EXPECT_THAT(without_devices(), Is(kPass, "has 2")) << "as in a sandbox with no sysfs";
+}
+
+struct GpuPeer : CheckTest {
+  GpuPeer() : CheckTest("gpu-peer") {}
+};
+
+TEST_F(GpuPeer, ABrokenPathAcrossHostBridgesBlocksOnlyIfNcclWouldUseIt) {
+  host.nvidia_gpu("03:00.0");
+  host.nvidia_gpu("04:00.0");
+  running_gpu("03:00.0").peers = {1};
+  running_gpu("04:00.0");
+  probes.health = {{.address = "0000:03:00.0", .nvlink_known = true}};
+  probes.steps.push_back({.task = Task::peer_copy, .gpu = 0, .peer = 1, .outcome = Outcome::wrong_data});
+  EXPECT_THAT(check(), Is(kWarn, "NCCL will not use that path"));
+  EXPECT_THAT(check({{"NCCL_P2P_LEVEL", "SYS"}}), Is(kFail, ""));
+  host.write("/proc/cpuinfo", "vendor_id\t: AuthenticAMD");
+  EXPECT_THAT(check(), Is(kFail, ""));
+}
+
 struct GpuMemory : CheckTest {
   GpuMemory() : CheckTest("gpu-memory") {}
 };
@@ -53,6 +91,14 @@ struct GpuHealthTest : CheckTest {
     host.write("/dev/kmsg", "4,1," + std::to_string((7200 - 60 * minutes_ago) * 1000000LL) + ",-;NVRM: Xid (PCI:" +
                                 device + "): " + std::to_string(number) + ", pid=7, name=python, text");
   }
+
+  // Oldest first, a second apart.
+  void log(const std::vector<std::string>& lines, int minutes_ago = 1) {
+    std::string records;
+    std::int64_t second = 7200 - 60 * minutes_ago;
+    for (const std::string& line : lines) records += "4,1," + std::to_string(++second) + "000000,-;" + line + "\n";
+    host.write("/dev/kmsg", records);
+  }
 };
 
 TEST_F(GpuHealthTest, OnlyARecentHardwareXidOfTheJobsOwnGpuCounts) {
@@ -63,7 +109,10 @@ TEST_F(GpuHealthTest, OnlyARecentHardwareXidOfTheJobsOwnGpuCounts) {
                                        {43, kPass},
                                        {45, kPass},
                                        {63, kPass},
-                                       {109, kPass},
+                                       {109, kWarn},
+                                       {143, kFail},
+                                       {149, kWarn},
+                                       {158, kFail},
                                        {74, kWarn},
                                        {94, kWarn},
                                        {48, kFail},
@@ -82,6 +131,86 @@ TEST_F(GpuHealthTest, OnlyARecentHardwareXidOfTheJobsOwnGpuCounts) {
   EXPECT_THAT(check(), Is(kPass, ""));
   thresholds["xid_minutes"] = 60;
   EXPECT_THAT(check(), Is(kFail, "11 min ago"));
+}
+
+TEST_F(GpuHealthTest, TheDriversLastRecoveryActionCounts) {
+  const auto change = [](const std::string& to) {
+    return "NVRM: Xid (PCI:0000:03:00): 154, GPU recovery action changed from 0x0 (None) to " + to;
+  };
+  host.nvidia_gpu("03:00.0");
+  log({change("0x1 (GPU Reset Required)")});
+  EXPECT_THAT(check(), Is(kFail, "Xid 154 (it needs a reset)"));
+  log({change("0x4 (Drain and Reset)"), change("0x0 (None)")});
+  EXPECT_THAT(check(), Is(kSkip, "no fault"));
+  log({change("0x2 (Node Reboot Required)")}, 100);
+  EXPECT_THAT(check(), Is(kFail, "reboot it"));
+  log({change("0x1 (GPU Reset Required)")}, 100);
+  EXPECT_THAT(check(), Is(kWarn, "may not have been reset"));
+  probes.health = {{.address = "0000:03:00.0", .recovery = RecoveryAction::none}};
+  EXPECT_THAT(check(), Is(kPass, "")) << "NVML knows the present state";
+}
+
+TEST_F(GpuHealthTest, AnNvlinkErrorIsAsGraveAsItsLineSays) {
+  host.nvidia_gpu("03:00.0");
+  const std::string start = "NVRM: Xid (PCI:0000:03:00): 145, pid=7, name=a Fatal b, RLW_CTRL ";
+  log({start + "Nonfatal XC0 i0 Link 03 (0x1)"});
+  EXPECT_THAT(check(), Is(kWarn, "Xid 145"));
+  log({start + " Fatal   XC0 i0 Link 03 (0x1)", start + "Nonfatal XC0 i0 Link 03 (0x1)"});
+  EXPECT_THAT(check(), Is(kFail, "Xid 145"));
+}
+
+TEST_F(GpuHealthTest, AFatalNvswitchErrorBlocksAJobOfSeveralGpus) {
+  const std::string start = "nvidia-nvswitch1: SXid (PCI:0000:09:00.0): ";
+  host.nvidia_gpu("03:00.0");
+  log({start + "20034, Fatal, Link 7 LTSSM Fault Up", start + "20034, Data {0x0}"});
+  EXPECT_THAT(check(), Is(kWarn, "NVSwitch 0000:09:00.0 logged SXid 20034"));
+  host.nvidia_gpu("04:00.0");
+  EXPECT_THAT(check(), Is(kFail, "NVSwitch 0000:09:00.0"));
+  log({start + "12028, Non-fatal, Link 7 egress non-posted PRIV error"});
+  EXPECT_THAT(check(), Is(kSkip, "no fault"));
+}
+
+TEST_F(GpuHealthTest, ALostGpuNeedsNoXidAndOutlastsAStormOfOthers) {
+  host.nvidia_gpu("03:00.0");
+  for (const char* line : {"NVRM: GPU 0000:03:00.0: GPU has fallen off the bus.",
+                           "NVRM: GPU 0000:03:00.0: RmInitAdapter failed! (0x62:0x40:2028)",
+                           "NVRM: Xid (PCI:0000:77:00): 79, GPU has fallen off the bus."}) {
+    std::vector<std::string> lines(200, "NVRM: Xid (PCI:0000:03:00): 45, Ch 00000008");
+    lines.front() = line;
+    log(lines, 5);
+    EXPECT_THAT(check(), Is(kFail, "logged")) << line;
+  }
+}
+
+TEST_F(GpuHealthTest, CudaThatCannotStartBlocksOnlyAJobThatWasGivenGpus) {
+  probes.steps.push_back({.task = Task::start, .outcome = Outcome::no_device});
+  Inputs inputs = read();
+  EXPECT_THAT(judged(inputs), Is(kSkip, "no GPU"));
+  inputs.pod.gpus = {"0000:03:00.0"};
+  EXPECT_THAT(judged(inputs), Is(kFail, "CUDA cannot start"));
+  inputs.pod.settings["CUDA_VISIBLE_DEVICES"] = "";
+  EXPECT_THAT(judged(inputs), Is(kUnknown, ""));
+}
+
+TEST_F(GpuHealthTest, MultiNodeNvlinkNeedsAnImexChannel) {
+  for (const std::string address : {"03:00.0", "04:00.0"}) {
+    running_gpu(address).fabric_handles = true;
+    probes.health.push_back({.address = "0000:" + address, .multi_node_fabric = true});
+  }
+  EXPECT_THAT(check({{kSpansNodesSetting, "1"}}), Is(kFail, "no IMEX channel"));
+  EXPECT_EQ(check({{"NCCL_MNNVL_ENABLE", "1"}}).fault, Fault::job);
+  EXPECT_THAT(check(), Is(kPass, ""));
+  EXPECT_THAT(check({{kSpansNodesSetting, "1"}, {"NCCL_MNNVL_ENABLE", "0"}}), Is(kPass, ""));
+  host.write("/dev/nvidia-caps-imex-channels/channel0", "");
+  EXPECT_THAT(check({{kSpansNodesSetting, "1"}}), Is(kPass, ""));
+}
+
+TEST_F(GpuHealthTest, Mi300CountsItsErrorsInOtherFiles) {
+  host.amd_gpu("03:00.0");
+  host.write_pci("03:00.0", "ras/aca_umc", "ue: 0\nce: 5\nde: 0");
+  EXPECT_THAT(check(), Is(kPass, ""));
+  host.write_pci("03:00.0", "ras/aca_umc", "ue: 1\nce: 5\nde: 0");
+  EXPECT_THAT(check(), Is(kFail, "1 uncorrected ECC error"));
 }
 
 TEST_F(GpuHealthTest, AmdErrorsComeFromSysfs) {

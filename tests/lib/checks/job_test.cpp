@@ -34,6 +34,11 @@ TEST_F(Hostname, TheLaterTwinIsBlockedAndToldWhichCaseItIs) {
   EXPECT_THAT(compared(), Is(kFail, "same boot id"));
 }
 
+TEST_F(Hostname, IndependentPodsMayShareAName) {
+  self.independent = true;
+  EXPECT_THAT(compared(), Is(kSkip, "may repeat"));
+}
+
 TEST_F(Hostname, ExactlyOneOfTwoTwinsIsBlocked) {
   std::swap(self, other);
   EXPECT_THAT(compared(), Is(kWarn, "That pod is the later one"));
@@ -136,6 +141,9 @@ TEST_F(Environment, ASocketInterfaceThatMatchesNothingIsTheJobsFault) {
   inputs.pod.interfaces.front().usable = false;
   EXPECT_EQ(judged(inputs).fault, Fault::job);
   EXPECT_THAT(judged(inputs), Is(kFail, "only lo"));
+  inputs.pod.settings[kSpansNodesSetting] = "0";
+  EXPECT_THAT(judged(inputs), Is(kWarn, "")) << "one GPU and no peer";
+  inputs.pod.settings.erase(kSpansNodesSetting);
   inputs.pod.captured = false;
   inputs.pod.gpus.clear();
   EXPECT_THAT(judged(inputs), Is(kWarn, "")) << "a launcher";
@@ -177,6 +185,9 @@ TEST_F(Environment, ATranslatingIommuWarnsOnBareMetal) {
   EXPECT_THAT(check().rules_out, Contains("iommu-enabled"));
   host.write_pci("03:00.0", "iommu_group/type", "DMA-FQ");
   EXPECT_THAT(check(), Is(kWarn, "iommu=pt"));
+  host.write("/proc/cpuinfo", "processor\t: 0\nFeatures\t: fp asimd");
+  EXPECT_THAT(check(), Is(kPass, "")) << "Grace";
+  host.remove("/proc/cpuinfo");
   host.write("/sys/class/dmi/id/sys_vendor", "QEMU");
   EXPECT_THAT(check(), Is(kPass, ""));
 }

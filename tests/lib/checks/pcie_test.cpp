@@ -17,8 +17,9 @@ struct Acs : CheckTest {
 
   void two_gpus(bool amd = false) {
     host.one_switch(0x1D, 0x1D);
-    amd ? host.amd_gpu("03:00.0", "02:00.0") : host.nvidia_gpu("03:00.0", "02:00.0");
-    amd ? host.amd_gpu("04:00.0", "02:01.0") : host.nvidia_gpu("04:00.0", "02:01.0");
+    const auto add_gpu = amd ? &FakeHost::amd_gpu : &FakeHost::nvidia_gpu;
+    (host.*add_gpu)("03:00.0", "02:00.0");
+    (host.*add_gpu)("04:00.0", "02:01.0");
   }
 };
 
@@ -65,7 +66,7 @@ TEST_F(Acs, DevicesUnderDifferentRootPortsShareNoSwitch) {
   host.bridge("00:02.0", "", 0x1D);
   host.nvidia_gpu("01:00.0", "00:01.0");
   host.nvidia_gpu("02:00.0", "00:02.0");
-  EXPECT_THAT(check(), Is(kPass, "No two"));
+  EXPECT_THAT(check(), Is(kPass, "sends nothing"));
 }
 
 TEST_F(Acs, APathThatTheJobWouldNotUseIsHarmless) {
@@ -73,7 +74,32 @@ TEST_F(Acs, APathThatTheJobWouldNotUseIsHarmless) {
   EXPECT_THAT(check({{"NCCL_IB_DISABLE", "1"}}), Is(kPass, ""));
   EXPECT_THAT(check({{"NCCL_IB_HCA", "^mlx5_0"}}), Is(kPass, ""));
   EXPECT_THAT(check({{"NCCL_NET_GDR_LEVEL", "LOC"}}), Is(kPass, ""));
+  EXPECT_THAT(check({{"NCCL_NET", "Socket"}}), Is(kPass, ""));
+  EXPECT_THAT(check({{kSpansNodesSetting, "0"}}), Is(kPass, ""));
   EXPECT_THAT(check({{"NCCL_P2P_DISABLE", "1"}}), Is(kFail, "")) << "that leaves GPUDirect RDMA on";
+}
+
+TEST_F(Acs, ACardsPathCountsOnlyWhereGpudirectIsAvailable) {
+  gpu_and_card(0x1D, 0x1D);
+  host.module("nvidia", "570.86.15", "OE");
+  EXPECT_THAT(check(), Is(kFail, "")) << "the open module has dma-buf";
+  host.module("nvidia", "570.86.15", "POE");
+  EXPECT_THAT(check(), Is(kPass, ""));
+  host.module("nvidia_peermem", "570.86.15");
+  EXPECT_THAT(check(), Is(kFail, ""));
+  host.write_pci("03:00.0", "device", "0x2684");
+  EXPECT_THAT(check(), Is(kPass, "")) << "a GeForce card";
+}
+
+TEST_F(Acs, TwoGpusCountOnlyIfNcclWouldCopyBetweenThem) {
+  two_gpus();
+  probes.health = {{.address = "0000:03:00.0", .nvlink_known = true}};
+  for (const char* level : {"LOC", "NVL", "0"}) EXPECT_THAT(check({{"NCCL_P2P_LEVEL", level}}), Is(kPass, "")) << level;
+  for (const char* level : {"PIX", "SYS", "9", "?"})
+    EXPECT_THAT(check({{"NCCL_P2P_LEVEL", level}}), Is(kFail, "")) << level;
+  running_gpu("03:00.0");
+  running_gpu("04:00.0");
+  EXPECT_THAT(check(), Is(kPass, "")) << "they claim no access to each other";
 }
 
 TEST_F(Acs, TwoGpusFailOnlyIfKnownToLackNvlink) {
@@ -106,10 +132,12 @@ TEST_F(Acs, TranslatedTrafficGoesDirectOnlyWithAtsAndWithoutBlocking) {
 
 TEST_F(Acs, ATransferSettlesItsOwnPath) {
   two_gpus();
-  running_gpu("03:00.0");
-  running_gpu("04:00.0");
+  running_gpu("03:00.0").peers = {1};
+  running_gpu("04:00.0").peers = {0};
   probes.steps.push_back({.task = Task::peer_copy, .gpu = 1, .peer = 0});
   EXPECT_THAT(check(), Is(kPass, "verified transfers"));
+  probes.health = {{.address = "0000:03:00.0", .nvlink_known = true}};
+  EXPECT_THAT(check(), Is(kWarn, "that route is slower"));
   probes.steps.push_back({.task = Task::peer_copy, .gpu = 0, .peer = 1, .outcome = Outcome::wrong_data});
   EXPECT_THAT(check(), Is(kFail, ""));
 }
@@ -121,7 +149,9 @@ TEST_F(Acs, OnlyAWriteFromGpuMemorySettlesACardsPath) {
   probes.steps.push_back({.task = Task::rdma_peer_memory, .gpu = 0, .port = "mlx5_0:1", .outcome = Outcome::refused});
   EXPECT_THAT(check(), Is(kFail, ""));
   probes.steps.push_back({.task = Task::rdma_dma_buf, .gpu = 0, .port = "mlx5_0:1"});
-  EXPECT_THAT(check(), Is(kPass, "verified transfers"));
+  EXPECT_THAT(check(), Is(kWarn, "that route is slower"));
+  probes.steps.back().outcome = Outcome::unsupported;
+  EXPECT_THAT(check(), Is(kPass, "")) << "NCCL will go through host memory";
 }
 
 TEST_F(Acs, AVirtualMachineCannotTell) {

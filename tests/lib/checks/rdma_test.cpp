@@ -45,7 +45,7 @@ TEST_F(RdmaPorts, SomeDownWithNoSelectionOrOnlyAPrefixWarns) {
 TEST_F(RdmaPorts, ACardsSecondPortMayBeUncabledUnlessItIsNamed) {
   host.port("mlx4_0");
   host.port("mlx4_0", kDown, "", 2);
-  EXPECT_THAT(check({{"NCCL_IB_HCA", "mlx4_0"}}), Is(kWarn, ""));
+  EXPECT_THAT(check({{"NCCL_IB_HCA", "mlx4_0"}}), Is(kPass, ""));
   EXPECT_THAT(check({{"NCCL_IB_HCA", "mlx4_0:2"}}), Is(kFail, "mlx4_0:2"));
 }
 
@@ -55,13 +55,20 @@ TEST_F(RdmaPorts, AnAllocatedPortThatIsDownFails) {
   host.port("mlx5_1", kDown, "04:00.0");
   EXPECT_THAT(check({{"PCIDEVICE_NVIDIA_COM_RAIL", "0000:04:00.0"}}), Is(kFail, "allocated"));
   host.port("mlx5_2");
+  host.withhold("mlx5_0");
   host.withhold("mlx5_2");
-  EXPECT_THAT(check(), Is(kFail, "mlx5_1:1 is DOWN (Polling), and it was allocated"));
+  EXPECT_THAT(check(), Is(kFail, "No RDMA port is active: mlx5_1:1 is DOWN"));
 }
 
-TEST_F(RdmaPorts, NoActivePortFailsAndSaysWhatThatRestsOn) {
+TEST_F(RdmaPorts, NoActivePortFailsOnlyAJobThatNeedsOne) {
   host.port("mlx5_0", "2: INIT");
-  EXPECT_THAT(check(), Is(kFail, "does not set NCCL_IB_DISABLE=1"));
+  EXPECT_THAT(check(), Is(kWarn, "NCCL will use sockets"));
+  EXPECT_THAT(check({{kSpansNodesSetting, "1"}}), Is(kFail, "does not set NCCL_IB_DISABLE=1"));
+  EXPECT_THAT(check({{"SLURM_JOB_NUM_NODES", "2"}}), Is(kFail, ""));
+  EXPECT_THAT(check({{"SLURM_JOB_NUM_NODES", "1"}}), Is(kSkip, "no second node"));
+  EXPECT_THAT(check({{kSpansNodesSetting, "0"}, {"NCCL_IB_HCA", "mlx5"}}), Is(kSkip, "no second node"));
+  EXPECT_THAT(check({{kSpansNodesSetting, "0"}, {kRdmaSetting, "1"}}), Is(kFail, ""));
+  EXPECT_THAT(check({{kSpansNodesSetting, "1"}, {"NCCL_NET", "socket"}}), Is(kSkip, "NCCL_NET=Socket"));
   EXPECT_THAT(check().next, HasSubstr("subnet manager"));
   EXPECT_THAT(check({{"NCCL_IB_HCA", "mlx5"}}), Is(kFail, ""));
   EXPECT_THAT(check({{"NCCL_IB_DISABLE", "1"}, {"NCCL_IB_HCA", "mlx5_0"}}), Is(kSkip, ""));
@@ -113,9 +120,16 @@ TEST_F(RdmaPorts, AGidOfAnotherNetworkNamespaceIsNotUsable) {
   host.roce_port("mlx5_0", "eth1");
   host.remove("/sys/class/net/eth1");
   host.write("/sys/class/net/eth0/mtu", "1500");
-  EXPECT_THAT(check(), Is(kFail, "belongs to eth1, which is not in this pod's network"));
+  EXPECT_THAT(check({{kSpansNodesSetting, "1"}}), Is(kFail, "belongs to eth1, which is not in this pod's network"));
+  EXPECT_THAT(check({{kSpansNodesSetting, "0"}}), Is(kSkip, ""));
+  Inputs inputs = read();
+  EXPECT_THAT(judged(inputs), Is(kWarn, "belongs to eth1"));
+  inputs.peers = PeerGroup{.self = {.pod = "a", .node = "gpu-1"}, .others = {{.pod = "b", .node = "gpu-2"}}};
+  EXPECT_THAT(judged(inputs), Is(kFail, "belongs to eth1")) << "a peer shows that the job spans nodes";
+  inputs.peers->self.independent = true;
+  EXPECT_THAT(judged(inputs), Is(kSkip, ""));
   host.roce_port("mlx5_1", "net1");
-  EXPECT_THAT(check(), Is(kWarn, "mlx5_0:1"));
+  EXPECT_THAT(check({{kSpansNodesSetting, "1"}}), Is(kWarn, "mlx5_0:1"));
 }
 
 TEST_F(RdmaPorts, ShortOrMissingFilesAreUnknown) {
@@ -130,7 +144,7 @@ TEST_F(RdmaPorts, ShortOrMissingFilesAreUnknown) {
 
 TEST_F(RdmaPorts, NamesStayTextInCommands) {
   host.port("a;reboot\x1b[2J", kDown);
-  EXPECT_THAT(check(), Is(kFail, "rdma link show 'a;reboot/1'"));
+  EXPECT_THAT(check(), Is(kWarn, "rdma link show 'a;reboot/1'"));
 }
 
 struct RdmaTransfer : CheckTest {
@@ -140,6 +154,11 @@ struct RdmaTransfer : CheckTest {
     host.card("04:00.0", "02:01.0");
     host.port("mlx5_0", "4: ACTIVE", "04:00.0");
     running_gpu("03:00.0");
+  }
+
+  Finding check(Settings settings = {}) const {
+    settings.emplace(kSpansNodesSetting, "1");
+    return CheckTest::check(std::move(settings));
   }
 
   Finding after(Outcome from_host, Outcome peer_memory = Outcome::ok, Outcome dma_buf = Outcome::ok) {
@@ -170,9 +189,18 @@ TEST_F(RdmaTransfer, WrongDataBlocksAndDoubtDoesNot) {
   EXPECT_THAT(after(Outcome::unsupported), Is(kUnknown, ""));
   EXPECT_THAT(after(Outcome::crashed), Is(kUnknown, ""));
   EXPECT_THAT(after(Outcome::hung), Is(kWarn, "")) << "this kind of card may have no loopback";
-  host.port("mlx5_1");
+  host.card("05:00.0", "");
+  host.port("mlx5_1", "4: ACTIVE", "05:00.0");
   probes.steps.push_back({.task = Task::rdma_host, .port = "mlx5_1:1"});
   EXPECT_THAT(after(Outcome::hung), Is(kFail, ""));
+}
+
+TEST_F(RdmaTransfer, BlocksOnlyAJobThatIsKnownToUseRdma) {
+  for (const Outcome outcome : {Outcome::wrong_data, Outcome::memlock}) {
+    EXPECT_THAT(after(outcome), Is(kFail, ""));
+    EXPECT_THAT(CheckTest::check(), Is(kWarn, ""));
+    EXPECT_THAT(check({{kSpansNodesSetting, "0"}}), Is(kSkip, ""));
+  }
 }
 
 TEST_F(RdmaTransfer, EfaIsNotTried) {

@@ -60,6 +60,17 @@ TEST(KernelLines, APodSeesOnlyItsOwnKillsAndNoProcessNames) {
   EXPECT_THAT(texts, ::testing::ElementsAre(lines[3].text, "NVRM: Xid (PCI:0000:3b:00): 79,"));
 }
 
+TEST(KernelLines, KeepWhatSaysHowGraveAGpuFaultIs) {
+  const auto visible = [](const std::string& text) {
+    return kernel_lines_for<KernelLine>("a-b", {{1, text}}).at(0).text;
+  };
+  const std::string xid = "NVRM: Xid (PCI:0000:3b:00): 149,";
+  const std::string severity = " NETIR Fatal XC0 i0 Link 01 (0x1)";
+  EXPECT_EQ(visible(xid + " pid=7, name=se,cret," + severity), xid + severity);
+  const std::string from_switch = "nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 3";
+  EXPECT_EQ(visible(from_switch), from_switch);
+}
+
 TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
   Json verdict = yaml("{reason: 'Odd reason!', culprits: [{pod: a}], causes: [{id: acs-enabled, status: ruled-out}]}");
   verdict["summary"] = "\x1b[2J" + std::string(400, 'x') + "\nEvents: none";

@@ -17,9 +17,15 @@ namespace fake {
 namespace {
 
 using namespace whichrank::kernels;
+using namespace std::chrono_literals;
 
 constexpr std::size_t kMemory = 20 << 20;
 constexpr int kUnits = 4;
+
+constexpr auto kInitTime = 190ms;
+constexpr auto kContextTime = 120ms;
+constexpr auto kSweepTime = 32ms;
+constexpr auto kFreeTime = 90ms;
 
 struct Gpu {
   double clock = 0;  // in ms; it advances by a model, so that no test depends on timing
@@ -75,6 +81,7 @@ CUresult run_sweep(bool fills, const SweepArguments& arguments) {
   if (is_sweep && has_fault("crash", current)) std::raise(SIGSEGV);
   gpu.hung |=
       remote ? has_fault("peer-hang", current, memory.gpu) : has_fault(is_sweep ? "memory-hang" : "hang", current);
+  if (is_sweep) delay(kSweepTime);
   if (gpu.hung) return CUDA_SUCCESS;  // work done here would hold up the caller, which a hung GPU does not
   gpu.clock += static_cast<double>(arguments.count) * sizeof(Cell) /
                (remote && has_fault("peer-slow", current, memory.gpu) ? 2e7 : 2e8);
@@ -116,6 +123,8 @@ CUresult initialise(unsigned) {
   if (has_fault("slow-start")) sleep_forever();
   if (has_fault("mismatch")) return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
   if (has_fault("no-fabric")) return CUDA_ERROR_SYSTEM_NOT_READY;
+  if (has_fault("no-start")) return CUDA_ERROR_UNKNOWN;
+  delay(kInitTime);
   std::puts("a driver that talks");
   std::fflush(stdout);
   return gpu_count() > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
@@ -125,6 +134,7 @@ CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice gpu) {
   const std::map<int, int> values = {
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, kUnits},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, has_fault("exclusive", gpu) ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : 0},
+      {CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, 1},
       {CU_DEVICE_ATTRIBUTE_INTEGRATED, has_fault("unified", gpu)},
       {CU_DEVICE_ATTRIBUTE_MPS_ENABLED, has_fault("mps", gpu)},
       {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, !has_fault("no-cumem", gpu)},
@@ -143,6 +153,7 @@ CUresult allocate(CUdeviceptr* address, std::size_t bytes) {
 
 CUresult release(CUdeviceptr address) {
   const Allocation memory = allocation_at(address);
+  if (memory.bytes > 2 << 20) delay(kFreeTime);
   gpus.at(current).used -= memory.bytes;
   ::munmap(reinterpret_cast<void*>(address), memory.bytes);
   ::close(memory.file);
@@ -186,13 +197,17 @@ const std::map<std::string, void*> kCalls = {
            return succeed();
          }),
     CALL(cuDeviceGetPCIBusId,
-         [](char* text, int size, CUdevice gpu) { return write_address(text, size, gpu, "0000"), succeed(); }),
+         [](char* text, int size, CUdevice gpu) {
+           write_address(text, size, gpu, "0000");
+           return succeed();
+         }),
     CALL(cuDeviceGetAttribute, get_attribute),
     CALL(cuDeviceTotalMem, [](std::size_t* bytes, CUdevice) { return give(bytes, kMemory); }),
     CALL(cuDeviceCanAccessPeer, [](int* claims, CUdevice a, CUdevice b) { return give(claims, claims_peer(a, b)); }),
     CALL(cuDevicePrimaryCtxRetain,
          [](CUcontext* context, CUdevice gpu) {
            if (has_fault("context-stall", gpu)) sleep_forever();
+           delay(kContextTime);
            return has_fault("taken", gpu) ? CUDA_ERROR_DEVICE_UNAVAILABLE : give(context, &gpus.at(gpu));
          }),
     CALL(cuCtxSetCurrent,
@@ -218,7 +233,10 @@ const std::map<std::string, void*> kCalls = {
            return give(time, *reinterpret_cast<double*>(b) - *reinterpret_cast<double*>(a));
          }),
     CALL(cuMemGetInfo,
-         [](std::size_t* free, std::size_t* total) { return give(total, kMemory), give(free, free_memory()); }),
+         [](std::size_t* free, std::size_t* total) {
+           *total = kMemory;
+           return give(free, free_memory());
+         }),
     CALL(cuMemAlloc, allocate),
     CALL(cuMemFree, release),
     CALL(cuMemHostAlloc,
@@ -226,11 +244,13 @@ const std::map<std::string, void*> kCalls = {
     CALL(cuMemHostGetDevicePointer, [](CUdeviceptr* address, void* host, unsigned) { return give(address, host); }),
     CALL(cuMemcpyHtoD,
          [](CUdeviceptr to, const void* from, std::size_t bytes) {
-           return std::memcpy(reinterpret_cast<void*>(to), from, bytes), succeed();
+           std::memcpy(reinterpret_cast<void*>(to), from, bytes);
+           return succeed();
          }),
     CALL(cuMemcpyDtoH,
          [](void* to, CUdeviceptr from, std::size_t bytes) {
-           return std::memcpy(to, reinterpret_cast<void*>(from), bytes), succeed();
+           std::memcpy(to, reinterpret_cast<void*>(from), bytes);
+           return succeed();
          }),
     CALL(cuIpcGetMemHandle, get_ipc_handle),
     CALL(cuIpcOpenMemHandle, open_ipc_handle),
@@ -250,8 +270,12 @@ const std::map<std::string, void*> kCalls = {
          [](CUdeviceptr* address, std::size_t bytes, std::size_t, CUdeviceptr, unsigned long long) {
            return give(address, ::mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
          }),
-    CALL(cuMemMap, [](CUdeviceptr address, std::size_t bytes, std::size_t, CUmemGenericAllocationHandle memory,
-                      unsigned long long) { return map_file(static_cast<int>(memory), bytes, address), succeed(); }),
+    CALL(cuMemMap,
+         [](CUdeviceptr address, std::size_t bytes, std::size_t, CUmemGenericAllocationHandle memory,
+            unsigned long long) {
+           map_file(static_cast<int>(memory), bytes, address);
+           return succeed();
+         }),
     CALL(cuMemSetAccess, [](CUdeviceptr, std::size_t, const CUmemAccessDesc*, std::size_t) { return succeed(); }),
     CALL(cuMemGetHandleForAddressRange, [](void*, CUdeviceptr, std::size_t, CUmemRangeHandleType,
                                            unsigned long long) { return CUDA_ERROR_NOT_SUPPORTED; }),

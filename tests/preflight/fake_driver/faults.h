@@ -1,13 +1,16 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
 // A stand-in for NVIDIA's libraries, with eight GPUs whose kernels run on the CPU.
 //   FAKE_GPUS    how many there are
 //   FAKE_FAULTS  a comma list of NAME, NAME:GPU or NAME:GPU:PEER
+//   FAKE_DELAYS  if set, calls take as long as they did on one H200
 
 namespace fake {
 
@@ -22,6 +25,10 @@ inline bool has_fault(std::string name, int gpu = -1, int peer = -1) {
   if (faults.find("," + name + ",") != std::string::npos) return true;
   name += ":" + std::to_string(gpu) + (peer >= 0 ? ":" + std::to_string(peer) : "");
   return faults.find("," + name + ",") != std::string::npos;
+}
+
+inline void delay(std::chrono::milliseconds time) {
+  if (std::getenv("FAKE_DELAYS") != nullptr) std::this_thread::sleep_for(time);
 }
 
 // The first four are where the test machine has its PCIe endpoints.

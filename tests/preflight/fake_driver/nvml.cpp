@@ -20,13 +20,17 @@ nvmlReturn_t give(To* to, From value) {
 
 // nvmlDeviceGetMigMode and others are left out, as they are from old drivers.
 
-nvmlReturn_t nvmlInit_v2() { return has_fault("no-nvml") ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS; }
+nvmlReturn_t nvmlInit_v2() {
+  fake::delay(std::chrono::milliseconds(90));
+  return has_fault("no-nvml") ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) { return give(count, fake::gpu_count()); }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* gpu) {
   *gpu = reinterpret_cast<nvmlDevice_t>(std::intptr_t{index} + 1);
-  return has_fault("lost", static_cast<int>(index)) ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
+  if (!has_fault("lost", static_cast<int>(index))) return NVML_SUCCESS;
+  return has_fault("vague") ? NVML_ERROR_UNKNOWN : NVML_ERROR_GPU_IS_LOST;
 }
 
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t gpu, nvmlPciInfo_t* pci) {
@@ -49,6 +53,12 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t gpu, unsigned* corrected, un
   *corrected = *uncorrected = 1;
   *pending = has_fault("remap-pending", index_of(gpu)) ? 1 : 0;
   return give(failed, has_fault("remap-failed", index_of(gpu)));
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t gpu, int /*count*/, nvmlFieldValue_t* field) {
+  field->nvmlReturn = field->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+  return give(&field->value.uiVal, has_fault("needs-reset", index_of(gpu)) ? NVML_GPU_RECOVERY_ACTION_GPU_RESET
+                                                                           : NVML_GPU_RECOVERY_ACTION_NONE);
 }
 
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t gpu, unsigned long long* reasons) {
