@@ -14,6 +14,7 @@ namespace {
 using namespace kernels;
 
 constexpr std::uint64_t kMiB = 1 << 20;
+constexpr std::uint64_t kGiB = 1 << 30;
 
 Answers work_out_answers() {
   Answers answers{};
@@ -91,17 +92,20 @@ bool must_share(const GpuInfo& gpu) { return checks::is_shared(gpu) || gpu.unifi
 
 bool takes_all(const Gpu& gpu) { return !must_share(gpu.info()) && gpu.plan().most_memory_bytes == 0; }
 
-Buffer take_memory(const Gpu& gpu) {
+// All that is free and ours to take, less `left_over` bytes.
+Buffer take_memory(const Gpu& gpu, std::uint64_t left_over) {
   constexpr std::uint64_t kPage = 2 * kMiB;
+  constexpr std::uint64_t kMostIfShared = 256 * kMiB;
   const std::uint64_t free = gpu.device().free_bytes();
-  std::uint64_t wanted = must_share(gpu.info()) ? std::min(256 * kMiB, free / 8) : free;
+  std::uint64_t wanted =
+      must_share(gpu.info()) ? std::min(kMostIfShared, free / 8) : free - std::min(left_over, free / 8);
   if (gpu.plan().most_memory_bytes > 0) wanted = std::min(wanted, std::max(gpu.plan().most_memory_bytes, kPage));
   // The driver needs some of what it calls free, for page tables.
   for (std::uint64_t spare = wanted == free ? 2 * kPage : 0; spare + kPage <= wanted;
        spare = std::max(4 * spare, kPage)) {
     const std::uint64_t bytes = (wanted - spare) / kPage * kPage;
     try {
-      return {gpu.device().allocate(bytes), bytes};
+      return {.address = gpu.device().allocate(bytes), .bytes = bytes};
     } catch (const Failure& failure) {
       if (failure.outcome != Outcome::busy) throw;
     }
@@ -126,7 +130,8 @@ void sweep_both_ways(const Gpu& gpu, Buffer buffer) {
 
 void test_memory(const Gpu& gpu, std::vector<Buffer>& buffers, ProbeStep& step) {
   Device& device = gpu.device();
-  if (buffers.empty()) buffers.push_back(take_memory(gpu));
+  // While the driver is still wiping what the last process freed, asking for the very last pages costs 90 ms more.
+  if (buffers.empty()) buffers.push_back(take_memory(gpu, kGiB));
   const auto bytes = static_cast<double>(buffers.front().bytes);
   step.figures["bytes"] = bytes;
   sweep_both_ways(gpu, buffers.front());
@@ -134,10 +139,11 @@ void test_memory(const Gpu& gpu, std::vector<Buffer>& buffers, ProbeStep& step) 
   step.figures["write_bytes_per_second"] = bytes / device.seconds_between(2, 3);
   step.figures["read_bytes_per_second"] = bytes / device.seconds_between(3, 4);
 
-  // By now the importer has ended, and what its context held is free.
-  if (buffers.size() == 1 && takes_all(gpu) && device.free_bytes() > 64 * kMiB) {
+  // The rest, with what the importer's context held until it ended.
+  constexpr std::uint64_t kSmallestRest = 64 * kMiB;
+  if (buffers.size() == 1 && takes_all(gpu) && device.free_bytes() > kSmallestRest) {
     try {
-      buffers.push_back(take_memory(gpu));
+      buffers.push_back(take_memory(gpu, 0));
     } catch (const Failure& failure) {
       if (failure.outcome != Outcome::busy) throw;
     }
@@ -156,7 +162,7 @@ const Answers& known_answers() {
 
 void exercise(Gpu& gpu, std::atomic<Clock::time_point>& burn_in_end, Reporter& reporter) {
   const Plan& plan = gpu.plan();
-  const unsigned compute_rounds = plan.burn_in_seconds > 0 ? 256 : 8;
+  const unsigned compute_rounds = plan.burn_in > 0s ? 256 : 8;
   Address workspace = 0;
   std::vector<Buffer> buffers;
   bool well = true;
@@ -174,7 +180,9 @@ void exercise(Gpu& gpu, std::atomic<Clock::time_point>& burn_in_end, Reporter& r
   }
   if (gpu.faulty()) burn_in_end = Clock::now();
 
-  // The probes that follow need some of it. Should this call fail, so will theirs, and they will say so.
+  // Freeing the large buffer takes 0.1 s, which only peer access needs, since it maps every buffer into the peers.
+  // The other probes make do with the small one. Should this call fail, so will theirs, and they will say so.
+  if (buffers.size() > 1 && gpu.info().peers.empty()) buffers.erase(buffers.begin());
   try {
     for (const Buffer& buffer : buffers) {
       if (gpu.usable()) gpu.device().release(buffer.address);
@@ -185,7 +193,7 @@ void exercise(Gpu& gpu, std::atomic<Clock::time_point>& burn_in_end, Reporter& r
 }
 
 void load_link(Gpu& gpu, Reporter& reporter) {
-  constexpr double kLongestLoad = 0.1;
+  constexpr auto kLongestLoad = 100ms;
   gpu.attempt(reporter, {.task = Task::link_load}, [&](ProbeStep& step) {
     const host::HostFs tree("/");
     PciLink link = host::read_pci_link(tree, gpu.info().address);
