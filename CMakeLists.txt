@@ -10,7 +10,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(library base model protocol http kube host checks probes rules evidence diagnosis stall jobs)
+foreach(library base model protocol http kube host checks probes rules evidence diagnosis stall jobs lifecycle)
   add_subdirectory(lib/${library})
 endforeach()
 foreach(folder kernels preflight sidecar agent operator cli)

@@ -21,6 +21,7 @@ namespace whichrank::op {
 namespace {
 
 constexpr Seconds kPlanSeconds = 200ms;
+constexpr int kRoundsPerSweep = 10;
 constexpr int kWatches = 4;
 
 class Operator {
@@ -75,19 +76,21 @@ class Operator {
   void run() {
     bool was_leading = false;
     for (std::uint64_t round = 0; sleep_for(kPlanSeconds, stop_); ++round) {
-      if (!is_synced()) continue;
+      const bool synced = is_synced();  // read first: by then all of the lists are in the queue
+      const std::lock_guard lock(state_.mutex);
+      state_.apply_queued();
+      if (!synced) continue;
       const bool leading = lease_->leading();
       if (leading != was_leading) log(leading ? "this replica leads" : "this replica no longer leads");
       if (!leading) writer_.clear();
 
       Writes writes;
-      const std::lock_guard lock(state_.mutex);
-      state_.jobs.open();
-      if (leading && !was_leading) state_.jobs.start_leading(now());
+      state_.jobs.open(both_clocks());
+      if (leading && !was_leading) state_.jobs.start_leading(both_clocks());
       leading_ = was_leading = leading;
       if (leading) reconcile(writes);
-      if (round % 10 == 0) {
-        state_.jobs.sweep(now());
+      if (round % kRoundsPerSweep == 0) {
+        state_.jobs.sweep(both_clocks());
         export_state();
       }
       for (const Write& write : writes) {
@@ -103,14 +106,9 @@ class Operator {
  private:
   bool is_synced() const { return lists_ == kWatches; }
 
-  // One job's odd evidence must not take the webhook down with it.
   void reconcile(Writes& writes) {
-    try {
-      state_.nodes.reconcile(now(), writes);
-      state_.jobs.reconcile(now(), writes);
-    } catch (const std::exception& error) {
-      metrics_.error("judge", error.what());
-    }
+    state_.nodes.reconcile(both_clocks(), writes);
+    state_.jobs.reconcile(both_clocks(), writes);
   }
 
   http::Response answer(const http::Request& request) {
@@ -135,30 +133,30 @@ class Operator {
   }
 
   void watch(std::string path, std::string selector, kube::WatchHandlers handlers) {
-    handlers.listed = [this, first = true]() mutable { lists_ += std::exchange(first, false) ? 1 : 0; };
+    handlers.listed = [this, is_first = true]() mutable {
+      if (is_first) ++lists_;
+      is_first = false;
+    };
     handlers.error = [this](const std::string& message) { metrics_.error("watch", message); };
     std::thread(kube::watch, api_, std::move(path), std::move(selector), std::move(handlers), stop_).detach();
-  }
-
-  template <typename Change>
-  void change_state(const Change& change) {
-    const std::lock_guard lock(state_.mutex);
-    change();
   }
 
   void start_watches() {
     watch("/api/v1/pods", names::kInjectedLabel,
           {[this](const Json& object) {
-             jobs::Pod pod = jobs::pod_of(object);
-             change_state([&] { state_.jobs.pod_changed(std::move(pod)); });
+             state_.enqueue([this, pod = jobs::pod_of(object)] { state_.jobs.pod_changed(pod, both_clocks()); });
            },
-           [this](const std::string& uid) { change_state([&] { state_.jobs.pod_deleted(uid, now()); }); }});
+           [this](const std::string& uid) {
+             state_.enqueue([this, uid] { state_.jobs.pod_deleted(uid, both_clocks()); });
+           }});
     watch(kube::object_path(kDiagnosisApi, "", "diagnoses"), "",
-          {[this](const Json& object) { change_state([&] { state_.jobs.diagnosis_changed(object); }); },
-           [this](const std::string& uid) { change_state([&] { state_.jobs.diagnosis_deleted(uid); }); }});
+          {[this](const Json& object) { state_.enqueue([this, object] { state_.jobs.diagnosis_changed(object); }); },
+           [this](const std::string& uid) { state_.enqueue([this, uid] { state_.jobs.diagnosis_deleted(uid); }); }});
     watch("/api/v1/nodes", "",
-          {[this](const Json& object) { change_state([&] { state_.nodes.node_changed(node_object_of(object)); }); },
-           [this](const std::string& uid) { change_state([&] { state_.nodes.node_deleted(uid); }); }});
+          {[this](const Json& object) {
+             state_.enqueue([this, node = node_object_of(object)] { state_.nodes.node_changed(node); });
+           },
+           [this](const std::string& uid) { state_.enqueue([this, uid] { state_.nodes.node_deleted(uid); }); }});
     watch("/api/v1/limitranges", "",
           {[this](const Json& object) { webhook_.limit_range_changed(object); },
            [this](const std::string& uid) { webhook_.limit_range_deleted(uid); }});
@@ -194,7 +192,7 @@ class Operator {
   void export_state() {
     JobTracker::Inventory inventory = state_.jobs.inventory();
     if (!leading_) inventory.running.clear();
-    job_metrics_.show(inventory, now());
+    job_metrics_.show(inventory, both_clocks());
     faulty_nodes_.Set(static_cast<double>(state_.nodes.faulty()));
     demoted_.Set(static_cast<double>(state_.nodes.tripped().size()));
     leads_.Set(leading_ ? 1 : 0);

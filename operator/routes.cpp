@@ -24,7 +24,7 @@ Response Routes::answer(const kube::Caller& caller, const http::Request& request
   if (!body) return Response::text(400, body.error().message);
   if (request.path == protocol::kPeersPath) return tell_peers(caller, request, *body);
   if (!leading) return Response::text(503, "no replica leads just now");
-  if (request.path == "/v1/digest") return on_sidecar_report(caller, request, *body);
+  if (request.path == protocol::kDigestPath) return on_sidecar_report(caller, request, *body);
   if (request.path == "/v1/preflight") return on_preflight_report(caller, request, *body);
   if (request.path == protocol::kNodePath) return on_agent_report(caller, *body);
   return Response::text(404, "no such route");
@@ -35,7 +35,7 @@ Response Routes::on_agent_report(const kube::Caller& caller, const Json& body) c
     return Response::text(403, "only the agent speaks for a node");
   }
   const std::lock_guard lock(state_.mutex);
-  state_.nodes.on_agent_report(caller.node, protocol::node_report_from_json(body), now());
+  state_.nodes.on_agent_report(caller.node, protocol::node_report_from_json(body), both_clocks());
   return {.body = "{}"};
 }
 
@@ -56,30 +56,23 @@ Response Routes::on_preflight_report(const kube::Caller& caller, const http::Req
   TrackedPod* tracked = state_.jobs.find(caller.uid);
   if (tracked == nullptr) return unknown_pod(request);
   set_preflight(*tracked, *std::move(report));
-  state_.nodes.on_preflight_report(tracked->pod.state, *tracked->preflight, now());
+  state_.nodes.on_preflight_report(tracked->pod.state, *tracked->preflight, both_clocks());
   return {.body = "{}"};
 }
 
 Response Routes::on_sidecar_report(const kube::Caller& caller, const http::Request& request, const Json& body) const {
-  const std::string sent = dump_json(json_at(body, {"digest"}));
-  if (sent.size() > kDigestLimit) return Response::text(413, "the digest is too large");
-  auto digest = digest_from_json(json_at(body, {"digest"}));
-  if (!digest) return Response::text(400, digest.error().message);
-  digest->observations.shrink_to_fit();  // thousands are kept
-  SidecarReport report{*std::move(digest),          stable_hash(sent),
-                       json_bool(body, {"failed"}), json_bool(body, {"sees_output"}, true),
-                       json_bool(body, {"last"}),   progress_from_json(json_at(body, {"pulse"}), now().steady)};
+  if (dump_json(json_at(body, {"digest"})).size() > kDigestLimit) return Response::text(413, "the digest is too large");
+  auto report = protocol::sidecar_report_from_json(body, steady_now());
+  if (!report) return Response::text(400, report.error().message);
 
   const std::lock_guard lock(state_.mutex);
   TrackedPod* tracked = state_.jobs.find(caller.uid);
   if (tracked == nullptr) return unknown_pod(request);
-  if (!tracked->preflight) {
-    if (auto preflight = report_from_json(json_at(body, {"preflight"}))) set_preflight(*tracked, *std::move(preflight));
-  }
-  const SidecarAdvice advice = state_.jobs.on_report(caller.uid, std::move(report), now());
-  return {.body = dump_json(
-              {{"again_in", advice.again_in}, {"hold", advice.hold}, {"job", to_json(advice.directive, now().steady)}}),
-          .hang_up = advice.hang_up};
+  // A sidecar runs only once the preflight has passed, so a report that blocked the pod is out of date.
+  const bool is_outdated = !tracked->preflight || tracked->preflight->blocked;
+  if (report->preflight && is_outdated) set_preflight(*tracked, *std::move(report->preflight));
+  const SidecarAdvice advice = state_.jobs.on_report(caller.uid, *std::move(report), both_clocks());
+  return {.body = dump_json(to_json(advice.reply, steady_now())), .hang_up = advice.hang_up};
 }
 
 }  // namespace whichrank::op

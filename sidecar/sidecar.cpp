@@ -10,6 +10,7 @@
 #include "lib/host/logs/pipe_folder.h"
 #include "lib/kube/pod_link.h"
 #include "lib/rules/load.h"
+#include "sidecar/local_incident.h"
 #include "sidecar/publish/exporter.h"
 #include "sidecar/publish/publishers.h"
 #include "sidecar/sources/collector.h"
@@ -25,18 +26,29 @@ constexpr Seconds kIdleAfterSeconds = 15s;
 constexpr Seconds kSettleSeconds = 1s;  // one failure's lines come in a burst
 constexpr Seconds kLastReadSeconds = 10s;
 constexpr int kRasPatienceSeconds = 5;
-constexpr int kPodsThatAskRas = 4;
+
+// A report is sent at once when any of this changes.
+struct ReportKey {
+  std::string reason;
+  std::string summary;
+  bool tentative = false;
+  std::uint64_t dumps_and_reports = 0;
+  bool has_preflight = false;
+  bool sees_output = false;
+  bool has_moved = false;
+  bool operator==(const ReportKey&) const = default;
+};
 
 class Sidecar {
  public:
   Sidecar(const Options& options, const diagnosis::Catalogue& catalogue)
       : options_(options),
         catalogue_(catalogue),
-        collector_(options, catalogue, pod_.name, metrics_),
+        collector_(options, catalogue, pod_.name, operator_.has_value(), metrics_),
         dumps_(options.dumps, collector_.pod_began(), metrics_),
         stall_detector_(options, operator_.has_value(), dumps_, metrics_),
-        ras_(options.ras != RasPolicy::never && is_among_first_pods(kPodsThatAskRas) ? options.ras_address : "",
-             metrics_) {
+        ras_(options.ras != RasPolicy::never ? options.ras_address : "", protocol::kPodsThatAskRas,
+             operator_.has_value(), metrics_) {
     serve_metrics();
     const auto error = [this](const std::string& message) { metrics_.error("publish", message); };
     if (operator_) {
@@ -51,15 +63,22 @@ class Sidecar {
   void step(const std::stop_token& stop) {
     std::stop_source wakeup = inbox_.wakeup();
     const std::stop_callback on_stop(stop, [&] { wakeup.request_stop(); });
-    const bool more = collector_.poll(patience(steady_now()).count(), wakeup.get_token());
+    const std::uint64_t lines = collector_.lines();
+    const bool more = collector_.poll(patience(steady_now()), wakeup.get_token());
     dumps_.poll();
     if (auto report = ras_.take()) ras_report_ = std::move(report);
 
     const SteadyTime now = steady_now();
     const std::uint64_t news = stall_detector_.news();
-    stall_detector_.step({collector_.advances(), !caught_up_, collector_.sees_output(), snapshot_.failed},
-                         inbox_.take(), now);
+    const std::optional<SamplingDirective> directive = take_reply();
+    stall_detector_.step({collector_.advances(), !caught_up_, collector_.sees_output(), snapshot_.failed}, directive,
+                         now);
     caught_up_ = collector_.sees_output() && (caught_up_ || !more);
+    if (collector_.lines() != lines) local_incident_.on_output(now);
+    if (const auto recovery = local_incident_.advance(stall_detector_.last_move(), now)) {
+      if (recovery->forget_before) begin_epoch(*recovery->forget_before);
+      ++lifecycle_revision_;
+    }
     if (revision() != judged_revision_ || collector_.sees_output() != snapshot_.sees_output) {
       active_at_ = now;
       judge();
@@ -74,7 +93,8 @@ class Sidecar {
   }
 
   void finish() {
-    collector_.finish(kLastReadSeconds.count());
+    collector_.finish(kLastReadSeconds);
+    is_ending_ = true;
     dumps_.poll(true);
     stall_detector_.step({collector_.advances(), !caught_up_, true, snapshot_.failed}, std::nullopt, steady_now());
     stall_detector_.end();
@@ -85,7 +105,7 @@ class Sidecar {
           write_file(options_.termination_log, termination_message(snapshot_, operator_.has_value()));
       if (!written) log(written.error().message);
     }
-    if (sender_) sender_->finish(snapshot_, options_.linger);
+    if (sender_) sender_->finish(snapshot_, Seconds(options_.linger));
   }
 
  private:
@@ -94,6 +114,28 @@ class Sidecar {
     const auto port = metrics_.serve(options_.metrics_address);
     log(port ? "serving metrics on port " + std::to_string(*port)
              : port.error().message + "; going on without metrics");
+  }
+
+  std::optional<SamplingDirective> take_reply() {
+    const std::optional<protocol::SidecarReply> reply = inbox_.take();
+    if (!reply) return std::nullopt;
+    ras_.set_place(reply->place);
+    stall_detector_.set_place(reply->place);
+    if (reply->job_failed != job_failed_) ++lifecycle_revision_;
+    job_failed_ = reply->job_failed;
+    if (reply->epoch && reply->epoch->id != epoch_id_) {
+      epoch_id_ = reply->epoch->id;
+      begin_epoch(reply->epoch->began);
+    }
+    return reply->directive;
+  }
+
+  void begin_epoch(SteadyTime began) {
+    const WallTime epoch = both_clocks().to_wall(began);
+    collector_.forget_before(epoch);
+    dumps_.forget_before(epoch);
+    ras_report_.reset();
+    lifecycle_revision_ += 2;  // one more than dropping the RAS report takes from revision()
   }
 
   // How long to wait for output. Files, dumps and traffic are not looked at meanwhile.
@@ -107,7 +149,8 @@ class Sidecar {
     return (stall_detector_.progress().sampling ? 0 : dumps_.revision()) + (ras_report_ ? 1 : 0);
   }
   std::uint64_t revision() const {
-    return collector_.revision() + dumps_.revision() + stall_detector_.revision() + (ras_report_ ? 1 : 0);
+    return collector_.revision() + dumps_.revision() + stall_detector_.revision() + lifecycle_revision_ +
+           (ras_report_ ? 1 : 0);
   }
 
   Verdict verdict_on(const Digest& digest) const {
@@ -119,9 +162,18 @@ class Sidecar {
     return diagnosis::judge(catalogue_, {&digest, 1}, state);
   }
 
+  // With an operator, an error that no state confirms is a note. A pod that is ending may have died of its last ones.
+  void mark_survived_errors(Digest& digest) const {
+    const PodState state{.pod = digest.pod,
+                         .outcome = is_ending_ || job_failed_ ? PodOutcome::failed : PodOutcome::running,
+                         .ended_at = is_ending_ ? std::optional(wall_now()) : digest.last_progress_at};
+    lifecycle::mark_survived_errors(catalogue_, {&digest, 1}, {&state, 1});
+  }
+
   // A dump that we may have asked for shows only a moment, so it is no failure until the log or a second one agrees.
   void weigh(Snapshot& snapshot) const {
     Digest& digest = snapshot.digest;
+    if (operator_) mark_survived_errors(digest);
     const bool may_be_ours = !options_.pipes.empty();
     if (!may_be_ours) add_report(digest, dumps_.report());
     if (ras_report_) add_report(digest, *ras_report_);
@@ -140,6 +192,7 @@ class Sidecar {
   void judge() {
     judged_revision_ = revision();
     snapshot_ = {.digest = collector_.digest(),
+                 .epoch = epoch_id_,
                  .progress = stall_detector_.progress(),
                  .preflight = collector_.preflight(),
                  .sees_output = collector_.sees_output()};
@@ -147,13 +200,21 @@ class Sidecar {
     const Verdict& verdict = snapshot_.verdict;
     stall_detector_.conclude(snapshot_.failed ? Verdict() : verdict, steady_now());
     snapshot_.tentative = verdict.failed() && !snapshot_.failed && !stall_detector_.is_alarm();
+    if (!operator_) {
+      local_incident_.on_snapshot(snapshot_, lifecycle::logged_failure(catalogue_, snapshot_.digest), steady_now());
+    }
     if (const auto straggler = stall_detector_.stalls().straggler()) snapshot_.straggler = to_text(*straggler);
     exporter_.show(snapshot_, stall_detector_);
 
-    std::string news =
-        fmt::format("{} {} {} {} {} {}", verdict.failed() ? verdict.reason + verdict.summary : "", snapshot_.tentative,
-                    reports(), snapshot_.preflight.has_value(), snapshot_.sees_output, snapshot_.progress.moves > 0);
-    if (std::exchange(news_, news) != news && !news_since_) news_since_ = steady_now();
+    const ReportKey key{.reason = verdict.reason,
+                        .summary = verdict.failed() ? verdict.summary : "",
+                        .tentative = snapshot_.tentative,
+                        .dumps_and_reports = reports(),
+                        .has_preflight = snapshot_.preflight.has_value(),
+                        .sees_output = snapshot_.sees_output,
+                        .has_moved = snapshot_.progress.moves > 0};
+    if (key != report_key_ && !news_since_) news_since_ = steady_now();
+    report_key_ = key;
     if (sender_) sender_->offer(snapshot_, false);
   }
 
@@ -170,10 +231,12 @@ class Sidecar {
   void print() {
     std::string text = printed_.empty() ? "" : "Withdrawn: the job went on.";
     if (snapshot_.verdict.failed()) text = jobs::diagnosis_annotation(summary_of(snapshot_), "");
-    if (std::exchange(printed_, text) != text) std::puts(text.c_str());
-    if (std::exchange(printed_straggler_, snapshot_.straggler) != snapshot_.straggler && !snapshot_.straggler.empty()) {
+    if (text != printed_) std::puts(text.c_str());
+    printed_ = text;
+    if (snapshot_.straggler != printed_straggler_ && !snapshot_.straggler.empty()) {
       std::printf("Straggler: %s\n", snapshot_.straggler.c_str());
     }
+    printed_straggler_ = snapshot_.straggler;
     std::fflush(stdout);
   }
 
@@ -190,11 +253,16 @@ class Sidecar {
   Ras ras_;  // asked once, after a failure
   std::optional<Digest> ras_report_;
   DirectiveInbox inbox_;
+  LocalIncident local_incident_;  // idle where there is an operator
+  std::int64_t epoch_id_ = 0;
+  bool job_failed_ = false;
+  bool is_ending_ = false;
+  std::uint64_t lifecycle_revision_ = 0;
   Snapshot snapshot_;
   bool caught_up_ = false;
   SteadyTime active_at_{};
   std::uint64_t judged_revision_ = 0;
-  std::string news_;  // changes when the snapshot is worth sending at once
+  ReportKey report_key_;
   std::optional<SteadyTime> news_since_;
   std::string printed_;
   std::string printed_straggler_;

@@ -15,6 +15,8 @@ struct Snapshot {
   Verdict verdict;         // from this pod's evidence alone
   bool failed = false;     // a verdict without this is a stall
   bool tentative = false;  // a stall that may yet be a pause
+  std::string event_key;   // of a sidecar on its own: equal for the verdicts of one incident
+  std::int64_t epoch = 0;  // the id that the operator gave it
   std::string straggler;
   ProgressReport progress;
   std::optional<PreflightReport> preflight;

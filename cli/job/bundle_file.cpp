@@ -152,7 +152,9 @@ Result<JobRecord> read_index(Members& members) {
                              kBundleSchema)};
   }
   const Json& pods = json_array(*index, {"pods"});
-  JobRecord record{.pods = std::vector<Json>(pods.begin(), pods.end()), .diagnosis = json_at(*index, {"diagnosis"})};
+  JobRecord record{.pods = std::vector<Json>(pods.begin(), pods.end()),
+                   .diagnosis = json_at(*index, {"diagnosis"}),
+                   .taken_at = parse_time(json_string(*index, {"saved"})).value_or(WallTime())};
   for (const Json& note : json_array(*index, {"notes"})) record.notes.push_back(json_string(note, {}));
   if (record.pods.empty() && !record.diagnosis.is_object()) return Error{"it holds no pod and no Diagnosis"};
   return record;

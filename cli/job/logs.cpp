@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "lib/base/text.h"
-#include "lib/jobs/resources.h"
+#include "lib/jobs/pod.h"
 #include "lib/model/names.h"
 
 namespace whichrank::cli {
@@ -19,24 +19,13 @@ bool failed_in(const Json& status, std::string_view state) {
   return json_int(status, {state, "terminated", "exitCode"}) != 0;
 }
 
-// Where some containers have GPUs, the others are helpers, such as proxies, whose errors are not the job's.
-std::set<std::string> job_containers(const Json& pod) {
-  std::set<std::string> all;
-  std::set<std::string> with_gpus;
-  for (const Json& container : json_array(pod, {"spec", "containers"})) {
-    all.insert(json_string(container, {"name"}));
-    if (jobs::gpus_of(container) > 0) with_gpus.insert(json_string(container, {"name"}));
-  }
-  return with_gpus.empty() ? all : with_gpus;
-}
-
 }  // namespace
 
 std::string LogName::path() const { return pod + "/" + container + (previous ? ".previous.log" : ".log"); }
 
 std::vector<LogName> logs_of(const Json& pod) {
   const std::string name = json_string(pod, {"metadata", "name"});
-  const std::set<std::string> wanted = job_containers(pod);
+  const std::set<std::string> wanted = jobs::job_containers(pod);
   std::vector<LogName> logs;
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
     for (const Json& status : json_array(pod, {"status", list})) {
@@ -44,7 +33,10 @@ std::vector<LogName> logs_of(const Json& pod) {
       if (container == names::kPreflightContainer || container == names::kSidecarContainer) continue;
       const bool is_waiting = !json_at(status, {"state", "waiting"}).is_null();
       const bool is_down = failed_in(status, is_waiting ? "lastState" : "state");
-      if (!wanted.contains(container) && !is_down) continue;
+      // A helper's errors are not the job's, unless it is what keeps the pod from running.
+      const bool is_init = list[0] == 'i';
+      const bool matters = is_down && (is_init || json_string(pod, {"status", "phase"}) == "Failed");
+      if (!wanted.contains(container) && !matters) continue;
       if (failed_in(status, "lastState")) logs.push_back({name, container, true});
       if (!is_waiting) logs.push_back({name, container, false});
     }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "lib/base/clock.h"
+#include "lib/jobs/attempts.h"
 #include "lib/jobs/pod.h"
 #include "lib/model/names.h"
 
@@ -33,6 +34,16 @@ Result<std::vector<ListedPod>> listed_pods(Result<Json> objects) {
   return pods;
 }
 
+bool is_deployment(const jobs::JobName& name) { return name.kind->kind == "Deployment"; }
+
+// A Deployment names each ReplicaSet after itself and the hash in its pods' label.
+bool is_of_deployment(const Json& pod, const std::string& name) {
+  const std::string replica_set = name + "-" + json_string(pod, {"metadata", "labels", "pod-template-hash"});
+  return std::ranges::any_of(json_array(pod, {"metadata", "ownerReferences"}), [&](const Json& owner) {
+    return json_string(owner, {"kind"}) == "ReplicaSet" && json_string(owner, {"name"}) == replica_set;
+  });
+}
+
 Result<std::vector<ListedPod>> pods_called(const Kubectl& kubectl, const jobs::JobName& name) {
   const bool is_pod = name.selector().empty();
   auto pods = listed_pods(
@@ -40,6 +51,7 @@ Result<std::vector<ListedPod>> pods_called(const Kubectl& kubectl, const jobs::J
   if (!pods || is_pod) return pods;
   // Several kinds may share a label, and a StatefulSet's pods have none with its name.
   std::erase_if(*pods, [&](const ListedPod& listed) {
+    if (is_deployment(name)) return !is_of_deployment(listed.object, name.name);
     const jobs::JobRef& job = listed.pod.job;
     const bool is_ours = is_named(name, job.kind, job.name);
     return !is_ours && (job.selector == name.selector() || name.kind->label.empty());
@@ -50,7 +62,7 @@ Result<std::vector<ListedPod>> pods_called(const Kubectl& kubectl, const jobs::J
 // What was named may be a part of a job, as a pod is, or a JobSet's Job.
 Result<std::vector<ListedPod>> whole_job(const Kubectl& kubectl, const jobs::JobName& name) {
   auto pods = pods_called(kubectl, name);
-  if (!pods || pods->empty()) return pods;
+  if (!pods || pods->empty() || is_deployment(name)) return pods;
   const jobs::JobRef newest = pods->back().pod.job;
   if (!newest.selector.empty() && newest.selector != name.selector()) {
     pods = listed_pods(kubectl.list({"pods", "--selector=" + newest.selector}));
@@ -64,21 +76,21 @@ Result<std::vector<ListedPod>> whole_job(const Kubectl& kubectl, const jobs::Job
   return pods;
 }
 
-bool comes_after(const jobs::Pod& pod, const jobs::Pod& earlier) {
-  if (!pod.verdict_label.empty() && !earlier.verdict_label.empty()) return pod.verdict_label != earlier.verdict_label;
-  if (!earlier.peer.finished || earlier.state.outcome == PodOutcome::succeeded || earlier.job.slot != pod.job.slot) {
-    return false;
-  }
-  return !pod.job.slot.empty() || earlier.state.ended_at.value_or(pod.created + 1s) <= pod.created;
-}
-
 // Oldest first.
-std::vector<Attempt> attempts_of(std::vector<ListedPod> pods) {
+std::vector<Attempt> attempts_of(std::vector<ListedPod> pods, const Json& diagnoses) {
+  std::map<std::string, std::optional<WallTime>> epochs;
+  for (const Json& diagnosis : diagnoses) {
+    std::optional<WallTime>& epoch = epochs[json_string(diagnosis, {"status", "job_key"})];
+    epoch = std::max(epoch, epoch_in(diagnosis));
+  }
   std::vector<Attempt> attempts;
   std::map<std::pair<std::string, std::string>, std::size_t> latest;
   for (ListedPod& listed : pods) {
-    const auto [entry, is_new] = latest.try_emplace({listed.pod.job.key, listed.pod.job.attempt}, attempts.size());
-    const auto precedes = [&](const ListedPod& earlier) { return comes_after(listed.pod, earlier.pod); };
+    const jobs::Pod& pod = listed.pod;
+    const std::optional<WallTime> epoch =
+        std::max(epochs[jobs::job_key(pod, "")], epochs[jobs::job_key(pod, jobs::unit_of(pod, false))]);
+    const auto [entry, is_new] = latest.try_emplace({pod.job.key, pod.job.attempt}, attempts.size());
+    const auto precedes = [&](const ListedPod& earlier) { return jobs::begins_attempt_after(pod, earlier.pod, epoch); };
     if (is_new || std::ranges::any_of(attempts[entry->second], precedes)) {
       entry->second = attempts.size();
       attempts.emplace_back();
@@ -116,6 +128,14 @@ bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& a
   const std::string own_name = json_string(diagnosis, {"metadata", "name"});
   const auto points_here = [&](const ListedPod& listed) { return listed.pod.verdict_label == own_name; };
   if (!own_name.empty() && std::ranges::any_of(attempt, points_here)) return true;
+  // Pods that recovered have lost their label.
+  const std::string key = json_string(diagnosis, {"status", "job_key"});
+  const auto has_recovered_from_it = [&](const ListedPod& listed) {
+    const jobs::Pod& pod = listed.pod;
+    const bool is_its_job = key == jobs::job_key(pod, "") || key == jobs::job_key(pod, jobs::unit_of(pod, false));
+    return is_its_job && pod.created <= epoch_in(diagnosis);
+  };
+  if (std::ranges::any_of(attempt, has_recovered_from_it)) return true;
 
   const jobs::Pod& first = attempt.front().pod;
   if (name.selector().empty() || json_string(job, {"kind"}) != first.job.kind ||
@@ -129,25 +149,39 @@ bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& a
   return published_at(diagnosis) >= first.created || (both_known && !has_failed(attempt));
 }
 
-Result<Json> find_diagnosis(const Kubectl& kubectl, const jobs::JobName& name, const Attempt& attempt) {
-  Result<Json> diagnoses = kubectl.list({"diagnoses.whichrank.dev"});
-  if (!diagnoses) return is_absent(diagnoses.error()) ? Result<Json>(Json()) : diagnoses;
-  Json newest;
-  for (Json& diagnosis : *diagnoses) {
-    if (is_about(diagnosis, name, attempt) && published_at(diagnosis) >= published_at(newest))
-      newest = std::move(diagnosis);
+// The newest. One that a named pod points to goes first, since its job's other pods may have their own.
+Json choose_diagnosis(const Json& diagnoses, const jobs::JobName& name, const Attempt& attempt) {
+  const auto asked = name.selector().empty() ? std::ranges::find(attempt, name.name, name_of) : attempt.end();
+  const auto merit = [&](const Json* diagnosis) {
+    const std::string own_name = json_string(*diagnosis, {"metadata", "name"});
+    return std::pair(asked != attempt.end() && asked->pod.verdict_label == own_name, published_at(*diagnosis));
+  };
+  const Json* best = nullptr;
+  for (const Json& diagnosis : diagnoses) {
+    if (is_about(diagnosis, name, attempt) && (best == nullptr || merit(&diagnosis) >= merit(best))) best = &diagnosis;
   }
-  return newest;
+  return best == nullptr ? Json() : *best;
 }
 
 }  // namespace
 
+std::optional<WallTime> epoch_in(const Json& diagnosis) {
+  return std::max(parse_time(json_string(diagnosis, {"status", "epoch"})),
+                  parse_time(json_string(diagnosis, {"status", "recovered"})));
+}
+
 Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
   Result<std::vector<ListedPod>> pods = whole_job(kubectl, name);
   if (!pods) return pods.error();
-  JobRecord record;
+  Result<Json> diagnoses = kubectl.list({"diagnoses.whichrank.dev"});
+  if (!diagnoses && is_absent(diagnoses.error())) diagnoses = Json::array();
+  const Json all_diagnoses = diagnoses.value_or(Json::array());
+
+  JobRecord record{.asked_pod = name.selector().empty() ? name.name : "", .taken_at = wall_now()};
   Attempt attempt;
-  if (std::vector<Attempt> attempts = attempts_of(*std::move(pods)); !attempts.empty()) {
+  if (is_deployment(name)) {
+    attempt = *std::move(pods);
+  } else if (std::vector<Attempt> attempts = attempts_of(*std::move(pods), all_diagnoses); !attempts.empty()) {
     Attempt& chosen = choose(attempts, name);
     if (&chosen != &attempts.back()) {
       record.notes.push_back(fmt::format("The job has later pods than these; to judge them, diagnose pod/{}.",
@@ -156,14 +190,13 @@ Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
     attempt = std::move(chosen);
   }
 
-  Result<Json> diagnosis = find_diagnosis(kubectl, name, attempt);
-  if (diagnosis) record.diagnosis = *diagnosis;
-  if (!diagnosis) record.notes.push_back("The operator's Diagnoses were not read: " + diagnosis.error().message);
+  record.diagnosis = choose_diagnosis(all_diagnoses, name, attempt);
+  if (!diagnoses) record.notes.push_back("The operator's Diagnoses were not read: " + diagnoses.error().message);
   if (attempt.empty() && record.diagnosis.is_null()) {
     const std::string place =
         kubectl.kube_namespace.empty() ? "the current namespace (see -n)" : "namespace " + kubectl.kube_namespace;
     return Error{fmt::format("{} has no pods in {}, and {}", name.text(), place,
-                             diagnosis ? "no Diagnosis" : "Diagnoses cannot be read: " + diagnosis.error().message)};
+                             diagnoses ? "no Diagnosis" : "Diagnoses cannot be read: " + diagnoses.error().message)};
   }
   std::ranges::sort(attempt, {}, name_of);
   for (ListedPod& listed : attempt) record.pods.push_back(std::move(listed.object));

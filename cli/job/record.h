@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/cluster/kubectl.h"
+#include "lib/base/clock.h"
 #include "lib/jobs/kinds.h"
 
 namespace whichrank::cli {
@@ -13,7 +14,12 @@ struct JobRecord {
   std::vector<Json> pods;  // by name; none if they are gone
   Json diagnosis;          // the operator's, or null
   std::vector<std::string> notes;
+  std::string asked_pod;  // if a pod was named, which may have a verdict of its own
+  WallTime taken_at;
 };
+
+// The time since which a Diagnosis has its job running, or failing anew. Empty if the job has never recovered.
+std::optional<WallTime> epoch_in(const Json& diagnosis);
 
 // The latest attempt that failed, or else the latest. For a pod, the attempt that it is in.
 Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name);

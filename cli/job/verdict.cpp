@@ -4,81 +4,22 @@
 
 #include <algorithm>
 
+#include "cli/job/own_verdict.h"
 #include "cli/job/published.h"
 #include "lib/base/text.h"
-#include "lib/diagnosis/judge.h"
-#include "lib/evidence/digester.h"
-#include "lib/jobs/blocked.h"
-#include "lib/model/rank_variables.h"
+#include "lib/jobs/attempts.h"
+#include "lib/lifecycle/failures.h"
 
 namespace whichrank::cli {
 namespace {
-
-struct Reading {
-  std::optional<Digest> digest;  // none if nothing was read, since that is not silence
-  std::string problem;
-};
-
-Reading read_pod(const diagnosis::Catalogue& catalogue, const Json& pod, const LogSource& logs, bool quote) {
-  diagnosis::Digester digester(catalogue, printable(json_string(pod, {"metadata", "name"})), {.quote = quote});
-  std::map<std::string, std::string> hints;
-  for (const char* name : rank_variables()) hints[name] = jobs::literal_setting(pod, name);
-  if (const auto index = jobs::job_ref_of(pod).index) hints["JOB_COMPLETION_INDEX"] = std::to_string(*index);
-  digester.set_environment(hints);
-
-  Reading reading;
-  bool read_any = false;
-  for (const LogName& log : logs_of(pod)) {
-    const std::size_t stream = digester.open(log.path());
-    const Result<> read = logs(log, [&](std::string_view bytes) { digester.feed(stream, bytes); });
-    digester.close(stream);
-    read_any = read_any || read;
-    if (!read) reading.problem = printable(log.path() + ": " + read.error().message);
-  }
-  if (read_any || digester.lines() > 0) {
-    reading.digest = digester.digest();
-    reading.digest->excerpt |= !reading.problem.empty();
-  }
-  return reading;
-}
-
-struct OwnVerdict {
-  Verdict verdict;
-  std::vector<std::string> problems;  // one for each pod that was not read in full
-  bool saw_output = false;
-};
-
-OwnVerdict judge_pods(const diagnosis::Catalogue& catalogue, const JobRecord& record, const LogSource& logs,
-                      const JudgeOptions& options) {
-  std::vector<jobs::Pod> pods(record.pods.size());
-  std::ranges::transform(record.pods, pods.begin(), jobs::pod_of);
-  std::vector<const jobs::Pod*> blocked;
-  std::vector<PodState> states;
-  for (const jobs::Pod& pod : pods) {
-    if (pod.state.outcome == PodOutcome::blocked) blocked.push_back(&pod);
-    states.push_back(pod.state);
-  }
-  if (!blocked.empty()) return {jobs::blocked_verdict(blocked, nullptr)};
-
-  std::vector<Reading> readings(pods.size());
-  for_each_pod(pods.size(), options.pods_at_once,
-               [&](std::size_t i) { readings[i] = read_pod(catalogue, record.pods[i], logs, options.quote); });
-  OwnVerdict own;
-  std::vector<Digest> digests;
-  for (Reading& reading : readings) {
-    if (reading.digest) digests.push_back(*std::move(reading.digest));
-    if (!reading.problem.empty()) own.problems.push_back(std::move(reading.problem));
-  }
-  own.saw_output = !digests.empty();
-  own.verdict = diagnosis::judge(catalogue, digests, states);
-  return own;
-}
 
 // Why the Diagnosis is the better verdict; "" if it is not.
 std::string advantage(const JobRecord& record, const Verdict& theirs, const OwnVerdict& own) {
   if (record.pods.empty()) return "the pods are gone";
   if (!own.verdict.failed()) return "the present pods' logs show no failure";
   const Json& status = json_at(record.diagnosis, {"status"});
+  const bool keeps_stall = own.was_killed || !lifecycle::replaces_stall(own.verdict, !theirs.culprits.empty());
+  if (json_bool(status, {"live"}) && keeps_stall) return "the job hung before it was stopped";
   const std::string name = json_string(record.diagnosis, {"metadata", "name"});
   const auto is_judged = [&](const Json& pod) { return jobs::pod_of(pod).verdict_label == name; };
   const bool is_of_others = std::ranges::none_of(record.pods, is_judged) && theirs.failed_at > own.verdict.failed_at;
@@ -102,7 +43,15 @@ std::optional<Verdict> published_verdict(const JobRecord& record, OwnVerdict& ow
     verdict.notes.push_back(note);
     return verdict;
   };
-  if (!record.diagnosis.is_null()) {
+  // An independent pod that was named shares no verdict with the others.
+  std::vector<const Json*> pods;
+  for (const Json& pod : record.pods) {
+    if (!own.is_of_asked_pod || json_string(pod, {"metadata", "name"}) == record.asked_pod) pods.push_back(&pod);
+  }
+  const bool is_of_other_pod =
+      own.is_of_asked_pod && !json_bool(record.diagnosis, {"status", "withdrawn"}) &&
+      jobs::pod_of(*pods.front()).verdict_label != json_string(record.diagnosis, {"metadata", "name"});
+  if (!record.diagnosis.is_null() && !is_of_other_pod) {
     const Verdict theirs = verdict_from_json(json_at(record.diagnosis, {"status"}));
     const std::string called =
         printable(fmt::format("Diagnosis {} of {}", json_string(record.diagnosis, {"metadata", "name"}),
@@ -118,8 +67,9 @@ std::optional<Verdict> published_verdict(const JobRecord& record, OwnVerdict& ow
     }
   }
   if (own.verdict.failed()) return std::nullopt;
-  for (const Json& pod : record.pods) {
-    if (auto verdict = verdict_in_annotation(pod)) {
+  for (const Json* pod : pods) {
+    if (jobs::is_left_behind(jobs::pod_of(*pod), epoch_in(record.diagnosis))) continue;
+    if (auto verdict = verdict_in_annotation(*pod)) {
       return adopted(*std::move(verdict), "This is a pod's annotation, used because the logs show no failure.");
     }
   }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lib/base/json.h"
+#include "lib/jobs/workload.h"
 
 namespace whichrank::jobs {
 
@@ -19,6 +20,8 @@ struct JobRef {
   std::string slot;      // a pod that replaces this one has the same; empty if pods are interchangeable
   std::optional<int> index;
   bool launches = false;  // it may hold the ranks' output while it uses no GPU
+  WorkloadKind workload = WorkloadKind::gang;
+  bool workload_declared = false;  // by its annotation, so no evidence changes it
 };
 
 JobRef job_ref_of(const Json& pod);

@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kJobSetLabel = "jobset.sigs.k8s.io/jobset-name";
 constexpr std::string_view kKubeflowLabel = "training.kubeflow.org/job-name";
 
-constexpr std::array<Kind, 11> kKinds{{
+constexpr std::array<Kind, 12> kKinds{{
     {"job", "", "Job", "jobs.batch", "batch.kubernetes.io/job-name"},
     {"jobset", "", "JobSet", "jobsets.jobset.x-k8s.io", kJobSetLabel},
     {"trainjob", "", "TrainJob", "trainjobs.trainer.kubeflow.org", kJobSetLabel},
@@ -23,6 +23,7 @@ constexpr std::array<Kind, 11> kKinds{{
      "leaderworkerset.sigs.k8s.io/name"},
     {"raycluster", "", "RayCluster", "rayclusters.ray.io", "ray.io/cluster"},
     {"statefulset", "sts", "StatefulSet", "statefulsets.apps", ""},
+    {"deployment", "deploy", "Deployment", "deployments.apps", ""},
     {"group", "", "Group", "", names::kJobLabel},
     {"pod", "po", "Pod", "pods", ""},
 }};
@@ -47,6 +48,7 @@ std::span<const Kind> all_kinds() { return kKinds; }
 
 std::string JobName::selector() const {
   if (kind->kind == "StatefulSet") return "statefulset.kubernetes.io/pod-name";
+  if (kind->kind == "Deployment") return "pod-template-hash";
   return kind->label.empty() ? "" : std::string(kind->label) + "=" + name;
 }
 

@@ -38,7 +38,8 @@ std::string diagnosis_annotation(const VerdictSummary& summary, const std::strin
 std::string event_message(const VerdictSummary& summary);
 
 // The type of the condition that `pod` gets, or "". Only a culprit is said to be on a faulty node.
-std::string condition_type(const VerdictSummary& summary, const std::string& pod);
+// CodeFault fails a Job for good, so it also takes a container that has died of the fault.
+std::string condition_type(const VerdictSummary& summary, const std::string& pod, bool container_died);
 
 std::string preflight_annotation(const PreflightReport& report);
 

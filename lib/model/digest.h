@@ -41,6 +41,7 @@ struct Observation {
 
   std::map<std::string, std::string> fields;  // what the rule captured
   std::optional<WallTime> repeated_at;        // when it was last printed, or read, if `time` does not say
+  std::optional<WallTime> progress_before;    // the pod's last progress when it was printed
   bool survived = false;  // the pod's state shows that nothing died of it; set before judging, and never sent
 
   std::optional<WallTime> last_time() const { return repeated_at ? repeated_at : time; }

@@ -17,6 +17,7 @@ inline constexpr const char* kEnvironmentAnnotation = "whichrank.dev/environment
 inline constexpr const char* kEvidenceAnnotation = "whichrank.dev/evidence";
 inline constexpr const char* kOnStallAnnotation = "whichrank.dev/on-stall";
 inline constexpr const char* kAlarmAnnotation = "whichrank.dev/stall-alarm-seconds";
+inline constexpr const char* kWorkloadAnnotation = "whichrank.dev/workload";
 
 // Set by whichrank.
 inline constexpr const char* kInjectedLabel = "whichrank.dev/injected";

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
-
-#include "lib/base/clock.h"
+#include "lib/lifecycle/assessment.h"
 #include "operator/jobs/attempt_context.h"
 #include "operator/jobs/job_stall_detector.h"
 #include "operator/jobs/tracked_pod.h"
@@ -11,61 +9,83 @@
 namespace whichrank::op {
 
 struct SidecarAdvice {
-  int again_in = 0;   // seconds
-  bool hold = false;  // keep the pod from ending: a Job's podFailurePolicy reads its conditions only then
-  SamplingDirective directive;
+  protocol::SidecarReply reply;
   bool hang_up = false;  // its heartbeats are too rare to be worth a connection
 };
 
-// One run of one job: it gathers the pods' evidence, decides when that is complete, and has one verdict.
+// What an attempt needs to know of its job's other attempts, since a replacement pod works with the survivors.
+struct Siblings {
+  std::optional<SteadyTime> last_move;  // of any of them
+  bool is_replaced = false;             // a later attempt has a pod that runs
+  std::vector<const jobs::Pod*> pods;   // of the earlier attempts
+};
+
+// The pods of one job that were started together. It feeds their state to an Incident, and publishes its verdict.
 class Attempt {
  public:
-  explicit Attempt(const jobs::Pod& first) : kube_namespace_(first.state.kube_namespace), job_(first.job) {}
+  // `job_key` is the same for all attempts whose pods may share a verdict.
+  Attempt(const AttemptContext& context, const jobs::Pod& first, std::string job_key, std::optional<WallTime> epoch);
 
-  // False for a pod that replaces a failed one, or that came after the verdict.
+  // False for a pod that replaces a failed one, or that came after a failure's verdict.
   bool admits(const jobs::Pod& pod) const;
-
-  void update(jobs::Pod pod);
+  void add(TrackedPod tracked);
+  void update(jobs::Pod pod, const Now& now);
   void mark_gone(const std::string& uid, const Now& now);
   SidecarAdvice on_report(const std::string& uid, SidecarReport report, const Now& now);
 
   // Takes up the Diagnosis that an earlier leader wrote, if there is one.
-  void adopt(const AttemptContext& context) { publisher_.adopt(context); }
-  void reconcile(const AttemptContext& context, const Now& now, Writes& writes);
+  void adopt(const Now& now);
+  void reconcile(const Siblings& siblings, const Now& now, Writes& writes);
 
-  // Forgets what was queued, for a replica that stops or starts leading.
-  void forget_plans();
+  // Moves the pods that still run to the attempt of their failed peers' replacements. Returns their UIDs.
+  std::vector<std::string> hand_over(Attempt& later);
+  // Frees what is no longer needed, and returns the UIDs of the pods that it dropped. An attempt with a verdict is
+  // kept while `job_runs`, to say so if the job recovers.
+  std::vector<std::string> sweep(bool job_runs, const Now& now);
 
-  // Frees what is no longer needed, and returns the UIDs of the pods that it dropped.
-  std::vector<std::string> sweep(const Now& now);
-
-  std::map<std::string, TrackedPod>& pods() { return pods_; }
+  TrackedPods& pods() { return pods_; }
+  const TrackedPods& pods() const { return pods_; }
   const std::string& kube_namespace() const { return kube_namespace_; }
   const jobs::JobRef& job() const { return job_; }
   const JobStallDetector& stall_detector() const { return stall_detector_; }
+  lifecycle::Phase phase() const { return incident_.phase(); }
+  std::optional<WallTime> epoch() const { return epoch_; }
+  WallTime created() const { return created_; }
   bool is_running() const;
 
  private:
-  int heartbeat_seconds() const;
-  bool has_failure(const AttemptContext& context, const Now& now) const;
+  Seconds heartbeat() const;
+  std::int64_t epoch_id() const;
+  bool should_hold(const TrackedPod& tracked) const;
+  lifecycle::Assessment assess(const Siblings& siblings, const Now& now);
   bool is_fresh(const TrackedPod& tracked) const;
-  bool is_ready(const AttemptContext& context, const Now& now) const;
-  void decide(const AttemptContext& context, const Now& now, Writes& writes);
-  void watch_for_stall(const AttemptContext& context, const Now& now, Writes& writes);
-  void end_if_wanted(const AttemptContext& context, Writes& writes);
-  bool has_recovered(const Now& now) const;
+  bool has_all_evidence(const lifecycle::Assessment& assessment, const Now& now) const;
+  void judge_failure(const lifecycle::Assessment& assessment, const Now& now, Writes& writes);
+  void watch_for_stall(const Now& now, Writes& writes);
+  void watch_for_pending_peer(const Siblings& siblings, const Now& now, Writes& writes);
+  void end_if_wanted(Writes& writes);
+  void begin_epoch(WallTime began);
+  bool shows(std::string_view reason) const;
   bool shows_failure() const { return publisher_.has_diagnosis() && !publisher_.current()->live; }
 
+  const AttemptContext& context_;
   const std::string kube_namespace_;
   jobs::JobRef job_;
-  std::map<std::string, TrackedPod> pods_;  // by UID
-  std::optional<SteadyTime> failing_since_;
-  std::optional<SteadyTime> idle_since_;
-  SteadyTime judged_at_{};
+  const WallTime created_;
+  TrackedPods pods_;
+  std::optional<WallTime> epoch_;
+
+  lifecycle::Incident incident_;
+  std::optional<SteadyTime> last_death_;  // when it was heard of
+  WallTime last_death_stamp_;             // by the pod's or the log's own time
+  SteadyTime last_deletion_;
+  SteadyTime judged_at_;
   bool has_news_ = false;
+  bool ended_by_us_ = false;
+  std::optional<SteadyTime> idle_since_;
+
   JobStallDetector stall_detector_;
-  bool ended_ = false;  // by us, so how its pods end says nothing
-  VerdictPublisher publisher_{kube_namespace_, job_, pods_};
+  VerdictPublisher publisher_;
 };
 
 }  // namespace whichrank::op

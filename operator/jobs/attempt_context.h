@@ -2,10 +2,9 @@
 
 #include <functional>
 
-#include "lib/base/clock.h"
 #include "lib/jobs/pod.h"
 #include "lib/rules/catalogue.h"
-#include "operator/publish/diagnosis_object.h"
+#include "operator/publish/diagnosis_store.h"
 #include "operator/settings.h"
 
 namespace whichrank::op {
@@ -15,17 +14,22 @@ struct JobCounters {
   std::function<void(const Verdict&)> verdict = [](const Verdict&) {};
   std::function<void()> stall = [] {};
   std::function<void()> ending = [] {};
+  std::function<void(const std::string& message)> error = [](const std::string&) {};
 };
 
-// What an attempt needs from around it.
+// Runs work that touches nothing of the operator's state, and may let reports in meanwhile.
+using RunUnlocked = std::function<void(const std::function<void()>& work)>;
+
+// What an attempt needs from the rest of the operator.
 struct AttemptContext {
   const diagnosis::Catalogue& catalogue;
   JobPolicy policy;
+  DiagnosisStore& diagnoses;
   std::function<void(const jobs::Pod&, PodState&)> add_node_facts;
   std::function<bool(const std::string& node)> is_node_lost;
-  std::function<const Published*(const std::string& kube_namespace, const std::string& name)> find_diagnosis;
   JobCounters counters;
-  SteadyTime leading_since{};
+  RunUnlocked run_unlocked;
+  SteadyTime leading_since;
 };
 
 }  // namespace whichrank::op

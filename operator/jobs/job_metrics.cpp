@@ -1,9 +1,12 @@
 #include "operator/jobs/job_metrics.h"
 
+#include <algorithm>
+
 namespace whichrank::op {
 
 JobMetrics::JobMetrics(http::Metrics& metrics)
-    : verdicts_(metrics.counters("verdicts_total", "Verdicts that were published.")),
+    : metrics_(metrics),
+      verdicts_(metrics.counters("verdicts_total", "Verdicts that were published.")),
       stalls_(metrics.counters("stalls_total", "Stalls that two samples confirmed.").Add({})),
       endings_(metrics.counters("stalled_jobs_ended_total", "Jobs that were ended because they stalled.").Add({})),
       pods_(metrics.gauges("pods", "Injected pods that have not ended.").Add({})),
@@ -18,13 +21,19 @@ JobCounters JobMetrics::counters() {
   return {[this](const Verdict& verdict) {
             verdicts_.Add({{"reason", verdict.reason}, {"owner", std::string(to_string(verdict.owner))}}).Increment();
           },
-          [this] { stalls_.Increment(); }, [this] { endings_.Increment(); }};
+          [this] { stalls_.Increment(); }, [this] { endings_.Increment(); },
+          [this](const std::string& message) { metrics_.error("judge", message); }};
 }
 
 void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {
   pods_.Set(static_cast<double>(inventory.pods));
   unreported_.Set(static_cast<double>(inventory.unreported));
-  for (const Attempt* attempt : inventory.running) {
+  // Independent pods share their job's labels, so the one in the worst state is shown, by setting it last.
+  std::vector<const Attempt*> running = inventory.running;
+  std::ranges::stable_sort(running, {}, [](const Attempt* attempt) {
+    return std::pair(attempt->stall_detector().is_alarm(), attempt->stall_detector().verdict().has_value());
+  });
+  for (const Attempt* attempt : running) {
     const JobStallDetector& watch = attempt->stall_detector();
     const auto moved = watch.last_move();
     if (!moved && !watch.verdict()) continue;

@@ -14,6 +14,7 @@ class JobMetrics {
   void show(const JobTracker::Inventory& inventory, const Now& now);
 
  private:
+  http::Metrics& metrics_;
   prometheus::Family<prometheus::Counter>& verdicts_;
   prometheus::Counter& stalls_;
   prometheus::Counter& endings_;

@@ -9,6 +9,8 @@ namespace {
 constexpr Seconds kRejudgeSeconds = 0.5s;
 constexpr Seconds kLateSampleSeconds = 20s;  // how long to wait for other pods before saying that nobody stands out
 
+constexpr double kPodsPerRejudge = 200;  // each so many pods add one more interval
+
 bool is_live(const TrackedPod& tracked) { return tracked.is_running() && tracked.report && !tracked.report->is_last; }
 
 }  // namespace
@@ -43,7 +45,7 @@ void JobStallDetector::abandon() {
   alarm_ = false;
 }
 
-void JobStallDetector::judge(std::map<std::string, TrackedPod>& pods, const AttemptContext& context, bool complete) {
+void JobStallDetector::judge(TrackedPods& pods, const AttemptContext& context, bool complete) {
   const auto counts = [&](const TrackedPod& tracked) {
     return is_held(tracked) ||
            (is_live(tracked) && tracked.report->progress.sampling && !tracked.report->progress.held_for);
@@ -56,7 +58,7 @@ void JobStallDetector::judge(std::map<std::string, TrackedPod>& pods, const Atte
   verdict_ = std::move(verdict);
 }
 
-bool JobStallDetector::update(std::map<std::string, TrackedPod>& pods, const AttemptContext& context, const Now& now) {
+bool JobStallDetector::update(TrackedPods& pods, const AttemptContext& context, const Now& now) {
   if (!held_ && !is_quiet()) return false;
   const auto shown = [&] { return std::pair(verdict_ ? verdict_->summary + verdict_->waiting_code : "", alarm_); };
   const auto shown_before = shown();
@@ -76,6 +78,8 @@ bool JobStallDetector::update(std::map<std::string, TrackedPod>& pods, const Att
     if (is_held(tracked)) {
       const Seconds since_move = *progress.sampled_at - last_move().value_or(SteadyTime(-1e9s));
       held_for = std::max(held_for, std::optional(std::min(*progress.held_for, since_move)));
+    } else if (!tracked.report) {
+      all_held = false;  // a new leader has yet to hear from it
     } else if (is_live(tracked) && progress.can_sample) {
       all_held = false;
       moving |= progress.sampling && progress.changed_at > printed_at_;
@@ -88,8 +92,10 @@ bool JobStallDetector::update(std::map<std::string, TrackedPod>& pods, const Att
   }
   if (!held_) held_ = {now.steady, *quiet_since_};
   const bool complete = all_held || now.steady - held_->since >= kLateSampleSeconds;
-  has_news_ |= std::exchange(held_->complete, complete) != complete;
-  if (has_news_ && now.steady - judged_at_ >= kRejudgeSeconds * (1 + static_cast<double>(pods.size()) / 200)) {
+  has_news_ |= held_->complete != complete;
+  held_->complete = complete;
+  if (has_news_ &&
+      now.steady - judged_at_ >= kRejudgeSeconds * (1 + static_cast<double>(pods.size()) / kPodsPerRejudge)) {
     has_news_ = false;
     judged_at_ = now.steady;
     judge(pods, context, complete);

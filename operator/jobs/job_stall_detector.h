@@ -17,12 +17,14 @@ class JobStallDetector {
   SamplingDirective directive() const;
 
   // For a job with no failure. Returns true if the verdict or the alarm changed.
-  bool update(std::map<std::string, TrackedPod>& pods, const AttemptContext& context, const Now& now);
+  bool update(TrackedPods& pods, const AttemptContext& context, const Now& now);
 
   // For a job that has failed.
   void abandon();
 
   const std::optional<Verdict>& verdict() const { return verdict_; }
+  // It has printed progress, and the next is not overdue.
+  bool is_moving() const { return printed_at_ && !is_quiet(); }
   bool is_alarm() const { return alarm_; }
   const stall::Stalls& stalls() const { return stalls_; }
   std::optional<SteadyTime> last_move() const { return std::max(printed_at_, changed_at_); }
@@ -37,7 +39,7 @@ class JobStallDetector {
 
   bool is_quiet() const { return quiet_since_ > printed_at_; }
   bool is_held(const TrackedPod& tracked) const;
-  void judge(std::map<std::string, TrackedPod>& pods, const AttemptContext& context, bool complete);
+  void judge(TrackedPods& pods, const AttemptContext& context, bool complete);
 
   std::optional<SteadyTime> printed_at_;
   std::optional<SteadyTime> changed_at_;

@@ -1,73 +1,95 @@
 #include "operator/jobs/job_tracker.h"
 
 #include <algorithm>
+#include <ranges>
 
+#include "lib/jobs/attempts.h"
 #include "lib/jobs/peers.h"
 
 namespace whichrank::op {
+namespace {
 
-JobTracker::JobTracker(const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeTracker& nodes,
-                       JobCounters counters)
-    : context_{
-          .catalogue = catalogue,
-          .policy = policy,
-          .add_node_facts = [&nodes](const jobs::Pod& pod, PodState& state) { nodes.add_facts(pod, state); },
-          .is_node_lost = [&nodes](const std::string& node) { return nodes.is_lost(node); },
-          .find_diagnosis = [this](const std::string& kube_namespace, const std::string& name) -> const Published* {
-            const auto found = diagnoses_.find({kube_namespace, name});
-            return found == diagnoses_.end() ? nullptr : &found->second.published;
-          },
-          .counters = std::move(counters)} {}
+using lifecycle::Phase;
 
 // The namespace is part of it, so no label can put a pod into another tenant's job.
-std::string JobTracker::key_of(const jobs::Pod& pod) {
-  return pod.state.kube_namespace + "/" + pod.job.key + "#" + pod.job.attempt;
+std::string key_of(const jobs::Pod& pod) { return pod.state.kube_namespace + "/" + pod.job.key; }
+
+std::string stored_key(const jobs::Pod& pod, const std::string& unit) {
+  return pod.state.kube_namespace + "/" + jobs::job_key(pod, unit);
 }
 
-void JobTracker::place(jobs::Pod pod) {
-  Attempt*& attempt = attempt_of_[pod.uid];
-  if (attempt != nullptr) return attempt->update(std::move(pod));
-  std::list<Attempt>& attempts = jobs_[key_of(pod)];
-  if (!attempts.empty()) attempts.back().adopt(context_);
-  if (attempts.empty() || !attempts.back().admits(pod)) attempts.emplace_back(pod);
-  attempt = &attempts.back();
-  attempt->update(std::move(pod));
+bool reveals_gang(const TrackedPod& tracked) {
+  const jobs::Pod& pod = tracked.pod;
+  return tracked.report && jobs::unit_of(pod, true) != jobs::unit_of(pod, false) &&
+         jobs::shows_ranks_in_other_pods(tracked.report->digest, pod.gpus);
 }
 
-void JobTracker::pod_changed(jobs::Pod pod) {
-  if (open_) return place(std::move(pod));
+}  // namespace
+
+JobTracker::JobTracker(const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeTracker& nodes,
+                       JobCounters counters, RunUnlocked run_unlocked)
+    : context_{.catalogue = catalogue,
+               .policy = policy,
+               .diagnoses = diagnoses_,
+               .add_node_facts = [&nodes](const jobs::Pod& pod, PodState& state) { nodes.add_facts(pod, state); },
+               .is_node_lost = [&nodes](const std::string& node) { return nodes.is_lost(node); },
+               .counters = std::move(counters),
+               .run_unlocked = std::move(run_unlocked)} {}
+
+Attempt& JobTracker::place(TrackedPod tracked, const Epochs& epochs) {
+  const jobs::Pod& pod = tracked.pod;
+  Job& job = jobs_[key_of(pod)];
+  const std::string unit = jobs::unit_of(pod, job.spans_pods);
+  Attempts& attempts = job.units[unit];
+
+  // A controller may still create a pod for an attempt that it has given up.
+  const auto same_count = std::find_if(attempts.rbegin(), attempts.rend(), [&](const Attempt& attempt) {
+    return attempt.job().attempt == pod.job.attempt;
+  });
+  Attempt* attempt = same_count != attempts.rend() && same_count->admits(pod) ? &*same_count : nullptr;
+  if (attempt == nullptr) {
+    const auto stored = epochs.find(stored_key(pod, unit));
+    const std::optional<WallTime> epoch = stored == epochs.end() ? std::nullopt : stored->second;
+    attempt = &attempts.emplace_back(context_, pod, jobs::job_key(pod, unit), epoch);
+  }
+  places_[pod.uid] = {.job = &job, .attempt = attempt};
+  attempt->add(std::move(tracked));
+  return *attempt;
+}
+
+void JobTracker::pod_changed(jobs::Pod pod, const Now& now) {
   const std::string uid = pod.uid;
-  unplaced_[uid] = std::move(pod);
+  if (!open_) {
+    unplaced_[uid] = std::move(pod);
+    return;
+  }
+  if (!places_.contains(uid)) place({.pod = pod}, {});
+  const Place& at = places_.at(uid);
+  const TrackedPod& tracked = at.attempt->pods().at(uid);
+  at.job->needs_regrouping |= jobs::unit_of(pod, at.job->spans_pods) != jobs::unit_of(tracked.pod, at.job->spans_pods);
+  at.attempt->update(std::move(pod), now);
+  at.job->needs_regrouping |= !at.job->spans_pods && reveals_gang(tracked);
 }
 
 void JobTracker::pod_deleted(const std::string& uid, const Now& now) {
   unplaced_.erase(uid);
-  if (const auto found = attempt_of_.find(uid); found != attempt_of_.end()) found->second->mark_gone(uid, now);
+  if (const auto found = places_.find(uid); found != places_.end()) found->second.attempt->mark_gone(uid, now);
 }
 
-void JobTracker::open() {
-  if (std::exchange(open_, true)) return;
+void JobTracker::open(const Now& now) {
+  if (open_) return;
+  open_ = true;
   std::vector<jobs::Pod*> pods;
   pods.reserve(unplaced_.size());
-  for (auto& [uid, pod] : unplaced_) pods.push_back(&pod);
-  std::stable_sort(pods.begin(), pods.end(), [](const auto* a, const auto* b) { return a->created < b->created; });
-  for (jobs::Pod* pod : pods) place(std::move(*pod));
+  for (jobs::Pod& pod : std::views::values(unplaced_)) pods.push_back(&pod);
+  std::ranges::stable_sort(pods, {}, &jobs::Pod::created);
+  for (jobs::Pod* pod : pods) pod_changed(std::move(*pod), now);
   unplaced_.clear();
 }
 
-void JobTracker::diagnosis_changed(const Json& object) {
-  const Json& metadata = json_at(object, {"metadata"});
-  diagnoses_[{json_string(metadata, {"namespace"}), json_string(metadata, {"name"})}] = {json_string(metadata, {"uid"}),
-                                                                                         published_from(object)};
-}
-
-void JobTracker::diagnosis_deleted(const std::string& uid) {
-  std::erase_if(diagnoses_, [&](const auto& entry) { return entry.second.uid == uid; });
-}
-
 TrackedPod* JobTracker::find(const std::string& uid) {
-  const auto found = attempt_of_.find(uid);
-  return found == attempt_of_.end() ? nullptr : &found->second->pods().at(uid);
+  const auto found = places_.find(uid);
+  return found == places_.end() ? nullptr : &found->second.attempt->pods().at(uid);
 }
 
 PeerGroup JobTracker::peers_of(const std::string& uid, const Peer& seen) {
@@ -75,9 +97,9 @@ PeerGroup JobTracker::peers_of(const std::string& uid, const Peer& seen) {
   self.seen = jobs::with_observations(self.pod.peer, seen);
   // A pod that replaces one of the job's joins the survivors, so all of its attempts count.
   std::vector<const Peer*> peers;
-  if (const auto job = jobs_.find(key_of(self.pod)); job != jobs_.end()) {
-    for (Attempt& attempt : job->second) {
-      for (const auto& [other, tracked] : attempt.pods()) {
+  for (const Attempts& attempts : std::views::values(places_.at(uid).job->units)) {
+    for (const Attempt& attempt : attempts) {
+      for (const TrackedPod& tracked : std::views::values(attempt.pods())) {
         if (!tracked.pod.peer.finished) peers.push_back(tracked.seen ? &*tracked.seen : &tracked.pod.peer);
       }
     }
@@ -86,54 +108,105 @@ PeerGroup JobTracker::peers_of(const std::string& uid, const Peer& seen) {
 }
 
 SidecarAdvice JobTracker::on_report(const std::string& uid, SidecarReport report, const Now& now) {
-  return attempt_of_.at(uid)->on_report(uid, std::move(report), now);
+  const Place& at = places_.at(uid);
+  const SidecarAdvice advice = at.attempt->on_report(uid, std::move(report), now);
+  at.job->needs_regrouping |= !at.job->spans_pods && reveals_gang(at.attempt->pods().at(uid));
+  return advice;
+}
+
+void JobTracker::regroup(Job& job, const Epochs& epochs, const Now& now) {
+  std::vector<TrackedPod> pods;
+  for (Attempts& attempts : std::views::values(job.units)) {
+    for (Attempt& attempt : attempts) {
+      for (TrackedPod& tracked : std::views::values(attempt.pods())) {
+        // An earlier leader's Diagnosis of the whole job shows that it found a gang.
+        job.spans_pods |= reveals_gang(tracked) || epochs.contains(stored_key(tracked.pod, ""));
+        pods.push_back(std::move(tracked));
+      }
+    }
+  }
+  job.units.clear();
+  job.needs_regrouping = false;
+  std::ranges::stable_sort(pods, {}, [](const TrackedPod& tracked) { return tracked.pod.created; });
+  for (TrackedPod& tracked : pods) place(std::move(tracked), epochs);
+  for (Attempts& attempts : std::views::values(job.units)) {
+    for (Attempt& attempt : attempts) attempt.adopt(now);
+  }
 }
 
 void JobTracker::start_leading(const Now& now) {
   context_.leading_since = now.steady;
-  for (auto& [key, attempts] : jobs_) {
-    for (Attempt& attempt : attempts) {
-      attempt.forget_plans();
-      attempt.adopt(context_);
+  for (const auto& [uid, at] : places_) at.attempt->pods().at(uid).queued = {};
+  const Epochs epochs = diagnoses_.epochs();
+  for (Job& job : std::views::values(jobs_)) regroup(job, epochs, now);
+}
+
+void JobTracker::reconcile(Attempts& attempts, const Now& now, Writes& writes) {
+  Siblings siblings;
+  for (const Attempt& attempt : attempts) {
+    siblings.last_move = std::max(siblings.last_move, attempt.stall_detector().last_move());
+  }
+  Attempt& newest = attempts.back();
+  const bool newest_runs = newest.is_running();
+  // Survivors join the replacement pods once the job has moved with them.
+  const bool has_moved_since = siblings.last_move >= now.to_steady(newest.created()) + lifecycle::kFlushMargin;
+
+  for (Attempt& attempt : attempts) {
+    const bool is_newest = &attempt == &newest;
+    siblings.is_replaced = !is_newest && newest_runs;
+    attempt.reconcile(siblings, now, writes);
+    for (TrackedPod& tracked : std::views::values(attempt.pods())) {
+      plan_pod_reports(tracked, context_.leading_since, now, writes);
+    }
+    if (is_newest) break;
+    if (has_moved_since && newest_runs && attempt.phase() == Phase::running && newest.phase() == Phase::running) {
+      for (const std::string& uid : attempt.hand_over(newest)) places_.at(uid).attempt = &newest;
+    }
+    for (const TrackedPod& tracked : std::views::values(attempt.pods())) {
+      if (tracked.is_running()) siblings.pods.push_back(&tracked.pod);
     }
   }
 }
 
 void JobTracker::reconcile(const Now& now, Writes& writes) {
-  for (auto& [key, attempts] : jobs_) {
-    for (Attempt& attempt : attempts) {
-      attempt.reconcile(context_, now, writes);
-      for (auto& [uid, tracked] : attempt.pods()) plan_pod_reports(tracked, context_.leading_since, now, writes);
+  for (auto& [key, job] : jobs_) {
+    // One job's odd evidence must not keep the others from their verdicts.
+    try {
+      if (job.needs_regrouping) regroup(job, diagnoses_.epochs(), now);
+      for (Attempts& attempts : std::views::values(job.units)) reconcile(attempts, now, writes);
+    } catch (const std::exception& error) {
+      context_.counters.error(key + ": " + error.what());
     }
   }
-  for (auto& [name, stored] : diagnoses_) {
-    if (stored.published.expires > now.wall || std::exchange(stored.removing, true)) continue;
-    writes.push_back({.verb = Write::Verb::remove,
-                      .key = "diagnosis/" + name.first + "/" + name.second,
-                      .path = kube::object_path(kDiagnosisApi, name.first, "diagnoses", name.second)});
-  }
+  diagnoses_.remove_expired(now, writes);
 }
 
 void JobTracker::sweep(const Now& now) {
-  for (auto& [key, attempts] : jobs_) {
-    for (Attempt& attempt : attempts) {
-      for (const std::string& uid : attempt.sweep(now)) attempt_of_.erase(uid);
+  for (Job& job : std::views::values(jobs_)) {
+    for (Attempts& attempts : std::views::values(job.units)) {
+      const bool job_runs = attempts.back().is_running();
+      for (Attempt& attempt : attempts) {
+        for (const std::string& uid : attempt.sweep(job_runs, now)) places_.erase(uid);
+      }
+      attempts.remove_if([](const Attempt& attempt) { return attempt.pods().empty(); });
     }
-    attempts.remove_if([](Attempt& attempt) { return attempt.pods().empty(); });
+    std::erase_if(job.units, [](const auto& unit) { return unit.second.empty(); });
   }
-  std::erase_if(jobs_, [](const auto& entry) { return entry.second.empty(); });
+  std::erase_if(jobs_, [](const auto& job) { return job.second.units.empty(); });
 }
 
-JobTracker::Inventory JobTracker::inventory() {
+JobTracker::Inventory JobTracker::inventory() const {
   Inventory inventory;
-  for (const auto& [uid, attempt] : attempt_of_) {
-    const TrackedPod& tracked = attempt->pods().at(uid);
-    if (tracked.pod.peer.finished) continue;
+  for (const auto& [uid, at] : places_) {
+    const jobs::Pod& pod = at.attempt->pods().at(uid).pod;
+    if (pod.peer.finished) continue;
     ++inventory.pods;
-    inventory.unreported += tracked.pod.unreported_label ? 1 : 0;
+    inventory.unreported += pod.unreported_label ? 1 : 0;
   }
-  for (const auto& [key, attempts] : jobs_) {
-    if (attempts.back().is_running()) inventory.running.push_back(&attempts.back());
+  for (const Job& job : std::views::values(jobs_)) {
+    for (const Attempts& attempts : std::views::values(job.units)) {
+      if (attempts.back().is_running()) inventory.running.push_back(&attempts.back());
+    }
   }
   return inventory;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <list>
-#include <map>
 #include <unordered_map>
 
 #include "operator/jobs/attempt.h"
@@ -9,27 +8,28 @@
 
 namespace whichrank::op {
 
-// Every injected pod, grouped into jobs and attempts, and every Diagnosis. It does no I/O, and is for one thread.
+// Every injected pod, grouped into jobs and attempts, and every Diagnosis. It does no I/O. All calls need one lock,
+// and only find(), peers_of() and on_report() may come while reconcile() runs unlocked work.
 class JobTracker {
  public:
-  JobTracker(const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeTracker& nodes,
-             JobCounters counters);
+  JobTracker(
+      const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeTracker& nodes, JobCounters counters,
+      RunUnlocked run_unlocked = [](const auto& work) { work(); });
 
-  void pod_changed(jobs::Pod pod);
+  void pod_changed(jobs::Pod pod, const Now& now);
   void pod_deleted(const std::string& uid, const Now& now);
-  void diagnosis_changed(const Json& object);
-  void diagnosis_deleted(const std::string& uid);
-
+  void diagnosis_changed(const Json& object) { diagnoses_.changed(object); }
+  void diagnosis_deleted(const std::string& uid) { diagnoses_.deleted(uid); }
   // Call once the first lists are complete. Until then pods are only collected, because their order decides attempts.
-  void open();
+  void open(const Now& now);
 
   // Null if the pod is not known.
   TrackedPod* find(const std::string& uid);
-
   // These two are for a pod that find() knows.
   PeerGroup peers_of(const std::string& uid, const Peer& seen);
   SidecarAdvice on_report(const std::string& uid, SidecarReport report, const Now& now);
 
+  // Rebuilds every job's attempts and phases from the cluster's objects.
   void start_leading(const Now& now);
   void reconcile(const Now& now, Writes& writes);
   void sweep(const Now& now);
@@ -39,24 +39,32 @@ class JobTracker {
     std::size_t unreported = 0;
     std::vector<const Attempt*> running;
   };
-  Inventory inventory();
+  Inventory inventory() const;
 
  private:
-  struct Stored {
-    std::string uid;
-    Published published;
-    bool removing = false;
+  using Attempts = std::list<Attempt>;  // oldest first
+
+  struct Job {
+    std::map<std::string, Attempts> units;  // a gang has one, and independent pods one each
+    bool spans_pods = false;                // by its output, whatever its spec suggested
+    bool needs_regrouping = false;
   };
+  struct Place {
+    Job* job = nullptr;
+    Attempt* attempt = nullptr;
+  };
+  using Epochs = std::map<std::string, std::optional<WallTime>>;
 
-  static std::string key_of(const jobs::Pod& pod);
-  void place(jobs::Pod pod);
+  Attempt& place(TrackedPod tracked, const Epochs& epochs);
+  void regroup(Job& job, const Epochs& epochs, const Now& now);
+  void reconcile(Attempts& attempts, const Now& now, Writes& writes);
 
+  DiagnosisStore diagnoses_;
   AttemptContext context_;
   bool open_ = false;
   std::map<std::string, jobs::Pod> unplaced_;
-  std::map<std::string, std::list<Attempt>> jobs_;  // oldest attempt first
-  std::unordered_map<std::string, Attempt*> attempt_of_;
-  std::map<std::pair<std::string, std::string>, Stored> diagnoses_;  // by namespace and name
+  std::map<std::string, Job> jobs_;
+  std::unordered_map<std::string, Place> places_;  // by the pod's UID
 };
 
 }  // namespace whichrank::op

@@ -4,12 +4,13 @@
 
 #include "lib/diagnosis/judge.h"
 #include "lib/jobs/blocked.h"
+#include "lib/lifecycle/failures.h"
 
 namespace whichrank::op {
 namespace {
 
 PodState state_of(const TrackedPod& tracked, const AttemptContext& context) {
-  PodState state = tracked.pod.state;
+  PodState state = tracked.state();
   if (tracked.is_running() && state.outcome == PodOutcome::running && context.is_node_lost(state.node)) {
     state.outcome = PodOutcome::node_lost;
     state.message = "node " + state.node + " has stopped answering";
@@ -24,11 +25,11 @@ PodState state_of(const TrackedPod& tracked, const AttemptContext& context) {
 
 }  // namespace
 
-Judgement judge_pods(std::map<std::string, TrackedPod>& pods, const std::function<bool(const TrackedPod&)>& is_fresh,
+Judgement judge_pods(TrackedPods& pods, const std::function<bool(const TrackedPod&)>& is_fresh,
                      const AttemptContext& context) {
   std::vector<const jobs::Pod*> blocked;
   for (const auto& [uid, tracked] : pods) {
-    if (tracked.pod.state.outcome == PodOutcome::blocked) blocked.push_back(&tracked.pod);
+    if (tracked.state().outcome == PodOutcome::blocked && !tracked.is_left_behind()) blocked.push_back(&tracked.pod);
   }
   if (!blocked.empty()) {
     std::sort(blocked.begin(), blocked.end(), [](const auto* a, const auto* b) { return a->state.pod < b->state.pod; });
@@ -39,12 +40,13 @@ Judgement judge_pods(std::map<std::string, TrackedPod>& pods, const std::functio
   Judgement judgement;
   std::vector<PodState> states;
   std::vector<Digest> digests;
-  std::vector<TrackedPod*> lenders;
+  std::vector<std::pair<TrackedPod*, std::uint64_t>> lenders;  // with the number of the report
   std::size_t unheard = 0;
   for (auto& [uid, tracked] : pods) {
+    if (tracked.is_left_behind()) continue;
     states.push_back(state_of(tracked, context));
     // An old digest, or one of unseen output, would make its pod look silent.
-    if (!is_fresh(tracked) || (!tracked.report->sees_output && !tracked.report->failed)) {
+    if (!is_fresh(tracked) || (!tracked.report->sees_output && !tracked.logged_failure)) {
       unheard += tracked.is_running() ? 1 : 0;
       continue;
     }
@@ -52,12 +54,19 @@ Judgement judge_pods(std::map<std::string, TrackedPod>& pods, const std::functio
     tracked.report->digest.pod = tracked.pod.state.pod;  // never the sender's word for it
     tracked.report->digest.excerpt |= !tracked.report->sees_output;
     digests.push_back(std::move(tracked.report->digest));  // lent, since copies would double the operator's memory
-    lenders.push_back(&tracked);
+    lenders.emplace_back(&tracked, tracked.reports);
   }
-  judgement.verdict = diagnosis::judge(context.catalogue, digests, states);
-  for (std::size_t i = 0; i < lenders.size(); ++i) lenders[i]->report->digest = std::move(digests[i]);
+  context.run_unlocked([&] {
+    lifecycle::mark_survived_errors(context.catalogue, digests, states);
+    judgement.verdict = diagnosis::judge(context.catalogue, digests, states);
+  });
+  for (std::size_t i = 0; i < lenders.size(); ++i) {
+    const auto& [tracked, lent_report] = lenders[i];
+    if (tracked->reports == lent_report) tracked->report->digest = std::move(digests[i]);
+  }
+
   if (unheard > 0) {
-    judgement.verdict.notes.push_back(fmt::format("The output of {} of {} pods was not seen.", unheard, pods.size()));
+    judgement.verdict.notes.push_back(fmt::format("The output of {} of {} pods was not seen.", unheard, states.size()));
   }
   return judgement;
 }

@@ -9,11 +9,12 @@ namespace whichrank::op {
 
 struct Judgement {
   Verdict verdict;
-  std::int64_t digests = 0;  // whole ones that it rests on
+  std::int64_t digests = 0;       // whole ones that it rests on
+  std::optional<WallTime> epoch;  // since when its evidence was gathered, if the job has recovered before
 };
 
 // Joins the digests that are fresh with the pods' states and their nodes' facts. The members are left as they were.
-Judgement judge_pods(std::map<std::string, TrackedPod>& pods, const std::function<bool(const TrackedPod&)>& is_fresh,
+Judgement judge_pods(TrackedPods& pods, const std::function<bool(const TrackedPod&)>& is_fresh,
                      const AttemptContext& context);
 
 }  // namespace whichrank::op

@@ -1,7 +1,9 @@
 #include "operator/jobs/tracked_pod.h"
 
 #include "lib/base/text.h"
+#include "lib/jobs/attempts.h"
 #include "lib/jobs/verdict_summary.h"
+#include "lib/lifecycle/epoch.h"
 #include "lib/model/names.h"
 
 namespace whichrank::op {
@@ -22,7 +24,7 @@ void plan_preflight_annotation(TrackedPod& tracked, const Now& now, Writes& writ
     text = jobs::annotation_text("The preflight's report did not reach the operator. It ended with exit code " +
                                  std::to_string(*pod.preflight_exit) + ":\n" + pod.preflight_message);
   }
-  tracked.preflight_due = false;
+  tracked.queued.preflight_due = false;
   if (text.empty() || stable_hash(text) == pod.preflight_hash) return;
   const bool blocked = tracked.preflight ? tracked.preflight->blocked : pod.state.outcome == PodOutcome::blocked;
   writes.push_back(pod_write(tracked, "preflight", blocked ? Write::Priority::culprit : Write::Priority::routine,
@@ -30,6 +32,57 @@ void plan_preflight_annotation(TrackedPod& tracked, const Now& now, Writes& writ
 }
 
 }  // namespace
+
+const PodState& TrackedPod::state() const { return first_failure ? *first_failure : jobs::state_in_epoch(pod, epoch); }
+
+bool TrackedPod::is_left_behind() const { return !first_failure && jobs::is_left_behind(pod, epoch); }
+
+void TrackedPod::update(jobs::Pod changed) {
+  queued.preflight_due |= changed.preflight_exit != pod.preflight_exit;
+  // The first word of a deletion has its true time, and how the containers then end says nothing.
+  if (const PodState& before = jobs::state_in_epoch(pod, epoch); before.outcome == PodOutcome::deleted) {
+    changed.state = before;
+    changed.state_since_restart.reset();
+  }
+  if (is_left_behind()) changed.state = pod.state;
+  pod = std::move(changed);
+
+  const PodState& latest = jobs::state_in_epoch(pod, epoch);
+  // A blocked pod is not kept as failed, because it passes once its node is repaired.
+  const bool has_failed = jobs::is_failure(latest.outcome) && latest.outcome != PodOutcome::blocked;
+  if (has_failed && !first_failure && !jobs::is_left_behind(pod, epoch)) first_failure = latest;
+}
+
+void TrackedPod::mark_gone(const Now& now) {
+  gone_since = now.steady;
+  pod.peer.finished = true;
+  pod.deleting = true;
+  pod.up_since.reset();
+  PodState last = jobs::state_in_epoch(pod, epoch);
+  if (!last.ended_at && last.outcome != PodOutcome::succeeded && !jobs::is_failure(last.outcome)) {
+    last.outcome = PodOutcome::deleted;
+    last.ended_at = now.wall;
+  }
+  pod.state = std::move(last);
+  pod.state_since_restart.reset();
+}
+
+void TrackedPod::set_report(SidecarReport latest, std::int64_t epoch_id, const diagnosis::Catalogue& catalogue) {
+  if (epoch && (latest.epoch != epoch_id || epoch_id == 0)) lifecycle::forget_before(latest.digest, *epoch);
+  logged_failure = lifecycle::logged_failure(catalogue, latest.digest);
+  latest.preflight.reset();
+  report = std::move(latest);
+  ++reports;
+}
+
+void TrackedPod::begin_epoch(WallTime began, const diagnosis::Catalogue& catalogue) {
+  // The node's clock may be ahead of ours.
+  const std::optional<WallTime> last_known =
+      std::max(pod.state.ended_at, logged_failure ? logged_failure->last_at : epoch);
+  epoch = std::max<WallTime>(began, last_known.value_or(began) + 1ms);
+  first_failure.reset();
+  if (report) set_report(*std::move(report), 0, catalogue);
+}
 
 void set_preflight(TrackedPod& tracked, PreflightReport report) {
   report.checks.resize(std::min(report.checks.size(), kMaxFindings));
@@ -44,7 +97,7 @@ void set_preflight(TrackedPod& tracked, PreflightReport report) {
   }
   report.checks.shrink_to_fit();
   tracked.preflight = std::move(report);
-  tracked.preflight_due = true;
+  tracked.queued.preflight_due = true;
 }
 
 Write pod_write(const TrackedPod& tracked, const std::string& topic, Write::Priority priority, Json patch) {
@@ -58,15 +111,16 @@ Write pod_write(const TrackedPod& tracked, const std::string& topic, Write::Prio
 
 void plan_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes) {
   if (tracked.gone_since) return;
-  if (tracked.preflight_due) plan_preflight_annotation(tracked, now, writes);
+  if (tracked.queued.preflight_due) plan_preflight_annotation(tracked, now, writes);
 
   // A new leader has heard nobody yet, so it waits as long before it says so.
   const bool heard = tracked.heard_at && (!tracked.report || tracked.report->sees_output);
   const bool overdue = tracked.is_running() && now.steady - listening_since > kUnreportedSeconds &&
                        now.wall - *tracked.pod.sidecar_running_since > kUnreportedSeconds;
-  const bool marked = tracked.marked_unreported.value_or(tracked.pod.unreported_label);
-  if (marked ? !heard : heard || !overdue) return;
-  tracked.marked_unreported = !marked;
+  const bool marked = tracked.queued.unreported.value_or(tracked.pod.unreported_label);
+  const bool should_mark = !heard && (marked || overdue);
+  if (should_mark == marked) return;
+  tracked.queued.unreported = !marked;
   writes.push_back(
       pod_write(tracked, "unreported", Write::Priority::routine,
                 {{"metadata", {{"labels", {{names::kUnreportedLabel, marked ? Json() : Json("true")}}}}}}));

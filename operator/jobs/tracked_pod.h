@@ -1,46 +1,56 @@
 #pragma once
 
-#include <optional>
+#include <map>
 
-#include "lib/base/clock.h"
 #include "lib/jobs/pod.h"
-#include "lib/model/digest.h"
-#include "lib/model/progress.h"
+#include "lib/lifecycle/failures.h"
+#include "lib/protocol/sidecar_report.h"
 #include "operator/publish/write.h"
 
 namespace whichrank::op {
 
-// What a sidecar sends.
-struct SidecarReport {
-  Digest digest;
-  std::uint64_t hash = 0;  // of the digest as it was sent
-  bool failed = false;     // by the pod's own evidence
-  bool sees_output = true;
-  bool is_last = false;
-  ProgressReport progress;
+using protocol::SidecarReport;
+
+// What has been queued for a pod, so that nothing is written twice.
+struct QueuedMarks {
+  std::uint64_t revision = 0;  // its VerdictPublisher's
+  std::uint64_t annotation_hash = 0;
+  std::string condition;
+  std::string diagnosis;
+  std::optional<std::string> straggler;
+  bool preflight_due = true;
+  std::optional<bool> unreported;
 };
 
 // One pod of an attempt, with all that was heard from it. It is kept for a while after the pod has gone.
 struct TrackedPod {
   jobs::Pod pod;
   std::optional<SteadyTime> gone_since;
-
   std::optional<Peer> seen;  // by its preflight
   std::optional<PreflightReport> preflight;
+
+  std::optional<WallTime> epoch;          // what ended before this belongs to an earlier verdict
+  std::optional<PodState> first_failure;  // in this epoch; a restart or a deletion would hide it
   std::optional<SidecarReport> report;
+  std::uint64_t reports = 0;
   std::optional<SteadyTime> heard_at;  // empty if the report is only the short one from the termination message
-  bool reported_failure = false;       // before anyone asked it to stop
+  std::optional<lifecycle::LoggedFailure> logged_failure;
 
-  // What has been queued for it, so that nothing is written twice.
-  std::uint64_t noticed_revision = 0;
-  std::uint64_t notice_hash = 0;
-  std::string notice_condition;
-  std::optional<std::string> straggler_text;
-  bool preflight_due = true;
-  std::optional<bool> marked_unreported;
+  QueuedMarks queued;
 
+  const PodState& state() const;
   bool is_running() const { return !gone_since && pod.sidecar_running_since.has_value(); }
+  bool is_left_behind() const;
+
+  void update(jobs::Pod changed);
+  void mark_gone(const Now& now);
+  // `epoch_id` is the job's; the report of a sidecar that has not heard of it is cut down to it.
+  void set_report(SidecarReport latest, std::int64_t epoch_id, const diagnosis::Catalogue& catalogue);
+  // Forgets the failures that the job has recovered from, which are all that are known.
+  void begin_epoch(WallTime began, const diagnosis::Catalogue& catalogue);
 };
+
+using TrackedPods = std::map<std::string, TrackedPod>;  // by UID
 
 // Keeps what a verdict or an annotation can use, since there may be thousands.
 void set_preflight(TrackedPod& tracked, PreflightReport report);

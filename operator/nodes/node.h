@@ -42,7 +42,9 @@ struct DatedKernelLine {
 struct Node {
   NodeObject object;
 
-  std::optional<std::vector<Finding>> findings;     // the agent's; empty until it has reported
+  std::optional<std::vector<Finding>> findings;  // the agent's; empty until it has reported
+  SteadyTime reported_at;
+  bool is_agent_silent = false;
   std::map<std::string, SteadyTime> failing_since;  // by check
   std::vector<DatedKernelLine> kernel_log;
 

@@ -17,6 +17,7 @@ constexpr Seconds kClaimSeconds = 3600s;
 constexpr Seconds kAtOnceSeconds = 600s;
 constexpr Seconds kReplanSeconds = 10s;
 constexpr Seconds kKernelLineDelay = 5s;  // by which a line's time may follow the exit that it explains
+constexpr Seconds kAgentSilence = 5min;   // after which its last findings no longer confirm or rule out a cause
 constexpr std::size_t kMaxClaims = 64;
 
 bool is_check_id(const std::string& id) {
@@ -74,6 +75,8 @@ void NodeTracker::on_agent_report(const std::string& name, const protocol::NodeR
   if (!node.findings && !node.object.fault_reason.empty()) node.inherited_at = now.steady;
   const std::map<std::string, SteadyTime> failing_before = std::exchange(node.failing_since, {});
   node.findings.emplace();
+  node.reported_at = now.steady;
+  node.is_agent_silent = false;
   for (const Finding& finding : report.findings) {
     if (!is_check_id(finding.id)) continue;
     if (finding.status == Status::fail) {
@@ -121,7 +124,7 @@ bool NodeTracker::is_lost(const std::string& node) const {
 
 void NodeTracker::add_facts(const jobs::Pod& pod, PodState& state) const {
   const auto found = nodes_.find(state.node);
-  if (found == nodes_.end() || !found->second.findings) return;
+  if (found == nodes_.end() || !found->second.findings || found->second.is_agent_silent) return;
   const Node& node = found->second;
   std::copy_if(node.findings->begin(), node.findings->end(), std::back_inserter(state.findings),
                [](const Finding& finding) { return !finding.confirms.empty() || !finding.rules_out.empty(); });
@@ -213,6 +216,7 @@ void NodeTracker::reconcile(const Now& now, Writes& writes) {
   const double most = std::floor(policy_.taint_share * static_cast<double>(fleet_size()) + 1e-9);
   faulty_ = 0;
   for (auto& [name, node] : nodes_) {
+    node.is_agent_silent = now.steady - node.reported_at > kAgentSilence;
     // What an earlier leader wrote stands until this one has heard from the node.
     const bool is_unheard = !node.findings && (node.claims.empty() || !node.object.fault_reason.empty());
     if (is_unheard) faulty_ += node.object.fault_reason.empty() ? 0 : 1;

@@ -45,7 +45,10 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
   status["culprit"] = culprit_column(verdict.culprits);
   status["when"] = format_time(verdict.failed_at.value_or(published.at));
   status["published"] = format_time(published.at);
-  status["pods"] = header.pods;
+  status["pods"] = published.pods;
+  status["job_key"] = published.job_key;
+  if (published.epoch) status["epoch"] = format_time(*published.epoch);
+  if (published.recovered) status["recovered"] = format_time(*published.recovered);
   status["digests"] = published.digests;
   status["withdrawn"] = published.withdrawn;
   status["live"] = published.live;
@@ -71,6 +74,8 @@ Json withdrawal_patch(const DiagnosisHeader& header, const Published& published)
            {{"reason", published.summary.reason},
             {"summary", published.summary.sentence},
             {"withdrawn", true},
+            {"recovered", format_time(published.recovered.value_or(published.at))},
+            {"job_key", published.job_key},
             {"action", kWithdrawnAction}}}};
 }
 
@@ -78,10 +83,14 @@ Published published_from(const Json& diagnosis) {
   const Json& status = json_at(diagnosis, {"status"});
 
   return {.summary = jobs::summary_of(verdict_from_json(status)),
+          .job_key = json_string(status, {"job_key"}),
+          .pods = json_int(status, {"pods"}),
           .digests = json_int(status, {"digests"}),
+          .epoch = parse_time(json_string(status, {"epoch"})),
           .at = parse_time(json_string(status, {"published"})).value_or(WallTime()),
           .expires = parse_time(json_string(diagnosis, {"spec", "expires"})).value_or(WallTime::max()),
           .withdrawn = json_bool(status, {"withdrawn"}),
+          .recovered = parse_time(json_string(status, {"recovered"})),
           .live = json_bool(status, {"live"})};
 }
 

@@ -12,18 +12,21 @@ inline constexpr const char* kDiagnosisApi = "whichrank.dev/v1alpha1";
 // What a later leader needs of a Diagnosis to finish publishing it.
 struct Published {
   jobs::VerdictSummary summary;
+  std::string job_key;
+  std::int64_t pods = 0;
   std::int64_t digests = 0;  // how many pods' whole digests it rests on
+  std::optional<WallTime> epoch;
   WallTime at;
   WallTime expires;
   bool withdrawn = false;
-  bool live = false;  // a stall, found while the job ran
+  std::optional<WallTime> recovered;
+  bool live = false;  // a stall or a Pending peer, found while the job ran
 };
 
 struct DiagnosisHeader {
   std::string kube_namespace;
   std::string name;
   jobs::JobRef job;
-  std::int64_t pods = 0;
 };
 
 // At most about 64 KiB, however large the job.

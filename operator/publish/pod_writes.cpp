@@ -26,51 +26,67 @@ std::string plural_of(std::string kind) {
   return kind + "s";
 }
 
+void plan_job_event(kube::Event event, const std::string& kube_namespace, const jobs::JobRef& job, Writes& writes) {
+  if (job.api_version.empty() || job.kind == "Pod") return;
+  event.about = {job.api_version, job.kind, kube_namespace, job.name, job.uid};
+  writes.push_back(event_write(std::move(event)));
+  if (job.uid.empty()) {
+    writes.back().path = kube::object_path(job.api_version, kube_namespace, plural_of(job.kind), job.name);
+  }
+}
+
 }  // namespace
 
-void plan_notice(TrackedPod& tracked, const std::string& diagnosis, const Published& published, bool shown,
-                 const Now& now, Writes& writes) {
+void plan_marks(TrackedPod& tracked, const Marks& marks, const Now& now, Writes& writes) {
+  static const jobs::VerdictSummary none;
   const jobs::Pod& pod = tracked.pod;
-  const jobs::VerdictSummary& summary = published.summary;
-  const bool stands = shown && !published.withdrawn;
+  const bool stands = marks.summary != nullptr;
+  const jobs::VerdictSummary& summary = stands ? *marks.summary : none;
   const std::string text = stands ? jobs::diagnosis_annotation(summary, pod.state.pod) : "";
-  const std::string type = stands ? jobs::condition_type(summary, pod.state.pod) : "";
+  const std::string type = stands ? jobs::condition_type(summary, pod.state.pod, marks.container_died) : "";
+  const std::string diagnosis = stands && !summary.tentative ? marks.diagnosis : "";
 
   // What was queued before may be on its way still, and counts as much as what the pod shows.
   const std::uint64_t hash = stable_hash(text);
-  const std::uint64_t queued_hash = std::exchange(tracked.notice_hash, hash);
-  const std::string queued_type = std::exchange(tracked.notice_condition, type);
-  const bool queued_other = queued_hash != 0 && (queued_hash != hash || queued_type != type);
-  if (!queued_other && pod.diagnosis_hash == hash && pod.fault_condition == type) return;
+  const QueuedMarks before = tracked.queued;
+  tracked.queued.annotation_hash = hash;
+  tracked.queued.condition = type;
+  tracked.queued.diagnosis = diagnosis;
+  const bool queued_other = before.annotation_hash != 0 && (before.annotation_hash != hash ||
+                                                            before.condition != type || before.diagnosis != diagnosis);
+  const bool has_label = pod.verdict_label == diagnosis;
+  if (!queued_other && has_label && pod.diagnosis_hash == hash && pod.fault_condition == type) return;
 
-  const auto label = [&](const std::string& value) { return stands && !summary.tentative ? Json(value) : Json(); };
-  Json patch = {
-      {"metadata",
-       {{"annotations", {{names::kDiagnosisAnnotation, stands ? Json(text) : Json()}}},
-        {"labels", {{names::kReasonLabel, label(summary.reason)}, {names::kVerdictLabel, label(diagnosis)}}}}}};
-  for (const std::string& known : std::set{type, queued_type, pod.fault_condition}) {
+  Json patch = Json::object();
+  patch["metadata"]["annotations"][names::kDiagnosisAnnotation] = stands ? Json(text) : Json();
+  patch["metadata"]["labels"][names::kReasonLabel] = diagnosis.empty() ? Json() : Json(summary.reason);
+  patch["metadata"]["labels"][names::kVerdictLabel] = diagnosis.empty() ? Json() : Json(diagnosis);
+  for (const std::string& known : std::set{type, before.condition, pod.fault_condition}) {
     if (!known.empty()) patch["status"]["conditions"].push_back(condition(known, known == type, summary, now));
   }
   const auto priority = summary.blames(pod.state.pod) ? Write::Priority::culprit : Write::Priority::waiting_pod;
   writes.push_back(pod_write(tracked, "notice", priority, std::move(patch)));
 }
 
-void plan_events(const std::map<std::string, TrackedPod>& pods, const std::string& kube_namespace,
-                 const jobs::JobRef& job, const std::string& diagnosis, const jobs::VerdictSummary& summary,
-                 Writes& writes) {
+void plan_recovery_event(const std::string& kube_namespace, const jobs::JobRef& job, const std::string& diagnosis,
+                         const jobs::VerdictSummary& summary, Writes& writes) {
+  plan_job_event({.key = diagnosis + "/recovered",
+                  .reason = "Recovered",
+                  .message = "The job went on after " + summary.reason + " (Diagnosis " + diagnosis + ").",
+                  .warning = false},
+                 kube_namespace, job, writes);
+}
+
+void plan_events(const TrackedPods& pods, const std::string& kube_namespace, const jobs::JobRef& job,
+                 const std::string& diagnosis, const jobs::VerdictSummary& summary, Writes& writes) {
   kube::Event event{.key = diagnosis, .reason = summary.reason, .message = jobs::event_message(summary)};
-  if (!job.api_version.empty() && job.kind != "Pod") {
-    event.about = {job.api_version, job.kind, kube_namespace, job.name, job.uid};
-    writes.push_back(event_write(event));
-    if (job.uid.empty())
-      writes.back().path = kube::object_path(job.api_version, kube_namespace, plural_of(job.kind), job.name);
-  }
+  plan_job_event(event, kube_namespace, job, writes);
 
   // The same few on every replica, so that a change of leader adds none.
   std::vector<const jobs::Pod*> present;
   present.reserve(pods.size());
   for (const auto& [uid, tracked] : pods) {
-    if (!tracked.gone_since) present.push_back(&tracked.pod);
+    if (!tracked.gone_since && !tracked.is_left_behind()) present.push_back(&tracked.pod);
   }
   const auto order = [&](const jobs::Pod* pod) {
     return std::tuple(!summary.blames(pod->state.pod), pod->state.index, std::string_view(pod->state.pod));
@@ -88,8 +104,8 @@ void plan_events(const std::map<std::string, TrackedPod>& pods, const std::strin
 void plan_straggler(TrackedPod& tracked, const std::optional<stall::Straggler>& straggler, Writes& writes) {
   const bool is_it = straggler && straggler->who.pod == tracked.pod.state.pod;
   const std::string text = is_it ? jobs::annotation_text(to_text(*straggler)) : "";
-  if (tracked.straggler_text ? *tracked.straggler_text == text : !is_it) return;
-  tracked.straggler_text = text;
+  if (tracked.queued.straggler ? *tracked.queued.straggler == text : !is_it) return;
+  tracked.queued.straggler = text;
   writes.push_back(
       pod_write(tracked, "straggler", Write::Priority::routine,
                 {{"metadata", {{"annotations", {{names::kStragglerAnnotation, is_it ? Json(text) : Json()}}}}}}));
@@ -101,7 +117,8 @@ void plan_ending(const TrackedPod& tracked, Writes& writes) {
   writes.push_back({.priority = Write::Priority::waiting_pod,
                     .key = "end/" + tracked.pod.uid,
                     .path = kube::object_path("v1", state.kube_namespace, "pods", state.pod),
-                    .body = {{"metadata", {{"uid", tracked.pod.uid}}}, {"spec", {{"activeDeadlineSeconds", 1}}}}});
+                    .body = {{"metadata", {{"uid", tracked.pod.uid}}},
+                             {"spec", {{"activeDeadlineSeconds", jobs::kEndNowDeadline}}}}});
 }
 
 }  // namespace whichrank::op

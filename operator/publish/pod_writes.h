@@ -9,14 +9,22 @@
 // Turns a verdict into writes to the job's pods.
 namespace whichrank::op {
 
-// The annotation, labels and condition, in one write; none if the pod has them. Unless `shown`, removes them.
-void plan_notice(TrackedPod& tracked, const std::string& diagnosis, const Published& published, bool shown,
-                 const Now& now, Writes& writes);
+struct Marks {
+  const jobs::VerdictSummary* summary = nullptr;  // null removes them
+  std::string diagnosis;
+  bool container_died = false;
+};
+
+// The annotation, labels and condition, in one write; none if the pod has them.
+void plan_marks(TrackedPod& tracked, const Marks& marks, const Now& now, Writes& writes);
 
 // On the job, and on a few of its pods, the culprits first.
-void plan_events(const std::map<std::string, TrackedPod>& pods, const std::string& kube_namespace,
-                 const jobs::JobRef& job, const std::string& diagnosis, const jobs::VerdictSummary& summary,
-                 Writes& writes);
+void plan_events(const TrackedPods& pods, const std::string& kube_namespace, const jobs::JobRef& job,
+                 const std::string& diagnosis, const jobs::VerdictSummary& summary, Writes& writes);
+
+// On the job alone.
+void plan_recovery_event(const std::string& kube_namespace, const jobs::JobRef& job, const std::string& diagnosis,
+                         const jobs::VerdictSummary& summary, Writes& writes);
 
 // The annotation on the straggler's pod, or its removal.
 void plan_straggler(TrackedPod& tracked, const std::optional<stall::Straggler>& straggler, Writes& writes);

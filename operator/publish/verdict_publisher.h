@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "operator/jobs/judgement.h"
 
 namespace whichrank::op {
@@ -12,43 +10,54 @@ inline constexpr std::size_t kSmallJob = 32;
 // What the cluster has been told of one attempt, and the writes that keep it up to date. It points into the attempt.
 class VerdictPublisher {
  public:
-  VerdictPublisher(const std::string& kube_namespace, const jobs::JobRef& job, std::map<std::string, TrackedPod>& pods)
-      : kube_namespace_(kube_namespace), job_(job), pods_(pods) {}
+  struct Subject {
+    std::string kube_namespace;
+    std::string job_key;
+  };
+  enum class Kind { failure, alarm, pause };
+
+  VerdictPublisher(const AttemptContext& context, Subject subject, const jobs::JobRef& job, TrackedPods& pods)
+      : context_(context), subject_(std::move(subject)), job_(job), pods_(pods) {}
   VerdictPublisher(const VerdictPublisher&) = delete;
   VerdictPublisher& operator=(const VerdictPublisher&) = delete;
 
-  enum class Kind { failure, stall_alarm, pause };
+  // Takes up a Diagnosis of these pods that still stands, if there is one.
+  void adopt();
+  // Revises the Diagnosis that stands, or else writes a new one. A pause gets none.
+  void publish(Judgement judgement, Kind kind, const Now& now, Writes& writes);
+  // The pods lose their marks. The Diagnosis stays, and says when the job recovered.
+  void withdraw(WallTime recovered, Writes& writes);
+  void withdraw_pause();
 
-  // Takes up the Diagnosis that an earlier leader wrote, if there is one.
-  void adopt(const AttemptContext& context);
-  void publish(Judgement judgement, Kind kind, const AttemptContext& context, const Now& now, Writes& writes);
-  void withdraw(Writes& writes);
-
-  // The pods' notices and the Events. If the job `moves`, a pause that an earlier leader announced is cleared too.
+  // The pods' marks and the Events. If the job `moves`, a pause that an earlier leader announced is cleared too.
   void reconcile(bool moves, const Now& now, Writes& writes);
 
   // Null if nothing was said, or it was withdrawn.
   const Published* current() const { return published_ && !published_->withdrawn ? &*published_ : nullptr; }
-
   // A Diagnosis stands. A stall that may yet be a pause has none.
   bool has_diagnosis() const { return current() != nullptr && !published_->summary.tentative; }
   bool is_own() const { return own_verdict_.has_value(); }
   bool is_shown_by(const TrackedPod& tracked) const;
-
   void free_verdict() { own_verdict_.reset(); }
-  void forget();
 
  private:
-  std::string derived_name() const;
+  std::string first_name() const;
+  std::string name_from(const std::string& seed) const;
+  const Published* stored(const std::string& name) const;
+  bool has_stale_marks(const TrackedPod& tracked, bool moves) const;
+  bool has_container_died() const;
   void write_diagnosis(bool is_news, Writes& writes) const;
 
-  const std::string& kube_namespace_;
+  const AttemptContext& context_;
+  const Subject subject_;
   const jobs::JobRef& job_;
-  std::map<std::string, TrackedPod>& pods_;
+  TrackedPods& pods_;
+
   std::string name_;
   std::optional<Published> published_;
   std::optional<Verdict> own_verdict_;  // only if this leader reached it
-  std::uint64_t revision_ = 0;          // of the notice on pods
+  std::uint64_t revision_ = 0;          // of the marks on pods
+  bool container_died_ = false;
   std::string announced_key_;
 };
 

@@ -5,27 +5,28 @@
 #include <stop_token>
 #include <utility>
 
-#include "lib/model/progress.h"
+#include "lib/protocol/sidecar_report.h"
 
 namespace whichrank::sidecar {
 
-// Hands the operator's guidance to the main thread, and cuts that thread's wait for output short when it is urgent.
+// Hands the operator's reply to the main thread, and cuts that thread's wait for output short when it is urgent.
 class DirectiveInbox {
  public:
-  void post(const SamplingDirective& directive) {
+  void post(const protocol::SidecarReply& reply) {
     const std::lock_guard lock(mutex_);
-    directive_ = directive;
-    const bool sample = directive.sample.value_or(sampling_);
-    if (!std::exchange(sampling_, sample) && sample) waiting_.request_stop();
+    reply_ = reply;
+    const bool sample = reply.directive.sample.value_or(sampling_);
+    if (sample && !sampling_) waiting_.request_stop();
+    sampling_ = sample;
   }
 
-  std::optional<SamplingDirective> take() {
+  std::optional<protocol::SidecarReply> take() {
     const std::lock_guard lock(mutex_);
     if (waiting_.stop_requested()) waiting_ = {};
-    return std::exchange(directive_, std::nullopt);
+    return std::exchange(reply_, std::nullopt);
   }
 
-  // Is asked to stop when the next urgent guidance comes.
+  // Is asked to stop when a reply begins the sampling.
   std::stop_source wakeup() {
     const std::lock_guard lock(mutex_);
     return waiting_;
@@ -33,7 +34,7 @@ class DirectiveInbox {
 
  private:
   std::mutex mutex_;
-  std::optional<SamplingDirective> directive_;
+  std::optional<protocol::SidecarReply> reply_;
   std::stop_source waiting_;
   bool sampling_ = false;
 };

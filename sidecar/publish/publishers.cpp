@@ -39,9 +39,7 @@ class PodPublisher {
 
     const kube::Reply patched = patch(metadata);
     kube::Reply posted{.status = 200};
-    // A restarted sidecar comes to the same key, and so posts no second Event.
-    const std::string key =
-        snapshot.failed ? "diagnosis" : "stall/" + std::to_string(snapshot.verdict.last_step.value_or(0));
+    const std::string& key = snapshot.event_key;
     if (stands && !snapshot.tentative && key != posted_key_) {
       posted = kube::post_event(api_, {pod_, key, summary.reason, jobs::event_message(summary)});
       if (posted.ok()) posted_key_ = key;
@@ -82,19 +80,21 @@ Publish publish_to_pod(const kube::Api& api, const kube::ObjectRef& pod) { retur
 Publish publish_to_operator(const http::Endpoint& service, DirectiveInbox& inbox) {
   return [link = kube::OperatorLink(service), &inbox](const Snapshot& snapshot,
                                                       const std::stop_token& stop) mutable -> Result<Delivery> {
-    Json body = {{"digest", parse_json(encode_digest(snapshot.digest)).value_or({})},
-                 {"failed", snapshot.failed},
-                 {"pulse", to_json(snapshot.progress, steady_now())},
-                 {"sees_output", snapshot.sees_output},
-                 {"last", snapshot.is_last}};
-    if (snapshot.preflight) body["preflight"] = to_json(*snapshot.preflight);
+    const protocol::SidecarReport report{.digest = snapshot.digest,
+                                         .failed = snapshot.failed,
+                                         .sees_output = snapshot.sees_output,
+                                         .is_last = snapshot.is_last,
+                                         .progress = snapshot.progress,
+                                         .epoch = snapshot.epoch,
+                                         .preflight = snapshot.preflight};
+    const Json body = to_json(report, steady_now());
     // A queue forms when a whole job fails at once. Only a pod that is ending in health has no reason to wait in it.
     const bool may_leave = snapshot.is_last && !snapshot.failed;
-    const auto reply = link.post("/v1/digest", body, may_leave ? 2s : 15s, stop);
+    const auto reply = link.post(protocol::kDigestPath, body, may_leave ? 2s : 15s, stop);
     if (!reply) return reply.error();
-    inbox.post(directive_from_json(json_at(*reply, {"job"}), steady_now()));
-    const auto again_in = std::clamp<std::int64_t>(json_int(*reply, {"again_in"}, 10), 1, 300);
-    return Delivery{static_cast<double>(again_in), json_bool(*reply, {"hold"})};
+    const protocol::SidecarReply advice = protocol::sidecar_reply_from_json(*reply, steady_now());
+    inbox.post(advice);
+    return Delivery{.again_in = advice.again_in, .hold = advice.hold};
   };
 }
 

@@ -3,6 +3,13 @@
 #include <random>
 
 namespace whichrank::sidecar {
+namespace {
+
+constexpr Seconds kFirstBackoff = 500ms;
+constexpr Seconds kLongestBackoff = 8s;
+constexpr Seconds kLongestLastBackoff = 1s;
+
+}  // namespace
 
 ReportSender::ReportSender(Publish publish, std::function<void(const std::string&)> error)
     : publish_(std::move(publish)),
@@ -16,21 +23,21 @@ void ReportSender::offer(Snapshot snapshot, bool urgent) {
   changed_.notify_all();
 }
 
-void ReportSender::finish(Snapshot last, double seconds) {
+void ReportSender::finish(Snapshot last, Seconds limit) {
   last.is_last = true;
   offer(std::move(last), true);
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return done_; });
+  changed_.wait_for(lock, limit, [&] { return done_; });
 }
 
 void ReportSender::run(const std::stop_token& stop) {
   std::minstd_rand random(std::random_device{}());
-  double delay = 3600;
-  double backoff = 0;
+  Seconds delay = Delivery().again_in;
+  Seconds backoff{};
   std::unique_lock lock(mutex_);
   while (!done_) {
     // The jitter keeps a job's pods, which fail together, from retrying together.
-    const std::chrono::duration<double> wait(delay * std::uniform_real_distribution(0.8, 1.0)(random));
+    const Seconds wait = delay * std::uniform_real_distribution(0.8, 1.0)(random);
     changed_.wait_for(lock, stop, wait, [&] { return urgent_; });
     if (stop.stop_requested()) return;
     urgent_ = false;
@@ -42,7 +49,8 @@ void ReportSender::run(const std::stop_token& stop) {
     if (!delivery && !stop.stop_requested()) on_error_(delivery.error().message);
     lock.lock();
 
-    backoff = delivery ? 0 : std::min(2 * backoff + 0.5, snapshot->is_last ? 1.0 : 8.0);
+    const Seconds longest = snapshot->is_last ? kLongestLastBackoff : kLongestBackoff;
+    backoff = delivery ? Seconds() : std::min(2 * backoff + kFirstBackoff, longest);
     delay = delivery ? delivery->again_in : backoff;
     // With no failure to report, an absent listener is no reason to keep a pod.
     done_ = snapshot->is_last && (delivery ? !delivery->hold : !snapshot->failed);

@@ -7,13 +7,14 @@
 #include <optional>
 #include <thread>
 
+#include "lib/base/clock.h"
 #include "sidecar/snapshot.h"
 
 namespace whichrank::sidecar {
 
 struct Delivery {
-  double again_in = 3600;  // seconds
-  bool hold = false;       // the pod should not end yet
+  Seconds again_in = 1h;
+  bool hold = false;  // the pod should not end yet
 };
 
 using Publish = std::function<Result<Delivery>(const Snapshot&, const std::stop_token&)>;
@@ -26,8 +27,8 @@ class ReportSender {
   // A snapshot that is not urgent waits for the next delivery.
   void offer(Snapshot snapshot, bool urgent);
 
-  // Returns when the last snapshot is delivered and nothing holds the pod, or after `seconds`.
-  void finish(Snapshot last, double seconds);
+  // Returns when the last snapshot is delivered and nothing holds the pod, or after `limit`.
+  void finish(Snapshot last, Seconds limit);
 
  private:
   void run(const std::stop_token& stop);

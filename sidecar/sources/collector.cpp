@@ -18,13 +18,13 @@ std::int64_t written_at(const std::string& path) {
 
 }  // namespace
 
-Collector::Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
+Collector::Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod, bool guided,
                      http::Metrics& metrics)
     : options_(options),
       metrics_(metrics),
       lines_(metrics.counters("log_lines_total", "Lines of output that were read.").Add({})),
       bytes_(metrics.counters("log_bytes_total", "Bytes of output that were read.").Add({})),
-      digester_(catalogue, pod, {.quote = options.quote}),
+      digester_(catalogue, pod, {.quote = options.quote, .forget_when_passed = !guided}),
       pod_began_(written_at(options.preflight_report)),
       files_(options.logs, *this, pod_began_) {
   std::map<std::string, std::string> hints;
@@ -34,14 +34,16 @@ Collector::Collector(const Options& options, const diagnosis::Catalogue& catalog
   digester_.set_environment(hints);
 
   host::StreamSink& sink = *this;
+  const auto on_restart = [this] { digester_.on_container_restart(); };
   if (!options.pod_logs.empty()) {
-    output_.emplace(PodOutput::from_folder(options.pod_logs, options.containers), sink);
+    output_.emplace(PodOutput::from_folder(options.pod_logs, options.containers), sink, on_restart);
   } else if (const auto agent = kube::own_service("WHICHRANK_AGENT")) {
-    output_.emplace(PodOutput::from_agent(*agent, options.containers), sink);
+    output_.emplace(PodOutput::from_agent(*agent, options.containers), sink, on_restart);
   }
 }
 
 void Collector::feed(std::size_t stream, std::string_view bytes) {
+  digester_.set_time(wall_now());
   digester_.feed(stream, bytes);
   bytes_.Increment(static_cast<double>(bytes.size()));
   count_lines();
@@ -50,6 +52,11 @@ void Collector::feed(std::size_t stream, std::string_view bytes) {
 void Collector::close(std::size_t stream) {
   digester_.close(stream);
   count_lines();
+}
+
+void Collector::forget_before(WallTime epoch) {
+  digester_.forget_before(epoch);
+  ++revision_;
 }
 
 void Collector::count_lines() {
@@ -73,19 +80,19 @@ void Collector::read_preflight() {
   ++revision_;
 }
 
-bool Collector::poll(double wait, const std::stop_token& stop) {
+bool Collector::poll(Seconds wait, const std::stop_token& stop) {
   read_preflight();
   const bool more_in_files = files_.poll();
-  const bool more_output = output_ && output_->poll(more_in_files ? 0 : wait, stop) >= kBacklogBytes;
+  const bool more_output = output_ && output_->poll(more_in_files ? 0 : wait.count(), stop) >= kBacklogBytes;
   return more_in_files || more_output;
 }
 
-void Collector::finish(double seconds) {
-  const SteadyTime deadline = steady_now() + Seconds(seconds);
-  while (poll(0, {}) && steady_now() < deadline) {
+void Collector::finish(Seconds limit) {
+  const SteadyTime deadline = steady_now() + limit;
+  while (poll(0s, {}) && steady_now() < deadline) {
   }
   // The runtime may still be copying a container's last words to its file.
-  if (output_ && output_->is_visible() && sleep_for(200ms)) poll(0, {});
+  if (output_ && output_->is_visible() && sleep_for(200ms)) poll(0s, {});
   files_.finish();
   if (output_) output_->finish();
 }

@@ -13,17 +13,19 @@ namespace whichrank::sidecar {
 // Brings one pod's logs into one digest.
 class Collector : private host::StreamSink {
  public:
-  Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
+  Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod, bool guided,
             http::Metrics& metrics);
 
-  // Reads what is new, and may wait `wait` seconds for it. Returns true if there is more to read at once.
-  bool poll(double wait, const std::stop_token& stop);
+  // Reads what is new, and may wait `wait` for it. Returns true if there is more to read at once.
+  bool poll(Seconds wait, const std::stop_token& stop);
 
-  // Reads to the end of everything, for at most `seconds`.
-  void finish(double seconds);
+  // Reads to the end of everything, for at most `limit`.
+  void finish(Seconds limit);
+  void forget_before(WallTime epoch);
 
   // Grows whenever the digest may have changed.
   std::uint64_t revision() const { return revision_; }
+  std::uint64_t lines() const { return counted_lines_; }
   bool sees_output() const { return !output_ || output_->is_visible(); }
   Digest digest() const { return digester_.digest(); }
   diagnosis::Advances advances() const { return digester_.advances(); }

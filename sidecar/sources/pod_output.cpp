@@ -46,6 +46,7 @@ std::size_t PodOutput::poll(double wait, const std::stop_token& stop) {
     auto run = runs_.find(chunk.container);
     if (run == runs_.end() || run->second.restart != chunk.restart || chunk.after_gap) {
       if (run != runs_.end()) sink_.close(run->second.stream);
+      if (run != runs_.end() && run->second.restart != chunk.restart) on_restart_();
       const std::size_t stream = sink_.open(fmt::format("{}/{}.log", chunk.container, chunk.restart));
       run = runs_.insert_or_assign(chunk.container, Run{chunk.restart, stream}).first;
     }

@@ -18,7 +18,10 @@ class PodOutput {
   static Fetch from_folder(const std::string& folder, const std::vector<std::string>& containers);
   static Fetch from_agent(const http::Endpoint& agent, const std::vector<std::string>& containers);
 
-  PodOutput(Fetch fetch, host::StreamSink& sink) : fetch_(std::move(fetch)), sink_(sink) {}
+  // `on_restart` is called between the output of a container and that of its next run.
+  PodOutput(
+      Fetch fetch, host::StreamSink& sink, std::function<void()> on_restart = [] {})
+      : fetch_(std::move(fetch)), sink_(sink), on_restart_(std::move(on_restart)) {}
 
   // Returns the number of bytes that were new.
   std::size_t poll(double wait, const std::stop_token& stop);
@@ -35,6 +38,7 @@ class PodOutput {
 
   Fetch fetch_;
   host::StreamSink& sink_;
+  std::function<void()> on_restart_;
   LogCursor cursor_;
   std::map<std::string, Run> runs_;
   bool visible_ = false;

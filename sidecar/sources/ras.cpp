@@ -19,16 +19,16 @@
 namespace whichrank::sidecar {
 namespace {
 
-constexpr double kReportSeconds = 25;
+constexpr Seconds kReportTime = 25s;
 constexpr std::size_t kMaxReportBytes = 4 << 20;
 
 // A pod's processes share the port, and the kernel may hand a connection to the one that is frozen.
-constexpr double kGreetingSeconds = 0.4;
+constexpr Seconds kGreetingTime = 400ms;
 constexpr int kConnections = 8;
 
 // Empty if nobody greeted.
 Result<std::string> converse(const addrinfo& peer, const std::string& address, const std::string& request,
-                             double greeting_seconds, const std::stop_token& stop) {
+                             Seconds greeting_time, const std::stop_token& stop) {
   const Descriptor socket(::socket(peer.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const timeval connect_limit{.tv_sec = 1};
   if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &connect_limit, sizeof connect_limit) != 0 ||
@@ -39,7 +39,7 @@ Result<std::string> converse(const addrinfo& peer, const std::string& address, c
   std::string report;
   std::array<char, 16384> buffer;
   const SteadyTime began = steady_now();
-  while (steady_now() - began < Seconds(report.empty() ? greeting_seconds : kReportSeconds) && !stop.stop_requested()) {
+  while (steady_now() - began < (report.empty() ? greeting_time : kReportTime) && !stop.stop_requested()) {
     pollfd readable{.fd = socket.get(), .events = POLLIN};
     if (::poll(&readable, 1, 100) <= 0) continue;
     const ssize_t count = ::recv(socket.get(), buffer.data(), buffer.size(), 0);
@@ -68,19 +68,31 @@ Result<std::string> fetch_report(const std::string& address, int patience, const
   // Text, because releases before 2.28.7 have no JSON.
   const std::string request = fmt::format("timeout {}\nverbose status\n", patience);
   for (int attempt = 1; attempt <= kConnections && !stop.stop_requested(); ++attempt) {
-    auto report = converse(*peers, address, request, attempt < kConnections ? kGreetingSeconds : kReportSeconds, stop);
+    auto report = converse(*peers, address, request, attempt < kConnections ? kGreetingTime : kReportTime, stop);
     if (!report || !report->empty()) return report;
   }
   return Error{"RAS at " + address + " does not answer"};
 }
 
+std::optional<int> own_index() {
+  for (const char* name : kPodIndexVariables) {
+    if (const auto index = parse_int(environment(name))) return static_cast<int>(*index);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-Ras::Ras(std::string address, http::Metrics& metrics)
-    : address_(std::move(address)), metrics_(metrics), asked_(count_of_requests(metrics, "ras")) {}
+Ras::Ras(std::string address, int asking_pods, bool guided, http::Metrics& metrics)
+    : address_(std::move(address)),
+      asking_pods_(asking_pods),
+      index_(own_index()),
+      place_(guided ? asking_pods : 0),
+      metrics_(metrics),
+      asked_(count_of_requests(metrics, "ras")) {}
 
 void Ras::ask(int patience) {
-  if (address_.empty() || is_asking()) return;
+  if (address_.empty() || is_asking() || index_.value_or(place_) >= asking_pods_) return;
   asked_.Increment();
   answer_ = std::async(std::launch::async, fetch_report, address_, patience, stop_.get_token());
 }
@@ -91,13 +103,6 @@ std::optional<Digest> Ras::take() {
   const Result<Digest> report = text ? diagnosis::read_report("ras", *text) : text.error();
   if (!report) metrics_.error("ras", report.error().message);
   return report.value_or({});
-}
-
-bool is_among_first_pods(int count) {
-  for (const char* name : kPodIndexVariables) {
-    if (const auto index = parse_int(environment(name))) return *index < count;
-  }
-  return true;
 }
 
 }  // namespace whichrank::sidecar

@@ -17,7 +17,7 @@ PodStallDetector::PodStallDetector(const Options& options, bool guided, Dumps& d
       asks_for_dumps_(!options.pipes.empty()),
       alarm_seconds_(options.alarm_seconds),
       dumps_(dumps),
-      sampler_(options, dumps, metrics) {}
+      sampler_(options, guided, dumps, metrics) {}
 
 void PodStallDetector::step(const Output& output, const std::optional<SamplingDirective>& directive, SteadyTime now) {
   if (directive) follow(*directive, output.failed, now);
@@ -33,11 +33,13 @@ void PodStallDetector::step(const Output& output, const std::optional<SamplingDi
   } else if (!wanted && sampler_.is_sampling()) {
     sampler_.stop();
     const bool traffic_resumed = !guided_ && !output.failed && output.is_visible;
-    traffic_resumed ? stalls_.resume(now) : stalls_.abandon();
+    if (traffic_resumed) stalls_.resume(now);
+    stalls_.abandon();
   }
 
   sampler_.step(is_stalled(), now);
-  if (std::exchange(progress_.changed_at, sampler_.changed_at()) != sampler_.changed_at()) {
+  if (progress_.changed_at != sampler_.changed_at()) {
+    progress_.changed_at = sampler_.changed_at();
     ++progress_.moves;
     stalls_.resume(now);
   }
@@ -45,7 +47,8 @@ void PodStallDetector::step(const Output& output, const std::optional<SamplingDi
 }
 
 void PodStallDetector::see_output(const Output& output, SteadyTime now) {
-  if (std::exchange(advances_, output.advances.count) == output.advances.count) return;
+  if (advances_ == output.advances.count) return;
+  advances_ = output.advances.count;
   if (output.is_backlog) return timeout_.see_old_progress(now);
   timeout_.see_progress(now, is_stalled());
   if (!output.advances.training) return;
@@ -76,7 +79,9 @@ void PodStallDetector::see_traffic(SteadyTime now) {
   timeout_.see_traffic(traffic_.bytes(), now);
   // A pod that prints nothing would otherwise learn of the silence only from the answer to its next heartbeat.
   const bool stopped = timeout_.traffic_stopped(now - kTrafficSeconds);
-  if (!std::exchange(traffic_flowed_, !stopped) || !stopped || !guided_) return;
+  const bool has_just_stopped = stopped && traffic_flowed_;
+  traffic_flowed_ = !stopped;
+  if (!has_just_stopped || !guided_) return;
   if (checked_in_at_ && now - *checked_in_at_ < kCheckInSeconds) return;
   checked_in_at_ = now;
   ++news_;
@@ -89,7 +94,8 @@ std::optional<Seconds> PodStallDetector::held_for() const {
 void PodStallDetector::notice_news() {
   const std::array state{progress_.quiet_since.has_value(), held_for().has_value(), sampler_.has_confirmed_dumps(),
                          sampler_.is_sampling() && !sampler_.has_source()};
-  if (std::exchange(told_, state) != state) ++news_;
+  if (told_ != state) ++news_;
+  told_ = state;
 }
 
 void PodStallDetector::conclude(const Verdict& verdict, SteadyTime now) {

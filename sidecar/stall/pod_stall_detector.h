@@ -29,6 +29,8 @@ class PodStallDetector {
   // The job's processes have ended, so a stall that had not become an alarm was a last pause.
   void end() { ended_ = true; }
 
+  void set_place(std::optional<int> place) { sampler_.set_place(place); }
+
   // Takes the verdict on a digest that holds the confirmed samples.
   void conclude(const Verdict& verdict, SteadyTime now);
 

@@ -10,15 +10,17 @@ constexpr int kRasPatienceSeconds = 1;
 constexpr int kPodsThatAskRas = 2;  // the first may be the frozen one
 
 std::string live_ras_address(const Options& options) {
-  return options.ras == RasPolicy::after_silence && is_among_first_pods(kPodsThatAskRas) ? options.ras_address : "";
+  return options.ras == RasPolicy::after_silence ? options.ras_address : "";
 }
 
 bool has_suspect(const Digest& report) { return !report.ras.empty() && !report.ras.front().suspects.empty(); }
 
 }  // namespace
 
-Sampler::Sampler(const Options& options, Dumps& dumps, http::Metrics& metrics)
-    : dumps_(dumps), requests_(options.pipes, dumps, metrics), ras_(live_ras_address(options), metrics) {}
+Sampler::Sampler(const Options& options, bool guided, Dumps& dumps, http::Metrics& metrics)
+    : dumps_(dumps),
+      requests_(options.pipes, dumps, metrics),
+      ras_(live_ras_address(options), kPodsThatAskRas, guided, metrics) {}
 
 void Sampler::step(bool stalled, SteadyTime now) {
   if (!silence_) return;
@@ -43,7 +45,8 @@ void Sampler::sample_dumps(Samples& samples, bool stalled, SteadyTime now) {
   const bool listen = requests_.begin_round(wall_now() - (now - samples.since), now);
   if (listen) samples.dumps_asked_at = now;
   if (!listen) samples.look_again_at = now + kLookAgainSeconds;
-  if (std::exchange(samples.ranks_listen, listen) != listen) ++revision_;
+  if (samples.ranks_listen != listen) ++revision_;
+  samples.ranks_listen = listen;
 }
 
 void Sampler::sample_ras(Samples& samples, bool stalled, SteadyTime now) {

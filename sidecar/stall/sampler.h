@@ -11,9 +11,10 @@ namespace whichrank::sidecar {
 // Takes samples of a silent job, from its flight recorders and, if allowed, from RAS, and compares them.
 class Sampler {
  public:
-  Sampler(const Options& options, Dumps& dumps, http::Metrics& metrics);
+  Sampler(const Options& options, bool guided, Dumps& dumps, http::Metrics& metrics);
 
   void start(SteadyTime silent_since) { silence_ = Samples(silent_since); }
+  void set_place(std::optional<int> place) { ras_.set_place(place); }
   void stop() { silence_.reset(); }
   void step(bool stalled, SteadyTime now);
 

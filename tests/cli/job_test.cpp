@@ -61,6 +61,7 @@ TEST_F(DiagnoseJob, FindsEveryKindOfJob) {
       {"statefulset",
        "labels: {statefulset.kubernetes.io/pod-name: p}, ownerReferences: [{controller: true, kind: StatefulSet, name: "
        "NAME}]"},
+      {"deployment", "labels: {pod-template-hash: 5f7}, ownerReferences: [{kind: ReplicaSet, name: NAME-5f7}]"},
       {"group", "labels: {whichrank.dev/job: NAME}"},
       {"pod", "labels: {}"}};
   for (const jobs::Kind& kind : jobs::all_kinds()) {
@@ -198,6 +199,33 @@ TEST_F(DiagnoseJob, RefusesInOneLine) {
   expect_refusal("diagnose job/llm", "whichrank: kubectl: The connection was refused");
   EXPECT_THAT(run("program=$(command -v whichrank); PATH=/none $program diagnose job/llm").err,
               HasSubstr("kubectl is not on the PATH"));
+}
+
+TEST_F(DiagnoseJob, NotesAnErrorThatARunningPodSurvived) {
+  add("pods", pod(0));
+  set_log("llm-0", kOutOfMemory);
+  EXPECT_THAT(verdict(), ContainsRegex("^No failure.*CUDA out of memory"));
+}
+
+TEST_F(DiagnoseJob, FindsARestartedContainerHealthyOnceItTrainsOn) {
+  add("pods",
+      with(pod(0),
+           R"(status: {containerStatuses: [{name: trainer, state: {running: {startedAt: "2026-01-01T07:00:10Z"}},
+    lastState: {terminated: {exitCode: 1, finishedAt: "2026-01-01T07:00:00Z"}}}]})"));
+  set_log("llm-0", kOutOfMemory, "trainer.previous");
+  set_log("llm-0", "2026-01-01T07:00:11.000000000Z loading\n");
+  EXPECT_THAT(verdict(), StartsWith("GpuOutOfMemory"));
+  set_log("llm-0", "2026-01-01T07:01:00.000000000Z step 1 loss 0.9\n2026-01-01T07:01:01.000000000Z step 2 loss 0.8\n");
+  EXPECT_THAT(verdict(), ContainsRegex("^The job has recovered.*Before that, GpuOutOfMemory"));
+}
+
+TEST_F(DiagnoseJob, PrefersAHangsDiagnosisToTheSignalThatEndedIt) {
+  for (int i = 0; i < 4; ++i) {
+    add("pods", with(failed_pod(i, 143), "metadata: {labels: {whichrank.dev/verdict: llm-1a2b}}"));
+    set_log("llm-" + std::to_string(i), "step 1 loss 0.9\n");
+  }
+  add(kDiagnoses, with(diagnosis(), "status: {reason: CollectiveStalled, live: true}"));
+  EXPECT_THAT(verdict(), ContainsRegex("^CollectiveStalled.*rank 2.*hung before it was stopped"));
 }
 
 }  // namespace

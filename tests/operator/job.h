@@ -39,26 +39,28 @@ class Job : public ::testing::Test {
 
   void start_replica() {
     tracker.emplace(catalogue(), policy, nodes, JobCounters{});
-    for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i));
+    for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i), now);
     if (!diagnosis.is_null()) tracker->diagnosis_changed(diagnosis);
-    tracker->open();
+    tracker->open(now);
     tracker->start_leading(now);
   }
 
-  static jobs::Pod pod(int index, PodOutcome outcome = PodOutcome::running) {
+  jobs::Pod pod(int index, PodOutcome outcome = PodOutcome::running) const {
     const std::string name = name_of(index);
-    return {.uid = name,
-            .created = WallTime(100s),
-            .job = {"batch/v1", "Job", "trainer", "job-uid", "key", "", "", std::to_string(index), index},
-            .peer = {.pod = name, .uid = name, .hostname = name, .finished = outcome != PodOutcome::running},
-            .state = {.pod = name,
-                      .kube_namespace = "research",
-                      .node = "gpu-" + std::to_string(index),
-                      .index = index,
-                      .outcome = outcome},
-            .work_ended = outcome != PodOutcome::running,
-            .sidecar_running_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
-            .diagnosis_hash = stable_hash("")};
+    return {
+        .uid = name,
+        .created = WallTime(100s),
+        .job = {"batch/v1", "Job", "trainer", "job-uid", "key", "", "", std::to_string(index), index, false, workload},
+        .peer = {.pod = name, .uid = name, .hostname = name, .finished = outcome != PodOutcome::running},
+        .state = {.pod = name,
+                  .kube_namespace = "research",
+                  .node = "gpu-" + std::to_string(index),
+                  .index = index,
+                  .outcome = outcome},
+        .work_ended = outcome != PodOutcome::running,
+        .up_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
+        .sidecar_running_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
+        .diagnosis_hash = stable_hash("")};
   }
 
   Writes after(double seconds) {
@@ -87,7 +89,7 @@ class Job : public ::testing::Test {
     jobs::Pod ended = pod(index, PodOutcome::failed);
     ended.state.exit_code = 134;
     ended.sidecar_message = "In this pod: a timeout.\n" + encode_digest(recorded(index).digest, 1700);
-    tracker->pod_changed(ended);
+    tracker->pod_changed(ended, now);
   }
 
   Writes stall() {
@@ -97,13 +99,29 @@ class Job : public ::testing::Test {
     return after(1);
   }
 
+  // The first pod prints a step each second.
+  Writes train(int seconds) {
+    Writes writes;
+    for (int second = 0; second < seconds; ++second) {
+      SidecarReport report = recorded(0, false);
+      printed_at = now.steady;
+      report.progress = {.moves = ++steps, .printed_at = printed_at};
+      tracker->on_report(name_of(0), report, now);
+      for (Write& write : after(1)) writes.push_back(std::move(write));
+    }
+    return writes;
+  }
+
   std::string culprit() const { return json_string(diagnosis, {"status", "culprit"}); }
 
   Now now{SteadyTime(10s), WallTime(110s)};
   JobPolicy policy{.diagnosis_lifetime = 1000s};
   NodeTracker nodes{{}, {}};
   std::optional<JobTracker> tracker;
+  jobs::WorkloadKind workload = jobs::WorkloadKind::gang;
   Json diagnosis;
+  int steps = 0;
+  SteadyTime printed_at;
 };
 
 }  // namespace whichrank::op

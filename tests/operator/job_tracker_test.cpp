@@ -84,7 +84,7 @@ TEST_F(Job, DeletingAHealthyOneIsNoFailure) {
   for (int i = 0; i < 4; ++i) {
     jobs::Pod deleted = pod(i, PodOutcome::deleted);
     deleted.deleting = true;
-    tracker->pod_changed(deleted);
+    tracker->pod_changed(deleted, now);
     on_report(i);
     tracker->pod_deleted(deleted.uid, now);
   }
@@ -95,16 +95,16 @@ TEST_F(Job, ClearingAFailedOneAwayChangesNothing) {
   stall();
   jobs::Pod deleted = pod(0, PodOutcome::deleted);
   deleted.deleting = true;
-  tracker->pod_changed(deleted);
+  tracker->pod_changed(deleted, now);
   tracker->pod_deleted(deleted.uid, now);
   EXPECT_THAT(after(30), IsEmpty());
 }
 
 TEST_F(Job, AReplacementPodStartsAnotherAttempt) {
-  tracker->pod_changed(pod(0, PodOutcome::failed));
+  tracker->pod_changed(pod(0, PodOutcome::failed), now);
   jobs::Pod replacement = pod(0);
   replacement.uid = "replacement";
-  tracker->pod_changed(replacement);
+  tracker->pod_changed(replacement, now);
   const Writes writes = after(30);
   EXPECT_THAT(only(writes, "notice"), SizeIs(4));
   EXPECT_THAT(only(writes, "notice/replacement"), IsEmpty());
@@ -114,21 +114,22 @@ TEST_F(Job, AFailedPodIsHeldUntilItShowsTheVerdict) {
   jobs::Pod ending = pod(0);
   ending.work_ended = true;
   ending.state.outcome = PodOutcome::failed;
-  tracker->pod_changed(ending);
+  tracker->pod_changed(ending, now);
   SidecarReport last = recorded(0);
   last.is_last = true;
-  EXPECT_TRUE(tracker->on_report(ending.uid, last, now).hold);
+  EXPECT_TRUE(tracker->on_report(ending.uid, last, now).reply.hold);
   const Json patch = only(after(15), "notice/trainer-0").at(0).body;
-  EXPECT_TRUE(tracker->on_report(ending.uid, last, now).hold);
+  EXPECT_TRUE(tracker->on_report(ending.uid, last, now).reply.hold);
   ending.diagnosis_hash = stable_hash(json_string(patch, {"metadata", "annotations", "whichrank.dev/diagnosis"}));
-  tracker->pod_changed(ending);
-  EXPECT_FALSE(tracker->on_report(ending.uid, last, now).hold);
+  tracker->pod_changed(ending, now);
+  EXPECT_FALSE(tracker->on_report(ending.uid, last, now).reply.hold);
 }
 
 TEST_F(Job, AVerdictIsWithdrawnIfTheJobGoesOn) {
   stall();
   for (int i = 0; i < 4; ++i) on_report(i, false);
-  const Writes writes = after(1);
+  EXPECT_THAT(after(60), IsEmpty());  // a restarted sidecar, too, may have nothing to report
+  const Writes writes = train(5);
   EXPECT_TRUE(json_bool(diagnosis, {"status", "withdrawn"}));
   EXPECT_TRUE(only(writes, "notice").at(3).body["metadata"]["labels"].at("whichrank.dev/reason").is_null());
 }
@@ -154,6 +155,63 @@ TEST(DiagnosisObject, IsBoundedAtAnySize) {
   verdict.culprits.assign(5000, {1, "pod", "node"});
   verdict.evidence.assign(5000, {.text = std::string(5000, 'x')});
   EXPECT_LT(dump_json(diagnosis_object({"ns", "name"}, verdict, {})).size(), 64U << 10);
+}
+
+TEST_F(Job, GivesOnlyFourPodsAPlaceFromWhichToAskRas) {
+  for (int i = 4; i < 8; ++i) tracker->pod_changed(pod(i), now);
+  int placed = 0;
+  for (int i = 0; i < 8; ++i) placed += tracker->on_report(name_of(i), {}, now).reply.place ? 1 : 0;
+  EXPECT_EQ(placed, 4);
+}
+
+class Sweep : public Job {
+ protected:
+  void SetUp() override {
+    workload = jobs::WorkloadKind::independent;
+    Job::SetUp();
+  }
+};
+
+TEST_F(Sweep, KeepsOneTrialsFailureOffTheOthers) {
+  tracker->pod_changed(pod(1, PodOutcome::failed), now);
+  const Writes marks = only(after(15), "notice");
+  ASSERT_THAT(marks, SizeIs(1));
+  EXPECT_EQ(marks[0].key, "notice/trainer-1");
+}
+
+TEST_F(Sweep, IsAGangOnceItsOutputShowsRanksInOtherPods) {
+  for (const int victim : {0, 1, 3}) on_report(victim);
+  after(1);
+  const Writes writes = stall();
+  EXPECT_THAT(only(writes, "diagnosis"), SizeIs(1));
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+}
+
+TEST_F(Job, SetsCodeFaultOnlyOnceTheCulpritsContainerHasDied) {
+  diagnosis::Digester digester(catalogue(), "");
+  digester.feed(digester.open("log"), "[rank2]:   File \"a.py\", line 1, in main\n[rank2]: KeyError: 'text'\n");
+  tracker->on_report(name_of(2), {.digest = digester.digest()}, now);
+  EXPECT_THAT(after(15), IsEmpty());
+
+  for (const int victim : {0, 1, 3}) on_report(victim);
+  after(3);
+  tracker->on_report(name_of(2), {.digest = digester.digest()}, now);
+  const Json while_alive = only(after(1), "notice/trainer-2").at(0).body;
+  EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), "ApplicationError");
+  EXPECT_FALSE(while_alive.contains("status"));
+  tracker->pod_changed(pod(2, PodOutcome::failed), now);
+  EXPECT_THAT(dump_json(only(after(1), "notice/trainer-2").at(0).body), HasSubstr("CodeFault"));
+}
+
+TEST_F(Job, ABlockedPodLosesItsMarksOnceItStarts) {
+  jobs::Pod blocked = pod(0);
+  blocked.state.outcome = PodOutcome::blocked;
+  tracker->pod_changed(blocked, now);
+  after(1);
+  ASSERT_EQ(json_string(diagnosis, {"status", "reason"}), "PreflightFailed");
+  tracker->pod_changed(pod(0), now);
+  EXPECT_THAT(only(after(1), "notice"), SizeIs(4));
+  EXPECT_TRUE(json_bool(diagnosis, {"status", "withdrawn"}));
 }
 
 }  // namespace

@@ -136,5 +136,19 @@ TEST_F(Fleet, ATenantTripsTheBreakerForItselfAlone) {
   EXPECT_THAT(tracker.demoted("beta"), IsEmpty());
 }
 
+TEST_F(Fleet, ADeadAgentsFindingsRuleNothingOut) {
+  tracker.on_agent_report("0", {.findings = {{.id = "acs", .status = Status::pass, .rules_out = {"acs-enabled"}}}},
+                          now);
+  const auto findings_after = [&](Seconds silence) {
+    now.steady += silence;
+    settle();
+    PodState state{.node = "0"};
+    tracker.add_facts({}, state);
+    return state.findings.size();
+  };
+  EXPECT_EQ(findings_after(1min), 1);
+  EXPECT_EQ(findings_after(5min), 0);
+}
+
 }  // namespace
 }  // namespace whichrank::op

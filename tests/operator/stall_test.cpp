@@ -27,7 +27,7 @@ class Running : public Job {
       add_report(report.digest, *diagnosis::read_report(name, *dump));
       report.digest.traces_confirmed = true;
     }
-    return tracker->on_report(name_of(index), report, now).directive;
+    return tracker->on_report(name_of(index), report, now).reply.directive;
   }
 
   Writes step() {
@@ -53,9 +53,6 @@ class Running : public Job {
     return write.body["metadata"]["annotations"].at("whichrank.dev/" + name);
   }
   static Json label(const Write& write) { return write.body["metadata"]["labels"].at("whichrank.dev/reason"); }
-
-  int steps = 0;
-  SteadyTime printed_at;
 };
 
 TEST_F(Running, SilentPodsSampleOnlyOnceThePrintingOneHasFallenQuiet) {
@@ -100,7 +97,8 @@ TEST_F(Running, AnAlarmIsPublishedOnceAndMustOutlastEarlierPauses) {
   EXPECT_THAT(only(alarm, "end"), IsEmpty());
   EXPECT_THAT(stand_still(30), IsEmpty());
 
-  EXPECT_TRUE(only(step(), "diagnosis").at(0).notify);
+  step();
+  EXPECT_TRUE(only(train(5), "diagnosis").at(0).notify);
   EXPECT_TRUE(json_bool(diagnosis, {"status", "withdrawn"}));
   EXPECT_THAT(only(stand_still(600), "event"), IsEmpty());
   EXPECT_THAT(only(stand_still(100), "event"), SizeIs(5));
@@ -139,14 +137,14 @@ TEST_F(Running, ANewLeaderKeepsAnAlarmUntilTheJobMoves) {
   start_replica();
   EXPECT_THAT(only(stand_still(5), "diagnosis"), IsEmpty());
   after(2);
-  const Write withdrawal = only(step(), "diagnosis").at(0);
+  const Write withdrawal = only(train(5), "diagnosis").at(0);
   EXPECT_TRUE(json_bool(withdrawal.body, {"status", "withdrawn"}));
 }
 
 TEST_F(Running, ANewLeaderClearsAPauseThatEndedMeanwhile) {
   jobs::Pod annotated = pod(1);
   annotated.diagnosis_hash = stable_hash("CollectiveStalled: ...");
-  tracker->pod_changed(annotated);
+  tracker->pod_changed(annotated, now);
   EXPECT_THAT(after(5), IsEmpty());
   const Writes writes = step();
   ASSERT_THAT(writes, SizeIs(1));
@@ -161,7 +159,7 @@ TEST_F(Running, ATimeoutReplacesTheStall) {
 
 TEST_F(Running, ALastPauseLeavesNothingOnAJobThatSucceeded) {
   step(), stand_still(5);
-  for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i, PodOutcome::succeeded));
+  for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i, PodOutcome::succeeded), now);
   EXPECT_TRUE(annotation(after(1).at(3)).is_null());
 }
 
@@ -188,15 +186,27 @@ TEST_F(Running, IsEndedOnlyIfBothTheChartAndThePodSaySo) {
     jobs::Pod annotated = pod(1);
     annotated.on_stall = choice;
     annotated.alarm_seconds = 20s;
-    tracker->pod_changed(annotated);
+    tracker->pod_changed(annotated, now);
     step();
     EXPECT_THAT(only(stand_still(5), "end"), IsEmpty());
     EXPECT_THAT(only(stand_still(20), "end"), SizeIs(ended ? 4 : 0)) << choice;
   }
-  for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i, PodOutcome::failed));
+  for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i, PodOutcome::failed), now);
   after(60);
   EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), "CollectiveStalled");
   EXPECT_FALSE(json_bool(diagnosis, {"status", "withdrawn"}));
+}
+
+TEST_F(Running, ANewLeaderKeepsTheVerdictOfAHangThatWasEnded) {
+  step();
+  stand_still(400);
+  start_replica();
+  for (int i = 0; i < 4; ++i) {
+    jobs::Pod ended = pod(i, PodOutcome::failed);
+    ended.past_deadline = true;
+    tracker->pod_changed(ended, now);
+  }
+  EXPECT_THAT(only(after(60), "diagnosis"), IsEmpty());
 }
 
 }  // namespace

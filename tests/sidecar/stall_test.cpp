@@ -107,5 +107,23 @@ TEST_F(Stall, IsFoundByASidecarOfAnotherUser) {
               HasSubstr("CollectiveStalled: Rank 1 "));
 }
 
+TEST_F(Stall, IsStillFoundAfterAQuotedCrashHasBeenWithdrawn) {
+  const std::string out = run(R"sh(
+    watch_job live-stall 4 --log sandbox.log
+    echo 'Fatal Python error: Segmentation fault' >sandbox.log
+    eventually grep -q Withdrawn out
+    touch stall; eventually grep -q CollectiveStalled out; cat out)sh");
+  EXPECT_THAT(out, testing::ContainsRegex("ProcessCrashed.*Withdrawn.*CollectiveStalled: Rank 1 "));
+}
+
+TEST_F(Stall, KeepsItsVerdictWhenTheJobIsStopped) {
+  const std::string out = run(R"sh(
+    watch_job live-stall 4 --alarm-seconds 1 --log launcher.log --termination-log end
+    touch stall; eventually has_metric 'whichrank_stall_alarm 1'
+    echo 'W0101 10:00:00.000000 1 api.py:719] Received 15 death signal, shutting down workers' >launcher.log
+    kill "$job"; stop; cat end)sh");
+  EXPECT_THAT(out, HasSubstr("CollectiveStalled. Rank 1 "));
+}
+
 }  // namespace
 }  // namespace whichrank::sidecar

@@ -21,11 +21,12 @@ spec:
         - {name: Culprit, type: string, jsonPath: .status.culprit}
         - {name: Owner, type: string, jsonPath: .status.owner}
         - {name: Action, type: string, jsonPath: .status.action}
+        - {name: Recovered, type: date, jsonPath: .status.recovered}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Summary, type: string, jsonPath: .status.summary, priority: 1}
       schema:
         openAPIV3Schema:
-          description: Why one attempt of a training job failed.
+          description: One failure or stall of a job, and its cause.
           type: object
           properties:
             spec:
@@ -56,3 +57,6 @@ spec:
                 pods: {type: integer, description: How many pods the attempt had.}
                 digests: {type: integer, description: How many of them were heard in full.}
                 withdrawn: {type: boolean, description: The job went on after all.}
+                recovered: {type: string, format: date-time, description: When it went on.}
+                epoch: {type: string, format: date-time, description: When it had last recovered before. No older evidence was used.}
+                job_key: {type: string, description: "The same for all Diagnoses of one gang, or of one independent pod."}

@@ -273,6 +273,7 @@ void PodLog::record(RuleMatch& seen) {
   if (workspace_.budget.is_live) {
     const std::optional<WallTime> time = time_of(seen.line);
     if (time != entry->observation.time) entry->observation.repeated_at = time;
+    if (seen.rule.fails()) entry->observation.progress_before = progress_.last_time();
   }
   if (seen.rule.fact == Fact::exception) traceback_.last_exception = key;
 }

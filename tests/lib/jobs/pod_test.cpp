@@ -15,7 +15,8 @@ using test::yaml;
 using ::testing::HasSubstr;
 
 PodOutcome outcome(const std::string& status, const std::string& metadata = "") {
-  return pod_of(yaml("{metadata: {" + metadata + "}, status: {" + status + "}}")).state.outcome;
+  return pod_of(yaml("{metadata: {" + metadata + "}, spec: {restartPolicy: Never}, status: {" + status + "}}"))
+      .state.outcome;
 }
 
 std::string ended(const std::string& how, const std::string& second = "10") {
@@ -86,11 +87,12 @@ TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
 }
 
 TEST(Notices, OnlyAProvenBugIsACodeFaultAndOnlyTheCulpritsNodeIsFaulty) {
-  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::proven}, "a"), "whichrank.dev/CodeFault");
-  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::likely}, "a"), "");
+  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::proven}, "a", true),
+            "whichrank.dev/CodeFault");
+  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::likely}, "a", true), "");
   const VerdictSummary node{.owner = Owner::node, .certainty = Certainty::proven, .culprit_pods = {"a"}};
-  EXPECT_EQ(condition_type(node, "a"), "whichrank.dev/NodeFault");
-  EXPECT_EQ(condition_type(node, "b"), "");
+  EXPECT_EQ(condition_type(node, "a", true), "whichrank.dev/NodeFault");
+  EXPECT_EQ(condition_type(node, "b", true), "");
 }
 
 }  // namespace

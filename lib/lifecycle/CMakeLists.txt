@@ -1,0 +1,1 @@
+whichrank_library(lifecycle jobs rules)

@@ -1,0 +1,47 @@
+#include "operator/publish/diagnosis_store.h"
+
+#include <algorithm>
+
+namespace whichrank::op {
+
+void DiagnosisStore::changed(const Json& object) {
+  const Json& metadata = json_at(object, {"metadata"});
+  stored_[{json_string(metadata, {"namespace"}), json_string(metadata, {"name"})}] = {
+      .uid = json_string(metadata, {"uid"}), .published = published_from(object)};
+}
+
+void DiagnosisStore::deleted(const std::string& uid) {
+  std::erase_if(stored_, [&](const auto& entry) { return entry.second.uid == uid; });
+}
+
+void DiagnosisStore::queued(const std::string& kube_namespace, const std::string& name, const Published& published) {
+  stored_[{kube_namespace, name}].published = published;
+}
+
+const Published* DiagnosisStore::find(const std::string& kube_namespace, const std::string& name) const {
+  const auto found = stored_.find({kube_namespace, name});
+  return found == stored_.end() ? nullptr : &found->second.published;
+}
+
+std::map<std::string, std::optional<WallTime>> DiagnosisStore::epochs() const {
+  std::map<std::string, std::optional<WallTime>> epochs;
+  for (const auto& [name, stored] : stored_) {
+    // The namespace is the object's own, so one tenant's Diagnosis cannot speak of another's job.
+    std::optional<WallTime>& epoch = epochs[name.first + "/" + stored.published.job_key];
+    epoch = std::max({epoch, stored.published.epoch, stored.published.recovered});
+  }
+  return epochs;
+}
+
+void DiagnosisStore::remove_expired(const Now& now, Writes& writes) {
+  for (auto& [name, stored] : stored_) {
+    if (stored.published.expires > now.wall || stored.removing) continue;
+    stored.removing = true;
+    writes.push_back({.verb = Write::Verb::remove,
+                      .key = "diagnosis/" + name.first + "/" + name.second,
+                      .path = kube::object_path(kDiagnosisApi, name.first, "diagnoses", name.second)});
+  }
+  std::erase_if(stored_, [](const auto& entry) { return entry.second.removing && entry.second.uid.empty(); });
+}
+
+}  // namespace whichrank::op

@@ -1,0 +1,1 @@
+whichrank_test(lifecycle_test lifecycle)

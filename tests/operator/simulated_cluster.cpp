@@ -1,0 +1,241 @@
+#include "tests/operator/simulated_cluster.h"
+
+#include <fmt/core.h>
+
+#include "lib/evidence/reports/report.h"
+#include "lib/model/names.h"
+#include "tests/operator/job.h"
+#include "tests/support/yaml.h"
+
+namespace whichrank::op {
+namespace {
+
+constexpr int kSecondsPerLeaderChange = 120;
+constexpr int kReportsPerLoss = 8;
+
+const Digest& recorded_dump(int rank) {
+  static std::map<int, Digest> dumps;
+  if (!dumps.contains(rank)) {
+    const std::string name = "trace_" + std::to_string(rank);
+    dumps[rank] =
+        *diagnosis::read_report(name, *read_file(test::source_path("tests/recordings/jobs/stall/input/" + name)));
+  }
+  return dumps.at(rank);
+}
+
+void merge_conditions(Json& pod, const Json& conditions) {
+  for (const Json& condition : conditions) {
+    Json& all = pod["status"]["conditions"];
+    const auto same =
+        std::find_if(all.begin(), all.end(), [&](const Json& c) { return c["type"] == condition["type"]; });
+    if (same != all.end()) all.erase(same);
+    all.push_back(condition);
+  }
+}
+
+}  // namespace
+
+SimulatedCluster::SimulatedCluster(unsigned seed, bool restarts_in_place)
+    : random_(seed), restarts_in_place_(restarts_in_place) {
+  for (int index = 0; index < kPods; ++index) pods_.push_back(create(index));
+}
+
+SimulatedCluster::Pod SimulatedCluster::create(int index) {
+  static const Json blank = test::yaml(R"(
+    metadata:
+      namespace: research
+      labels: {batch.kubernetes.io/job-name: llm}
+      annotations: {whichrank.dev/stall-alarm-seconds: "10"}
+      ownerReferences: [{controller: true, kind: Job, name: llm, uid: job}]
+    spec: {nodeName: node, containers: [{name: trainer, resources: {limits: {nvidia.com/gpu: 1}}}, {name: shipper}]}
+    status:
+      phase: Running
+      conditions: []
+      initContainerStatuses: [{name: whichrank-sidecar}]
+      containerStatuses: [{name: trainer}, {name: shipper}])");
+  Json object = blank;
+  const std::string name = fmt::format("llm-{}-{}", index, created_++);
+  object["metadata"]["name"] = name;
+  object["metadata"]["uid"] = fmt::format("{}-{}", random(1000), name);
+  object["metadata"]["creationTimestamp"] = format_time(now_.wall);
+  object["metadata"]["annotations"][names::kAlarmAnnotation] = "10";
+  object["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"] = std::to_string(index);
+  object["spec"]["restartPolicy"] = restarts_in_place_ ? "OnFailure" : "Never";
+  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
+    for (Json& status : object["status"][list]) status["state"]["running"]["startedAt"] = format_time(now_.wall);
+  }
+  changed(object);
+
+  Pod pod{.object = std::move(object), .digester = diagnosis::Digester(catalogue(), name)};
+  pod.digester.set_environment(
+      {{"JOB_COMPLETION_INDEX", std::to_string(index)}, {"WORLD_SIZE", std::to_string(kPods)}});
+  pod.stream = pod.digester.open("trainer/0.log");
+  pod.report_at = now_.steady + Seconds(random(5));
+  return pod;
+}
+
+void SimulatedCluster::changed(const Json& pod) {
+  if (!leader_) return;
+  watch_.emplace_back(now_.steady + Seconds(random(3)),
+                      [this, seen = jobs::pod_of(pod)] { leader_->pod_changed(seen, now_); });
+}
+
+void SimulatedCluster::print(int index, const std::string& line) {
+  Pod& pod = pods_.at(index);
+  now_ = {now_.steady + 1ms, now_.wall + 1ms};
+  pod.digester.feed(pod.stream, format_time(now_.wall, true) + " stdout F " + line + "\n");
+}
+
+void SimulatedCluster::end_container(int index, int exit_code, const std::string& reason) {
+  container(index)["state"] = {
+      {"terminated", {{"exitCode", exit_code}, {"reason", reason}, {"finishedAt", format_time(now_.wall)}}}};
+  changed(pod(index));
+}
+
+void SimulatedCluster::restart_container(int index) {
+  container(index)["lastState"] = container(index)["state"];
+  container(index)["state"] = {{"running", {{"startedAt", format_time(now_.wall)}}}};
+  pods_.at(index).digester.on_container_restart();
+  changed(pod(index));
+}
+
+void SimulatedCluster::restart_helper(int index) {
+  container(index, 1)["lastState"]["terminated"] = {
+      {"exitCode", 137}, {"reason", "OOMKilled"}, {"finishedAt", format_time(now_.wall)}};
+  changed(pod(index));
+}
+
+void SimulatedCluster::begin_deletion(int index) {
+  Json& metadata = pods_.at(index).object["metadata"];
+  metadata["deletionTimestamp"] = format_time(now_.wall + 30s);
+  metadata["deletionGracePeriodSeconds"] = 30;
+  changed(pod(index));
+}
+
+void SimulatedCluster::evict(int index) {
+  pods_.at(index).object["status"]["conditions"].push_back({{"type", "DisruptionTarget"},
+                                                            {"status", "True"},
+                                                            {"reason", "EvictionByEvictionAPI"},
+                                                            {"lastTransitionTime", format_time(now_.wall)}});
+  begin_deletion(index);
+  end_container(index, 143);
+}
+
+void SimulatedCluster::replace(int index) {
+  Json& old = pods_.at(index).object;
+  old["status"]["phase"] = "Failed";
+  old["status"]["initContainerStatuses"][0]["state"] = {
+      {"terminated", {{"message", "\n" + encode_digest(pods_.at(index).digester.digest(), 1700)}}}};
+  changed(old);
+  ended_pods_.push_back(old);
+  Pod replacement = create(index);
+  std::swap(pods_.at(index), replacement);
+}
+
+void SimulatedCluster::elect() {
+  leader_.emplace(catalogue(), JobPolicy{}, nodes_,
+                  JobCounters{.error = [](const std::string& why) { FAIL() << why; }});
+  for (const Json& pod : ended_pods_) leader_->pod_changed(jobs::pod_of(pod), now_);
+  for (const Pod& pod : pods_) leader_->pod_changed(jobs::pod_of(pod.object), now_);
+  for (const auto& [name, diagnosis] : diagnoses_) leader_->diagnosis_changed(diagnosis);
+  leader_->open(now_);
+  leader_->start_leading(now_);
+}
+
+void SimulatedCluster::report(int index) {
+  Pod& pod = pods_.at(index);
+  pod.report_at = now_.steady + 3s;
+  if (!leader_ || random(kReportsPerLoss) == 0) return;
+  pod.report_at += 2s;
+
+  SidecarReport sent{.digest = pod.digester.digest(), .progress = pod.progress, .epoch = pod.epoch};
+  if (pod.progress.printed_at && now_.steady > *pod.progress.printed_at + 3s) {
+    sent.progress.quiet_since = *pod.progress.printed_at + 3s;
+  }
+  sent.progress.can_sample = hung_since_.has_value();
+  if (pod.is_sampling && hung_since_) {
+    sent.progress.sampling = true;
+    sent.progress.held_for = now_.steady - *hung_since_;
+    sent.progress.sampled_at = now_.steady;
+    add_report(sent.digest, recorded_dump(index));
+    sent.digest.traces.back().newest = now_.to_wall(*hung_since_);
+    sent.digest.traces.back().began.reset();
+    sent.digest.traces_confirmed = true;
+  }
+  const std::string uid = json_string(pod.object, {"metadata", "uid"});
+  network_.emplace(now_.steady + Seconds(random(3)), [this, index, uid, body = to_json(sent, now_.steady)] {
+    if (leader_->find(uid) == nullptr) return;
+    const SidecarAdvice advice = leader_->on_report(uid, *protocol::sidecar_report_from_json(body, now_.steady), now_);
+    Pod& sender = pods_.at(index);
+    if (json_string(sender.object, {"metadata", "uid"}) != uid || random(kReportsPerLoss) == 0) return;
+    const auto reply = protocol::sidecar_reply_from_json(to_json(advice.reply, now_.steady), now_.steady);
+    sender.report_at = std::min(sender.report_at, now_.steady + reply.again_in);
+    sender.is_sampling = reply.directive.sample.value_or(sender.is_sampling);
+    if (reply.epoch && reply.epoch->id != sender.epoch) {
+      sender.epoch = reply.epoch->id;
+      sender.digester.forget_before(now_.to_wall(reply.epoch->began));
+    }
+  });
+}
+
+void SimulatedCluster::apply(const Write& write) {
+  if (write.key.starts_with("diagnosis/")) {
+    Json& diagnosis = diagnoses_[json_string(write.body, {"metadata", "name"})];
+    if (write.verb == Write::Verb::apply) diagnosis = Json::object();
+    diagnosis.merge_patch(write.body);
+    watch_.emplace_back(now_.steady + Seconds(random(3)), [this, diagnosis] { leader_->diagnosis_changed(diagnosis); });
+  }
+  if (!write.key.starts_with("notice/")) return;
+  const auto patch = [&](Json& pod) {
+    if (pod["metadata"]["uid"] != write.body["metadata"]["uid"]) return;
+    pod["metadata"].merge_patch(write.body["metadata"]);
+    merge_conditions(pod, json_array(write.body, {"status", "conditions"}));
+    saw_code_fault_ |= jobs::pod_of(pod).fault_condition == names::kCodeFault;
+    changed(pod);
+  };
+  for (Json& pod : ended_pods_) patch(pod);
+  for (Pod& pod : pods_) patch(pod.object);
+}
+
+void SimulatedCluster::tick() {
+  now_ = {now_.steady + 1s, now_.wall + 1s};
+  if (leader_ && !is_calm_ && random(kSecondsPerLeaderChange) == 0) {
+    leader_.reset();
+    watch_.clear();
+    network_.clear();
+    election_at_ = now_.steady + Seconds(random(10));
+  }
+  if (!leader_ && now_.steady >= election_at_) elect();
+  for (int index = 0; index < kPods; ++index) {
+    if (now_.steady >= pods_.at(index).report_at) report(index);
+  }
+  if (!leader_) return;
+
+  for (; !watch_.empty() && watch_.front().first <= now_.steady; watch_.pop_front()) watch_.front().second();
+  while (!network_.empty() && network_.begin()->first <= now_.steady) network_.extract(network_.begin()).mapped()();
+  Writes writes;
+  leader_->reconcile(now_, writes);
+  leader_->sweep(now_);
+  for (const Write& write : writes) apply(write);
+}
+
+void SimulatedCluster::pass(int seconds) {
+  for (int second = 0; second < seconds; ++second) tick();
+}
+
+void SimulatedCluster::train(int seconds) {
+  hung_since_.reset();
+  for (int second = 0; second < seconds; ++second) {
+    print(0, fmt::format("step {} loss 0.5", ++step_));
+    ++pods_.front().progress.moves;
+    pods_.front().progress.printed_at = now_.steady;
+    tick();
+  }
+}
+
+void SimulatedCluster::hang(int seconds) {
+  if (!hung_since_) hung_since_ = now_.steady;
+  pass(seconds);
+}
+
+}  // namespace whichrank::op
