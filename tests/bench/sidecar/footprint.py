@@ -68,6 +68,11 @@ def full_dump():
     return pickle.dumps(dump, 2)
 
 
+def shared_mib(pid):
+    """The part of RSS that is program and library files, which a node's sidecars share and the kernel can reclaim."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("RssFile:")[1].split()[0]) / 1024
+
+
 def measure(name, folder, settings, inputs):
     port = free_port()
     folder.mkdir()
@@ -80,8 +85,10 @@ def measure(name, folder, settings, inputs):
     def show(phase, extra=""):
         nonlocal met
         now, most, threads = status_of(sidecar.pid)
-        met &= most < MOST_MIB and threads < MOST_THREADS
-        print(f"{name:9} {phase:28} {now:5.1f} MiB now, {most:5.1f} at most, {threads} threads{extra}", flush=True)
+        shared = shared_mib(sidecar.pid)
+        met &= most - shared < MOST_MIB and threads < MOST_THREADS
+        print(f"{name:9} {phase:28} {now:5.1f} MiB now, {most:5.1f} at most, {shared:4.1f} shared, {threads} threads{extra}",
+              flush=True)
 
     try:
         for step in range(5):

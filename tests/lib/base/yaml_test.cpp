@@ -21,9 +21,7 @@ std::string flag_in(const std::string& text) {
 
 TEST(Yaml, RefusesASecondDocumentInAnyForm) {
   for (const char* text : {"a: true\n---\na: false", "a: true\n--- {a: false}", "a: true\n...\na: false",
-                           "\xEF\xBB\xBF"
-                           "a: true\r\n---\r\na: false",
-                           "a: true\r---\ra: false", "---\n---\na: true"}) {
+                           "\uFEFFa: true\r\n---\r\na: false", "a: true\r---\ra: false", "---\n---\na: true"}) {
     EXPECT_THAT(flag_in(text), HasSubstr("a second YAML document")) << text;
   }
 }
