@@ -89,7 +89,8 @@ std::optional<JobRef> kubeflow(const Labels& labels) {
   job->slot = role + "/" + labels[prefix + "replica-type"] + "/" + labels[prefix + "replica-index"];
   if (is_mpi) {
     job->key.clear();  // the launcher belongs to a Job, so it does not know the UID
-    job->launches = role == "launcher";
+    // The training operator's v1 MPIJob gives its launcher the role "master".
+    job->launches = role == "launcher" || labels[prefix + "replica-type"] == "launcher";
   } else {
     job->index = number(literal_setting(labels.pod(), "RANK"));  // here, the pod's ordinal
   }

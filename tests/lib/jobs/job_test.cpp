@@ -58,6 +58,19 @@ TEST(JobRef, AnMpiLauncherJoinsItsWorkers) {
   EXPECT_TRUE(launcher.launches);
 }
 
+TEST(JobRef, TheTrainingOperatorsMpiLauncherIsKnownByItsReplicaType) {
+  const auto launches = [](const std::string& type) {
+    return member(
+               "training.kubeflow.org/job-name: m, training.kubeflow.org/operator-name: mpijob-controller, "
+               "training.kubeflow.org/job-role: master, training.kubeflow.org/replica-type: " +
+                   type,
+               "kind: MPIJob, uid: m")
+        .launches;
+  };
+  EXPECT_TRUE(launches("launcher"));
+  EXPECT_FALSE(launches("worker"));
+}
+
 TEST(JobRef, RerunsAndOtherGroupsAreOtherJobs) {
   EXPECT_NE(member(kJob, "kind: Job, uid: first").key, member(kJob, "kind: Job, uid: second").key);
   const std::string set = "leaderworkerset.sigs.k8s.io/name: l, leaderworkerset.sigs.k8s.io/group-index: ";
