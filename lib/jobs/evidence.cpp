@@ -5,6 +5,7 @@
 
 #include "lib/base/text.h"
 #include "lib/jobs/container.h"
+#include "lib/jobs/job.h"
 #include "lib/model/names.h"
 
 namespace whichrank::jobs {
@@ -85,12 +86,10 @@ SharedFiles shared_files(const Json& pod, const Json& main, bool always_on_volum
 }
 
 bool is_server(const Json& pod, const Json& container) {
-  const Json& owners = json_array(pod, {"metadata", "ownerReferences"});
-  const auto is_deployment = [](const Json& owner) { return json_string(owner, {"kind"}) == "ReplicaSet"; };
   const auto is_run = [&](const char* server) {
     return command_mentions(container, server) || json_string(container, {"image"}).find(server) != std::string::npos;
   };
-  return std::any_of(owners.begin(), owners.end(), is_deployment) || std::ranges::any_of(kServerNames, is_run);
+  return job_ref_of(pod).workload == WorkloadKind::service || std::ranges::any_of(kServerNames, is_run);
 }
 
 EvidenceSettings evidence_settings(const Json& pod, const Json& container, const SharedFiles& files, bool with_pipes) {

@@ -130,6 +130,7 @@ class Injection {
                             for_sidecar.error().message);
     }
     if (uses_hami(pod_)) notes_ += "The preflight checks no GPU, because HAMi cannot lend it the job's.\n";
+    note_unknown_workload();
     add_evidence();
 
     // Last, so that the user's own init containers have set up the network and the devices.
@@ -146,6 +147,14 @@ class Injection {
     std::ranges::replace(authority, '\n', ';');
     annotations_[names::kAuthorityAnnotation] = std::move(authority);
     return {};
+  }
+
+  void note_unknown_workload() {
+    const char* key = names::kWorkloadAnnotation;
+    const std::string value = json_string(pod_, {"metadata", "labels", key}, annotation(key));
+    if (value.empty() || parse_workload_kind(value)) return;
+    notes_ += fmt::format("{} is ignored, because '{}' is not gang, independent or service.\n", key,
+                          shorten(printable(value), 64));
   }
 
   void add_volumes() {

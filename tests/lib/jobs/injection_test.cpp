@@ -26,8 +26,9 @@ const InjectionSettings kSettings = {.image = "whichrank:1",
                                      .preflight_config = "{}"};
 
 Json gpu_pod(const std::string& container = "{}", const std::string& rest = "{}") {
-  Json pod =
-      yaml("{metadata: {name: p}, spec: {containers: [{name: main, resources: {limits: {nvidia.com/gpu: '1'}}}]}}");
+  Json pod = yaml(
+      "{metadata: {name: p}, spec: {restartPolicy: Never,"
+      " containers: [{name: main, resources: {limits: {nvidia.com/gpu: '1'}}}]}}");
   pod["spec"]["containers"][0].merge_patch(yaml(container));
   pod.merge_patch(yaml(rest));
   return pod;
@@ -164,6 +165,9 @@ TEST(Injection, SetsNothingThatHasHarmedAHealthyJob) {
   EXPECT_NE(setting(with("{}"), kPipeSetting), "unset");
   EXPECT_EQ(setting(with("{}"), "TORCH_NCCL_DUMP_ON_TIMEOUT"), "unset");
   EXPECT_EQ(setting(with("{command: [vllm, serve]}"), kPipeSetting), "unset");
+  EXPECT_EQ(
+      setting(injected(gpu_pod("{}", "{spec: {restartPolicy: Always, volumes: [{emptyDir: {}}]}}")), kPipeSetting),
+      "unset");
   const Json megatron = with("{args: ['pretrain.py --flight-recorder-dump-path /data/fr']}");
   EXPECT_EQ(setting(megatron, "TORCH_FR_DUMP_TEMP_FILE"), "unset");
   EXPECT_EQ(setting(megatron, "NCCL_DEBUG"), "WARN");
@@ -174,6 +178,15 @@ TEST(Injection, TheSidecarHasASeccompProfileOnlyIfTheJobsContainerDoes) {
   EXPECT_FALSE(sidecar_of(injected(gpu_pod()))["securityContext"].contains("seccompProfile"));
   const Json pod = injected(gpu_pod("{securityContext: {seccompProfile: {type: RuntimeDefault}}}"));
   EXPECT_EQ(sidecar_of(pod)["securityContext"]["seccompProfile"]["type"], "RuntimeDefault");
+}
+
+TEST(Injection, NotesAWorkloadThatIsNoneOfTheThree) {
+  const auto note_for = [](const std::string& value) {
+    return note_of(injected(gpu_pod("{securityContext: {runAsUser: 1000}}",
+                                    "{metadata: {annotations: {whichrank.dev/workload: " + value + "}}}")));
+  };
+  EXPECT_EQ(note_for("gang"), "");
+  EXPECT_THAT(note_for("Sweep"), HasSubstr("'Sweep' is not gang, independent or service"));
 }
 
 TEST(Injection, TheSidecarEndsWithinTheGracePeriod) {

@@ -1,6 +1,7 @@
 # A PyTorchJob's worker with EFA devices and huge pages, in the Guaranteed class.
 metadata: {name: llm-worker-0, labels: {training.kubeflow.org/job-name: llm}}
 spec:
+  restartPolicy: Never
   containers:
     - name: pytorch
       image: trainer

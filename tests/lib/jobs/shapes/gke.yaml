@@ -1,6 +1,7 @@
 # A3 nodes: the driver comes from a host folder, and a privileged native sidecar serves the NICs.
 metadata: {generateName: llm-0-, labels: {batch.kubernetes.io/job-name: llm}}
 spec:
+  restartPolicy: Never
   initContainers:
     - {name: tcpxo-daemon, image: daemon, restartPolicy: Always, securityContext: {privileged: true}}
   containers:

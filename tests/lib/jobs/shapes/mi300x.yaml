@@ -1,6 +1,7 @@
 # AMD GPUs on the host's network, as a user in the video and render groups.
 metadata: {name: llm-0}
 spec:
+  restartPolicy: Never
   hostNetwork: true
   securityContext: {runAsUser: 1000, supplementalGroups: [44, 110]}
   containers:

@@ -1,6 +1,7 @@
 # Virtual functions through Multus, IPC_LOCK, settings from a ConfigMap, and NCCL's log on a shared volume.
 metadata: {name: llm-0, annotations: {k8s.v1.cni.cncf.io/networks: "rail-0,rail-1"}}
 spec:
+  restartPolicy: Never
   containers:
     - {name: exporter, image: exporter}
     - name: trainer
