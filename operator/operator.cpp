@@ -9,6 +9,7 @@
 #include "lib/kube/serving_secret.h"
 #include "lib/kube/watch.h"
 #include "lib/model/names.h"
+#include "operator/admission/cluster_version.h"
 #include "operator/admission/webhook.h"
 #include "operator/certificates/certificate_keeper.h"
 #include "operator/certificates/certificates.h"
@@ -22,7 +23,7 @@ namespace {
 
 constexpr Seconds kPlanSeconds = 200ms;
 constexpr int kRoundsPerSweep = 10;
-constexpr int kWatches = 4;
+constexpr int kWatches = 5;
 
 class Operator {
  public:
@@ -160,6 +161,9 @@ class Operator {
     watch("/api/v1/limitranges", "",
           {[this](const Json& object) { webhook_.limit_range_changed(object); },
            [this](const std::string& uid) { webhook_.limit_range_deleted(uid); }});
+    watch("/api/v1/resourcequotas", "",
+          {[this](const Json& object) { webhook_.quota_changed(object); },
+           [this](const std::string& uid) { webhook_.quota_deleted(uid); }});
   }
 
   // NAME@ADDRESS:PORT, as the injected containers want it.
@@ -185,6 +189,7 @@ class Operator {
     injection.operator_address = *own_address;
     injection.agent_address = *agent_address;
     injection.ca_pem = secret->data["ca.crt"];
+    injection.kubelets_check_pull_secrets = !injection.pull_secrets.empty() && kubelets_check_pull_secrets(api_);
     webhook_.configure(std::move(injection));
     return kept;
   }

@@ -6,7 +6,7 @@ pod_patches() { render operator-rbac "$@" | grep -A1 'resources: \[pods\]' | gre
 expect_equal "by default the operator cannot change a pod" "$(pod_patches)" 0
 expect_equal "to end stalled jobs it can" "$(pod_patches --set stalls.end=annotated)" 1
 expect_match "it is told when to" "$(render operator-deployment --set stalls.end=always)" '"end.":."always'
-refusal() { render operator-deployment "$@" 2>&1 >/dev/null || true; }
+refusal() { { render operator-deployment "$@" >/dev/null || true; } 2>&1; }
 expect_match "a misspelt value is refused" "$(refusal --set stalls.end=allways)" 'stalls.end'
 expect_match "so is a misspelt threshold" "$(refusal --values tests/e2e/manifests/values-misspelt-threshold.yaml)" expected_gpu
 expect_match "and one that is no number" "$(refusal --set preflight.checks.gpu-health.expected_gpus=eight)" expected_gpus

@@ -10,3 +10,7 @@ set_tests_properties(e2e.down PROPERTIES FIXTURES_CLEANUP cluster)
 set_tests_properties(e2e.standalone e2e.outages PROPERTIES FIXTURES_REQUIRED cluster)
 set_tests_properties(e2e.install PROPERTIES FIXTURES_REQUIRED cluster FIXTURES_SETUP chart)
 set_tests_properties(e2e.verdicts e2e.stalls e2e.lifecycle e2e.tenants e2e.policy e2e.resilience PROPERTIES FIXTURES_REQUIRED "cluster;chart")
+
+# This has a control plane of its own, and no node.
+whichrank_script_test(admission e2e admission.sh)
+set_tests_properties(e2e.admission PROPERTIES RUN_SERIAL ON)

@@ -125,10 +125,10 @@ save_account() {
   kubectl -n whichrank create token "$1" >"$CLUSTER_STATE/$1/token"
 }
 
-# install_without_nodes [HELM-FLAG...]: for an operator that runs beside the API server, with the chart's settings, in
+# For an operator that runs beside the API server, with the chart's settings, in
 # settings.json, and its rights.
 install_without_nodes() {
-  chart install --create-namespace "$@"
+  chart install --create-namespace
   kubectl -n whichrank patch service whichrank --type merge >/dev/null \
     --patch '{"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null}}'
   kubectl -n whichrank get deployment whichrank -o json |

@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# The real API server judges pods alike with and without injection. There is no node: the operator, and then a
+# sidecar, run beside the API server, and reach it and each other over IPv6.
+export CLUSTER_STATE=${CLUSTER_STATE:-/var/tmp/whichrank-e2e}-admission
+source tests/e2e/lib.sh
+need_root
+[[ -e ${CLUSTER_TOOLS:-/var/cache/whichrank-cluster}/installed ]] || skip "the test cluster needs micromamba to be installed"
+
+finish() {
+  (($1 == 0)) || tail -n 20 "$CLUSTER_STATE"/log/whichrank-*.log >&2 || true
+  jobs -p | xargs -r kill 2>/dev/null || true
+  cluster down
+}
+cluster down 2>/dev/null
+trap 'finish $?' EXIT
+cluster up 0
+# getaddrinfo gives no IPv6 address to a machine that has only ::1.
+cluster exec control ip address add fd00:200::1/128 dev lo
+install_without_nodes
+settings=$CLUSTER_STATE/settings.json
+beside=(tests/rigs/cluster exec control env KUBERNETES_SERVICE_HOST=::1 KUBERNETES_SERVICE_PORT=6443)
+
+# refusal JQ-FILTER: what the operator says to settings that Helm's schema did not check.
+refusal() {
+  jq "$1" "$settings" >"$settings.bad"
+  "$BIN/whichrank-operator" --settings "$settings.bad" 2>&1 || echo "exit $?"
+}
+expect_match "a misspelt threshold stops the operator" \
+  "$(refusal '.preflight.checks["gpu-health"].expected_gpu = 8')" "expected_gpu'.*exit 2"
+expect_match "so does memory in thousandths of a byte" \
+  "$(refusal '.sidecar.resources.memory = "128m"')" 'sidecar.resources.memory.*exit 2'
+
+"${beside[@]}" WHICHRANK_SERVICE_ACCOUNT="$CLUSTER_STATE/whichrank" WHICHRANK_POD_IP=fd00:200::1 \
+  "$BIN/whichrank-operator" --settings "$settings" &>"$CLUSTER_STATE/log/whichrank-operator.log" &
+eventually 60 "the operator leads, over IPv6" shows '^https://\[fd00:200::1\]:8443$' \
+  -n whichrank get lease whichrank -o 'jsonpath={.spec.holderIdentity}'
+
+# admitted MANIFEST: prints its pod, created in a namespace of its own after the manifest's other objects.
+admitted() {
+  local objects
+  objects=$(kubectl create --dry-run=client -o json -f "tests/e2e/manifests/$1.yaml" | jq 'del(.metadata.namespace)')
+  jq 'select(.kind != "Pod")' <<<"$objects" | k create -f - >/dev/null
+  eventually 30 "quotas are in force" eval "k get quota -o json | jq -e 'all(.items[]; .status.used)'" >/dev/null
+  jq 'select(.kind == "Pod")' <<<"$objects" | k create -f - -o json
+}
+containers() { jq -r '[.spec.initContainers[]?.name | ltrimstr("whichrank-")] | join(" ")'; }
+
+use_namespace first whichrank.dev/inject=enabled
+eventually 60 "the webhook answers" \
+  shows whichrank-sidecar create --dry-run=server -o yaml -f tests/e2e/manifests/privileged-no-rdma.yaml
+
+use_namespace gpu-maximum whichrank.dev/inject=enabled
+pod=$(admitted limitrange-gpu-max)
+expect_equal "under a LimitRange's GPU maximum both containers are injected" "$(containers <<<"$pod")" "preflight sidecar"
+expect_equal "and the sidecar has no GPU" "$(jq -r '.spec.initContainers[1].resources.limits["nvidia.com/gpu"]' <<<"$pod")" 0
+
+use_namespace pod-level whichrank.dev/inject=enabled
+expect_equal "a pod with pod-level resources is admitted" "$(admitted pod-level-resources | containers)" "preflight sidecar"
+
+use_namespace exact whichrank.dev/inject=enabled
+expect_equal "a pod that exactly fits its quota is admitted" "$(admitted exact-quota | containers)" preflight
+expect_match "and says why it has no sidecar" "$(annotation fits note)" 'sidecar was left out.*quota team'
+expect_match "as does doctor" "$("$BIN/whichrank" doctor -n exact --canary-seconds 0 || true)" 'warn +left-out .*exact/fits'
+
+python3 tests/e2e/differential.py "$(kubectl config view -o 'jsonpath={.clusters[0].cluster.server}')" "$CLUSTER_STATE/pki" "${SEED:-1}"
+
+namespace=first
+k create -f tests/e2e/manifests/privileged-no-rdma.yaml >/dev/null
+k create token default --bound-object-kind Pod --bound-object-name lone --audience whichrank.dev >"$CLUSTER_STATE/lone.token"
+k patch pod lone --subresource status --type merge --patch '{"status": {"phase": "Running"}}' >/dev/null
+"${beside[@]}" WHICHRANK_POD_NAMESPACE=first WHICHRANK_POD_NAME=lone WHICHRANK_TOKEN_FILE="$CLUSTER_STATE/lone.token" \
+  WHICHRANK_OPERATOR='whichrank.whichrank.svc@[fd00:200::1]:8443' WHICHRANK_CA="$(annotation lone ca | sed 's/ $//')" \
+  "$BIN/whichrank-sidecar" --injected --log tests/recordings/jobs/stall/input/trainer-0.log --metrics-address off \
+  --ras-address off &>"$CLUSTER_STATE/log/whichrank-sidecar.log" &
+eventually 60 "a sidecar reports to the operator over IPv6" has_annotation lone diagnosis '^CollectiveTimeout'

@@ -1,0 +1,223 @@
+"""Generated pods, with and without injection, before a real API server. admission.sh runs it.
+
+usage: differential.py SERVER-URL PKI-FOLDER SEED
+"""
+import collections
+import copy
+import http.client
+import json
+import random
+import re
+import ssl
+import sys
+import time
+from fractions import Fraction
+
+NAMESPACES, PODS_EACH = 45, 14
+GPU, NIC = "nvidia.com/gpu", "rdma/ib"
+UNITS = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+
+# The pods' sizes are among the limits' own, so that many fit exactly.
+LIMIT_RANGES = [
+    None,
+    {"type": "Container", "max": {GPU: "8"}},
+    {"type": "Container", "default": {"cpu": "4", "memory": "16Gi"}},
+    {"type": "Container", "defaultRequest": {"cpu": "1", "memory": "1Gi", "ephemeral-storage": "1Gi"}},
+    {"type": "Container", "min": {"cpu": "500m", "memory": "256Mi"}, "max": {"cpu": "8", "memory": "64Gi"}},
+    {"type": "Container", "default": {"cpu": "1", "memory": "1Gi"}, "maxLimitRequestRatio": {"cpu": "2", "memory": "2"}},
+    {"type": "Container", "min": {GPU: "1"}, "default": {GPU: "1"}},
+    {"type": "Container", "min": {"ephemeral-storage": "1Mi"}, "max": {"ephemeral-storage": "1Gi", NIC: "1"}},
+    {"type": "Pod", "max": {"cpu": "8", "memory": "64Gi"}},
+    {"type": "Pod", "min": {"cpu": "1"}, "maxLimitRequestRatio": {"memory": "1"}},
+]
+QUOTAS = [
+    None,
+    {"hard": {f"requests.{GPU}": "2"}},
+    {"hard": {"requests.cpu": "8", "requests.memory": "64Gi", "requests.ephemeral-storage": "1Gi"}},
+    {"hard": {"limits.cpu": "8", "limits.memory": "16Gi", f"requests.{GPU}": "8"}},
+    {"hard": {"cpu": "100", "memory": "1000Gi", f"requests.{GPU}": "2"}},
+    {"hard": {"cpu": "4"}, "scopeSelector": {"matchExpressions": [
+        {"scopeName": "PriorityClass", "operator": "DoesNotExist"}]}},
+    {"hard": {"pods": "0"}, "scopes": ["BestEffort"]},
+]
+LEVELS = ["privileged", "baseline", "restricted"]
+
+
+class Api:
+    def __init__(self, url, pki):
+        context = ssl.create_default_context(cafile=f"{pki}/ca.crt")
+        context.load_cert_chain(f"{pki}/admin.crt", f"{pki}/admin.key")
+        self.connection = http.client.HTTPSConnection(url.removeprefix("https://"), context=context, timeout=60)
+
+    def call(self, method, path, body=None):
+        self.connection.request(method, f"/api/v1/{path}", body and json.dumps(body), {"Content-Type": "application/json"})
+        return json.load(self.connection.getresponse())
+
+    def create(self, path, name, labels=None, **rest):
+        answer = self.call("POST", path, {"metadata": {"name": name, "labels": labels}, **rest})
+        assert answer["kind"] != "Status", answer
+
+    def wait_for(self, path, is_ready):
+        deadline = time.monotonic() + 120
+        while not is_ready(self.call("GET", path)):
+            assert time.monotonic() < deadline, f"{path} never became ready"
+            time.sleep(0.1)
+
+
+def make_namespaces(api, shapes):
+    for name, (level, limit_range, quota) in shapes.items():
+        api.create("namespaces", name, {"whichrank.dev/inject": "enabled", "pod-security.kubernetes.io/enforce": level})
+        if limit_range:
+            api.create(f"namespaces/{name}/limitranges", "limits", spec={"limits": [limit_range]})
+        if quota:
+            api.create(f"namespaces/{name}/resourcequotas", "quota", spec=quota)
+    for name, (_, _, quota) in shapes.items():
+        api.wait_for(f"namespaces/{name}/serviceaccounts/default", lambda found: found["kind"] != "Status")
+        if quota:
+            api.wait_for(f"namespaces/{name}/resourcequotas/quota", lambda found: found["status"].get("used"))
+
+
+def some_resources(dice, style):
+    size = {"cpu": dice.choice(["500m", "1", "4", "8"]), "memory": dice.choice(["1Gi", "16Gi", "64Gi"])}
+    return copy.deepcopy({
+        "none": {},
+        "guaranteed": {"limits": size},
+        "requests": {"requests": size},
+        "memory-limit": {"requests": size, "limits": {"memory": size["memory"]}},
+        "burstable": {"requests": {"cpu": "500m", "memory": "1Gi"}, "limits": size},
+    }[style])
+
+
+def some_pod(dice, level):
+    style = dice.choice(["none", "none", "guaranteed", "guaranteed", "requests", "memory-limit", "burstable"])
+    if dice.random() < 0.1:
+        level = dice.choice(LEVELS)
+    seccomp = {"seccompProfile": {"type": "RuntimeDefault"}}
+    for_pod, for_each = {}, {}
+    if level == "restricted":
+        for_each = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+        for part in (seccomp, {"runAsNonRoot": True}, dice.choice([{}, {"runAsUser": 1000}])):
+            dice.choice([for_pod, for_each]).update(part)
+    elif level == "baseline":
+        dice.choice([for_pod, for_each]).update(dice.choice([{}, seccomp, {"runAsUser": 0}]))
+    else:
+        for_each = dice.choice([{}, {"privileged": True}, {"capabilities": {"add": ["IPC_LOCK"]}}])
+
+    def container(name, devices=None, **rest):
+        resources = some_resources(dice, style)
+        resources.setdefault("limits", {}).update(devices or {})
+        return {"name": name, "image": "job", "securityContext": for_each, "resources": resources, **rest}
+
+    trainer = container("trainer", {GPU: dice.choice(["1", "1", "2", "8"])})
+    spec = {"securityContext": for_pod, "containers": [trainer], "initContainers": []}
+    limits = trainer["resources"]["limits"]
+    if dice.random() < 0.2:
+        limits[NIC] = "1"
+    if dice.random() < 0.1:
+        limits["nvidia.com/gpumem"] = "3000"
+    if dice.random() < 0.1 and style != "none":
+        limits["hugepages-2Mi"] = "64Mi"
+    if dice.random() < 0.2:
+        spec["containers"].insert(dice.randrange(2), container("helper", dice.choice([{}, {GPU: "1"}])))
+    if dice.random() < 0.2:
+        spec["initContainers"].append(container("first", **dice.choice([{}, {"restartPolicy": "Always"}])))
+    if dice.random() < 0.15:
+        spec["resources"] = {dice.choice(["limits", "requests"]): {"cpu": "8", "memory": "64Gi"}}
+    if dice.random() < 0.5:
+        spec["volumes"] = [{"name": "shm", "emptyDir": {"medium": "Memory"}}]
+        trainer["volumeMounts"] = [{"name": "shm", "mountPath": "/dev/shm"}]
+    if level == "privileged" and dice.random() < 0.3:
+        spec[dice.choice(["hostNetwork", "hostIPC"])] = True
+    return spec
+
+
+def number(quantity):
+    digits, unit = re.fullmatch(r"([\d.]+)(\D*)", quantity).groups()
+    return Fraction(digits) * UNITS[unit]
+
+
+def requests_of(spec):
+    """What the scheduler reserves."""
+    def own(container):
+        return collections.Counter({name: number(q) for name, q in container["resources"].get("requests", {}).items()})
+
+    running, peak = collections.Counter(), collections.Counter()
+    for container in spec.get("initContainers", []):
+        peak |= running + own(container)
+        if container.get("restartPolicy") == "Always":
+            running += own(container)
+    return peak | sum(map(own, spec["containers"]), running)
+
+
+def fate(pod, limit_range):
+    if pod["kind"] == "Status":
+        assert pod["code"] in (403, 422), pod
+        return {"admitted": False}
+    spec, qos = pod["spec"], pod["status"]["qosClass"]
+    # These are the two cases in which Kubernetes lets no container go without a request.
+    may_grow = qos == "Guaranteed" or {"min", "maxLimitRequestRatio"} & set(limit_range or {})
+    return {
+        "admitted": True,
+        "QoS class": qos,
+        "requests": {name: str(amount) for name, amount in requests_of(spec).items() if "/" in name or not may_grow},
+        "the job's own resources": [spec.get("resources"), [container["resources"] for container in spec["containers"]]],
+        "stops a drain": any("emptyDir" in volume for volume in spec["volumes"]),
+    }
+
+
+def submit(api, namespace, spec, inject, query="?dryRun=All"):
+    metadata = {"generateName": "pod-", "labels": {"whichrank.dev/inject": inject}}
+    return api.call("POST", f"namespaces/{namespace}/pods{query}", {"metadata": metadata, "spec": spec})
+
+
+def outcome_of(pod):
+    if pod["kind"] == "Status":
+        return "refused"
+    ours = [c["name"] for c in pod["spec"].get("initContainers", []) if c["name"].startswith("whichrank-")]
+    metadata = pod["metadata"]
+    if len(ours) < 2:
+        assert "whichrank.dev/left-out" in metadata["labels"], f"not injected, and silent about it: {pod}"
+        assert "because" in metadata["annotations"]["whichrank.dev/note"], pod
+    return f"{pod['status']['qosClass']} with {len(ours)} injected"
+
+
+def compare_pods(api, dice):
+    shapes = {f"generated-{i}": (LEVELS[i % 3], LIMIT_RANGES[i % 10], QUOTAS[i % 7]) for i in range(NAMESPACES)}
+    make_namespaces(api, shapes)
+    seen, differences = collections.Counter(), 0
+    for namespace, (level, limit_range, quota) in shapes.items():
+        for _ in range(PODS_EACH):
+            spec = some_pod(dice, level)
+            plain, injected = (submit(api, namespace, spec, inject) for inject in ("disabled", "enabled"))
+            fates = [fate(pod, limit_range) for pod in (plain, injected)]
+            if fates[0] == fates[1]:
+                seen[outcome_of(injected)] += 1
+                continue
+            differences += 1
+            print(json.dumps({"level": level, "LimitRange": limit_range, "quota": quota, "pod": spec, "without": fates[0],
+                              "with": fates[1], "said": [pod.get("message") for pod in (plain, injected)]}))
+    print(f"{NAMESPACES * PODS_EACH} pods, {differences} judged differently:", dict(sorted(seen.items())))
+    assert differences == 0
+    # A webhook that injected nothing would change nothing either.
+    for outcome in ("refused", "Guaranteed with 1 injected", "Guaranteed with 2 injected", "Burstable with 2 injected",
+                    "BestEffort with 2 injected"):
+        assert seen[outcome] >= 5, f"too few pods were {outcome}"
+
+
+def fill_quotas(api):
+    """A job of four Guaranteed pods fits its quota, whether or not that has room for their sidecars."""
+    spec = {"containers": [{"name": "trainer", "image": "job", "resources": {"limits": {"cpu": "8", "memory": "8Gi", GPU: "1"}}}]}
+    sidecars_by_cpus = {"32": 0, "32400m": 2, "40": 4}
+    make_namespaces(api, {f"filled-{cpus}": ("baseline", None, {"hard": {"cpu": cpus, f"requests.{GPU}": "4"}})
+                          for cpus in sidecars_by_cpus})
+    for cpus, most_sidecars in sidecars_by_cpus.items():
+        outcomes = [outcome_of(submit(api, f"filled-{cpus}", spec, "enabled", query="")) for _ in range(5)]
+        print(f"a quota of {cpus} CPUs:", outcomes)
+        assert [outcome == "refused" for outcome in outcomes] == [False] * 4 + [True]
+        assert outcomes.count("Guaranteed with 2 injected") <= most_sidecars
+    assert outcomes.count("Guaranteed with 2 injected") == 4
+
+
+server = Api(sys.argv[1], sys.argv[2])
+compare_pods(server, random.Random(int(sys.argv[3])))
+fill_quotas(server)
