@@ -7,6 +7,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends ca-certifica
 WORKDIR /src
 COPY scripts scripts
 RUN scripts/install-dependencies build gpu
+RUN test "$(uname -m)" != x86_64 || scripts/install-dependencies rocm
 COPY . .
 RUN scripts/build
 

@@ -25,6 +25,10 @@ if(hip IN_LIST WHICHRANK_GPU_TOOLKITS)
   find_program(WHICHRANK_HIPCC hipcc HINTS /opt/rocm/bin)
   find_library(WHICHRANK_HIP_LIBRARY amdhip64 HINTS /opt/rocm/lib)
   find_path(WHICHRANK_HIP_INCLUDE hip/hip_runtime_api.h HINTS /opt/rocm/include)
+  # conda-forge's ROCm 6, for the image. Debian 12's can neither compile for MI300 nor drive it.
+  if(NOT CMAKE_CROSSCOMPILING AND EXISTS ${tools}/rocm/installed)
+    set(WHICHRANK_ROCM6 ${tools}/rocm)
+  endif()
 endif()
 
 # whichrank_nvcc(OUTPUT SOURCE FLAG...): machine code for V100 to Blackwell, as far as this nvcc knows them, and PTX for
@@ -57,8 +61,6 @@ function(whichrank_hip_image output source)
   set(version ${CMAKE_MATCH_1})
   if(version VERSION_GREATER_EQUAL 6.0)
     list(APPEND targets --offload-arch=gfx942)
-  else()
-    message(NOTICE "HIP ${version} cannot compile for MI300 and later: the HIP module will say `unknown` on them.")
   endif()
   if(version VERSION_GREATER_EQUAL 7.0)
     list(APPEND targets --offload-arch=gfx950)
@@ -66,4 +68,18 @@ function(whichrank_hip_image output source)
   add_custom_command(OUTPUT ${output} VERBATIM COMMENT "Compiling ${source} for HIP"
     DEPENDS ${source} ${PROJECT_SOURCE_DIR}/kernels/abi.h
     COMMAND ${WHICHRANK_HIPCC} --genco -std=c++17 -O3 ${targets} -I${PROJECT_SOURCE_DIR} ${source} -o ${output})
+endfunction()
+
+# whichrank_rocm6_image(OUTPUT SOURCE): for MI50 to MI350, by conda-forge's clang.
+function(whichrank_rocm6_image output source)
+  set(targets gfx906 gfx908 gfx90a gfx942 gfx950)
+  list(TRANSFORM targets PREPEND --offload-arch=)
+  set(builtins ${PROJECT_SOURCE_DIR}/kernels/builtins)
+  execute_process(COMMAND g++ -dumpmachine OUTPUT_VARIABLE machine OUTPUT_STRIP_TRAILING_WHITESPACE)
+  execute_process(COMMAND g++ -print-file-name= OUTPUT_VARIABLE gcc_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+  add_custom_command(OUTPUT ${output} VERBATIM COMMENT "Compiling ${source} for ROCm 6"
+    DEPENDS ${source} ${PROJECT_SOURCE_DIR}/kernels/abi.h ${builtins}/hip/hip_runtime.h
+    COMMAND ${WHICHRANK_ROCM6}/bin/clang++-22 --no-default-config --target=${machine} --sysroot=/
+      --gcc-install-dir=${gcc_folder} -x hip --cuda-device-only -nogpuinc -nogpulib ${targets} -mcode-object-version=5
+      -std=c++17 -O3 -I${builtins} -I${PROJECT_SOURCE_DIR} -c ${source} -o ${output})
 endfunction()

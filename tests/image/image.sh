@@ -3,7 +3,7 @@
 set -euo pipefail
 source tests/support/lib.sh
 need_root
-[[ -e build/lib/whichrank/cuda.so && -e build/lib/whichrank/hip.so ]] || skip "this test needs both GPU modules"
+[[ -e build/lib/whichrank/cuda.so && -e build/lib/whichrank/rocm6.so ]] || skip "this test needs the CUDA and ROCm 6 modules"
 
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
@@ -22,3 +22,16 @@ scripts/image --no-build --rocm --root "$work/rocm"
 loader=$(ldd "$BIN/whichrank" | grep -o '/[^ ]*/ld-linux[^ ]*')
 expect_match "the ROCm image holds all that its module links to" \
   "$(in_image rocm "$loader" --list /usr/lib/whichrank/hip.so)" 'libamdhip64[^ ]* => /'
+for architecture in gfx90a gfx942 gfx950; do
+  grep -qa "amdhsa--$architecture" "$work/rocm/usr/lib/whichrank/hip.so" || fail "the ROCm image has no kernels for $architecture"
+done
+
+# With a /dev/kfd that is only a file, the runtime loads and starts, and finds no GPU.
+mkdir -p "$work"/rocm/{dev,proc/self}
+install -m 666 /dev/null "$work/rocm/dev/kfd"
+ln -s /usr/bin/whichrank-preflight "$work/rocm/proc/self/exe"
+mkdir -p "$work/rocm/sys/bus/pci/devices/0000:03:00.0/drm/renderD128" "$work/rocm/dev/dri"
+install -m 666 /dev/null "$work/rocm/dev/dri/renderD128"
+echo 0x1002 >"$work/rocm/sys/bus/pci/devices/0000:03:00.0/vendor"
+echo 0x120000 >"$work/rocm/sys/bus/pci/devices/0000:03:00.0/class"
+expect_match "its preflight starts AMD's runtime" "$(in_image rocm /usr/bin/whichrank-preflight --only gpu-ipc 2>&1)" hipErrorNoDevice
