@@ -36,6 +36,8 @@ void keep_earliest(std::optional<WallTime>& earliest, std::optional<WallTime> ti
   if (time) earliest = std::min(*time, earliest.value_or(*time));
 }
 
+std::optional<WallTime> first_time(const Observation& seen) { return seen.time ? seen.time : seen.last_time(); }
+
 bool has_died(const PodState* pod) {
   return pod != nullptr && (pod->outcome == PodOutcome::failed || pod->outcome == PodOutcome::oom_killed);
 }
@@ -53,26 +55,37 @@ std::optional<WallTime> progress_until(const Digest& digest, std::optional<WallT
 // How a job came to fail, as far as that bears on which errors count.
 class Breakdown {
  public:
-  Breakdown(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods) {
-    std::optional<WallTime> last_progress;
-    for (const Digest& digest : digests) last_progress = std::max(last_progress, digest.last_progress_at);
-    for (const Digest& digest : digests) {
-      const std::optional<LoggedFailure> failure = logged_failure(catalogue, digest);
-      if (!failure || failure->is_outlived(last_progress)) continue;
-      is_logged_ = true;
-      keep_earliest(began_, failure->began(last_progress));
-    }
+  Breakdown(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods,
+            std::optional<WallTime> known_progress) {
     for (const PodState& pod : pods) {
       // Kubernetes rounds its times down to a second.
-      if (has_died(&pod) && pod.ended_at) keep_earliest(began_, *pod.ended_at + 1s);
+      if (has_died(&pod) && pod.ended_at) keep_earliest(died_at_, *pod.ended_at + 1s);
+    }
+    for (const Digest& digest : digests) {
+      for (const Observation& seen : digest.observations) {
+        if (!is_error(seen) || !is_worker_death(catalogue, seen)) continue;
+        is_logged_ = true;
+        keep_earliest(died_at_, first_time(seen));
+      }
     }
     // Progress after a restart, or flushed at an exit, says nothing of the errors before it.
+    find_progress(digests, died_at_, known_progress);
+    std::optional<WallTime> began = died_at_;
     for (const Digest& digest : digests) {
-      const std::optional<WallTime> moved = progress_until(digest, began_);
-      if (moved <= progress_at_) continue;
-      progress_at_ = moved;
-      moved_last_ = &digest;
+      for (const Observation& seen : digest.observations) {
+        const LoggedFailure one{.first_at = first_time(seen), .last_at = seen.last_time()};
+        if (!is_error(seen) || !is_communication_failure(catalogue, seen) || one.is_outlived(progress_at_)) continue;
+        is_logged_ = true;
+        keep_earliest(began, one.began(progress_at_));
+      }
     }
+    find_progress(digests, began, known_progress);
+  }
+
+  // The steps that followed it were those of restarted workers.
+  bool ended_its_run(const Observation& seen) const {
+    return died_at_ && seen.progress_before && seen.progress_before <= died_at_ &&
+           seen.progress_before >= progress_at_ && seen.last_time() > progress_at_;
   }
 
   bool was_survived(const Observation& seen, const Digest& digest, const PodState* pod) const {
@@ -92,8 +105,19 @@ class Breakdown {
   }
 
  private:
-  bool is_logged_ = false;
-  std::optional<WallTime> began_;
+  void find_progress(std::span<const Digest> digests, std::optional<WallTime> until, std::optional<WallTime> known) {
+    progress_at_.reset();
+    for (const Digest& digest : digests) {
+      const std::optional<WallTime> moved = progress_until(digest, until);
+      if (moved <= progress_at_) continue;
+      progress_at_ = moved;
+      moved_last_ = &digest;
+    }
+    if (!until || known <= until) progress_at_ = std::max(progress_at_, known);
+  }
+
+  bool is_logged_ = false;  // by a failed collective or a dead worker
+  std::optional<WallTime> died_at_;
   std::optional<WallTime> progress_at_;
   const Digest* moved_last_ = nullptr;
 };
@@ -120,20 +144,22 @@ std::optional<LoggedFailure> logged_failure(const Catalogue& catalogue, const Di
       failure->deaths += seen.count;
       failure->died_at = std::max(failure->died_at, seen.last_time());
     }
-    keep_earliest(failure->first_at, seen.time ? seen.time : seen.last_time());
+    keep_earliest(failure->first_at, first_time(seen));
     failure->last_at = std::max(failure->last_at, seen.last_time());
   }
   return failure;
 }
 
-void mark_survived_errors(const Catalogue& catalogue, std::span<Digest> digests, std::span<const PodState> pods) {
+void mark_survived_errors(const Catalogue& catalogue, std::span<Digest> digests, std::span<const PodState> pods,
+                          std::optional<WallTime> known_progress) {
   std::map<std::string_view, const PodState*> pod_named;
   for (const PodState& pod : pods) pod_named[pod.pod] = &pod;
 
-  const Breakdown breakdown(catalogue, digests, pods);
+  const Breakdown breakdown(catalogue, digests, pods, known_progress);
   for (Digest& digest : digests) {
     const PodState* pod = pod_named[digest.pod];
     for (Observation& seen : digest.observations) {
+      if (breakdown.ended_its_run(seen)) seen.steps_after = 0;
       seen.survived = is_error(seen) && !is_worker_death(catalogue, seen) && breakdown.was_survived(seen, digest, pod);
       // The judge finds the waiting ranks again in what is left.
       if (seen.survived && is_communication_failure(catalogue, seen)) digest.waiting = {};

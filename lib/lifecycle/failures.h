@@ -29,8 +29,9 @@ struct LoggedFailure {
 std::optional<LoggedFailure> logged_failure(const diagnosis::Catalogue& catalogue, const Digest& digest);
 
 // Sets Observation::survived on the errors that no container died of, so that the verdict only notes them.
+// `known_progress` is the job's last, in case the pod that printed it is not among the digests.
 void mark_survived_errors(const diagnosis::Catalogue& catalogue, std::span<Digest> digests,
-                          std::span<const PodState> pods);
+                          std::span<const PodState> pods, std::optional<WallTime> known_progress = std::nullopt);
 
 // Whether a stalled job's later failure is the better verdict. That the job was then killed is not.
 bool replaces_stall(const Verdict& failure, bool stall_has_culprit);

@@ -42,9 +42,11 @@ Judgement judge_pods(TrackedPods& pods, const std::function<bool(const TrackedPo
   std::vector<Digest> digests;
   std::vector<std::pair<TrackedPod*, std::uint64_t>> lenders;  // with the number of the report
   std::size_t unheard = 0;
+  std::optional<WallTime> progress_at;
   for (auto& [uid, tracked] : pods) {
     if (tracked.is_left_behind()) continue;
     states.push_back(state_of(tracked, context));
+    if (tracked.report) progress_at = std::max(progress_at, tracked.report->digest.last_progress_at);
     // An old digest, or one of unseen output, would make its pod look silent.
     if (!is_fresh(tracked) || (!tracked.report->sees_output && !tracked.logged_failure)) {
       unheard += tracked.is_running() ? 1 : 0;
@@ -57,7 +59,7 @@ Judgement judge_pods(TrackedPods& pods, const std::function<bool(const TrackedPo
     lenders.emplace_back(&tracked, tracked.reports);
   }
   context.run_unlocked([&] {
-    lifecycle::mark_survived_errors(context.catalogue, digests, states);
+    lifecycle::mark_survived_errors(context.catalogue, digests, states, progress_at);
     judgement.verdict = diagnosis::judge(context.catalogue, digests, states);
   });
   for (std::size_t i = 0; i < lenders.size(); ++i) {
