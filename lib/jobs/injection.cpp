@@ -8,6 +8,7 @@
 #include "lib/jobs/container.h"
 #include "lib/jobs/evidence.h"
 #include "lib/jobs/job.h"
+#include "lib/jobs/preflight_settings.h"
 #include "lib/jobs/resources.h"
 #include "lib/jobs/verdict_summary.h"
 #include "lib/model/names.h"
@@ -273,6 +274,8 @@ class Injection {
       if (resource.ends_with(".shared")) skipped.emplace_back("gpu-memory");
     }
     set(container, "WHICHRANK_SKIP", join(skipped, ","));
+    const Settings from_spec = preflight_settings(pod_, json_object(container, {"resources", "limits"}));
+    for (const auto& [name, value] : from_spec) set(container, name.c_str(), value);
     set(container, "WHICHRANK_DECLARED", annotation(names::kEnvironmentAnnotation));
     set(container, "WHICHRANK_NETWORK_SECONDS", std::to_string(settings_.network_seconds));
     return container;

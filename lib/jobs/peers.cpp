@@ -29,16 +29,18 @@ std::string_view short_name(std::string_view hostname) { return hostname.substr(
 
 Peer peer_of(const Json& pod) {
   const std::string phase = json_string(pod, {"status", "phase"});
+  const JobRef job = job_ref_of(pod);
   return {.pod = json_string(pod, {"metadata", "name"}),
           .uid = json_string(pod, {"metadata", "uid"}),
           .node = json_string(pod, {"spec", "nodeName"}),
           .hostname = hostname_of(pod),
           .nccl_host_id = literal_setting(pod, "NCCL_HOSTID"),
           .created = json_string(pod, {"metadata", "creationTimestamp"}),
-          .attempt = job_ref_of(pod).attempt,
+          .attempt = job.attempt,
           .host_network = json_bool(pod, {"spec", "hostNetwork"}),
           .finished =
-              phase == "Succeeded" || phase == "Failed" || !json_at(pod, {"metadata", "deletionTimestamp"}).is_null()};
+              phase == "Succeeded" || phase == "Failed" || !json_at(pod, {"metadata", "deletionTimestamp"}).is_null(),
+          .independent = job.workload != WorkloadKind::gang};
 }
 
 Peer with_observations(Peer listed, const Peer& seen) {

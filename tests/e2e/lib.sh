@@ -52,6 +52,7 @@ job_from() {
       def setting($name; $value): (trainer, pod.initContainers[0]? // empty).env += [{name: $name, value: $value}];
       def keep_failed_pods: del(.spec.podFailurePolicy, .spec.backoffLimit) | .spec.backoffLimitPerIndex = 0;
       def one_hostname: pod.hostname = "trainer" | .spec.completionMode = "NonIndexed" | del(.spec.podFailurePolicy) |
+        .spec.template.metadata.annotations["whichrank.dev/workload"] = "gang" |
         .spec.backoffLimit = 9 | pod.restartPolicy = "OnFailure" |
         pod.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution =
           [{topologyKey: "kubernetes.io/hostname", labelSelector: {matchLabels: {"job-name": $name}}}];
@@ -110,7 +111,7 @@ set_port() {
     cluster exec "$1" grep -q "$([[ $2 == up ]] && echo ACTIVE || echo DOWN)" /sys/class/infiniband/rxe0/ports/1/state
 }
 
-# Two pods with one hostname, the second started once the first runs.
+# Two pods of a gang with one hostname, the second started once the first runs.
 start_twins() {
   job_from "$1" twins 2 none await 'one_hostname | .spec.parallelism = 1'
   eventually 120 "the first twin runs" has_pods 1 twins "$is_running"

@@ -91,6 +91,23 @@ TEST(Injection, ThePreflightGetsEveryDeviceAndTheSidecarNone) {
   EXPECT_EQ(sidecar_of(pod)["resources"], Json::object());
 }
 
+TEST(Injection, ThePreflightIsToldWhatThePodAsksForAndWhetherItHasOtherNodes) {
+  const auto told = [](const Json& pod) {
+    const Json preflight = preflight_of(injected(pod));
+    std::string values;
+    for (const char* name : {"WHICHRANK_REQUESTED_GPUS", "WHICHRANK_REQUESTED_RDMA", "WHICHRANK_SPANS_NODES"}) {
+      values += json_string(variable_of(preflight, name), {"value"}, "-");
+    }
+    return values;
+  };
+  Json pod = gpu_pod("{resources: {limits: {nvidia.com/gpu: '4'}}}");
+  EXPECT_EQ(told(pod), "4-0");
+  pod["metadata"]["annotations"]["whichrank.dev/workload"] = "gang";
+  EXPECT_EQ(told(pod), "4--");
+  EXPECT_EQ(told(gpu_pod("{env: [{name: PET_NNODES, value: '2'}], resources: {limits: {rdma/ib: '1'}}}")), "111");
+  EXPECT_EQ(told(gpu_pod("{resources: {limits: {nvidia.com/gpumem: '3000'}}}")), "--0") << "HAMi";
+}
+
 TEST(Injection, ATimeSlicedGpuIsNotSwept) {
   const Json pod = injected(gpu_pod("{resources: {limits: {nvidia.com/gpu: null, nvidia.com/gpu.shared: '1'}}}"));
   EXPECT_EQ(variable_of(preflight_of(pod), "WHICHRANK_SKIP")["value"], "gpu-memory");

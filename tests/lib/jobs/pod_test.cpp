@@ -1,3 +1,4 @@
+#include "lib/jobs/peers.h"
 #include "lib/jobs/pod.h"
 
 #include <gmock/gmock.h>
@@ -59,6 +60,13 @@ TEST(KernelLines, APodSeesOnlyItsOwnKillsAndNoProcessNames) {
   std::vector<std::string> texts;
   for (const KernelLine& line : kernel_lines_for("a-b", lines)) texts.push_back(line.text);
   EXPECT_THAT(texts, ::testing::ElementsAre(lines[3].text, "NVRM: Xid (PCI:0000:3b:00): 79,"));
+}
+
+TEST(Peers, OnlyAGangsPodsDependOnEachOther) {
+  Json pod = yaml("{metadata: {name: a, labels: {batch.kubernetes.io/job-name: sweep}}}");
+  EXPECT_TRUE(peer_from_json(to_json(peer_of(pod))).independent);
+  pod["metadata"]["annotations"]["whichrank.dev/workload"] = "gang";
+  EXPECT_FALSE(peer_of(pod).independent);
 }
 
 TEST(KernelLines, KeepWhatSaysHowGraveAGpuFaultIs) {
