@@ -1,5 +1,5 @@
-#include "lib/jobs/peers.h"
 #include "lib/jobs/pod.h"
+#include "lib/jobs/peers.h"
 
 #include <gmock/gmock.h>
 
