@@ -1,15 +1,12 @@
 #include "sidecar/supervisor.h"
 
 #include <fmt/core.h>
-#include <link.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <csignal>
 #include <optional>
-#include <span>
 
 #include "lib/base/daemon.h"
 #include "lib/base/file.h"
@@ -29,23 +26,6 @@ sigset_t awaited_signals() {
   sigemptyset(&signals);
   for (const int signal : {SIGTERM, SIGINT, SIGCHLD}) sigaddset(&signals, signal);
   return signals;
-}
-
-// The loader has touched 9 MiB of code that a supervisor never runs again. Whatever it does run is mapped anew.
-void unmap_code() {
-  const auto unmap = [](dl_phdr_info* object, std::size_t, void*) {
-    const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
-    for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;  // only these equal their file
-      const std::uintptr_t start = object->dlpi_addr + segment.p_vaddr;
-      const std::uintptr_t first = (start + page - 1) / page * page;
-      const std::uintptr_t last = (start + segment.p_filesz) / page * page;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
-      if (first < last) ::madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
-    }
-    return 0;
-  };
-  ::dl_iterate_phdr(unmap, nullptr);
 }
 
 bool is_stop(int signal) { return signal == SIGTERM || signal == SIGINT; }
@@ -86,7 +66,6 @@ std::optional<std::string> run_once(const std::function<int()>& work, std::chron
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     exit_now(work());
   }
-  unmap_code();
   while (!is_stop(next_signal(std::nullopt))) {
     if (const auto end = reap(child)) return "the working process " + *end;
   }
