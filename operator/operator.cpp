@@ -66,7 +66,7 @@ class Operator {
     if (!port) return port.error();
 
     start_watches();
-    repeat("identity", Seconds(std::min(30.0, settings_.certificate_seconds / 12)), [this] {
+    repeat("identity", std::min<Seconds>(30s, settings_.certificate_lifetime / 12), [this] {
       return refresh_identity();
     }).detach();
     lease_thread_ =
@@ -175,12 +175,11 @@ class Operator {
   }
 
   Result<> refresh_identity() {
-    Result<> kept =
-        settings_.issue_certificates ? keep_certificates(api_, settings_, unix_seconds(wall_now())) : Result<>();
+    Result<> kept = settings_.issue_certificates ? keep_certificates(api_, settings_, wall_now()) : Result<>();
     auto secret = kube::serve_secret(api_, settings_.kube_namespace, settings_.name + "-tls",
                                      {pod_server_.get(), webhook_server_.get()});
     if (!secret) return kept ? secret.error() : kept.error();
-    expiry_.Set(expiry_of(secret->data["tls.crt"]).value_or(0));
+    expiry_.Set(unix_seconds(expiry_of(secret->data["tls.crt"]).value_or(WallTime())));
 
     const auto own_address = locate(settings_.name);
     const auto agent_address = locate(settings_.agent_name());

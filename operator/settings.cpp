@@ -21,7 +21,7 @@ Settings settings_from_json(const Json& values) {
   settings.name = json_string(values, {"name"}, settings.name);
   settings.kube_namespace = json_string(values, {"namespace"});
   settings.issue_certificates = !json_bool(values, {"certificates", "certManager"});
-  read_number(values, {"certificates", "lifetimeSeconds"}, settings.certificate_seconds);
+  read_time(values, {"certificates", "lifetimeSeconds"}, settings.certificate_lifetime, 1s);
   read_time(values, {"operator", "diagnosisHours"}, settings.jobs.diagnosis_lifetime, 1h);
   read_time(values, {"stalls", "alarmSeconds"}, settings.jobs.alarm_seconds, 1s);
   const std::string ending = json_string(values, {"stalls", "end"});

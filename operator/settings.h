@@ -27,7 +27,7 @@ struct Settings {
   std::string name = "whichrank";  // of the Service, the Lease and the webhook; the other objects add a suffix
   std::string kube_namespace;
   bool issue_certificates = true;
-  double certificate_seconds = 90 * 86400;
+  Seconds certificate_lifetime = std::chrono::days(90);
   double writes_per_second = 50;
   JobPolicy jobs;
   NodePolicy nodes;

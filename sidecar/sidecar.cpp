@@ -9,6 +9,7 @@
 #include "lib/diagnosis/judge.h"
 #include "lib/host/logs/pipe_folder.h"
 #include "lib/kube/pod_link.h"
+#include "lib/model/digest_limits.h"
 #include "lib/rules/load.h"
 #include "sidecar/local_incident.h"
 #include "sidecar/publish/exporter.h"
@@ -25,6 +26,7 @@ constexpr Seconds kIdleLongPollSeconds = 8s;
 constexpr Seconds kIdleAfterSeconds = 15s;
 constexpr Seconds kSettleSeconds = 1s;  // one failure's lines come in a burst
 constexpr Seconds kLastReadSeconds = 10s;
+constexpr std::size_t kObservationsToSend = 96;  // no more fit in a digest, and each snapshot is copied
 constexpr int kRasPatienceSeconds = 5;
 
 // A report is sent at once when any of this changes.
@@ -197,6 +199,7 @@ class Sidecar {
                  .preflight = collector_.preflight(),
                  .sees_output = collector_.sees_output()};
     weigh(snapshot_);
+    if (operator_) keep_observations(snapshot_.digest, kObservationsToSend);
     const Verdict& verdict = snapshot_.verdict;
     stall_detector_.conclude(snapshot_.failed ? Verdict() : verdict, steady_now());
     snapshot_.tentative = verdict.failed() && !snapshot_.failed && !stall_detector_.is_alarm();

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "lib/base/text.h"
+#include "lib/model/digest_limits.h"
 
 namespace whichrank {
 namespace {
@@ -63,28 +64,6 @@ void keep_groups(Digest& digest, std::size_t most) {
   std::erase_if(digest.groups, [&](const auto& group) { return !used.contains(group.first); });
 }
 
-// A rule's first and last messages outlast those in between, and errors that the job went on from go first.
-void keep_observations(Digest& digest, std::size_t most) {
-  if (digest.observations.size() <= most) return;
-  std::map<std::pair<std::string, bool>, int> seen;
-  std::map<std::string, std::int64_t> last;
-  for (const Observation& observation : digest.observations) last[observation.rule] = observation.order;
-  std::vector<std::pair<std::array<std::int64_t, 4>, Observation>> ranked;
-  for (Observation& observation : digest.observations) {
-    const bool passed = is_passed(observation);
-    const bool is_first = seen[{observation.rule, passed}]++ == 0;
-    const int place = is_first ? 0 : last[observation.rule] == observation.order ? 1 : 2;
-    const std::array<std::int64_t, 4> key{passed && !is_first ? 2 : place, passed, -observation.weight,
-                                          observation.order};
-    ranked.emplace_back(key, std::move(observation));
-  }
-  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
-  digest.observations.clear();
-  for (std::size_t i = 0; i < most; ++i) digest.observations.push_back(std::move(ranked[i].second));
-  std::stable_sort(digest.observations.begin(), digest.observations.end(),
-                   [](const Observation& a, const Observation& b) { return a.order < b.order; });
-}
-
 void drop_context(Digest& digest) {
   digest.source.clear();
   digest.last_lines.clear();
@@ -122,24 +101,71 @@ void keep_bare_minimum(Digest& digest) {
 
 }  // namespace
 
+// A rule's first and last messages outlast those in between, and errors that the job went on from go first.
+void keep_observations(Digest& digest, std::size_t most) {
+  if (digest.observations.size() <= most) return;
+  std::map<std::pair<std::string, bool>, int> seen;
+  std::map<std::string, std::int64_t> last;
+  for (const Observation& observation : digest.observations) last[observation.rule] = observation.order;
+  std::vector<std::pair<std::array<std::int64_t, 4>, Observation>> ranked;
+  for (Observation& observation : digest.observations) {
+    const bool passed = is_passed(observation);
+    const bool is_first = seen[{observation.rule, passed}]++ == 0;
+    const int place = is_first ? 0 : last[observation.rule] == observation.order ? 1 : 2;
+    const std::array<std::int64_t, 4> key{passed && !is_first ? 2 : place, passed, -observation.weight,
+                                          observation.order};
+    ranked.emplace_back(key, std::move(observation));
+  }
+  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  digest.observations = std::vector<Observation>();
+  for (std::size_t i = 0; i < most; ++i) digest.observations.push_back(std::move(ranked[i].second));
+  std::stable_sort(digest.observations.begin(), digest.observations.end(),
+                   [](const Observation& a, const Observation& b) { return a.order < b.order; });
+}
+
 std::string encode_digest(const Digest& digest, std::size_t limit) {
   constexpr std::size_t kSmallestObservation = 64;  // writing out a flood only to measure it would cost megabytes
   std::string text = digest.observations.size() * kSmallestObservation > limit ? "" : dump_json(to_json(digest));
   if (!text.empty() && text.size() <= limit) return text;
   Digest d = digest;
   const std::function<void()> steps[] = {
-      [&] { quote_first_and_last(d), keep_observations(d, 256), keep_first(d.processes, 64); },
-      [&] { shorten_quotes(d, 200), keep_groups(d, 16), keep_recent_operations(d, 4); },
+      [&] {
+        quote_first_and_last(d);
+        keep_observations(d, 256);
+        keep_first(d.processes, 64);
+      },
+      [&] {
+        shorten_quotes(d, 200);
+        keep_groups(d, 16);
+        keep_recent_operations(d, 4);
+      },
       [&] { keep_observations(d, 48); },
-      [&] { keep_recent_operations(d, 2), keep_last_lines(d, 3); },
+      [&] {
+        keep_recent_operations(d, 2);
+        keep_last_lines(d, 3);
+      },
       [&] { keep_observations(d, 32); },
       [&] { keep_recent_operations(d, 0); },
-      [&] { keep_observations(d, 16), keep_groups(d, 8); },
-      [&] { keep_observations(d, 8), keep_groups(d, 3), shorten_quotes(d, 120); },
-      [&] { drop_context(d), keep_groups(d, 1); },
+      [&] {
+        keep_observations(d, 16);
+        keep_groups(d, 8);
+      },
+      [&] {
+        keep_observations(d, 8);
+        keep_groups(d, 3);
+        shorten_quotes(d, 120);
+      },
+      [&] {
+        drop_context(d);
+        keep_groups(d, 1);
+      },
       [&] { keep_observations(d, 4); },
       [&] { drop_traces(d); },
-      [&] { keep_observations(d, 2), d.ras.clear(), d.processes.clear(); },
+      [&] {
+        keep_observations(d, 2);
+        d.ras.clear();
+        d.processes.clear();
+      },
       [&] { keep_observations(d, 1); },
       [&] { remove_quotes(d); },
       [&] { keep_bare_minimum(d); },

@@ -35,7 +35,7 @@ Result<> trust_in_webhook(const kube::Api& api, const std::string& name, const s
 
 }  // namespace
 
-Result<> keep_certificates(const kube::Api& api, const Settings& settings, double now) {
+Result<> keep_certificates(const kube::Api& api, const Settings& settings, WallTime now) {
   const auto authority = update_secret(api, settings, settings.name + "-authority",
                                        [&](const SecretData& data) { return rotate_authority(data, now); });
   if (!authority) return authority.error();
@@ -43,7 +43,7 @@ Result<> keep_certificates(const kube::Api& api, const Settings& settings, doubl
   // The agent has a name of its own, so that a node cannot pose as the webhook.
   for (const std::string& service : {settings.name, settings.agent_name()}) {
     const auto leaf = update_secret(api, settings, service + "-tls", [&](const SecretData& data) {
-      return rotate_leaf(data, *authority, settings.dns_name(service), settings.certificate_seconds, now);
+      return rotate_leaf(data, *authority, settings.dns_name(service), settings.certificate_lifetime, now);
     });
     if (!leaf) return leaf.error();
   }

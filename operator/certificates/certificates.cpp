@@ -9,7 +9,7 @@
 namespace whichrank::op {
 namespace {
 
-constexpr double kClockSkewSeconds = 3600;
+constexpr Seconds kClockSkew = 1h;
 
 template <auto Free>
 struct Deleter {
@@ -43,18 +43,18 @@ std::string to_pem(const Write& write) {
   return {text, static_cast<std::size_t>(size)};
 }
 
-double seconds_of(const ASN1_TIME* time) {
+WallTime time_of(const ASN1_TIME* time) {
   std::tm parts{};
   ::ASN1_TIME_to_tm(time, &parts);
-  return static_cast<double>(::timegm(&parts));
+  return from_unix_seconds(static_cast<double>(::timegm(&parts)));
 }
 
 // How much of its life has passed; more than 1 if it is no certificate.
-double age_of(const std::string& pem, double now) {
+double age_of(const std::string& pem, WallTime now) {
   const Certificate certificate = parse_certificate(pem);
   if (!certificate) return 2;
-  const double issued = seconds_of(::X509_get0_notBefore(certificate.get())) + kClockSkewSeconds;
-  return (now - issued) / (seconds_of(::X509_get0_notAfter(certificate.get())) - issued);
+  const WallTime issued = time_of(::X509_get0_notBefore(certificate.get())) + kClockSkew;
+  return (now - issued) / (time_of(::X509_get0_notAfter(certificate.get())) - issued);
 }
 
 bool add_extension(X509* certificate, X509* issuer, int nid, const std::string& value) {
@@ -74,7 +74,7 @@ bool set_identity(X509* certificate, const std::string& common_name) {
 }
 
 // With no signer, a root.
-Result<Pair> issue(const Pair* signer, const std::string& dns_name, double lifetime, double now) {
+Result<Pair> issue(const Pair* signer, const std::string& dns_name, Seconds lifetime, WallTime now) {
   const Key key(::EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   const Certificate made(::X509_new());
   const Certificate parent = signer != nullptr ? parse_certificate(signer->certificate) : nullptr;
@@ -83,16 +83,17 @@ Result<Pair> issue(const Pair* signer, const std::string& dns_name, double lifet
   X509* issuer = signer != nullptr ? parent.get() : made.get();
   EVP_PKEY* issuer_key = signer != nullptr ? parent_key.get() : key.get();
   const auto extend = [&](int nid, const std::string& value) { return add_extension(made.get(), issuer, nid, value); };
-  const auto stamp = static_cast<std::time_t>(now);
+  const auto stamp = static_cast<std::time_t>(unix_seconds(now));
 
   bool good =
       key && made && issuer != nullptr && issuer_key != nullptr &&
       set_identity(made.get(), signer != nullptr ? "whichrank" : "whichrank authority " + std::to_string(stamp)) &&
       ::X509_set_issuer_name(made.get(), ::X509_get_subject_name(issuer)) == 1 &&
       ::X509_set_pubkey(made.get(), key.get()) == 1 &&
-      ::ASN1_TIME_set(::X509_getm_notBefore(made.get()), stamp - static_cast<std::time_t>(kClockSkewSeconds)) !=
+      ::ASN1_TIME_set(::X509_getm_notBefore(made.get()), stamp - static_cast<std::time_t>(kClockSkew.count())) !=
           nullptr &&
-      ::ASN1_TIME_set(::X509_getm_notAfter(made.get()), stamp + static_cast<std::time_t>(lifetime)) != nullptr &&
+      ::ASN1_TIME_set(::X509_getm_notAfter(made.get()), stamp + static_cast<std::time_t>(lifetime.count())) !=
+          nullptr &&
       extend(NID_subject_key_identifier, "hash");
   if (signer == nullptr) {
     good = good && extend(NID_basic_constraints, "critical,CA:TRUE,pathlen:0") &&
@@ -116,10 +117,10 @@ bool is_signed_for(const std::string& leaf_pem, const std::string& signer_pem, c
 
 }  // namespace
 
-Result<SecretData> rotate_authority(SecretData authority, double now) {
+Result<SecretData> rotate_authority(SecretData authority, WallTime now) {
   const double age = age_of(authority["signer.crt"], now);
   if (age >= 2.0 / 3 && age_of(authority["next.crt"], now) >= 1) {
-    const Result<Pair> next = issue(nullptr, "", kAuthoritySeconds, now);
+    const Result<Pair> next = issue(nullptr, "", kAuthorityLifetime, now);
     if (!next) return next.error();
     authority["next.crt"] = next->certificate;
     authority["next.key"] = next->key;
@@ -134,10 +135,10 @@ Result<SecretData> rotate_authority(SecretData authority, double now) {
 }
 
 Result<SecretData> rotate_leaf(SecretData leaf, const SecretData& authority, const std::string& dns_name,
-                               double lifetime, double now) {
+                               Seconds lifetime, WallTime now) {
   const Pair signer{authority.at("signer.crt"), authority.at("signer.key")};
   leaf["ca.crt"] = authority.at("ca.crt");
-  const bool outlives_setting = expiry_of(leaf["tls.crt"]) > now + lifetime + 60;
+  const bool outlives_setting = expiry_of(leaf["tls.crt"]) > now + lifetime + 1min;
   if (age_of(leaf["tls.crt"], now) < 2.0 / 3 && !outlives_setting &&
       is_signed_for(leaf["tls.crt"], signer.certificate, dns_name)) {
     return leaf;
@@ -149,10 +150,10 @@ Result<SecretData> rotate_leaf(SecretData leaf, const SecretData& authority, con
   return leaf;
 }
 
-std::optional<double> expiry_of(const std::string& certificate_pem) {
+std::optional<WallTime> expiry_of(const std::string& certificate_pem) {
   const Certificate certificate = parse_certificate(certificate_pem);
   if (!certificate) return std::nullopt;
-  return seconds_of(::X509_get0_notAfter(certificate.get()));
+  return time_of(::X509_get0_notAfter(certificate.get()));
 }
 
 }  // namespace whichrank::op

@@ -8,14 +8,14 @@
 namespace whichrank::op {
 namespace {
 
-constexpr double kStart = 1.8e9;
-constexpr double kDay = 86400;
+constexpr WallTime kStart(1800000000s);
+constexpr Seconds kDay = 24h;
 
-bool verifies(const std::string& leaf, const std::string& roots, double now) {
+bool verifies(const std::string& leaf, const std::string& roots, WallTime now) {
   const test::Scratch scratch;
   return test::shell("openssl verify -no-CApath -no-CAstore -verify_hostname a.svc -purpose sslserver -attime " +
-                     std::to_string(static_cast<long>(now)) + " -CAfile " + scratch.write("roots", roots) + " " +
-                     scratch.write("leaf", leaf))
+                     std::to_string(static_cast<long>(unix_seconds(now))) + " -CAfile " +
+                     scratch.write("roots", roots) + " " + scratch.write("leaf", leaf))
              .status == 0;
 }
 
@@ -33,7 +33,7 @@ TEST(Certificates, APodThatHasRunForAYearTrustsEveryLeafOfTwentyYears) {
   SecretData leaf;
   std::vector<std::string> roots;
   for (int quarter = 0; quarter < 80; ++quarter) {
-    const double now = kStart + quarter * 91 * kDay;
+    const WallTime now = kStart + quarter * 91 * kDay;
     authority = *rotate_authority(authority, now);
     leaf = *rotate_leaf(leaf, authority, "a.svc", 120 * kDay, now);
     roots.push_back(leaf["ca.crt"]);

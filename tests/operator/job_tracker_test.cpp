@@ -52,7 +52,8 @@ TEST_F(Job, ANewLeaderFinishesPublishingAndKeepsTheBetterVerdict) {
 }
 
 TEST_F(Job, ANewLeaderNamesTheCulpritThatTheOldOneCouldNot) {
-  on_report(0), on_report(3);
+  on_report(0);
+  on_report(3);
   after(15);
   ASSERT_EQ(culprit(), "none singled out");
   start_replica();

@@ -89,7 +89,8 @@ TEST_F(Running, AStallIsFirstOnlyAnAnnotationWhichIsWithdrawn) {
 }
 
 TEST_F(Running, AnAlarmIsPublishedOnceAndMustOutlastEarlierPauses) {
-  step(), stand_still(5);
+  step();
+  stand_still(5);
   const Writes alarm = stand_still(400);
   EXPECT_EQ(label(only(alarm, "notice").at(0)), "CollectiveStalled");
   EXPECT_THAT(only(alarm, "event"), SizeIs(5));
@@ -105,12 +106,14 @@ TEST_F(Running, AnAlarmIsPublishedOnceAndMustOutlastEarlierPauses) {
 }
 
 TEST_F(Running, TimeAloneRaisesNoAlarm) {
-  step(), stand_still(5);
+  step();
+  stand_still(5);
   EXPECT_THAT(after(1000), IsEmpty());
 }
 
 TEST_F(Running, OnePodWhoseSamplesChangeEndsTheStall) {
-  step(), stand_still(5);
+  step();
+  stand_still(5);
   send(3, {.moves = 1, .changed_at = now.steady, .sampling = true});
   EXPECT_TRUE(annotation(after(1).at(0)).is_null());
   for (int i = 0; i < 3; ++i) hold(i);
@@ -118,22 +121,26 @@ TEST_F(Running, OnePodWhoseSamplesChangeEndsTheStall) {
 }
 
 TEST_F(Running, APodThatIsLateWithItsSamplesIsNotBlamed) {
-  step(), after(5);
-  hold(0), hold(1);
+  step();
+  after(5);
+  hold(0);
+  hold(1);
   send(2, {.sampling = true}), send(3, {.sampling = true});
   EXPECT_THAT(after(15), IsEmpty());
   EXPECT_THAT(annotation(after(10).at(0)).get<std::string>(), HasSubstr("does not single out"));
 }
 
 TEST_F(Running, ARestartedSidecarChangesNothing) {
-  step(), stand_still(400);
+  step();
+  stand_still(400);
   send(2, {});
   EXPECT_THAT(after(30), IsEmpty());
   EXPECT_THAT(stand_still(5), IsEmpty());
 }
 
 TEST_F(Running, ANewLeaderKeepsAnAlarmUntilTheJobMoves) {
-  step(), stand_still(400);
+  step();
+  stand_still(400);
   start_replica();
   EXPECT_THAT(only(stand_still(5), "diagnosis"), IsEmpty());
   after(2);
@@ -152,13 +159,16 @@ TEST_F(Running, ANewLeaderClearsAPauseThatEndedMeanwhile) {
 }
 
 TEST_F(Running, ATimeoutReplacesTheStall) {
-  step(), stand_still(400), stall();
+  step();
+  stand_still(400);
+  stall();
   EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), "CollectiveTimeout");
   EXPECT_EQ(send(2, {}).sample, false);
 }
 
 TEST_F(Running, ALastPauseLeavesNothingOnAJobThatSucceeded) {
-  step(), stand_still(5);
+  step();
+  stand_still(5);
   for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i, PodOutcome::succeeded), now);
   EXPECT_TRUE(annotation(after(1).at(3)).is_null());
 }

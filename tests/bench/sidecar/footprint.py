@@ -86,7 +86,7 @@ def measure(name, folder, settings, inputs):
         nonlocal met
         now, most, threads = status_of(sidecar.pid)
         shared = shared_mib(sidecar.pid)
-        met &= most - shared < MOST_MIB and threads < MOST_THREADS
+        met &= most < MOST_MIB and threads < MOST_THREADS
         print(f"{name:9} {phase:28} {now:5.1f} MiB now, {most:5.1f} at most, {shared:4.1f} shared, {threads} threads{extra}",
               flush=True)
 

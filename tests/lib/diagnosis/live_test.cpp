@@ -68,15 +68,20 @@ TEST_F(Steps, SetThePatience) {
 }
 
 TEST_F(Steps, OneLongOneIsNotTheRhythm) {
-  steps(5, 1), steps(1, 300), steps(1, 1);
+  steps(5, 1);
+  steps(1, 300);
+  steps(1, 1);
   EXPECT_EQ(patience(), 2.5);
 }
 
 TEST_F(Steps, StallsJoinTheRhythmOnlyWhenTheyAreFrequent) {
   const auto stall = [&] { steps(5, 1), pass(8), silence.see_progress(now, true); };
-  stall(), stall(), stall();
+  stall();
+  stall();
+  stall();
   EXPECT_EQ(patience(), 2.5);
-  stall(), stall();
+  stall();
+  stall();
   EXPECT_GT(patience(), 8);
 }
 
@@ -146,12 +151,15 @@ TEST(Alarm, NeedsBothTheFloorAndMoreThanEarlierPauses) {
 TEST(Straggler, IsTheRankBehindThreeOfTheLastFivePauses) {
   Stalls stalls;
   const auto pause = [&](int rank) { stalls.hold({{.rank = rank}}, 8s, at(0)), stalls.resume(at(0)); };
-  pause(2), pause(1), pause(2);
+  pause(2);
+  pause(1);
+  pause(2);
   EXPECT_FALSE(stalls.straggler());
   pause(2);
   EXPECT_EQ(to_text(stalls.straggler().value_or(stall::Straggler())),
             "Rank 2 kept the others waiting in 3 of the job's last pauses, for 24 s in all.");
-  pause(0), pause(3);
+  pause(0);
+  pause(3);
   EXPECT_FALSE(stalls.straggler());
 }
 
