@@ -36,6 +36,7 @@ std::optional<Verdict> pending_verdict(std::span<const Pod* const> gang, WallTim
   std::size_t holders = 0;
   double gpus = 0;
   for (const Pod* pod : gang) {
+    if (pod->state.outcome == PodOutcome::succeeded) return std::nullopt;  // so the pods do not need each other
     if (pod->peer.finished || now - pod->scheduled_at.value_or(pod->created) < kPendingGrace) continue;
     if (pod->pending) {
       stuck.push_back(pod);

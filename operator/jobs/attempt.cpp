@@ -164,10 +164,10 @@ bool Attempt::shows(std::string_view reason) const {
 lifecycle::Assessment Attempt::assess(const Siblings& siblings, const Now& now) {
   std::vector<lifecycle::PodView> views;
   std::optional<WallTime> progress_at;
-  for (const TrackedPod& tracked : std::views::values(pods_)) {
+  for (TrackedPod& tracked : std::views::values(pods_)) {
+    tracked.forget_failure_before(now.wall - context_.policy.diagnosis_lifetime);
+    if (tracked.is_left_behind()) continue;
     const PodState& state = tracked.state();
-    const bool has_expired = state.ended_at && *state.ended_at < now.wall - context_.policy.diagnosis_lifetime;
-    if (tracked.is_left_behind() || has_expired) continue;
     if (tracked.report) progress_at = std::max(progress_at, tracked.report->digest.last_progress_at);
     views.push_back({.pod = &tracked.pod,
                      .state = &state,
@@ -188,8 +188,10 @@ lifecycle::Assessment Attempt::assess(const Siblings& siblings, const Now& now) 
   facts.moving = stall_detector_.is_moving();
   if (facts.moved_at) facts.restarted_at.reset();
   if (shows(reasons::kPeerPending) || shows(reasons::kPreflightFailed)) {
-    facts.cleared =
-        !facts.failing && std::ranges::all_of(views, [](const auto& view) { return view.pod->up_since.has_value(); });
+    const auto has_started = [](const lifecycle::PodView& view) {
+      return view.pod->up_since || view.state->outcome == PodOutcome::succeeded;
+    };
+    facts.cleared = !facts.failing && !views.empty() && std::ranges::all_of(views, has_started);
   }
   return assessment;
 }
@@ -237,11 +239,15 @@ void Attempt::watch_for_stall(const Now& now, Writes& writes) {
   const bool has_changed = stall_detector_.update(pods_, context_, now);
   const bool is_alarm = stall_detector_.is_alarm();
   if (!stall_detector_.verdict()) return publisher_.withdraw_pause();
-  if (is_alarm && publisher_.has_diagnosis()) end_if_wanted(writes);
-  if (!has_changed || (!is_alarm && publisher_.has_diagnosis())) return;  // an earlier leader's alarm stands
-  const auto kind = is_alarm ? VerdictPublisher::Kind::alarm : VerdictPublisher::Kind::pause;
-  publisher_.publish({.verdict = *stall_detector_.verdict(), .epoch = epoch_}, kind, now, writes);
-  if (is_alarm) incident_.on_stall_verdict(now.steady);
+  // An alarm that stands, perhaps an earlier leader's, is not turned back into a pause.
+  const bool is_news = has_changed || publisher_.current() == nullptr;
+  if (is_news && (is_alarm || !publisher_.has_diagnosis())) {
+    const auto kind = is_alarm ? VerdictPublisher::Kind::alarm : VerdictPublisher::Kind::pause;
+    publisher_.publish({.verdict = *stall_detector_.verdict(), .epoch = epoch_}, kind, now, writes);
+  }
+  if (!is_alarm) return;
+  incident_.on_stall_verdict(now.steady);
+  end_if_wanted(writes);
 }
 
 void Attempt::watch_for_pending_peer(const Siblings& siblings, const Now& now, Writes& writes) {

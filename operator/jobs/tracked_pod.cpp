@@ -84,6 +84,13 @@ void TrackedPod::begin_epoch(WallTime began, const diagnosis::Catalogue& catalog
   if (report) set_report(*std::move(report), 0, catalogue);
 }
 
+void TrackedPod::forget_failure_before(WallTime limit) {
+  const std::optional<WallTime> ended_at = state().ended_at;
+  if (!ended_at || *ended_at >= limit || epoch >= limit) return;
+  epoch = limit;
+  first_failure.reset();
+}
+
 void set_preflight(TrackedPod& tracked, PreflightReport report) {
   report.checks.resize(std::min(report.checks.size(), kMaxFindings));
   for (Finding& finding : report.checks) {

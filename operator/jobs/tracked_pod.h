@@ -48,6 +48,8 @@ struct TrackedPod {
   void set_report(SidecarReport latest, std::int64_t epoch_id, const diagnosis::Catalogue& catalogue);
   // Forgets the failures that the job has recovered from, which are all that are known.
   void begin_epoch(WallTime began, const diagnosis::Catalogue& catalogue);
+  // For a failure whose Diagnosis has expired, and so no longer says whether the job recovered.
+  void forget_failure_before(WallTime limit);
 };
 
 using TrackedPods = std::map<std::string, TrackedPod>;  // by UID

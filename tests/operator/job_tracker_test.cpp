@@ -215,5 +215,17 @@ TEST_F(Job, ABlockedPodLosesItsMarksOnceItStarts) {
   EXPECT_TRUE(json_bool(diagnosis, {"status", "withdrawn"}));
 }
 
+TEST_F(Job, IsStillWatchedAfterARestartThatIsOlderThanAnyDiagnosis) {
+  jobs::Pod restarted = pod(0);
+  restarted.state_since_restart = restarted.state;
+  restarted.state.outcome = PodOutcome::failed;
+  restarted.state.ended_at = now.wall - 2 * policy.diagnosis_lifetime;
+  tracker->pod_changed(restarted, now);
+  EXPECT_THAT(after(15), IsEmpty());
+  restarted.state.ended_at = now.wall;
+  tracker->pod_changed(restarted, now);
+  EXPECT_THAT(only(after(15), "diagnosis"), SizeIs(1));
+}
+
 }  // namespace
 }  // namespace whichrank::op
