@@ -110,8 +110,7 @@ TEST_F(Notifying, DropsWhatASilentReceiverLeavesNoRoomFor) {
 
 TEST_F(Notifying, TrustsAPrivateRootOnlyWhenGivenItAndNeverLogsTheUrl) {
   const std::string url = serve({200}, true);
-  auto own =
-      *rotate_leaf({}, *rotate_authority({}, unix_seconds(wall_now())), "localhost", 3600, unix_seconds(wall_now()));
+  auto own = *rotate_leaf({}, *rotate_authority({}, wall_now()), "localhost", 1h, wall_now());
   ASSERT_TRUE(server->set_certificate(own["tls.crt"], own["tls.key"]));
 
   ::testing::internal::CaptureStderr();
