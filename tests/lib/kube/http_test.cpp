@@ -29,7 +29,7 @@ http::Response echo(const http::Request& request) { return {.body = request.toke
 std::string url_of(const http::Server& server) { return "http://127.0.0.1:" + std::to_string(server.port()); }
 
 op::SecretData certificate_for(const std::string& name) {
-  return *op::rotate_leaf({}, *op::rotate_authority({}, wall_now()), name, 1h, unix_seconds(wall_now()));
+  return *op::rotate_leaf({}, *op::rotate_authority({}, wall_now()), name, 1h, wall_now());
 }
 
 // Writes with bash, and prints what comes back until the server hangs up.
