@@ -64,7 +64,7 @@ class Exchange : public std::streambuf {
 // cpprestsdk would look an IPv6 address up with its brackets, and match the certificate so too. It finds the port from
 // the URL's end, so it does without them.
 web::uri without_brackets(const std::string& url) {
-  const web::uri parsed(url);
+  web::uri parsed(url);
   const std::string& host = parsed.host();
   if (!host.starts_with('[') || !host.ends_with(']')) return parsed;
   const int default_port = parsed.scheme() == "https" ? 443 : 80;

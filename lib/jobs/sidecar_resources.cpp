@@ -35,7 +35,7 @@ bool is_guaranteed_by_containers(const Json& pod) {
 // Kueue counts a job by its template, and KAI takes a sidecar for an ordinary init container. Both would fill a node
 // with pods that it then cannot hold.
 std::string scheduler_blind_to_sidecars(const Json& pod) {
-  const std::string scheduler = json_string(pod, {"spec", "schedulerName"});
+  std::string scheduler = json_string(pod, {"spec", "schedulerName"});
   if (scheduler.starts_with("kai-") || scheduler.starts_with("runai-")) return scheduler;
   for (const char* part : {"labels", "annotations"}) {
     for (const auto& entry : json_object(pod, {"metadata", part}).items()) {
