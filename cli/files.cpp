@@ -1,12 +1,16 @@
 #include "cli/files.h"
 
-#include <fcntl.h>
-
-#include <cerrno>
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <mutex>
+#include <span>
+#include <thread>
 
 #include "cli/inputs.h"
+#include "cli/pod_files.h"
 #include "cli/render/progress_bar.h"
-#include "lib/base/file.h"
+#include "cli/strays.h"
 #include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
 #include "lib/evidence/digester.h"
@@ -15,53 +19,141 @@ namespace whichrank::cli {
 namespace {
 
 constexpr std::size_t kMostFileNotes = 8;
+constexpr std::size_t kMostThreads = 32;  // each may hold a dump of 64 MiB
+constexpr std::size_t kMaxDescriptionBytes = 32 << 20;
 
-Result<> read_into(diagnosis::Digester& digester, const Input& input, std::string& buffer, ProgressBar& progress) {
-  const bool is_stdin = input.path == "-";
-  const Descriptor file(is_stdin ? ::dup(STDIN_FILENO) : ::open(input.path.c_str(), O_RDONLY | O_CLOEXEC));
-  const std::string name = is_stdin ? "stdin" : input.path;
-  if (!file) return system_error("read", name);
-  const std::size_t stream = digester.open(name);
-  Result<> result;
-  while (digester.wants_more(stream)) {
-    const ssize_t size = ::read(file.get(), buffer.data(), buffer.size());
-    if (size < 0 && errno == EINTR) continue;
-    if (size < 0) result = system_error("read", name);
-    if (size <= 0) break;
-    digester.feed(stream, {buffer.data(), static_cast<std::size_t>(size)});
-    progress.advance(size);
-  }
-  digester.close(stream);
-  return result;
+// What some files gave.
+struct Contents {
+  std::vector<Digest> digests;
+  std::vector<PodState> states;
+  std::vector<std::string> skipped;
+  std::vector<std::string> unread;
+};
+
+template <typename T>
+void move_to_end(std::vector<T>& from, std::vector<T>& to) {
+  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
 }
 
-// Fails only if nothing at all could be read.
-Result<std::vector<Digest>> digest_files(const diagnosis::Catalogue& catalogue, bool quote, Inputs& inputs) {
-  std::uint64_t total = 0;
-  for (const Input& file : inputs.files) total += file.size;
-  ProgressBar progress(total);
-  std::string buffer(128 << 10, '\0');
-  std::vector<Digest> digests;
-  bool read_any = false;
-  for (auto file = inputs.files.begin(); file != inputs.files.end();) {
-    const std::string& pod = file->pod;
-    diagnosis::Digester digester(catalogue, printable(pod), {.quote = quote, .whole_files = true});
-    bool read_all = true;
-    for (; file != inputs.files.end() && file->pod == pod; ++file) {
-      const Result<> read = read_into(digester, *file, buffer, progress);
-      if (!read) inputs.notes.push_back(read.error().message);
-      read_any = read_any || read;
-      read_all = read_all && read;
+class FileReader {
+ public:
+  FileReader(const diagnosis::Catalogue& catalogue, bool quote, std::uint64_t total_bytes)
+      : catalogue_(catalogue), quote_(quote), progress_(total_bytes) {}
+
+  // Safe to call from several threads.
+  Contents read_pod(std::span<const Input> files) {
+    Contents contents;
+    std::optional<diagnosis::Digester> digester;
+    for (const Input& file : files) {
+      if (const Result<> read = read_file(file, digester, contents); !read)
+        contents.unread.push_back(read.error().message);
     }
-    for (Digest& digest : digester.digests()) {
-      digest.excerpt = digest.excerpt || !read_all;
-      digests.push_back(std::move(digest));
-    }
+    if (!digester) return contents;
+    contents.digests = digester->digests();
+    for (Digest& digest : contents.digests) digest.excerpt = digest.excerpt || !contents.unread.empty();
+    for (const std::string& problem : digester->unread()) contents.unread.push_back(problem);
+    return contents;
   }
+
+ private:
+  // The Digester is made only for evidence: an empty digest would count as a pod that printed nothing.
+  Result<> read_file(const Input& file, std::optional<diagnosis::Digester>& digester, Contents& contents) {
+    InputReader reader(file);
+    Result<std::string_view> piece = reader.next();
+    if (!piece) return piece.error();
+    if (describes_objects(*piece)) return read_description(file, reader, *piece, contents);
+    if (std::string note = stray_by_content(file.path, *piece); !note.empty()) {
+      contents.skipped.push_back(std::move(note));
+      return {};
+    }
+    if (!digester)
+      digester.emplace(catalogue_, printable(file.pod),
+                       diagnosis::DigesterOptions{.quote = quote_, .whole_files = true});
+    const std::size_t stream = digester->open(file.name());
+    for (; piece && !piece->empty() && digester->wants_more(stream); piece = reader.next()) {
+      digester->feed(stream, *piece);
+      const std::scoped_lock lock(progress_mutex_);
+      progress_.advance(piece->size());
+    }
+    digester->close(stream);
+    if (!piece) return piece.error();
+    return {};
+  }
+
+  static Result<> read_description(const Input& file, InputReader& reader, std::string_view head, Contents& contents) {
+    std::string text;
+    for (Result<std::string_view> piece = head; !piece || !piece->empty(); piece = reader.next()) {
+      if (!piece) return piece.error();
+      text += *piece;
+      if (text.size() > kMaxDescriptionBytes)
+        return Error{file.name() + " is larger than " + std::to_string(kMaxDescriptionBytes >> 20) + " MiB"};
+    }
+    Result<std::vector<PodState>> states = read_pod_states(text);
+    if (!states) {
+      contents.skipped.push_back(file.name() + " was skipped: " + states.error().message);
+    } else if (states->empty()) {
+      contents.skipped.push_back(file.name() + " holds the state of no pod, and was skipped");
+    } else {
+      move_to_end(*states, contents.states);
+    }
+    return {};
+  }
+
+  const diagnosis::Catalogue& catalogue_;
+  bool quote_;
+  std::mutex progress_mutex_;
+  ProgressBar progress_;
+};
+
+// Pods are read side by side, and their results kept in the order of the files.
+Contents read_all(const diagnosis::Catalogue& catalogue, bool quote, Inputs& inputs) {
+  std::uint64_t total_bytes = 0;
+  std::vector<std::span<const Input>> pods;
+  for (const Input& file : inputs.files) {
+    total_bytes += file.size;
+    if (pods.empty() || pods.back().front().pod != file.pod) pods.emplace_back(&file, 0);
+    pods.back() = {pods.back().data(), pods.back().size() + 1};
+  }
+  FileReader reader(catalogue, quote, total_bytes);
+  std::vector<Contents> results(pods.size());
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t pod = next++; pod < pods.size(); pod = next++) results[pod] = reader.read_pod(pods[pod]);
+  };
+  const std::size_t threads = std::min({std::size_t{std::thread::hardware_concurrency()}, pods.size(), kMostThreads});
+  std::vector<std::future<void>> helpers;
+  for (std::size_t i = 1; i < threads; ++i)
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+
+  Contents all{.skipped = std::move(inputs.skipped), .unread = std::move(inputs.unread)};
+  for (Contents& result : results) {
+    move_to_end(result.digests, all.digests);
+    move_to_end(result.states, all.states);
+    move_to_end(result.skipped, all.skipped);
+    move_to_end(result.unread, all.unread);
+  }
+  return all;
+}
+
+Result<> check_for_evidence(const Contents& contents) {
   const auto has_evidence = [](const Digest& d) { return d.lines > 0 || d.notes.empty() || !d.traces.empty(); };
-  if (!read_any) return Error{inputs.notes.back()};
-  if (std::none_of(digests.begin(), digests.end(), has_evidence)) return Error{digests.front().notes.front()};
-  return digests;
+  if (!contents.states.empty() || std::any_of(contents.digests.begin(), contents.digests.end(), has_evidence))
+    return {};
+  if (!contents.unread.empty()) return Error{contents.unread.front()};
+  return Error{"no log was found: " +
+               (contents.digests.empty() ? contents.skipped : contents.digests[0].notes).front()};
+}
+
+void add_notes(const std::vector<std::string>& notes, const char* what_befell_the_rest, Verdict& verdict) {
+  for (std::size_t i = 0; i < notes.size() && i < kMostFileNotes; ++i) {
+    std::string note = printable(notes[i]) + ".";
+    if (std::find(verdict.notes.begin(), verdict.notes.end(), note) == verdict.notes.end())
+      verdict.notes.push_back(std::move(note));
+  }
+  if (notes.size() > kMostFileNotes)
+    verdict.notes.push_back(std::to_string(notes.size() - kMostFileNotes) + " more files " + what_befell_the_rest);
 }
 
 }  // namespace
@@ -69,15 +161,14 @@ Result<std::vector<Digest>> digest_files(const diagnosis::Catalogue& catalogue, 
 Result<Verdict> judge_files(const diagnosis::Catalogue& catalogue, const std::vector<std::string>& paths, bool quote) {
   Result<Inputs> inputs = find_inputs(paths);
   if (!inputs) return inputs.error();
-  const auto digests = digest_files(catalogue, quote, *inputs);
-  if (!digests) return digests.error();
+  const Contents contents = read_all(catalogue, quote, *inputs);
+  if (const Result<> checked = check_for_evidence(contents); !checked) return checked.error();
 
-  Verdict verdict = diagnosis::judge(catalogue, *digests);
-  for (std::size_t i = 0; i < inputs->notes.size() && i < kMostFileNotes; ++i)
-    verdict.notes.push_back(printable(inputs->notes[i]) + ".");
-  if (inputs->notes.size() > kMostFileNotes) {
-    verdict.notes.push_back(std::to_string(inputs->notes.size() - kMostFileNotes) + " more files could not be read.");
-  }
+  Verdict verdict = diagnosis::judge(catalogue, contents.digests, contents.states);
+  if (!verdict.failed() && !contents.unread.empty())
+    return Error{contents.unread.front() + "; the rest shows no failure"};
+  add_notes(contents.unread, "could not be read.", verdict);
+  add_notes(contents.skipped, "were skipped.", verdict);
   return verdict;
 }
 

@@ -1,15 +1,17 @@
 #include "cli/inputs.h"
 
+#include <fcntl.h>
 #include <re2/re2.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstring>
+#include <cerrno>
 #include <filesystem>
 #include <map>
 #include <set>
 
-#include "lib/base/file.h"
+#include "cli/strays.h"
+#include "cli/unpack.h"
 #include "lib/base/text.h"
 
 namespace whichrank::cli {
@@ -21,7 +23,8 @@ constexpr int kMaxFolderDepth = 32;
 
 // The name without what compression, rotation and the kind of stream added to it.
 std::string stem_of(const fs::path& path) {
-  static const RE2 endings(R"((.+?)(?:\.(?:log|txt|out|err|stdout|stderr|jsonl?|ndjson)(?:\.[\d-]+)?)*(?:\.gz)?)");
+  static const RE2 endings(
+      R"((.+?)(?:\.(?:log|txt|out|err|stdout|stderr|jsonl?|ndjson|csv)(?:\.[\d-]+)?)*(?:\.(?:gz|zst|xz|bz2))?)");
   std::string stem;
   return RE2::FullMatch(path.filename().string(), endings, &stem) ? stem : path.filename().string();
 }
@@ -64,7 +67,7 @@ void name_pods(std::vector<Input>& files) {
 
 // x.log.2 is older than x.log.1, x.log.20250101 older than x.log.20250102, and all are older than x.log.
 auto age_key(const Input& file) {
-  static const RE2 rotated(R"((.*?)\.(\d[\d-]*)(?:\.gz)?)");
+  static const RE2 rotated(R"((.*?)\.(\d[\d-]*)(?:\.(?:gz|zst|xz|bz2))?)");
   std::string base = file.path;
   std::string suffix;
   const bool is_old = RE2::FullMatch(file.path, rotated, &base, &suffix);
@@ -74,57 +77,97 @@ auto age_key(const Input& file) {
 
 class Walker {
  public:
+  // A file that is named alone is read, whatever its name.
+  explicit Walker(bool is_sole_path) : is_sole_path_(is_sole_path) {}
+
   Inputs inputs;
 
   // False if the path cannot be seen.
   bool add(const std::string& path, int depth) {
+    if (path == "-") return add_pipe(path, ::dup(STDIN_FILENO));
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) return false;
     if (!seen_.emplace(status.st_dev, status.st_ino).second) return true;
     if (S_ISDIR(status.st_mode)) {
       add_folder(path, depth);
-    } else if (S_ISREG(status.st_mode) || depth == 0) {
+    } else if (!S_ISREG(status.st_mode)) {
       // Opening a pipe that we merely came across, such as PyTorch's, could block or trigger a dump.
-      inputs.files.push_back({path, "", S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0});
+      return depth > 0 || add_pipe(path, ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    } else if (std::string note = stray_by_name(path); !note.empty() && (depth > 0 || !is_sole_path_)) {
+      inputs.skipped.push_back(std::move(note));
+    } else {
+      inputs.files.push_back({.path = path, .size = static_cast<std::uint64_t>(status.st_size)});
     }
     return true;
   }
 
  private:
+  bool add_pipe(const std::string& path, int descriptor) {
+    if (descriptor >= 0) inputs.files.push_back({.path = path, .file = std::make_shared<Descriptor>(descriptor)});
+    return descriptor >= 0;
+  }
+
   void add_folder(const std::string& path, int depth) {
-    if (depth >= kMaxFolderDepth) return inputs.notes.push_back(path + " is nested too deep, and was not read");
+    if (depth >= kMaxFolderDepth) return inputs.unread.push_back(path + " is nested too deep, and was not read");
     std::error_code error;
     std::vector<std::string> children;
     for (fs::directory_iterator child(path, error), end; !error && child != end; child.increment(error)) {
       if (!child->path().filename().string().starts_with('.')) children.push_back(child->path());
     }
-    if (error) inputs.notes.push_back("cannot read " + path + ": " + error.message());
+    if (error) inputs.unread.push_back("cannot read " + path + ": " + error.message());
     std::sort(children.begin(), children.end());
     for (const std::string& child : children) {
-      if (!add(child, depth + 1)) inputs.notes.push_back(system_error("read", child).message);
+      if (!add(child, depth + 1)) inputs.unread.push_back(system_error("read", child).message);
     }
   }
 
+  bool is_sole_path_;
   std::set<std::pair<dev_t, ino_t>> seen_;
 };
 
 }  // namespace
 
-Result<Inputs> find_inputs(const std::vector<std::string>& paths) {
-  Walker walker;
-  std::vector<Input>& files = walker.inputs.files;
-  if (std::find(paths.begin(), paths.end(), "-") != paths.end()) files.push_back({"-"});
-  for (const std::string& path : paths) {
-    if (path != "-" && !walker.add(path, 0)) return system_error("read", path);
+InputReader::InputReader(const Input& input) : input_(input) {}
+
+Result<std::string_view> InputReader::next() {
+  constexpr std::uint64_t kPieceBytes = 128 << 10;
+  constexpr std::uint64_t kFirstPieceBytes = 16 << 10;  // all that is read of a file that is only probed
+  if (!gave_head_ && !input_.head.empty()) {
+    gave_head_ = true;
+    return std::string_view(input_.head);
   }
-  if (files.empty())
-    return Error{walker.inputs.notes.empty() ? "no files in " + paths.front() : walker.inputs.notes.front()};
-  name_pods(files);
-  std::map<decltype(age_key(files.front())), Input> ordered;
-  for (Input& file : files) ordered.emplace(age_key(file), file);
-  files.clear();
-  for (auto& [key, file] : ordered) files.push_back(std::move(file));
-  return std::move(walker.inputs);
+  if (!input_.file && !opened_) opened_ = Descriptor(::open(input_.path.c_str(), O_RDONLY | O_CLOEXEC));
+  const int file = input_.file ? input_.file->get() : opened_.get();
+  if (file < 0) return system_error("read", input_.name());
+  buffer_.resize(done_ == 0 ? kFirstPieceBytes : kPieceBytes);
+  ssize_t size = 0;
+  do {
+    size = input_.offset ? ::pread(file, buffer_.data(), std::min<std::uint64_t>(buffer_.size(), input_.size - done_),
+                                   static_cast<off_t>(*input_.offset + done_))
+                         : ::read(file, buffer_.data(), buffer_.size());
+  } while (size < 0 && errno == EINTR);
+  if (size < 0) return system_error("read", input_.name());
+  done_ += size;
+  return std::string_view(buffer_.data(), size);
+}
+
+Result<Inputs> find_inputs(const std::vector<std::string>& paths) {
+  Walker walker(paths.size() == 1);
+  std::set<std::string> named;
+  for (const std::string& path : paths) {
+    if (named.insert(path).second && !walker.add(path, 0)) return system_error("read", path);
+  }
+  Inputs inputs = std::move(walker.inputs);
+  unpack(inputs);
+  if (inputs.files.empty() && !inputs.unread.empty()) return Error{inputs.unread.front()};
+  if (inputs.files.empty() && !inputs.skipped.empty()) return Error{"no log was found: " + inputs.skipped.front()};
+  if (inputs.files.empty()) return Error{"no files in " + paths.front()};
+  name_pods(inputs.files);
+  std::multimap<decltype(age_key(inputs.files.front())), Input> ordered;
+  for (const Input& file : inputs.files) ordered.emplace(age_key(file), file);
+  inputs.files.clear();
+  for (auto& [key, file] : ordered) inputs.files.push_back(std::move(file));
+  return inputs;
 }
 
 }  // namespace whichrank::cli

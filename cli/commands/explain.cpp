@@ -47,7 +47,8 @@ std::vector<std::string> reasons_of(const Catalogue& catalogue, const CauseEntry
 
 // What a reader would search a log for.
 std::string sign_of(const Rule& rule) {
-  return rule.text.empty() ? "the pod's state" : printable(trim(rule.text.front()));
+  if (!rule.text.empty()) return printable(trim(rule.text.front()));
+  return rule.id.starts_with("pod-") ? "the pod's state" : "the lines around it";
 }
 
 std::string describe(const Catalogue& catalogue, const ReasonEntry& reason) {
@@ -70,7 +71,7 @@ std::string describe(const Catalogue& catalogue, const ReasonEntry& reason) {
 std::string describe(const Catalogue& catalogue, const CauseEntry& cause) {
   std::string out = fmt::format("{} (owner: {})\n{}\nNext: {}\n", cause.id, to_string(cause.owner),
                                 paragraph(cause.why), step(cause.next));
-  if (!cause.next_on_efa.empty()) out += "On EFA: " + step(cause.next_on_efa) + "\n";
+  for (const auto& [setting, next] : cause.next_on) out += fmt::format("With {}: {}\n", setting, step(next));
   return out + "\n" + paragraph("It can lie behind: " + join(reasons_of(catalogue, cause), ", "));
 }
 
@@ -116,7 +117,8 @@ std::string reference_page(const Catalogue& catalogue) {
     out += fmt::format("### {}\n\n{}\n{}", cause.id,
                        paragraph(cause.why + " Owner: " + std::string(to_string(cause.owner)) + "."),
                        code_block(step(cause.next)));
-    if (!cause.next_on_efa.empty()) out += "On EFA:\n\n" + code_block(step(cause.next_on_efa));
+    for (const auto& [setting, next] : cause.next_on)
+      out += fmt::format("With `{}`:\n\n{}", setting, code_block(step(next)));
   }
   out.pop_back();
   return out;

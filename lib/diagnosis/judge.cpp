@@ -34,6 +34,26 @@ std::string what_happened(const Job& job, const Event& first) {
   return clause(name_printers(job, first), fill(first.rule->says, fields));
 }
 
+// What the timeouts' own numbers say, where nothing names a rank.
+void weigh_timeouts(const Job& job, const RankStates& states, Hypothesis& hypothesis) {
+  const Event* earliest = nullptr;
+  const Event* latest = nullptr;
+  for (const Event& event : job.events) {
+    if (!event.is_active_failure() || !event.is_timeout() || !event.rank || !event.number("sequence")) continue;
+    if (earliest == nullptr || event.number("sequence") < earliest->number("sequence")) earliest = &event;
+    if (latest == nullptr || event.number("sequence") > latest->number("sequence")) latest = &event;
+  }
+  if (earliest == nullptr) return;
+  if (earliest->number("sequence") != latest->number("sequence")) {
+    hypothesis.notes.push_back(fmt::format(
+        "Rank {} waited in #{} and rank {} in #{}. If those are of one group, look at rank {} first.", *earliest->rank,
+        earliest->field("sequence"), *latest->rank, latest->field("sequence"), *earliest->rank));
+  } else if (earliest->number("sequence") <= 1 && job.world_size > 1 && states.waiting.size() == job.world_size) {
+    hypothesis.notes.emplace_back("Every rank entered the job's first collective, so none was slow or absent.");
+    hypothesis.causes = {"transport-setting", "p2p-broken", "acs-enabled", "firewall-or-routing"};
+  }
+}
+
 // The first failure is only that ranks waited, or there is none yet. Dumps know more than silence, and silence that
 // is complete knows more than RAS.
 std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& states, const Event* first) {
@@ -52,6 +72,9 @@ std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& stat
   const bool open = waits ? waits->causes.empty() : reported;
   std::optional<Hypothesis> silence = open ? explain_silence(job, states, happened) : std::nullopt;
   std::optional<Hypothesis> ras = !waits || open ? explain_ras(job, states, failed || waits) : std::nullopt;
+  if (failed && !waits && !names_someone(silence) && !names_someone(ras)) {
+    if (auto stacks = explain_stacks(job, states, happened)) return stacks;
+  }
   if (!waits && (!failed || (!reported && !names_someone(ras)))) return failed ? std::nullopt : ras;
 
   Hypothesis hypothesis{.summary = happened + ".", .certainty = Certainty::unknown};
@@ -65,6 +88,8 @@ std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& stat
     if (waits) {
       hypothesis.causes = waits->causes;
       hypothesis.owner = waits->owner;
+    } else {
+      weigh_timeouts(job, states, hypothesis);
     }
   }
   if (waits) hypothesis.reason = waits->reason;
@@ -82,8 +107,29 @@ std::optional<Hypothesis> explain(const Job& job, const RankStates& states, cons
         states.waiting.empty() ? std::nullopt : explain_silence(job, states, what_happened(job, *first));
     return names_someone(silence) ? silence : own;
   }
+  if (own.culprits.empty() && first->rule->is(Trait::not_finite)) return explain_not_finite(job, own).value_or(own);
+  if (first->rule->reason == reasons::kRendezvousFailed) return explain_absent(job, *first, own).value_or(own);
   if (first->weight > kWaitingWeight || !own.culprits.empty()) return own;
   return explain_waiting(job, states, first).value_or(own);
+}
+
+// Whoever stops a hung job is not why it failed.
+std::optional<Hypothesis> explain_stopped_hang(const Job& job, const RankStates& states, const Event* first) {
+  if (first == nullptr || !first->rule->is(Trait::stop) || job.traces.empty() || !dumps_precede(job, *first)) return {};
+  std::optional<Hypothesis> hang = explain_waiting(job, states, nullptr);
+  if (!hang || hang->reason.empty()) return {};
+  hang->notes.push_back("Later, " + lower_first(what_happened(job, *first)) + ".");
+  return hang;
+}
+
+// A process can die as it exits, when nothing is lost.
+bool had_finished(const Job& job, const Event& first) {
+  return std::any_of(job.events.begin(), job.events.end(), [&](const Event& event) {
+    const bool is_earlier = event.seen->source == first.seen->source && event.seen->line < first.seen->line;
+    const bool shares_output = event.pod == first.pod || !event.pod->label.empty();
+    return event.rule->fact == Fact::success && is_earlier && shares_output && event.seen->steps_after == 0 &&
+           event.seen->attempt == first.seen->attempt;
+  });
 }
 
 void map_ranks(const Job& job, const RankStates& states, const Event* first, Verdict& verdict) {
@@ -126,7 +172,10 @@ std::string waiting_code(const Job& job, const Verdict& verdict) {
     if (verdict.waiting.contains(rank) && !trace->code.empty()) ++votes[trace->code];
   }
   for (const Event& event : job.events) {
-    if (event.rule->waited && event.is_active_failure() && !event.field("code").empty()) ++votes[event.field("code")];
+    const bool is_waiters_stack =
+        event.rule->fact == Fact::frame && (!event.rank || verdict.waiting.contains(*event.rank));
+    const bool waited = is_waiters_stack || (event.rule->waited && event.is_active_failure());
+    if (waited && !event.field(field::kCode).empty()) ++votes[event.field(field::kCode)];
   }
   const auto most =
       std::max_element(votes.begin(), votes.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
@@ -138,6 +187,8 @@ void describe_failure(const Job& job, const Event* first, const Hypothesis& hypo
   verdict.owner = hypothesis.owner.value_or(first != nullptr ? first->rule->owner : Owner::unknown);
   verdict.certainty = hypothesis.certainty;
   verdict.summary = hypothesis.summary;
+  if (first != nullptr && had_finished(job, *first))
+    verdict.summary += " The job had already printed that its work was done.";
   if (first != nullptr) verdict.failed_at = first->seen->time;
   std::set<Culprit> culprits;
   for (const Suspect& suspect : hypothesis.culprits) culprits.insert(to_culprit(suspect));
@@ -157,6 +208,7 @@ Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::
   Job job(catalogue, digests, pods);
   const Event* first = order_failures(job);
   drop_stale_traces(job, verdict.notes);
+  if (job.restarted) job.traces.clear();
   const RankStates states(job);
   std::uint64_t lines = 0;
   for (const Digest& digest : digests) {
@@ -164,7 +216,12 @@ Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::
     lines += digest.lines;
   }
 
-  const std::optional<Hypothesis> hypothesis = explain(job, states, first);
+  std::optional<Hypothesis> hypothesis = explain_stopped_hang(job, states, first);
+  if (hypothesis) {
+    first = nullptr;
+  } else {
+    hypothesis = explain(job, states, first);
+  }
   if (hypothesis) verdict.notes.insert(verdict.notes.end(), hypothesis->notes.begin(), hypothesis->notes.end());
   if (hypothesis && (first != nullptr || !hypothesis->reason.empty())) {
     describe_failure(job, first, *hypothesis, verdict);

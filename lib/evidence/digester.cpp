@@ -5,11 +5,13 @@
 
 #include "lib/base/text.h"
 #include "lib/evidence/decode/decoder.h"
+#include "lib/evidence/decode/exports.h"
 #include "lib/evidence/decode/line_reader.h"
 #include "lib/evidence/limits.h"
 #include "lib/evidence/log/pod_log.h"
 #include "lib/evidence/reports/report.h"
 #include "lib/model/rank_variables.h"
+#include "lib/rules/field_names.h"
 
 namespace whichrank::diagnosis {
 namespace {
@@ -28,7 +30,7 @@ struct Label {
 };
 
 struct Stream {
-  enum class Stage { head, log, report, refused };
+  enum class Stage { head, log, report, exported, refused };
 
   std::string name;
   Stage stage;
@@ -36,6 +38,8 @@ struct Stream {
   Inflater inflater;
   Transcoder transcoder;
   std::string held;
+  ExportKind export_kind = ExportKind::none;
+  std::vector<std::int64_t> export_lines;  // the file's number for each line that was made of it
 };
 
 struct Hints {
@@ -44,7 +48,23 @@ struct Hints {
   std::optional<int> ranks_in_pod;
 };
 
-bool is_binary(std::string_view head) { return std::count(head.begin(), head.end(), '\0') * 512 > std::ssize(head); }
+// A log has holes of zeros if it was truncated while it was written.
+bool has_holes(std::string_view head) {
+  constexpr std::ptrdiff_t kBytesPerZero = 512;
+  return std::count(head.begin(), head.end(), '\0') * kBytesPerZero > std::ssize(head);
+}
+
+// A core file holds the words of every error that its program could print.
+bool is_binary(std::string_view head) {
+  constexpr std::size_t kSample = 4096;
+  constexpr std::ptrdiff_t kBytesPerControl = 20;
+  head = head.substr(0, kSample);
+  const auto is_control = [](char c) { return c > 0 && c < ' ' && (c < '\a' || c > '\r') && c != '\x1b'; };
+  return head.starts_with(
+             "\x7f"
+             "ELF") ||
+         std::count_if(head.begin(), head.end(), is_control) * kBytesPerControl > std::ssize(head);
+}
 
 }  // namespace
 
@@ -62,13 +82,23 @@ struct Digester::State {
     if (notes.size() < kMostNotes) notes.push_back(shorten(stream.name, 200) + ": " + problem + ".");
   }
 
+  // For what may have been evidence.
+  void note_unread(const Stream& stream, const std::string& problem) {
+    note(stream, problem);
+    if (unread.size() < kMostNotes) unread.push_back(shorten(stream.name, 200) + ": " + problem);
+  }
+
   void take_line(const Stream& stream, const Record& record, std::int64_t number) {
     if (options.whole_files && !current->first.is(record)) {
       flush(stream);
       Label label{printable(record.pod), std::string(record.host), std::string(record.task)};
-      if (logs.size() > kMaxPodsInFile && !logs.contains(label)) label = {}, incomplete = true;
+      if (logs.size() > kMaxPodsInFile && !logs.contains(label)) {
+        label = {};
+        incomplete = true;
+      }
       current = logs.try_emplace(std::move(label), workspace).first;
     }
+    if (number <= std::ssize(stream.export_lines)) number = stream.export_lines[number - 1];
     batch.add(record, number);
     if (batch.full()) flush(stream);
   }
@@ -86,12 +116,13 @@ struct Digester::State {
       if (stream.held.size() < kHeadSize) return;
       recognise(stream, false);
     }
+    const bool is_held = stream.stage == Stream::Stage::report || stream.stage == Stream::Stage::exported;
     if (stream.stage == Stream::Stage::log) {
       stream.reader.feed(text);
-    } else if (stream.stage == Stream::Stage::report && stream.held.size() + text.size() <= kMaxReport) {
+    } else if (is_held && stream.held.size() + text.size() <= kMaxReport) {
       stream.held += text;
-    } else if (stream.stage == Stream::Stage::report) {
-      note(stream, "it is larger than " + std::to_string(kMaxReport >> 20) + " MiB, so it was not read");
+    } else if (is_held) {
+      note_unread(stream, "it is larger than " + std::to_string(kMaxReport >> 20) + " MiB, so it was not read");
       stream.stage = Stream::Stage::refused;
       stream.held = std::string();
     }
@@ -110,12 +141,52 @@ struct Digester::State {
       return;
     }
     if (is_binary(stream.held)) {
+      note(stream, "it holds binary data, such as a core file, and was skipped");
+      stream.stage = Stream::Stage::refused;
+      return;
+    }
+    stream.export_kind = export_kind(stream.held);
+    if (stream.export_kind != ExportKind::none) {
+      stream.stage = Stream::Stage::exported;
+      return;
+    }
+    if (has_holes(stream.held)) {
       note(stream, "it holds binary data");
       incomplete = true;
     }
     stream.stage = Stream::Stage::log;
     stream.reader.learn(stream.held);
     stream.reader.feed(std::exchange(stream.held, {}));
+  }
+
+  void read_exported(Stream& stream) {
+    Result<ExportedLines> lines = read_export(stream.export_kind, stream.held);
+    if (!lines) return note_unread(stream, lines.error().message);
+    stream.export_lines = std::move(lines->numbers);
+    stream.reader.learn(std::string_view(lines->text).substr(0, kHeadSize));
+    stream.reader.feed(lines->text);
+  }
+
+  void read_held_report(const Stream& stream) {
+    const Result<> added = add_report(stream.name, stream.held);
+    if (added) return;
+    // A dump's name ends in its rank. Any other pickle is the job's own data.
+    if (is_digit(stream.name.empty() ? ' ' : stream.name.back())) return note_unread(stream, added.error().message);
+    note(stream, added.error().message);
+  }
+
+  // Tells the judge that the output is over, and how late in a shared file this host or task was still at work.
+  void add_end(const Label& label, const PodLog& log, Digest& digest) const {
+    const std::vector<Rule>& rules = workspace.catalogue.rules();
+    const bool shares_file = label.pod.empty() && (!label.host.empty() || !label.task.empty());
+    if (digest.observations.empty() && !shares_file) return;
+    const auto rule = std::find_if(rules.rbegin(), rules.rend(), [](const Rule& r) { return r.fact == Fact::end; });
+    if (rule == rules.rend()) return;
+    Observation& end = digest.observations.emplace_back(
+        Observation{.rule = rule->id, .source = digest.source, .order = static_cast<std::int64_t>(digest.lines)});
+    if (!shares_file) return;
+    end.line = log.steady_line();
+    end.fields[field::kLabel] = digest.pod == label.host ? "host" : "task";
   }
 
   Result<> add_report(const std::string& name, std::string_view whole) {
@@ -155,6 +226,7 @@ struct Digester::State {
     digest.excerpt =
         incomplete || (labelled ? several && label.pod.empty() && digest.lines < kFewLines : logs.size() > 1);
     digest.is_pod = !options.whole_files || !label.pod.empty() || (labelled && several);
+    if (options.whole_files) add_end(label, log, digest);
     if (!options.quote) remove_quotes(digest);
     return digest;
   }
@@ -171,6 +243,7 @@ struct Digester::State {
   std::map<std::string, Digest> reports;
   Hints hints;
   std::vector<std::string> notes;
+  std::vector<std::string> unread;
   bool incomplete = false;
 };
 
@@ -211,13 +284,12 @@ void Digester::close(std::size_t stream) {
   open.inflater.finish([&](std::string_view expanded) { open.transcoder.feed(expanded, take); });
   open.transcoder.finish(take);
   if (open.stage == Stream::Stage::head) state_->recognise(open, true);
-  if (open.stage == Stream::Stage::report) {
-    if (const auto added = state_->add_report(open.name, open.held); !added) state_->note(open, added.error().message);
-  }
+  if (open.stage == Stream::Stage::report) state_->read_held_report(open);
+  if (open.stage == Stream::Stage::exported) state_->read_exported(open);
   open.reader.finish();
   state_->flush(open);
   if (!open.inflater.problem().empty()) {
-    state_->note(open, open.inflater.problem());
+    state_->note_unread(open, open.inflater.problem());
     state_->incomplete = true;
   }
   if (open.reader.cut_a_line()) {
@@ -266,6 +338,8 @@ void Digester::forget_before(WallTime epoch) {
   for (auto& [label, log] : state_->logs) log.forget_before(epoch);
   state_->notes.clear();
 }
+
+const std::vector<std::string>& Digester::unread() const { return state_->unread; }
 
 std::uint64_t Digester::lines() const {
   std::uint64_t lines = state_->closed_lines;

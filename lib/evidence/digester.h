@@ -54,6 +54,9 @@ class Digester {
   // Begins an epoch: what was last printed before it, or has no time, is no longer evidence.
   void forget_before(WallTime epoch);
 
+  // Of whole files: each that may be evidence but could not be read to its end, with the cause.
+  const std::vector<std::string>& unread() const;
+
   std::uint64_t lines() const;
   Advances advances() const;
   Digest digest() const;

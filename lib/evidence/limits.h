@@ -7,6 +7,7 @@ namespace whichrank::diagnosis {
 
 inline constexpr std::size_t kMaxLine = 64 << 10;  // a longer line is read in pieces
 inline constexpr std::size_t kMaxQuote = 320;
+inline constexpr std::size_t kMaxField = 160;
 inline constexpr std::size_t kHeadSize = 128 << 10;  // of a whole file, from which its form is learned
 
 inline constexpr std::size_t kMaxReport = 64 << 20;

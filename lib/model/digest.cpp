@@ -12,7 +12,7 @@ namespace whichrank {
 namespace {
 
 // Captures that hold a sentence or a path, and not a name or a number.
-constexpr std::array kFreeTextFields{"detail", "code"};
+constexpr std::array kFreeTextFields{"detail", "code", "remedy", "path"};
 
 template <typename T>
 void keep_first(std::vector<T>& items, std::size_t most) {

@@ -23,8 +23,10 @@ struct Catalogue::Data {
   std::unique_ptr<Matcher> matcher;
 };
 
-Result<Catalogue> Catalogue::load(const std::vector<RuleText>& extra) {
-  auto entries = read_rule_files(extra);
+Result<Catalogue> Catalogue::load(const std::vector<RuleText>& extra) { return load(extra, built_in_rules()); }
+
+Result<Catalogue> Catalogue::load(const std::vector<RuleText>& extra, std::vector<RuleText> built_in) {
+  auto entries = read_rule_files(extra, std::move(built_in));
   if (!entries) return entries.error();
   auto data = std::make_shared<Data>();
   data->entries = std::move(*entries);

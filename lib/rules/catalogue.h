@@ -24,6 +24,7 @@ class Catalogue {
  public:
   // The built-in rules, after those of `extra`. An extra entry with a built-in id replaces that entry.
   static Result<Catalogue> load(const std::vector<RuleText>& extra = {});
+  static Result<Catalogue> load(const std::vector<RuleText>& extra, std::vector<RuleText> built_in);
 
   const std::vector<Rule>& rules() const;
   const std::vector<ReasonEntry>& reasons() const;

@@ -14,6 +14,9 @@ namespace whichrank::diagnosis {
 
 using Fields = std::map<std::string, std::string>;
 
+// Next steps by framework, fabric or scheduler, in lower case.
+using NextSteps = std::map<std::string, std::string>;
+
 enum class Role {
   cause,      // a failure that can begin a chain
   follow_on,  // a failure that another one usually brings about
@@ -50,6 +53,17 @@ enum class Fact {
   success,
   progress_report,  // PyTorch's counters for a group
   dump_request,
+  traceback,         // its first line
+  stack,             // the first line of a thread's stack, from faulthandler or py-spy
+  retraction,        // the errors just before it ended nothing
+  echo,              // the next line repeats NCCL's last warning, however old
+  launcher_summary,  // torchrun gives up
+  ready,             // start-up, or a wait, is over
+  served,            // a server answered a request
+  done,              // a process, a batch or a script ended well, which says less than `success`
+  not_finite,        // a loss
+  setting,           // its fields name the job's framework, fabric or scheduler
+  end,               // of a whole file
 };
 
 // What the judge must know of a rule, beyond its weight. docs/rules.md explains each.
@@ -59,12 +73,21 @@ enum class Trait {
   removal,
   needs_failure,
   one_process,
+  stop,
+  final,
+  parting,
+  last_words,
+  traps,
+  trapped,
+  not_finite,
+  any_level,
 };
 
 struct Rule {
   std::string id;
   Role role = Role::cause;
   Fact fact = Fact::none;
+  Fact follows = Fact::none;       // in place of `text`: the rule is tried on the lines after such a message
   std::vector<std::string> text;   // one of these must be in the message; none if the judge raises the rule itself
   std::vector<std::string> regex;  // and one of these, if there are any
   std::string unless;
@@ -77,11 +100,15 @@ struct Rule {
   bool fatal = false;   // the job never goes on from it
   bool waited = false;  // the process was waiting for another
   Owner owner = Owner::unknown;
+  std::string subject;  // of `says`, if the message is not about the process that printed it
   std::string says;
   std::vector<std::string> causes;
   std::string confirms;
   std::string next;
   std::vector<Trait> traits;
+  std::string in_own_code;          // the rule that stands in if the traceback ends in the user's code
+  std::string while_waiting;        // and if it ends in a wait for other processes
+  std::vector<std::string> source;  // the upstream release and file that print the message
   std::vector<std::string> examples;
 
   bool is(Trait trait) const { return std::find(traits.begin(), traits.end(), trait) != traits.end(); }
@@ -99,6 +126,7 @@ struct ReasonEntry {
   std::vector<std::string> causes;
   std::string next;
   bool communication = false;  // a collective or its transport failed, which fails a job whose containers still run
+  NextSteps next_on;
 };
 
 struct CauseEntry {
@@ -106,8 +134,9 @@ struct CauseEntry {
   Owner owner = Owner::unknown;
   std::string why;
   std::string next;
-  std::string next_on_efa;
-  bool at_start = false;  // it would have struck before the first step
+  NextSteps next_on;
+  std::vector<std::string> unfit_on;  // fabrics on which it cannot be the cause
+  bool at_start = false;              // it would have struck before the first step
 };
 
 std::string_view to_string(Role role);

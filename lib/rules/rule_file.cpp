@@ -16,11 +16,23 @@ namespace {
 // In the order of their enumerations.
 constexpr std::string_view kRoles[] = {"cause", "follow-on", "warning", "harmless", "context"};
 constexpr std::string_view kBlames[] = {"none", "self", "alone", "peer", "named", "named-in-group"};
-constexpr std::string_view kFacts[] = {
-    "none",       "frame",       "exception",      "ignored",         "chained",      "waiting-code",
-    "worker-row", "worker-exit", "worker-stopped", "start",           "communicator", "interface",
-    "transport",  "preflight",   "success",        "progress-report", "dump-request"};
-constexpr std::string_view kTraits[] = {"vague", "signal", "removal", "needs-failure", "one-process"};
+constexpr std::string_view kFacts[] = {"none",           "frame",
+                                       "exception",      "ignored",
+                                       "chained",        "waiting-code",
+                                       "worker-row",     "worker-exit",
+                                       "worker-stopped", "start",
+                                       "communicator",   "interface",
+                                       "transport",      "preflight",
+                                       "success",        "progress-report",
+                                       "dump-request",   "traceback",
+                                       "stack",          "retraction",
+                                       "echo",           "launcher-summary",
+                                       "ready",          "served",
+                                       "done",           "not-finite",
+                                       "setting",        "end"};
+constexpr std::string_view kTraits[] = {"vague",   "signal",     "removal",  "needs-failure", "one-process",
+                                        "stop",    "final",      "parting",  "last-words",    "traps",
+                                        "trapped", "not-finite", "any-level"};
 
 constexpr std::size_t kMaxFileSize = 1 << 20;
 constexpr std::size_t kShortestText = 4;
@@ -55,13 +67,25 @@ const T* find_id(const std::vector<T>& entries, const std::string& id) {
   return found == entries.end() ? nullptr : &*found;
 }
 
+Fields read_pairs(Entry& entry, const std::string& key) {
+  Fields pairs;
+  if (const auto node = entry.take(key)) {
+    if (!node->IsMap()) reject(*node, fmt::format("'{}' must be keys and values", key));
+    for (const auto& pair : *node) pairs[pair.first.Scalar()] = pair.second.Scalar();
+  }
+  return pairs;
+}
+
 CauseEntry read_cause(Entry& entry) {
-  return {entry.id(),
-          entry.owner(Owner::unknown),
-          entry.required("why"),
-          entry.required("next"),
-          entry.text("next-on-efa"),
-          entry.flag("at-start")};
+  CauseEntry cause{.id = entry.id(),
+                   .owner = entry.owner(Owner::unknown),
+                   .why = entry.required("why"),
+                   .next = entry.required("next"),
+                   .next_on = read_pairs(entry, "next-on"),
+                   .unfit_on = entry.list("unfit-on"),
+                   .at_start = entry.flag("at-start")};
+  if (entry.has("next-on-efa")) cause.next_on["efa"] = entry.text("next-on-efa");
+  return cause;
 }
 
 void check_causes(const Entry& entry, const std::vector<std::string>& ids, const RuleFile& known) {
@@ -79,7 +103,8 @@ ReasonEntry read_reason(Entry& entry, const RuleFile& known) {
                      entry.text("says", "failed"),
                      entry.list("causes"),
                      entry.text("next"),
-                     entry.flag("communication")};
+                     entry.flag("communication"),
+                     read_pairs(entry, "next-on")};
   if (reason.id == "None") entry.fail("'None' is kept for jobs that did not fail");
   check_causes(entry, reason.causes, known);
   return reason;
@@ -105,25 +130,26 @@ void read_failure(Entry& entry, const RuleFile& known, Rule& rule) {
   rule.fatal = entry.flag("fatal");
   rule.waited = entry.flag("waited");
   rule.owner = entry.owner(reason->owner);
+  rule.subject = entry.text("subject");
   rule.says = entry.text("says", reason->says);
   rule.confirms = entry.text("confirms");
   rule.causes = entry.list("causes", rule.confirms.empty() ? reason->causes : std::vector<std::string>{});
   if (!rule.confirms.empty()) rule.causes.insert(rule.causes.begin(), rule.confirms);
   rule.next = entry.text("next");
+  rule.in_own_code = entry.text("in-own-code");
+  rule.while_waiting = entry.text("while-waiting");
 }
 
 Rule read_rule(Entry& entry, const RuleFile& known, bool built_in) {
   Rule rule{.id = entry.id(),
             .role = entry.choice("role", kRoles, Role::cause),
             .fact = entry.choice("fact", kFacts, Fact::none),
+            .follows = entry.choice("follows", kFacts, Fact::none),
             .text = entry.list("text"),
             .regex = entry.list("regex"),
             .unless = entry.text("unless"),
-            .capture = entry.list("capture")};
-  if (const auto fields = entry.take("fields")) {
-    if (!fields->IsMap()) reject(*fields, "'fields' must be keys and values");
-    for (const auto& pair : *fields) rule.fields[pair.first.Scalar()] = pair.second.Scalar();
-  }
+            .capture = entry.list("capture"),
+            .fields = read_pairs(entry, "fields")};
   if (rule.fails() || (rule.role == Role::warning && entry.has("reason"))) {
     read_failure(entry, known, rule);
   } else if (rule.role == Role::warning) {
@@ -131,6 +157,7 @@ Rule read_rule(Entry& entry, const RuleFile& known, bool built_in) {
     rule.causes = entry.list("causes");
   }
   rule.traits = read_traits(entry);
+  rule.source = entry.list("source");
   rule.examples = entry.list("examples");
   check_causes(entry, rule.causes, known);
   for (const std::string& text : rule.text) {
@@ -183,9 +210,9 @@ void read_section(const Document& document, const char* name, std::vector<T>& en
 
 std::string_view to_string(Role role) { return kRoles[static_cast<int>(role)]; }
 
-Result<RuleFile> read_rule_files(const std::vector<RuleText>& extra) {
+Result<RuleFile> read_rule_files(const std::vector<RuleText>& extra, std::vector<RuleText> built_in) {
   std::vector<RuleText> texts = extra;
-  for (RuleText& text : built_in_rules()) texts.push_back(std::move(text));
+  for (RuleText& text : built_in) texts.push_back(std::move(text));
   std::vector<Document> documents;
   RuleFile all;
   for (const RuleText& text : texts) {

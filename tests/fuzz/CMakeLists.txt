@@ -1,7 +1,9 @@
 # With WHICHRANK_FUZZ, which ./run sets, the program is libFuzzer's. Otherwise it replays the seeds, as a test.
 option(WHICHRANK_FUZZ "Link the fuzz targets with libFuzzer; needs clang" OFF)
-add_executable(diagnosis_fuzz targets.cpp)
-target_link_libraries(diagnosis_fuzz PRIVATE diagnosis host)
+# Four files of the command line, which spares a sanitized build of all the rest.
+set(cli ${PROJECT_SOURCE_DIR}/cli)
+add_executable(diagnosis_fuzz targets.cpp ${cli}/inputs.cpp ${cli}/pod_files.cpp ${cli}/strays.cpp ${cli}/unpack.cpp)
+target_link_libraries(diagnosis_fuzz PRIVATE diagnosis jobs)
 if(WHICHRANK_FUZZ)
   target_link_options(diagnosis_fuzz PRIVATE -fsanitize=fuzzer)
 else()

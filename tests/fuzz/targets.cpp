@@ -1,8 +1,12 @@
 // A target for each parser of ours. WHICHRANK_FUZZ_TARGET picks one, so that the libraries are linked only once.
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <iostream>
 
+#include "cli/pod_files.h"
+#include "cli/unpack.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
@@ -49,7 +53,7 @@ std::vector<Digest> read_log(std::string_view bytes, bool whole_files, std::size
   return digester.digests();
 }
 
-// Encodings, records, prefixes, wrapped lines, stamps and origins.
+// Encodings, exports, records, prefixes, wrapped lines, stamps, origins and tracebacks.
 void fuzz_log(std::string_view bytes) {
   const bool whole_files = bytes.size() % 2 == 0;
   const std::vector<Digest> digests = read_log(bytes, whole_files, bytes.size() + 1);
@@ -78,6 +82,24 @@ void fuzz_digest(std::string_view bytes) {
   if (!digests.empty()) check_wire(digests.front());
 }
 
+// Archives, and descriptions of pods.
+void fuzz_files(std::string_view bytes) {
+  if (cli::describes_objects(bytes)) {
+    const auto states = cli::read_pod_states(std::string(bytes));
+    if (states) require(!diagnosis::judge(catalogue(), {}, *states).summary.empty(), "a verdict has a summary");
+    return;
+  }
+  const auto file = std::make_shared<Descriptor>(::memfd_create("input", 0));
+  require(::write(file->get(), bytes.data(), bytes.size()) == std::ssize(bytes), "the input can be stored");
+  cli::Inputs inputs{.files = {{.path = "job", .size = bytes.size(), .file = file, .offset = 0}}};
+  cli::unpack(inputs);
+  for (const cli::Input& member : inputs.files) {
+    cli::InputReader reader(member);
+    const Result<std::string_view> piece = reader.next();
+    require(piece && piece->empty() == (member.size == 0), "a member can be read");
+  }
+}
+
 void fuzz_rules(std::string_view bytes) {
   const Result<Catalogue> loaded = Catalogue::load({{"rules.yaml", std::string(bytes)}});
   if (!loaded) return require(printable(loaded.error().message) == loaded.error().message, "an error is one line");
@@ -90,10 +112,13 @@ void fuzz_rules(std::string_view bytes) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  static const std::map<std::string, void (*)(std::string_view)> targets{
-      {"log", fuzz_log}, {"report", fuzz_report}, {"digest", fuzz_digest}, {"rules", fuzz_rules}};
+  static const std::map<std::string, void (*)(std::string_view)> targets{{"log", fuzz_log},
+                                                                         {"report", fuzz_report},
+                                                                         {"digest", fuzz_digest},
+                                                                         {"files", fuzz_files},
+                                                                         {"rules", fuzz_rules}};
   static const auto target = targets.find(environment("WHICHRANK_FUZZ_TARGET"));
-  require(target != targets.end(), "WHICHRANK_FUZZ_TARGET is log, report, digest or rules");
+  require(target != targets.end(), "WHICHRANK_FUZZ_TARGET is log, report, digest, files or rules");
   target->second({reinterpret_cast<const char*>(data), size});
   return 0;
 }

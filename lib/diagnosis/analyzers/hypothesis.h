@@ -46,11 +46,19 @@ void drop_stale_traces(Job& job, std::vector<std::string>& notes);
 // Whether the job is known to have gone on after its dumps were taken.
 bool outlived_its_dumps(const Job& job);
 
+// Whether the dumps show the job as it stood well before it was stopped.
+bool dumps_precede(const Job& job, const Event& stop);
+
 // Each gives nothing when its kind of evidence is absent or says nothing.
 std::optional<Hypothesis> explain_mismatch(const Job& job);
 std::optional<Hypothesis> explain_waits(const Job& job, const RankStates& states, bool timed_out);
 std::optional<Hypothesis> explain_silence(const Job& job, const RankStates& states, const std::string& what_happened);
 std::optional<Hypothesis> explain_ras(const Job& job, const RankStates& states, bool failed);
+std::optional<Hypothesis> explain_stacks(const Job& job, const RankStates& states, const std::string& what_happened);
+
+// These find the culprit of a failure that `raised` describes without one.
+std::optional<Hypothesis> explain_not_finite(const Job& job, const Hypothesis& raised);
+std::optional<Hypothesis> explain_absent(const Job& job, const Event& first, const Hypothesis& raised);
 
 // For a failure that a rule describes by itself.
 Hypothesis explain_failure(const Job& job, const RankStates& states, const Event& first);
@@ -62,6 +70,9 @@ std::string name_operation(std::string_view name, std::optional<std::int64_t> se
 std::string name_printers(const Job& job, const Event& first);
 // Rules say what one process did, so their verb must be made to agree.
 std::string clause(const std::string& who, const std::string& says);
+
+// Whether the job's log shows that it uses RDMA.
+bool uses_rdma(const Job& job);
 
 std::vector<Suspect> suspects_of(const Job& job, const std::vector<int>& ranks);
 Culprit to_culprit(const Suspect& suspect);

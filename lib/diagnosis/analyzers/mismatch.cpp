@@ -51,9 +51,11 @@ Claims claims_of_dumps(const Job& job) {
         claims[{operation.sequence, group.group}].push_back(
             {rank, name_operation(operation.name, {}), operation.shape, trace->source, code});
       };
-      for (const Operation& operation : group.recent) add(operation, "");
-      if (group.pending && !group.pending->peer)
-        add(*group.pending, &group == &trace->groups.front() ? std::string_view(trace->code) : "");
+      // A dump's code is that of its first group's pending operation, or else of that group's last one.
+      const std::string_view code = &group == &trace->groups.front() ? std::string_view(trace->code) : "";
+      for (const Operation& operation : group.recent)
+        add(operation, !group.pending && &operation == &group.recent.back() ? code : "");
+      if (group.pending && !group.pending->peer) add(*group.pending, code);
     }
   }
   return claims;
@@ -148,10 +150,11 @@ std::optional<Hypothesis> explain(const Job& job, const Claims& claims) {
            .rank = example.rank});
     }
     hypothesis.culprits = suspects_of(job, RankSet(odd).ranks());
-    hypothesis.summary =
-        fmt::format("{} called {} where {} called {}, as collective #{}.",
-                    decided ? name_suspects(job, hypothesis.culprits) : upper_first(name_ranks(ranks_of(sides[1]))),
-                    sides[1][0]->signature(), name_ranks(ranks_of(sides[0])), sides[0][0]->signature(), place.first);
+    hypothesis.summary = fmt::format(
+        "{} called {}{} where {} called {}, as collective #{}.",
+        decided ? name_suspects(job, hypothesis.culprits) : upper_first(name_ranks(ranks_of(sides[1]))),
+        sides[1][0]->signature(), sides[1][0]->code.empty() ? "" : fmt::format(" at {},", sides[1][0]->code),
+        name_ranks(ranks_of(sides[0])), sides[0][0]->signature(), place.first);
     return hypothesis;
   }
   return std::nullopt;

@@ -28,6 +28,7 @@ std::vector<Suspect> printers(const Job& job, const RankStates& states, const Ev
   std::set<const Pod*> pods;
   std::set<const Pod*> pods_with_rank;
   for (const Event* event : like(job, first)) {
+    if (!event->field(field::kForSeveral).empty()) return {};
     pods.insert(event->pod);
     if (!event->rank) continue;
     ranks.insert(*event->rank);
@@ -140,8 +141,10 @@ Hypothesis explain_failure(const Job& job, const RankStates& states, const Event
     std::erase_if(waiting, [&](int rank) { return guilty.contains(rank); });
     if (!waiting.empty()) hypothesis.summary += "; " + name_ranks(RankSet(std::move(waiting))) + " waited in vain";
   }
-  hypothesis.summary +=
-      rule.role == Role::follow_on && rule.weight < kWaitingWeight ? "; the evidence does not show why." : ".";
+  if (rule.role == Role::follow_on && rule.weight < kWaitingWeight)
+    hypothesis.summary += "; the evidence does not show why";
+  if (rule.is(Trait::last_words) && rule.follows == Fact::none) hypothesis.summary += "; the output ends there";
+  hypothesis.summary += ".";
   hypothesis.certainty = !rule.confirms.empty()         ? Certainty::proven
                          : rule.weight > kWaitingWeight ? Certainty::likely
                                                         : Certainty::unknown;

@@ -159,6 +159,15 @@ std::optional<Hypothesis> explain_silence(const Job& job, const RankStates& stat
     return hypothesis;
   }
   hypothesis.culprits = sole_silent(job, silent);
+  const Pod* const pod = hypothesis.culprits.empty() ? nullptr : hypothesis.culprits.front().pod;
+  const bool succeeded = pod != nullptr && pod->state != nullptr && pod->state->outcome == PodOutcome::succeeded;
+  if (succeeded || (pod != nullptr && pod->finished && pod->ranks.size() <= 1)) {
+    hypothesis.summary = fmt::format("{}; {} had finished early, and left.", what_happened,
+                                     lower_first(name_suspects(job, hypothesis.culprits)));
+    hypothesis.owner = Owner::code;
+    hypothesis.causes = {"rank-divergence"};
+    return hypothesis;
+  }
   if (!hypothesis.culprits.empty()) {
     hypothesis.summary = fmt::format("{}; {} alone reported nothing.", what_happened,
                                      lower_first(name_suspects(job, hypothesis.culprits)));

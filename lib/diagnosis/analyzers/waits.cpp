@@ -271,19 +271,15 @@ std::optional<Hypothesis> explain_waits(const Job& job, const RankStates& states
   const auto is_traced = [](const Wait& wait) { return wait.all_dumped && wait.idle.empty(); };
   const auto full = std::find_if(graph.all.begin(), graph.all.end(), is_full);
   const Wait& shown = full != graph.all.end() ? *full : graph.all.front();
-  const int waiting = states.waiting.size();
-  hypothesis.summary =
-      fmt::format("{} {} in {}",
-                  upper_first(name_ranks(full != graph.all.end() || graph.all.size() > 1 ? RankSet(shown.waiters)
-                                                                                         : states.waiting)),
-                  timed_out      ? "waited"
-                  : waiting == 1 ? "is waiting"
-                                 : "are waiting",
-                  name_work(job, *shown.at));
+  const RankSet waiters = full != graph.all.end() || graph.all.size() > 1 ? RankSet(shown.waiters) : states.waiting;
+  const char* are_waiting = waiters.size() == 1 ? "is waiting" : "are waiting";
+  hypothesis.summary = fmt::format("{} {} in {}", upper_first(name_ranks(waiters)), timed_out ? "waited" : are_waiting,
+                                   name_work(job, *shown.at));
   if (full != graph.all.end()) {
     hypothesis.notes.emplace_back(
         "Every member entered that operation, so look at the network and the GPUs before the code.");
-    hypothesis.causes = {"link-fault", "gpu-fault", "p2p-broken", "acs-enabled"};
+    hypothesis.causes = {"stuck-kernel", "link-fault", "gpu-fault", "p2p-broken", "acs-enabled"};
+    if (uses_rdma(job)) std::swap(hypothesis.causes[0], hypothesis.causes[1]);
   } else if (std::all_of(graph.all.begin(), graph.all.end(), is_traced)) {
     hypothesis.notes.emplace_back(
         "The ranks wait for each other in a circle: they made their calls in different orders.");

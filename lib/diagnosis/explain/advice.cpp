@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 
 #include "lib/base/text.h"
@@ -11,6 +12,7 @@ namespace whichrank::diagnosis {
 namespace {
 
 constexpr std::size_t kMostCauses = 7;
+constexpr std::int64_t kContextLines = 40;
 
 bool lists(const std::vector<std::string>& ids, const std::string& id) {
   return std::find(ids.begin(), ids.end(), id) != ids.end();
@@ -74,6 +76,38 @@ class Checks {
   int members_ = 0;
 };
 
+// The job's framework, fabric and scheduler, in lower case and as far as they are known.
+using Settings = std::vector<std::string>;
+
+Settings settings_of(const Job& job, const Event* first) {
+  Settings settings;
+  const auto add = [&](std::string name) {
+    std::transform(name.begin(), name.end(), name.begin(), [](unsigned char c) { return std::tolower(c); });
+    if (!name.empty()) settings.push_back(std::move(name));
+  };
+  for (const char* const name : {field::kFramework, field::kFabric, field::kScheduler}) {
+    // A job may hold several frameworks, and the one that failed is the one to advise on.
+    const bool is_own = first != nullptr && (!first->field(name).empty() ||
+                                             (name == field::kFramework && !first->field(field::kCode).empty()));
+    const auto stating = std::find_if(job.events.begin(), job.events.end(), [&](const Event& event) {
+      return !event.field(name).empty() && (event.rule->role != Role::warning || event.promoted);
+    });
+    if (is_own) {
+      add(first->field(name));
+    } else if (stating != job.events.end()) {
+      add(stating->field(name));
+    }
+  }
+  for (const Pod& pod : job.pods) {
+    if (pod.digest == nullptr || pod.digest->transport.empty()) continue;
+    add(pod.digest->transport);
+    break;
+  }
+  return settings;
+}
+
+std::string as_path(const std::string& source) { return shell_word(source.starts_with('-') ? "./" + source : source); }
+
 // A next step gets pasted into a shell, so whatever came from a log goes in as one quoted word.
 Fields values_for_commands(const Event* first, const Hypothesis& hypothesis) {
   Fields values;
@@ -88,6 +122,10 @@ Fields values_for_commands(const Event* first, const Hypothesis& hypothesis) {
   values["exec"] = "";
   values["logs"] = "";
   const Pod* pod = suspect.pod;
+  if (pod != nullptr && pod->state != nullptr && !pod->state->node.empty())
+    values["node"] = shell_word(printable(pod->state->node));
+  if (pod != nullptr && pod->label == "host") values.emplace("node", shell_word(pod->name));
+  if (values.contains("node")) values["the_node"] = "node " + values["node"];
   if (pod == nullptr) return values;
   if (pod->state != nullptr) {
     const std::string& space = pod->state->kube_namespace;
@@ -95,10 +133,15 @@ Fields values_for_commands(const Event* first, const Hypothesis& hypothesis) {
     values["pod"] = shell_word(pod->name);
     values["logs"] = fmt::format("{} logs {} --tail 50", values["kubectl"], values["pod"]);
     values["exec"] = fmt::format("{} exec {} -- ", values["kubectl"], values["pod"]);
-    if (!pod->state->node.empty()) values["node"] = shell_word(printable(pod->state->node));
+    values["context"] = values["logs"];
   } else if (pod->digest != nullptr && !pod->digest->source.empty()) {
-    values["logs"] = "tail -n 50 " + shell_word(pod->digest->source.starts_with('-') ? "./" + pod->digest->source
-                                                                                     : pod->digest->source);
+    if (pod->digest->is_pod && pod->label.empty()) values["kubectl"] = "kubectl";
+    values["logs"] = "tail -n 50 " + as_path(pod->digest->source);
+    values["context"] = values["logs"];
+    if (first != nullptr && first->pod == pod && first->seen->line > 0) {
+      values["context"] = fmt::format("sed -n {},{}p {}", std::max<std::int64_t>(first->seen->line - kContextLines, 1),
+                                      first->seen->line, as_path(first->seen->source));
+    }
   }
   return values;
 }
@@ -157,10 +200,11 @@ std::vector<std::string> candidate_causes(const Job& job, const Event* first, co
   return ids;
 }
 
-bool runs_on_efa(const Job& job, const Event* first) {
-  const auto chose_efa = [](const Pod& pod) { return pod.digest != nullptr && pod.digest->transport == "EFA"; };
-  return (first != nullptr && first->field("fabric") == "EFA") ||
-         std::any_of(job.pods.begin(), job.pods.end(), chose_efa);
+const std::string& next_for(const Settings& settings, const std::string& usual, const NextSteps& next_on) {
+  for (const std::string& setting : settings) {
+    if (const auto next = next_on.find(setting); next != next_on.end()) return next->second;
+  }
+  return usual;
 }
 
 }  // namespace
@@ -169,13 +213,12 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, Ve
   const Checks checks(job, hypothesis);
   const Fields values = values_for_commands(first, hypothesis);
   const HostClash clash = find_host_clash(job);
-  const bool on_efa = runs_on_efa(job, first);
+  const Settings settings = settings_of(job, first);
   const Rule* rule = first != nullptr && first->rule->reason == verdict.reason ? first->rule : nullptr;
   bool confirmed_by_check = false;
   for (const std::string& id : candidate_causes(job, first, hypothesis, verdict)) {
     const CauseEntry& entry = *job.catalogue.cause(id);
-    Cause cause{id, CauseStatus::possible, entry.why,
-                fill(on_efa && !entry.next_on_efa.empty() ? entry.next_on_efa : entry.next, values)};
+    Cause cause{id, CauseStatus::possible, entry.why, fill(next_for(settings, entry.next, entry.next_on), values)};
     const bool clashes = id == "duplicate-hostname" && !clash.host.empty();
     if (clashes)
       cause.why =
@@ -189,7 +232,9 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, Ve
     } else if (const Finding* clearing = checks.ruling_out(id)) {
       cause.status = CauseStatus::ruled_out;
       cause.why = printable(clearing->summary);
-    } else if (hypothesis.only_these_causes && !lists(hypothesis.causes, id)) {
+    } else if ((hypothesis.only_these_causes && !lists(hypothesis.causes, id)) ||
+               std::any_of(settings.begin(), settings.end(),
+                           [&](const std::string& s) { return lists(entry.unfit_on, s); })) {
       continue;
     }
     verdict.causes.insert(clashes ? verdict.causes.begin() : verdict.causes.end(), std::move(cause));
@@ -208,7 +253,8 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, Ve
     verdict.owner = job.catalogue.cause(leading->id)->owner;
     verdict.certainty = Certainty::proven;
   }
-  const std::string& when_undecided = job.catalogue.reason(verdict.reason)->next;
+  const ReasonEntry& reason = *job.catalogue.reason(verdict.reason);
+  const std::string& when_undecided = next_for(settings, reason.next, reason.next_on);
   if (rule != nullptr && !rule->next.empty() && !confirmed_by_check) {
     verdict.next = fill(rule->next, values);
   } else if (!confirmed && !when_undecided.empty() && hypothesis.culprits.empty() && hypothesis.causes.empty()) {
@@ -216,8 +262,11 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, Ve
   } else if (leading != nullptr) {
     verdict.next = leading->next;
   } else {
-    verdict.next = fill("Run again with NCCL_DEBUG=WARN, and read what comes before the failure<<: {logs}>>", values);
+    verdict.next = fill(job.catalogue.reason(reasons::kUnrecognized)->next, values);
   }
+  if (rule != nullptr && !confirmed_by_check && !first->field(field::kRemedy).empty())
+    verdict.next =
+        fmt::format("The program advises {}. Otherwise: {}", shell_word(first->field(field::kRemedy)), verdict.next);
 }
 
 }  // namespace whichrank::diagnosis

@@ -57,7 +57,7 @@ void add_evidence(const Job& job, const Event* first, const Hypothesis& hypothes
     if (event.relevance != Event::Relevance::active) return false;
     if (event.rule->fact == Fact::progress_report)
       return first != nullptr && first->rule->waited && event.rank && guilty_ranks.contains(*event.rank);
-    return event.rule->fails() ||
+    return event.rule->fails() || event.promoted ||
            (event.rule->role == Role::warning && first != nullptr && first->rule->weight < kRootWeight);
   });
   const auto importance = [&](const Kind& kind) {
@@ -113,9 +113,10 @@ void add_timeline(const Job& job, Verdict& verdict) {
     }
   }
   for (const auto& [event, ranks] : entries) {
-    const std::string who = !ranks.empty()    ? upper_first(name_ranks(RankSet(ranks)))
-                            : job.members > 1 ? "Pod " + event->pod->name
-                                              : "A process";
+    const std::string who = !event->rule->subject.empty() ? event->rule->subject
+                            : !ranks.empty()              ? upper_first(name_ranks(RankSet(ranks)))
+                            : job.members > 1             ? "Pod " + event->pod->name
+                                                          : "A process";
     const std::string text = clause(who, fill(event->rule->says, event->seen->fields)) + ".";
     if (std::any_of(timeline.begin(), timeline.end(), [&](const Evidence& entry) { return entry.text == text; }))
       continue;
@@ -133,6 +134,7 @@ void add_timeline(const Job& job, Verdict& verdict) {
 
 void add_notes(const Job& job, Verdict& verdict) {
   std::vector<std::string> notes;
+  if (job.restarted) notes.emplace_back("The job failed, was restarted by its launcher, and trained on.");
   for (const auto& [event, count] :
        kinds_of(job, {}, [](const Event& e) { return e.relevance == Event::Relevance::passed; })) {
     if (event->source == Event::Source::pod_status) continue;
@@ -142,7 +144,7 @@ void add_notes(const Job& job, Verdict& verdict) {
         count > 1 ? fmt::format(", {} times", count) : "", place_of(*event->seen), shorten(text_of(*event), 200)));
   }
   for (const auto& [event, count] : kinds_of(job, {}, [](const Event& e) {
-         return e.rule->role == Role::warning && !e.promoted && !e.rule->says.empty();
+         return e.rule->role == Role::warning && !e.promoted && !e.rule->says.empty() && !e.rule->is(Trait::last_words);
        })) {
     notes.push_back(
         fmt::format("A process {} ({}).", fill(event->rule->says, event->seen->fields), place_of(*event->seen)));

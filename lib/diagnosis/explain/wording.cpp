@@ -16,11 +16,28 @@ std::string name_some(const char* noun, const std::set<std::string>& names) {
   return fmt::format("{}{} {}", noun, names.size() > 1 ? "s" : "", join({names.begin(), names.end()}, ", "));
 }
 
+// Hosts and tasks that share a file are no pods.
+const char* noun_for(const Pod* pod) { return pod != nullptr && pod->label == "host" ? "host" : "pod"; }
+
+bool is_worth_naming(const Job& job, const Pod* pod) {
+  if (pod == nullptr || pod->name.empty() || pod->label == "task") return false;
+  const bool is_rest_of_shared_file =
+      pod->label.empty() && pod->digest != nullptr && pod->digest->excerpt && !pod->digest->is_pod &&
+      std::any_of(job.pods.begin(), job.pods.end(), [](const Pod& other) { return !other.label.empty(); });
+  return !is_rest_of_shared_file;
+}
+
 }  // namespace
 
+bool uses_rdma(const Job& job) {
+  return std::any_of(job.pods.begin(), job.pods.end(), [](const Pod& pod) {
+    return pod.digest != nullptr && (pod.digest->transport == "IB" || pod.digest->transport == "EFA");
+  });
+}
+
 std::string clause(const std::string& who, const std::string& says) {
-  const bool several = who.starts_with("Ranks ") || who.starts_with("Pods ") || who.starts_with("Some ") ||
-                       std::isdigit(static_cast<unsigned char>(who[0])) != 0;
+  const bool several = who.starts_with("Ranks ") || who.starts_with("Pods ") || who.starts_with("Hosts ") ||
+                       who.starts_with("Some ") || std::isdigit(static_cast<unsigned char>(who[0])) != 0;
   for (const auto& [one, many] :
        {std::pair<std::string_view, const char*>("was ", "were "), {"has ", "have "}, {"lacks ", "lack "}}) {
     if (several && says.starts_with(one)) return who + " " + many + says.substr(one.size());
@@ -60,18 +77,24 @@ std::string name_suspects(const Job& job, const std::vector<Suspect>& suspects) 
     if (suspect.rank) ranks.push_back(*suspect.rank);
     if (suspect.pod != nullptr) pods.insert(suspect.pod->name);
   }
+  const Pod* const pod = suspects.empty() ? nullptr : suspects.front().pod;
   if (suspects.size() == 1) {
     Culprit culprit = to_culprit(suspects.front());
     // One file's name tells its reader nothing.
     if (job.members < 2 && culprit.rank && culprit.node.empty()) culprit.pod.clear();
-    return upper_first(to_text(culprit));
+    if (!is_worth_naming(job, pod)) culprit.pod.clear();
+    if (!culprit.pod.empty() && pod->label == "host")
+      return culprit.rank ? fmt::format("Rank {} (host {})", *culprit.rank, culprit.pod) : "Host " + culprit.pod;
+    return culprit == Culprit() ? "A process" : upper_first(to_text(culprit));
   }
-  if (ranks.size() < suspects.size()) return upper_first(name_some("pod", pods));
-  const std::string place = pods.size() == 1 && job.members > 1 ? " (pod " + *pods.begin() + ")" : "";
+  if (ranks.size() < suspects.size()) return upper_first(name_some(noun_for(pod), pods));
+  const bool names_place = pods.size() == 1 && job.members > 1 && is_worth_naming(job, pod);
+  const std::string place = names_place ? fmt::format(" ({} {})", noun_for(pod), *pods.begin()) : "";
   return upper_first(name_ranks(RankSet(ranks))) + place;
 }
 
 std::string name_printers(const Job& job, const Event& first) {
+  if (!first.rule->subject.empty()) return first.rule->subject;
   std::vector<int> ranks;
   std::set<std::string> pods;
   std::set<std::string> hosts;
@@ -88,7 +111,8 @@ std::string name_printers(const Job& job, const Event& first) {
       processes.emplace(event.seen->pid, event.field("group_rank"));
   }
   if (!ranks.empty()) return upper_first(name_ranks(RankSet(ranks)));
-  if (job.members > 1 || first.pod->state != nullptr) return upper_first(name_some("pod", pods));
+  if ((job.members > 1 || first.pod->state != nullptr) && is_worth_naming(job, first.pod))
+    return upper_first(name_some(noun_for(first.pod), pods));
   const std::string place = hosts.empty() ? "" : " on " + name_some("host", hosts);
   if (processes.size() > 1) return fmt::format("{} processes{}", processes.size(), place);
   if (first.seen->local_rank) return fmt::format("The process with local rank {}{}", *first.seen->local_rank, place);

@@ -15,7 +15,7 @@ constexpr Seconds kTimeZoneGap = 1700s;
 // comes after the general error that it explains.
 bool can_be_teardown(const Event& event) {
   const std::string& reason = event.rule->reason;
-  return event.rule->weight < kRootWeight &&
+  return event.rule->weight < kRootWeight && !event.promoted &&
          (event.rule->blame == Blame::self || reason == reasons::kProcessKilled || reason == reasons::kProcessCrashed);
 }
 
@@ -43,6 +43,22 @@ struct Moment {
     return by_clock && !zones_differ ? by_clock : by_time;
   }
 };
+
+// Whether a job was already stuck, or broken, when it was stopped.
+bool precedes_stop(const Event& trouble, const Event& stop) {
+  const Rule& rule = *trouble.rule;
+  if (!trouble.is_active_failure() || trouble.source != Event::Source::log || rule.is(Trait::stop)) return false;
+  const bool hung = rule.is(Trait::last_words) || rule.reason == reasons::kCollectiveTimeout ||
+                    rule.reason == reasons::kCollectiveStalled || rule.reason == reasons::kWatchdogHang;
+  const bool broke = (rule.fatal || trouble.seen->uncaught) && !rule.is(Trait::final) && !trouble.is_exit() &&
+                     rule.reason != reasons::kPeerLost && rule.reason != reasons::kProcessKilled;
+  if (!hung && !broke) return false;
+  if (trouble.seen->time && stop.seen->time) return trouble.seen->time < stop.seen->time;
+  // A scheduler stops all ranks at once, so none lives to time out afterwards.
+  if (hung && stop.rule->blame == Blame::none) return true;
+  return trouble.seen->source == stop.seen->source && trouble.seen->line < stop.seen->line &&
+         (trouble.pod == stop.pod || !trouble.pod->label.empty());
+}
 
 // What failed in a job, apart from the removal of its pods.
 class OtherFailures {
@@ -140,6 +156,32 @@ void mark_teardown(PodEvents events) {
         event.relevance = Relevance::aftermath;
       }
     }
+  }
+}
+
+// A kernel that gives up waiting aborts itself, which CUDA reports as a launch failure.
+void mark_traps(Job& job) {
+  const auto traps = [](const Event& event) { return event.is_active_failure() && event.rule->is(Trait::traps); };
+  if (std::none_of(job.events.begin(), job.events.end(), traps)) return;
+  for (Event& event : job.events) {
+    if (event.is_active_failure() && event.rule->is(Trait::trapped)) event.relevance = Relevance::aftermath;
+  }
+}
+
+// A time limit or a signal ends a job that has hung or broken, and is then not why it failed.
+void mark_stops(Job& job) {
+  // Thousands of pods may each print both, so each stop is compared with the first trouble of each rule only.
+  std::map<const Rule*, const Event*> firsts;
+  for (const Event& event : job.events) {
+    if (!event.is_active_failure()) continue;
+    const Event*& first = firsts.try_emplace(event.rule, &event).first->second;
+    if (event.seen->time && event.seen->time < first->seen->time) first = &event;
+  }
+  for (Event& stop : job.events) {
+    if (!stop.is_active_failure() || !stop.rule->is(Trait::stop) || stop.source != Event::Source::log) continue;
+    if (std::any_of(firsts.begin(), firsts.end(),
+                    [&](const auto& first) { return precedes_stop(*first.second, stop); }))
+      stop.relevance = Relevance::aftermath;
   }
 }
 

@@ -76,7 +76,46 @@ std::optional<std::int64_t> Event::number(const std::string& name) const { retur
 Job::Job(const Catalogue& rules, std::span<const Digest> digests, std::span<const PodState> states) : catalogue(rules) {
   gather_pods(digests, states);
   gather_ranks();
-  for (const Pod& pod : pods) add_events(pod);
+  for (Pod& pod : pods) {
+    read_context(pod);
+    add_events(pod);
+  }
+  number_workers();
+}
+
+void Job::read_context(Pod& pod) {
+  if (pod.digest == nullptr) return;
+  last_progress_at = std::max(last_progress_at, pod.digest->last_progress_at);
+  const bool runs =
+      pod.state != nullptr && (pod.state->outcome == PodOutcome::running || pod.state->outcome == PodOutcome::starting);
+  for (const Observation& seen : pod.digest->observations) {
+    const Rule* rule = seen.weight == 0 ? catalogue.rule(seen.rule) : nullptr;
+    if (rule != nullptr && rule->fact == Fact::success) pod.finished = true;
+    if (rule == nullptr || rule->fact != Fact::end) continue;
+    pod.is_whole_file = !runs;
+    if (const auto label = seen.fields.find(field::kLabel); label != seen.fields.end()) pod.label = label->second;
+  }
+}
+
+// An inference engine numbers its own workers. Those are ranks, unless another pod has the same numbers.
+void Job::number_workers() {
+  std::unordered_map<int, const Pod*> owners;
+  std::vector<std::pair<Event*, int>> workers;
+  for (Event& event : events) {
+    const std::int64_t number = event.number(field::kWorker).value_or(-1);
+    if (number < 0 || number > kMaxRank) continue;
+    const int worker = static_cast<int>(number);
+    const Pod* holder = pod_of(worker);
+    const bool clashes = owners.try_emplace(worker, event.pod).first->second != event.pod ||
+                         (holder != nullptr && holder != event.pod) || (event.rank && event.rank != worker);
+    if (clashes) return;
+    workers.emplace_back(&event, worker);
+  }
+  for (const auto& [event, worker] : workers) {
+    event->rank = worker;
+    pod_by_rank_.emplace(worker, event->pod);
+    world_size = std::max(world_size, worker + 1);
+  }
 }
 
 void Job::gather_pods(std::span<const Digest> digests, std::span<const PodState> states) {

@@ -10,6 +10,7 @@
 #include "lib/model/digest.h"
 #include "lib/model/pod_state.h"
 #include "lib/rules/catalogue.h"
+#include "lib/rules/field_names.h"
 #include "lib/rules/rule.h"
 
 namespace whichrank::diagnosis {
@@ -19,9 +20,14 @@ struct Pod {
   const Digest* digest = nullptr;
   const PodState* state = nullptr;
   std::optional<int> index;
-  std::vector<int> ranks;  // sorted
-  bool laid_out = false;   // `ranks` are all of its ranks
-  bool is_member = false;  // of the job, as opposed to some other file among the evidence
+  std::vector<int> ranks;      // sorted
+  bool laid_out = false;       // `ranks` are all of its ranks
+  bool is_member = false;      // of the job, as opposed to some other file among the evidence
+  bool is_whole_file = false;  // its output has ended
+  bool finished = false;       // it printed that its work was done
+  std::string_view label;      // "host" or "task" if it is only that, in a file that several wrote to
+
+  bool has_steps() const { return digest != nullptr && (digest->last_step || digest->last_progress_at); }
 
   // An empty log is output too, but the digest of a dump or of an unreadable file is not.
   bool has_output() const {
@@ -78,6 +84,8 @@ class Job {
   std::unordered_map<std::string_view, const ProcessGroup*> groups;
   int world_size = 0;  // at least
   int members = 0;
+  std::optional<WallTime> last_progress_at;
+  bool restarted = false;  // by its launcher, and then it trained on
 
   const Pod* pod_of(int rank) const;
 
@@ -87,6 +95,8 @@ class Job {
  private:
   void gather_pods(std::span<const Digest> digests, std::span<const PodState> states);
   void gather_ranks();
+  void read_context(Pod& pod);
+  void number_workers();
   void add_events(const Pod& pod);
   void add_event(const Pod& pod, const Observation& seen, Event::Source source);
   const Rule* stand_in_for(const Observation& seen);

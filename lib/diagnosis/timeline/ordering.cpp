@@ -38,9 +38,10 @@ const Event* choose_first(const Job& job) {
 // The job failed and nothing says why, so a warning that it did not go on from is the best account.
 void promote_warnings(Job& job, const Event& first) {
   for (Event& event : job.events) {
+    if (event.rule->is(Trait::last_words) && (event.promoted || event.rule->reason != reasons::kUnrecognized)) continue;
     const bool says_more = event.rule->reason != reasons::kUnrecognized || first.rule->reason == reasons::kUnrecognized;
-    event.promoted =
-        event.rule->role == Role::warning && event.rule->weight > 0 && event.seen->steps_after < 2 && says_more;
+    event.promoted = event.rule->role == Role::warning && event.rule->weight > 0 &&
+                     event.seen->steps_after < kStepsPastError && says_more;
   }
 }
 
@@ -50,10 +51,16 @@ const Event* order_failures(Job& job) {
   for_each_pod(job, [](PodEvents events) {
     mark_passed(events);
     revive_last_words(events);
-    mark_later_attempts(events);
   });
+  mark_recovered(job);
+  for_each_pod(job, mark_later_attempts);
   mark_passed_by_others(job);
+  mark_passed_by_outcome(job);
+  mark_caught(job);
+  promote_last_words(job);
   for_each_pod(job, mark_teardown);
+  mark_traps(job);
+  mark_stops(job);
   mark_late(job);
   judge_outcomes(job);
   if (const Event* first = choose_first(job)) {

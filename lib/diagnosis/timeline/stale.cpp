@@ -48,6 +48,21 @@ void drop_stale_traces(Job& job, std::vector<std::string>& notes) {
   }
 }
 
+bool dumps_precede(const Job& job, const Event& stop) {
+  constexpr Seconds kLongWait = 20s;
+  constexpr Seconds kBeforeTheSignal = 5s;
+  std::optional<WallTime> last_call;
+  for (const auto& [rank, trace] : job.traces) last_call = std::max(last_call, trace->newest);
+  if (last_call && job.last_progress_at > *last_call + kLongWait) return false;
+  if (last_call && stop.seen->time) return *last_call + kLongWait < *stop.seen->time;
+  const auto was_asked_for_earlier = [&](const Event& event) {
+    return event.rule->fact == Fact::dump_request && event.seen->clock && stop.seen->clock &&
+           *event.seen->clock + kBeforeTheSignal < *stop.seen->clock;
+  };
+  // A scheduler's signal reaches all ranks at once, and none dumps because of it.
+  return stop.rule->blame == Blame::none || std::any_of(job.events.begin(), job.events.end(), was_asked_for_earlier);
+}
+
 bool outlived_its_dumps(const Job& job) {
   for (const Event& event : job.events) {
     if (!job.sampled && event.rule->fact == Fact::dump_request && event.seen->steps_after > 0) return true;

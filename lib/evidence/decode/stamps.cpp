@@ -1,7 +1,9 @@
 #include "lib/evidence/decode/stamps.h"
 
 #include <chrono>
+#include <cmath>
 
+#include "lib/base/text.h"
 #include "lib/rules/cursor.h"
 
 namespace whichrank::diagnosis {
@@ -20,6 +22,16 @@ std::optional<double> seconds_at(int year, int month, int day, Cursor& cursor) {
   return std::chrono::sys_days(date).time_since_epoch().count() * 86400.0 + *hour * 3600 + *minute * 60 + *second;
 }
 
+constexpr std::size_t kEpochDigits = 10;
+
+// Seconds, milliseconds, microseconds or nanoseconds since 1970, as log stores export them.
+std::optional<WallTime> parse_epoch(std::string_view digits) {
+  const std::optional<std::int64_t> count = parse_int(digits);
+  const std::size_t places = digits.size() - kEpochDigits;
+  if (!count || digits[0] != '1' || places % 3 != 0) return std::nullopt;
+  return from_unix_seconds(static_cast<double>(*count) / std::pow(10.0, places));
+}
+
 }  // namespace
 
 std::size_t stamp_size(std::string_view text) {
@@ -35,10 +47,13 @@ std::size_t stamp_size(std::string_view text) {
 }
 
 std::optional<WallTime> parse_stamp(std::string_view stamp) {
+  if (stamp.size() < kEpochDigits) return std::nullopt;
+  if (stamp[4] != '-') return parse_epoch(stamp);
   Cursor cursor(stamp);
   const auto year = cursor.number_then("-");
   const auto month = cursor.number_then("-");
-  const auto day = cursor.number_then("T");
+  std::optional<int> day = cursor.number();
+  if (!cursor.skip("T") && !cursor.skip(" ")) day.reset();
   std::optional<double> seconds = year && month && day ? seconds_at(*year, *month, *day, cursor) : std::nullopt;
   if (!seconds) return std::nullopt;
   if (cursor.skip(".")) {

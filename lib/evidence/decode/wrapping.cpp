@@ -10,6 +10,7 @@ namespace whichrank::diagnosis {
 namespace {
 
 constexpr std::size_t kNarrowest = 40;
+constexpr std::size_t kNarrowestAtWords = 72;  // short lines of like length would pass for wrapped ones
 constexpr std::size_t kWidest = 400;
 
 std::size_t columns(std::string_view text) {
@@ -89,10 +90,12 @@ Wrapping Wrapping::learn(const std::vector<std::string_view>& lines) {
   const auto at_words = wrapping.broken(lines);
 
   // Lines that were cut, not wrapped, are full too, but a new record follows them.
-  const bool usual_width = width % 20 == 0 || width == 132;
+  const bool usual_width = width >= kNarrowestAtWords && (width % 20 == 0 || width == 132);
   if (distinct_endings(at_column) >= (usual_width ? 1U : 2U) && 2 * at_column.size() > full &&
       3 * at_column.size() >= 2 * at_words.size()) {
     wrapping.kind_ = Kind::at_column;
+  } else if (width < kNarrowestAtWords) {
+    return {};
   } else if (distinct_endings(after_space) >= 2 && 4 * after_space.size() >= 3 * at_words.size()) {
     wrapping.kind_ = Kind::after_space;
   } else if (distinct_endings(at_words) < 3 || 10 * at_words.size() < lines.size()) {

@@ -26,6 +26,7 @@ class EpochLog {
     std::size_t rule = 0;
     std::optional<int> task;
     std::int64_t last_order = 0;
+    std::int64_t last_line = 0;
     std::optional<int> final_steps;  // the progress after it, once its container has ended
 
     int steps_after(const Progress& progress) const { return final_steps.value_or(progress.steps_after(last_order)); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/rules/matcher.h"
 
 namespace whichrank::diagnosis {
@@ -12,6 +13,24 @@ bool is_source_code(std::string_view before) {
   const std::string_view near = before.substr(before.size() - std::min<std::size_t>(before.size(), 48));
   const std::size_t raise = near.find("raise ");
   return (raise != std::string_view::npos && near.substr(0, raise).ends_with("  ")) || contains(before, "│ ");
+}
+
+// Settings, scripts and traces of a shell hold lists of messages to look out for.
+bool is_listed(std::string_view before, std::string_view words) {
+  constexpr std::size_t kLongestItem = 64;
+  if (trim(before) == "-") return true;
+  const std::size_t quote = before.find_last_of("'\"");
+  if (quote == std::string_view::npos || before.size() - quote > kLongestItem / 2) return false;
+  const std::string_view lead = before.substr(0, quote);
+  const bool opens_item = lead.ends_with('[') || lead.ends_with("', ") || lead.ends_with("\", ") ||
+                          lead.ends_with("if ") || contains(lead, "grep ") || trim(lead) == "-";
+  // A traceback's frame and a launcher's command line end in quotes too, but the message is not inside those.
+  return opens_item && contains(words.substr(0, kLongestItem), before.substr(quote, 1));
+}
+
+bool is_not_meant(const Rule& rule, const Origin& origin, std::string_view before, std::string_view words) {
+  if (!rule.fails() && !rule.is(Trait::last_words)) return false;
+  return (origin.chatter && !rule.is(Trait::any_level)) || is_source_code(before) || is_listed(before, words);
 }
 
 }  // namespace
@@ -66,7 +85,7 @@ void MessageFinder::choose(const Batch& batch, std::size_t line, std::size_t beg
     if ((i > 0 && candidates_[i - 1].rule == rule) || !matches(rule, text)) continue;
     const std::string_view before = text.substr(0, start - begin);
     const Origin origin = parse_origin(before);
-    if (catalogue_.rules()[rule].fails() && (origin.chatter || is_source_code(before))) continue;
+    if (is_not_meant(catalogue_.rules()[rule], origin, before, text.substr(before.size()))) continue;
     messages_.push_back({rule, line, text, before.size(), origin});
     break;
   }

@@ -1,5 +1,7 @@
 #include "lib/evidence/log/origin.h"
 
+#include <array>
+
 #include "lib/model/rank_set.h"
 #include "lib/rules/cursor.h"
 
@@ -45,49 +47,157 @@ void parse_group(std::string_view inside, Origin& origin) {
   }
 }
 
-// "[host:pid]" from Open MPI, and "[host:pid   :thread]" from UCX.
-void parse_host_and_pid(Cursor cursor, Origin& origin) {
-  const std::string_view host = cursor.take_while(is_host_character);
-  if (!cursor.skip(":") || host.size() < 2 || !is_letter(host[0])) return;
-  if (host.ends_with(".py") || host.ends_with(".c") || host.ends_with(".cc") || host.ends_with(".cpp") ||
-      host.ends_with(".h") || host.ends_with(".cu")) {
-    return;
-  }
-  const std::optional<int> pid = cursor.number();
-  cursor.skip_spaces();
-  if (!pid || (cursor.peek() != ']' && cursor.peek() != ':')) return;
-  origin.host = host;
-  origin.pid = pid;
+// A prefix in square or round brackets: the text before its opening, and the text after that.
+struct Bracket {
+  std::string_view before;
+  std::string_view after;
+};
+
+// Each of these returns true if the bracket is of its kind.
+
+// "[rank8]:" from PyTorch, and "[rank: 8]" from Lightning.
+bool parse_rank(const Bracket& bracket, Origin& origin) {
+  Cursor cursor(bracket.after);
+  if (!cursor.skip("rank")) return false;
+  const bool lightning = cursor.skip(": ");
+  const auto rank = as_rank(cursor.number_then(lightning ? "]" : "]:"));
+  if (!rank) return true;
+  origin.two_ranks = origin.rank && bracket.before.ends_with("]:");
+  if (origin.two_ranks) origin.local_rank = origin.rank;
+  origin.rank = rank;
+  origin.uncaught = !lightning && cursor.peek() == ' ';
+  return true;
 }
 
-void parse_bracket(std::string_view before, std::string_view after, Origin& origin) {
-  Cursor cursor(after);
-  if (cursor.skip("rank")) {
-    const bool lightning = cursor.skip(": ");
-    const auto rank = as_rank(cursor.number_then(lightning ? "]" : "]:"));
-    if (!rank) return;
-    origin.two_ranks = origin.rank && before.ends_with("]:");
-    if (origin.two_ranks) origin.local_rank = origin.rank;
-    origin.rank = rank;
-    origin.uncaught = !lightning && cursor.peek() == ' ';
-  } else if (cursor.skip("default")) {
-    origin.local_rank = as_rank(cursor.number_then("]:"));
-  } else if (cursor.skip("Rank ")) {
+// "[default3]:"
+bool parse_torchrun(const Bracket& bracket, Origin& origin) {
+  Cursor cursor(bracket.after);
+  if (!cursor.skip("default")) return false;
+  origin.local_rank = as_rank(cursor.number_then("]:"));
+  return true;
+}
+
+// "[Rank 3]" and "[PG ... Rank 3]"
+bool parse_process_group(const Bracket& bracket, Origin& origin) {
+  Cursor cursor(bracket.after);
+  if (cursor.skip("Rank ")) {
     origin.group_rank = as_rank(cursor.number_then("]"));
   } else if (cursor.skip("PG ")) {
     parse_group(cursor.rest(), origin);
-  } else if (is_log_level(cursor) || (after.size() > 4 && after[4] == '-' && is_digit(after[0]))) {
-    origin.clock = after;
-  } else if (cursor.number_then("] ")) {
-    origin.chatter = cursor.skip("NCCL INFO") || cursor.skip("INFO ");
-    if (const std::size_t start = nccl_prefix_start(before); start != npos) {
-      Cursor prefix(before.substr(start));
-      origin.host = prefix.take_while(is_host_character);
-      prefix.skip(":");
-      origin.pid = prefix.number();
-    }
   } else {
-    parse_host_and_pid(Cursor(after), origin);
+    return false;
+  }
+  return true;
+}
+
+// "[TRT-LLM] [RANK 3]"
+bool parse_tensorrt(const Bracket& bracket, Origin& origin) {
+  Cursor cursor(bracket.after);
+  if (!cursor.skip("RANK ") || !bracket.before.ends_with("[TRT-LLM] ")) return false;
+  origin.worker = as_rank(cursor.number_then("]"));
+  origin.framework = "trtllm";
+  return true;
+}
+
+// "DP1 TP2 EP2" or "Worker_PP0_TP2": a worker's place along each axis of parallelism that is in use.
+struct Axes {
+  explicit Axes(std::string_view name) {
+    const auto read = [&](std::string_view axis) -> std::optional<int> {
+      const std::size_t at = name.rfind(axis);
+      if (at == npos || at == 0 || (name[at - 1] != ' ' && name[at - 1] != '_')) return std::nullopt;
+      return as_rank(Cursor(name.substr(at + axis.size())).number());
+    };
+    data = read("DP");
+    pipeline = read("PP");
+    tensor = read("TP");
+    expert = read("EP");
+  }
+
+  // Only where it does not depend on the axes' sizes, which the prefix does not give.
+  std::optional<int> worker() const {
+    if (pipeline > 0) return tensor || data ? std::nullopt : pipeline;
+    if (data > 0 && tensor) return expert == tensor && tensor >= data ? tensor : std::nullopt;
+    if (tensor) return tensor;
+    return data ? data : pipeline;
+  }
+
+  std::optional<int> data;
+  std::optional<int> pipeline;
+  std::optional<int> tensor;
+  std::optional<int> expert;
+};
+
+// "[E1225 06:05:37" and "[2026-12-25 06:05:37", which SGLang ends with " DP0 TP1]".
+bool parse_time(const Bracket& bracket, Origin& origin) {
+  const std::string_view after = bracket.after;
+  const bool is_date = after.size() > 4 && after[4] == '-' && is_digit(after[0]);
+  if (!is_date && !is_log_level(Cursor(after))) return false;
+  origin.clock = after;
+  const std::string_view inside = is_date ? after.substr(0, after.find(']')) : "";
+  if (!contains(inside, "P")) return true;
+  if (const Axes axes(inside); axes.tensor || axes.data) {
+    origin.worker = axes.worker();
+    origin.framework = "sglang";
+  }
+  return true;
+}
+
+// "host:pid:tid [0] NCCL INFO"
+bool parse_nccl(const Bracket& bracket, Origin& origin) {
+  Cursor cursor(bracket.after);
+  if (!cursor.number_then("] ")) return false;
+  origin.chatter = cursor.skip("NCCL INFO") || cursor.skip("INFO ");
+  if (const std::size_t start = nccl_prefix_start(bracket.before); start != npos) {
+    Cursor prefix(bracket.before.substr(start));
+    origin.host = prefix.take_while(is_host_character);
+    prefix.skip(":");
+    origin.pid = prefix.number();
+  }
+  return true;
+}
+
+// "[host:pid]" from Open MPI, and "[host:pid   :thread]" from UCX.
+bool parse_host_and_pid(const Bracket& bracket, Origin& origin) {
+  Cursor cursor(bracket.after);
+  const std::string_view host = cursor.take_while(is_host_character);
+  if (!cursor.skip(":") || host.size() < 2 || !is_letter(host[0])) return false;
+  for (const std::string_view source_file : {".py", ".c", ".cc", ".cpp", ".h", ".cu"}) {
+    if (host.ends_with(source_file)) return false;
+  }
+  const std::optional<int> pid = cursor.number();
+  cursor.skip_spaces();
+  if (!pid || (cursor.peek() != ']' && cursor.peek() != ':')) return false;
+  origin.host = host;
+  origin.pid = pid;
+  return true;
+}
+
+constexpr std::array kSquareBrackets{parse_rank, parse_torchrun, parse_process_group, parse_tensorrt,
+                                     parse_time, parse_nccl,     parse_host_and_pid};
+
+// "Worker_TP1", "VllmWorker rank=1" and "EngineCore_DP1"
+void parse_vllm_process(std::string_view name, Origin& origin) {
+  if (name.starts_with("EngineCore")) {
+    origin.later_replica = Cursor(name.substr(name.find_last_not_of("0123456789") + 1)).number() > 0;
+  } else if (name.starts_with("VllmWorker") || name.starts_with("Worker_")) {
+    Cursor cursor(name);
+    origin.worker = cursor.skip("VllmWorker rank=") ? as_rank(cursor.number()) : Axes(name).worker();
+    if (origin.later_replica && !contains(name, "DP")) origin.worker.reset();
+  } else if (name != "APIServer") {
+    return;
+  }
+  origin.framework = "vllm";
+}
+
+// Ray's and vLLM's "(NAME pid=7, ip=10.0.0.1) ". A child's prefix stands after its parent's.
+void parse_round_brackets(std::string_view text, Origin& origin) {
+  while (text.starts_with('(')) {
+    const std::size_t end = text.find(')');
+    const std::size_t pid = text.substr(0, end).find("pid=");
+    if (end == npos || pid == npos) return;
+    origin.pid = Cursor(text.substr(pid + 4)).number();
+    if (pid > 1) parse_vllm_process(text.substr(1, pid - 2), origin);
+    text.remove_prefix(std::min(end + 2, text.size()));
   }
 }
 
@@ -96,14 +206,19 @@ void parse_bracket(std::string_view before, std::string_view after, Origin& orig
 Origin parse_origin(std::string_view before) {
   constexpr std::size_t kLongestPrefix = 1024;
   before.remove_prefix(before.size() - std::min(before.size(), kLongestPrefix));
+  // NCCL's buffered output is cut anywhere, and another message then goes on in the same line.
+  if (const std::size_t info = before.rfind("NCCL INFO"); info != npos) {
+    if (const std::size_t next = find_message_start(before.substr(info)); next != npos)
+      before.remove_prefix(info + next);
+  }
   Origin origin;
   if (is_log_level(Cursor(before))) origin.clock = before;
-  if (before.starts_with('(')) {  // Ray's and vLLM's "(Worker pid=7, ip=10.0.0.1)"
-    const std::string_view inside = before.substr(0, before.find(')'));
-    if (const std::size_t pid = inside.find("pid="); pid != npos) origin.pid = Cursor(inside.substr(pid + 4)).number();
-  }
+  parse_round_brackets(before, origin);
   for (std::size_t at = before.find('['); at != npos; at = before.find('[', at + 1)) {
-    parse_bracket(before.substr(0, at), before.substr(at + 1), origin);
+    const Bracket bracket{.before = before.substr(0, at), .after = before.substr(at + 1)};
+    for (const auto parse : kSquareBrackets) {
+      if (parse(bracket, origin)) break;
+    }
   }
   if (!origin.rank && origin.group == "0") origin.rank = origin.group_rank;
   if (const std::size_t ucx = before.find("UCX  "); ucx != npos) {

@@ -1,99 +1,98 @@
 #include "lib/evidence/log/pod_log.h"
 
-#include "lib/base/text.h"
 #include "lib/evidence/decode/stamps.h"
 #include "lib/evidence/limits.h"
 #include "lib/evidence/mask.h"
 #include "lib/evidence/user_code.h"
+#include "lib/rules/field_names.h"
 #include "lib/rules/matcher.h"
 
 namespace whichrank::diagnosis {
 namespace {
 
-constexpr std::size_t kLastLines = 5;
-constexpr std::size_t kLongestLastLine = 200;
-constexpr std::size_t kLongestField = 160;
 constexpr Seconds kSameFailure = 1min;  // a message that comes again after this long is another occurrence
 constexpr Seconds kPassedAfter = 5s;    // progress this long after a failure is not output that was flushed at exit
-constexpr std::int64_t kNearby = 24;    // lines, between those of one traceback when other ranks write too
+constexpr std::size_t kRecentErrors = 8;
+constexpr std::int64_t kRepeatsWithPeer = 16;  // later ones are not searched for another peer
+constexpr std::size_t kLongestTransport = 16;
 
-std::optional<int> take_number(Fields& fields, const char* name) {
-  const auto field = fields.extract(name);
-  return field ? Cursor(field.mapped()).number() : std::nullopt;
-}
+// In lines.
+constexpr std::int64_t kFrameLength = 4;
+constexpr std::int64_t kRetracted = 2;
+constexpr std::int64_t kLongestStackDump = 400;
 
-std::uint64_t process_key(std::size_t rule, const Origin& origin, std::optional<int> task, std::uint64_t run) {
-  std::uint64_t key = stable_hash(origin.host) + rule + (run << 32);
-  const auto mix = [&](std::optional<int> part) { key = (key ^ (key >> 29)) * 0x9E3779B97F4A7C15 + part.value_or(-1); };
-  mix(task);
-  mix(origin.pid);
-  if (!origin.pid) mix(origin.local_rank);
-  mix(origin.rank);
-  if (!origin.rank) mix(origin.group_rank);
-  return key;
-}
-
-// The part around the rule's text, since a message may follow a screenful of progress bar.
-std::string excerpt(const Message& message) {
-  constexpr std::size_t kLead = 140;
-  if (message.anchor <= kLead) return quote(message.text, kMaxQuote);
-  const std::size_t start = message.anchor - std::min<std::size_t>(message.anchor, 2048);
-  const std::string lead = mask_secrets(printable(message.text.substr(start, message.anchor - start)));
-  const std::size_t space = lead.find(' ', lead.size() - std::min(lead.size(), kLead / 2));
-  const std::string kept = "..." + (space == std::string::npos ? " " : lead.substr(space));
-  return kept + quote(message.text.substr(message.anchor), kMaxQuote - kept.size());
-}
+// A wrapper that only says that something ended, or that no rule but the general ones knows.
+bool says_no_more(const Rule& wrapper) { return wrapper.fact == Fact::exception || wrapper.weight < kGaveUpWeight; }
 
 }  // namespace
 
 Workspace::Workspace(const Catalogue& rules, EntryBudget limit)
-    : catalogue(rules), finder(catalogue), progress_words(Progress::words()), budget(limit) {}
-
-// A message with its place. Its fields are captured only on demand: a repeat needs none.
-struct PodLog::RuleMatch {
-  const Matcher& matcher;
-  const Rule& rule;
-  const Message& message;
-  const Batch::Line& line;
-  const std::string& source;
-  std::int64_t order;
-  Origin origin;
-  bool handled = false;
-  std::optional<Fields> captured;
-  std::string captured_host;
-
-  Fields& fields() {
-    if (!captured) captured = matcher.capture(message.rule, message.text);
-    return *captured;
+    : catalogue(rules), finder(catalogue), progress_words(Progress::words()), budget(limit) {
+  for (std::size_t i = 0; i < catalogue.rules().size(); ++i) {
+    if (const Fact fact = catalogue.rules()[i].follows; fact != Fact::none) followers.emplace(fact, i);
   }
-};
+}
+
+std::optional<std::size_t> Workspace::rule_after(Fact fact) const {
+  const auto found = followers.find(fact);
+  if (found == followers.end()) return std::nullopt;
+  return found->second;
+}
 
 void PodLog::take(const Batch& batch, const std::string& source) {
-  std::size_t unread = 0;  // for progress, which a failure's own line never is
+  Pass pass{.batch = batch, .source = source};
   for (const Message& message : workspace_.finder.find(batch)) {
-    const Rule& rule = workspace_.catalogue.rules()[message.rule];
-    if (rule.fails()) {
-      progress_.read(batch, unread, message.line, order_, workspace_.progress_words);
-      unread = message.line + 1;
-    }
-    RuleMatch seen{workspace_.catalogue.matcher(),
-                   rule,
-                   message,
-                   batch.lines()[message.line],
-                   source,
-                   order_ + static_cast<std::int64_t>(message.line),
-                   message.origin};
-    if (rule.fails() && workspace_.forget_when_passed) forget_if_passed(seen);
-    take(seen);
+    follow(pass, message.line);
+    take(pass, message);
+    pass.unmatched = message.line + 1;
   }
-  progress_.read(batch, unread, batch.lines().size(), order_, workspace_.progress_words);
+  follow(pass, batch.lines().size());
+  progress_.read(batch, pass.unread, batch.lines().size(), order_, workspace_.progress_words);
   for (const Batch::Line& line : batch.lines()) {
     if (line.task) processes_.see({}, line.task);
   }
-  keep_last_lines(batch);
+  last_lines_.take(batch, order_);
   source_ = source;
   order_ += static_cast<std::int64_t>(batch.lines().size());
   if (epoch_began_ && time_of(batch.lines().front()) < epoch_began_) drop_evidence_before(*epoch_began_);
+}
+
+void PodLog::take(Pass& pass, const Message& message) {
+  const Rule& rule = workspace_.catalogue.rules()[message.rule];
+  if (rule.fails() || rule.fact == Fact::served || rule.fact == Fact::echo) {
+    progress_.read(pass.batch, pass.unread, message.line, order_, workspace_.progress_words);
+    pass.unread = message.line + 1;
+  }
+  RuleMatch seen{.matcher = workspace_.catalogue.matcher(),
+                 .message = message,
+                 .line = pass.batch.lines()[message.line],
+                 .source = pass.source,
+                 .order = order_ + static_cast<std::int64_t>(message.line),
+                 .rule = &rule,
+                 .origin = message.origin};
+  if (rule.fails() && workspace_.forget_when_passed) forget_if_passed(seen);
+  take(seen);
+}
+
+void PodLog::expect(Fact fact, std::int64_t until) {
+  if (const auto rule = workspace_.rule_after(fact)) follower_ = {.rule = *rule, .until = until};
+}
+
+// Some lines have no words of their own to be found by, and are known only by what they follow.
+void PodLog::follow(Pass& pass, std::size_t end) {
+  const Matcher& matcher = workspace_.catalogue.matcher();
+  for (std::size_t i = pass.unmatched; i < end && order_ + static_cast<std::int64_t>(i) <= follower_.until; ++i) {
+    const std::string_view text = pass.batch.text(pass.batch.lines()[i]);
+    if (!matcher.matches(follower_.rule, text)) continue;
+    std::size_t anchor = text.size();
+    for (const auto& [name, value] : matcher.capture(follower_.rule, text))
+      anchor = std::min(anchor, text.rfind(value));
+    take(pass, {.rule = follower_.rule,
+                .line = i,
+                .text = text,
+                .anchor = anchor,
+                .origin = parse_origin(text.substr(0, anchor))});
+  }
 }
 
 std::optional<WallTime> PodLog::time_of(const Batch::Line& line) const {
@@ -128,53 +127,106 @@ void PodLog::on_container_restart() {
 
 void PodLog::take(RuleMatch& seen) {
   Origin& origin = seen.origin;
-  if (origin.rank && !origin.two_ranks && processes_.role_is_named_rank())
-    origin.local_rank = std::exchange(origin.rank, {});
-  // The workers had all ended, and the launcher has not, so a rank that speaks again is a new process.
-  if (restarts_.known_rank_is_new() && origin.rank && processes_.knows(*origin.rank)) begin_attempt();
-  processes_.see(origin, seen.line.task);
-  if (seen.rule.fails() && seen.matcher.captures_process(seen.message.rule)) {
-    // A launcher speaks of another process.
-    Fields& fields = seen.fields();
-    Origin named{.rank = take_number(fields, "rank"),
-                 .local_rank = take_number(fields, "local_rank"),
-                 .pid = take_number(fields, "pid"),
-                 .clock = origin.clock};
-    if (named.rank > kMaxRank) named.rank.reset();
-    if (named.local_rank > kMaxRank) named.local_rank.reset();
-    if (named.pid == 0) named.pid.reset();
-    if (const auto host = fields.extract("host")) named.host = seen.captured_host = quote(host.mapped(), kLongestField);
-    if (named.rank || named.local_rank || named.pid) origin = named;
+  if (origin.rank && !origin.two_ranks && processes_.role_is_named_rank()) {
+    origin.local_rank = origin.rank;
+    origin.rank.reset();
   }
-  if (seen.rule.fails() && !seen.rule.fatal && seen.order - traceback_.ignored_at <= 4) seen.handled = true;
-  if (seen.rule.waited && seen.rule.fatal && origin.rank && restarts_.attempt() == 0)
-    processes_.see_waiting(*origin.rank);
-  if (learn(seen) && seen.rule.role != Role::harmless) record(seen);
+  // The workers had all ended, and the launcher has not, so a rank that speaks again is a new process.
+  if (restarts_.known_rank_is_new() && origin.rank && processes_.knows(*origin.rank)) {
+    begin_attempt();
+    if (!workspace_.budget.is_live) guessed_attempts_.push_back(restarts_.attempt());
+  }
+  processes_.see(origin, seen.line.task);
+  if (seen.rule->fails()) return take_error(seen);
+  last_lines_.explain(seen.order);
+  // A warning that NCCL repeats once training has begun is left from its start-up.
+  const bool is_stale = seen.order == echo_at_ && progress_.advances().training && seen.rule->follows == Fact::none;
+  if (seen.rule->role == Role::warning && !is_stale) record(seen);
+  learn(seen);
 }
 
-// False if the message is not to be recorded.
-bool PodLog::learn(RuleMatch& seen) {
-  switch (seen.rule.fact) {
+void PodLog::take_error(RuleMatch& seen) {
+  const Raised raised = tracebacks_.on_error(seen);
+  if (!raised.is_exception) return;
+  last_lines_.explain(seen.order);
+  const Rule& matched = *seen.rule;
+  const Rule* stand_in = nullptr;
+  if (raised.site == Raised::Site::own_code) stand_in = workspace_.catalogue.rule(matched.in_own_code);
+  if (raised.site == Raised::Site::waiting) stand_in = workspace_.catalogue.rule(matched.while_waiting);
+  if (stand_in != nullptr) seen.rule = stand_in;
+  if (raised.cause && yields_to_cause(seen, *raised.cause)) return;
+
+  const Origin printer = seen.origin;
+  if (seen.matcher.captures_process(seen.message.rule)) seen.adopt_named_process();
+  if (matched.waited && matched.fatal && seen.origin.rank && restarts_.attempt() == 0)
+    processes_.see_waiting(*seen.origin.rank);
+  if (matched.fact == Fact::worker_exit) {
+    restarts_.on_worker_exit(seen.origin.local_rank && seen.origin.pid);
+    torchrun_.on_exit(seen, processes_);
+  }
+  const std::uint64_t key = record(seen);
+  recent_errors_.push_back({.key = key, .order = seen.order});
+  if (recent_errors_.size() > kRecentErrors) recent_errors_.erase(recent_errors_.begin());
+  seen.origin = printer;
+  if (raised.in_traceback) tracebacks_.on_recorded(seen, key);
+}
+
+// The root of a chain of exceptions leads, unless only its wrapper says what happened.
+bool PodLog::yields_to_cause(RuleMatch& seen, std::uint64_t cause) {
+  EpochLog::Entry* const entry = epoch_.find(cause);
+  if (entry == nullptr) return false;
+  Observation& root = entry->observation;
+  const auto name = root.fields.find("exception");
+  const bool is_control_flow =
+      name != root.fields.end() && (name->second == "StopIteration" || name->second == "Empty");
+  if (is_control_flow || !says_no_more(*seen.rule)) {
+    root.handled = root.handled || workspace_.catalogue.rules()[entry->rule].fact == Fact::exception;
+    return false;
+  }
+  entry->last_order = seen.order;
+  if (seen.rule->fact != Fact::exception) return false;
+  const Observation wrapper = seen.observe(!root.text.empty());
+  if (const auto type = wrapper.fields.find("exception"); type != wrapper.fields.end())
+    root.fields[field::kWrapper] = type->second;
+  // The root's frames end where it was caught, which may be inside a library.
+  if (const auto code = wrapper.fields.find(field::kCode); code != wrapper.fields.end()) root.fields.insert(*code);
+  return true;
+}
+
+void PodLog::learn(RuleMatch& seen) {
+  switch (seen.rule->fact) {
     case Fact::none:
-      return seen.rule.role != Role::context;
     case Fact::exception:
-      return learn_exception(seen);
     case Fact::worker_exit:
-      learn_exit(seen);
-      return true;
+    case Fact::not_finite:
+    case Fact::end:
+      break;
     case Fact::progress_report:
     case Fact::dump_request:
-      return true;
+      record(seen);
+      break;
+    case Fact::traceback:
+      tracebacks_.on_header(seen);
+      break;
     case Fact::frame:
       learn_frame(seen);
       break;
     case Fact::ignored:
-      traceback_.ignored_at = seen.order;
+      tracebacks_.on_ignored(seen);
       break;
     case Fact::chained:
-      if (EpochLog::Entry* caught = epoch_.find(traceback_.last_exception)) {
-        if (seen.order - caught->last_order <= 4) caught->observation.handled = true;
-      }
+      tracebacks_.on_chain(seen);
+      break;
+    case Fact::stack:
+      tracebacks_.on_stack(seen);
+      expect(Fact::stack, seen.order + 1);
+      break;
+    case Fact::retraction:
+      retract(seen);
+      break;
+    case Fact::echo:
+      echo_at_ = seen.order + 1;
+      expect(Fact::echo, echo_at_);
       break;
     case Fact::waiting_code:
       if (waiting_code_.empty() && !is_library_code(seen.fields()["file"])) {
@@ -182,72 +234,79 @@ bool PodLog::learn(RuleMatch& seen) {
       }
       break;
     case Fact::worker_row:
-      worker_row_ = {std::min(take_number(seen.fields(), "rank").value_or(0), kMaxRank),
-                     std::min(take_number(seen.fields(), "local_rank").value_or(0), kMaxRank), seen.order};
       restarts_.on_launcher_summary();
-      processes_.see_launcher();
-      processes_.see_worker(worker_row_.rank, worker_row_.local_rank);
+      torchrun_.on_row(seen, processes_);
+      break;
+    case Fact::launcher_summary:
+      torchrun_.on_summary();
       break;
     case Fact::worker_stopped:
       processes_.see_launcher();
-      if (const auto pid = take_number(seen.fields(), "pid")) processes_.see_stopped(*pid);
+      if (const auto pid = seen.take_number("pid")) processes_.see_stopped(*pid);
       break;
     case Fact::start:
       if (restarts_.banner_is_new()) begin_attempt();
       break;
     case Fact::communicator:
-      processes_.see_world(take_number(seen.fields(), "size").value_or(0));
+      processes_.see_world(seen.take_number("size").value_or(0));
       if (seen.origin.pid) processes_.see_process(*seen.origin.pid, std::nullopt);
       break;
     case Fact::interface:
       processes_.see_address(seen.origin, seen.fields()["interface"], seen.fields()["address"]);
       break;
     case Fact::transport:
-      transport_ = quote(seen.fields()["transport"], 16);
+      transport_ = quote(seen.fields()["transport"], kLongestTransport);
       break;
     case Fact::preflight:
       preflight_line_ = seen.message.text.substr(std::min(seen.message.text.find('{'), seen.message.text.size()));
       break;
+    case Fact::ready:
+      progress_.become_ready(seen.order);
+      break;
+    case Fact::served:
+      progress_.serve(seen.order, seen.line);
+      break;
     case Fact::success:
-      progress_.finish(seen.order);
+      progress_.finish(seen.order, seen.line.number);
+      [[fallthrough]];
+    case Fact::done:
+    case Fact::setting:
+      seen.origin = {};
+      record_latest(seen, 0);
       break;
   }
-  return false;
 }
 
 void PodLog::learn_frame(RuleMatch& seen) {
-  if (seen.order - traceback_.ignored_at <= 4) traceback_.ignored_at = seen.order;
-  if (seen.order - traceback_.last_frame > kNearby) traceback_.code.clear();
-  traceback_.last_frame = seen.order;
-  if (is_library_code(seen.message.text)) return;
-  Fields& fields = seen.fields();
-  if (fields["file"].empty()) return;
-  traceback_.code = code_place(fields["file"], fields["line"], fields["function"]);
-  traceback_.code_rank = seen.origin.rank;
-}
-
-// A line that merely mentions an exception is not one.
-bool PodLog::learn_exception(RuleMatch& seen) {
-  std::string_view before = seen.message.text.substr(0, seen.message.anchor);
-  while (!before.empty() && is_host_character(before.back())) before.remove_suffix(1);
-  const bool in_traceback = seen.order - traceback_.last_frame <= kNearby;
-  const bool logged_as_error = before.ends_with("stderr ") || (before.ends_with("] ") && contains(before, "ERROR"));
-  if (!is_only_prefixes(before) && !logged_as_error && (!in_traceback || seen.order - traceback_.last_frame > 4))
-    return false;
-  seen.handled = seen.order - traceback_.ignored_at <= 4 || contains(before, "WARN") || before.starts_with("[W") ||
-                 (seen.origin.clock.starts_with('W')) || contains(before, "]:W");
-  traceback_.ignored_at = -1000;
-  return true;
-}
-
-void PodLog::learn_exit(RuleMatch& seen) {
-  processes_.see_launcher();
-  restarts_.on_worker_exit(seen.origin.local_rank && seen.origin.pid);
-  if (!seen.origin.local_rank && seen.order - worker_row_.order <= 2) {
-    seen.origin.rank = worker_row_.rank;
-    seen.origin.local_rank = worker_row_.local_rank;
+  const bool is_py_spy = seen.rule->follows == Fact::stack;
+  expect(is_py_spy ? Fact::stack : Fact::frame, seen.order + (is_py_spy ? 1 : kFrameLength));
+  const std::optional<std::string> place = tracebacks_.on_frame(seen);
+  if (!place) return;
+  // faulthandler dumps the stacks of a process that crashes, and the one that crashed is the first with the user's
+  // code.
+  if (!recent_errors_.empty() && seen.order - recent_errors_.back().order <= kLongestStackDump) {
+    EpochLog::Entry* const crash = epoch_.find(recent_errors_.back().key);
+    if (crash != nullptr && workspace_.catalogue.rules()[crash->rule].reason == reasons::kProcessCrashed) {
+      crash->observation.fields.emplace(field::kCode, *place);
+      return;
+    }
   }
-  if (seen.origin.pid) processes_.see_process(*seen.origin.pid, seen.origin.rank);
+  seen.fields() = {{field::kCode, *place}};
+  record_latest(seen, seen.process_key());
+}
+
+void PodLog::retract(RuleMatch& seen) {
+  const std::int64_t lines = seen.take_number("lines").value_or(kRetracted);
+  for (const RecentError& recent : recent_errors_) {
+    EpochLog::Entry* const entry = seen.order - recent.order <= lines ? epoch_.find(recent.key) : nullptr;
+    if (entry == nullptr || workspace_.catalogue.rules()[entry->rule].fatal) continue;
+    Observation& error = entry->observation;
+    const auto traceback = error.fields.find(field::kTraceback);
+    const bool ended_a_process =
+        error.uncaught || (traceback != error.fields.end() && traceback->second == field::kPlain);
+    const bool is_anothers = error.pid && seen.origin.pid && error.pid != seen.origin.pid;
+    if (!ended_a_process && !is_anothers) error.handled = true;
+  }
 }
 
 void PodLog::begin_attempt() {
@@ -256,119 +315,70 @@ void PodLog::begin_attempt() {
   ++runs_;
 }
 
-void PodLog::record(RuleMatch& seen) {
-  const std::uint64_t key =
-      process_key(seen.message.rule, seen.origin, seen.line.task, runs_) + (seen.handled ? 1 << 30 : 0);
+Observation PodLog::observe(RuleMatch& seen, bool quoted) const {
+  Observation observation = seen.observe(quoted);
+  observation.attempt = restarts_.attempt();
+  return observation;
+}
+
+// Returns the key of the entry.
+std::uint64_t PodLog::record(RuleMatch& seen) {
+  const std::size_t rule = seen.rule - workspace_.catalogue.rules().data();
+  const auto traceback = seen.context.find(field::kTraceback);
+  const bool is_aside = traceback != seen.context.end() && traceback->second == field::kMentioned;
+  // An error that was caught must not hide a later one of the same rule and process.
+  const std::uint64_t kind = seen.handled ? 1 : is_aside ? 2 : seen.uncaught ? 3 : 0;
+  const std::uint64_t key = seen.process_key() * 0x9E3779B97F4A7C15 + (runs_ << 32) + (kind << 28) + rule;
   EpochLog::Entry* entry = epoch_.find(key);
   if (entry != nullptr) {
     record_repeat(seen, *entry);
   } else {
-    const EpochLog::Added added = epoch_.add(key, seen.message.rule, seen.order, progress_);
-    if (added.entry == nullptr) return;
+    const EpochLog::Added added = epoch_.add(key, rule, seen.order, progress_);
+    if (added.entry == nullptr) return key;
     entry = added.entry;
     entry->task = seen.line.task;
-    describe(seen, entry->observation, added.quoted);
+    entry->observation = observe(seen, added.quoted);
   }
   entry->last_order = seen.order;
-  if (workspace_.budget.is_live) {
-    const std::optional<WallTime> time = time_of(seen.line);
-    if (time != entry->observation.time) entry->observation.repeated_at = time;
-    if (seen.rule.fails()) entry->observation.progress_before = progress_.last_time();
-  }
-  if (seen.rule.fact == Fact::exception) traceback_.last_exception = key;
+  entry->last_line = seen.line.number;
+  if (seen.origin.pid && contains(seen.message.text, "x across cluster]"))
+    entry->observation.fields[field::kForSeveral] = "true";
+  const std::optional<WallTime> time = time_of(seen.line);
+  if (time != entry->observation.time) entry->observation.repeated_at = time;
+  if (workspace_.budget.is_live && seen.rule->fails()) entry->observation.progress_before = progress_.last_time();
+  return key;
 }
 
 void PodLog::record_repeat(RuleMatch& seen, EpochLog::Entry& entry) {
   Observation& observation = entry.observation;
   const std::int64_t count = observation.count + 1;
-  // The process went on from the last one, or caught it, so this one is what counts.
-  const bool is_much_later = workspace_.budget.is_live && seen.rule.fact == Fact::exception &&
+  const bool may_recur = seen.rule->fails() && !seen.rule->fatal && !observation.uncaught;
+  const int steps = may_recur ? entry.steps_after(progress_) : 0;
+  const bool is_much_later = may_recur && workspace_.budget.is_live && seen.rule->fact == Fact::exception &&
                              observation.last_time() && time_of(seen.line) > *observation.last_time() + kSameFailure;
-  const bool went_on = seen.rule.fails() && !seen.rule.fatal && (entry.steps_after(progress_) > 1 || is_much_later);
-  if ((went_on && !observation.uncaught) || observation.handled != seen.handled) {
-    describe(seen, observation, !observation.text.empty());
-  } else if (seen.rule.blame == Blame::peer && count < 16 && seen.fields()["peer"] != observation.fields["peer"]) {
-    observation.fields["other_peer"] = quote(seen.fields()["peer"], kLongestField);
+  const bool advanced = steps > 0 && progress_.advanced_since(entry.last_order);
+  const bool recurs = advanced && observation.fields.contains(field::kRecurs);
+  // The process went on from the last one, or caught it, so this one is what counts.
+  if (steps >= kStepsPastError || recurs || is_much_later || observation.handled != seen.handled) {
+    observation = observe(seen, !observation.text.empty());
+  } else if (seen.rule->blame == Blame::peer && count < kRepeatsWithPeer &&
+             seen.fields()["peer"] != observation.fields["peer"]) {
+    observation.fields["other_peer"] = quote(seen.fields()["peer"], kMaxField);
   }
+  if (advanced) observation.fields[field::kRecurs] = "true";
   observation.count = count;
 }
 
-void PodLog::describe(RuleMatch& seen, Observation& observation, bool quoted) {
-  const Origin& origin = seen.origin;
-  observation = {.weight = seen.rule.fails() ? seen.rule.weight : 0,
-                 .source = seen.source,
-                 .line = seen.line.number,
-                 .text = quoted ? excerpt(seen.message) : "",
-                 .rank = origin.rank,
-                 .local_rank = origin.local_rank,
-                 .pid = origin.pid,
-                 .host = std::string(origin.host.substr(0, kLongestField)),
-                 .order = seen.order,
-                 .time = parse_stamp(seen.line.stamp()),
-                 .clock = parse_clock(origin.clock),
-                 .attempt = restarts_.attempt(),
-                 .uncaught = origin.uncaught && seen.order - traceback_.last_frame <= kNearby,
-                 .handled = seen.handled};
-  for (const auto& [name, value] : seen.fields()) {
-    const bool is_word = value.size() <= 16 && std::all_of(value.begin(), value.end(), is_host_character);
-    if (is_word || quoted || name != "detail") observation.fields[name] = is_word ? value : quote(value, kLongestField);
-  }
-  if (!origin.group.empty()) observation.fields["group"] = origin.group.substr(0, 64);
-  if (origin.group_rank && origin.group_rank != origin.rank) {
-    observation.fields["group_rank"] = std::to_string(*origin.group_rank);
-  }
-  if (quoted && seen.order - traceback_.last_frame <= 4 && traceback_.code_rank == origin.rank &&
-      !traceback_.code.empty()) {
-    observation.fields["code"] = traceback_.code;
-  }
-}
-
-void PodLog::keep_last_lines(const Batch& batch) {
-  const std::size_t size = batch.lines().size();
-  for (std::size_t i = size - std::min(size, kLastLines); i < size; ++i) {
-    if (last_lines_.size() < kLastLines) {
-      last_lines_.emplace_back();
-    } else {
-      std::rotate(last_lines_.begin(), last_lines_.begin() + 1, last_lines_.end());
-    }
-    last_lines_.back().first = order_ + static_cast<std::int64_t>(i);
-    last_lines_.back().second = batch.text(batch.lines()[i]).substr(0, 2 * kLongestLastLine);
-  }
-}
-
-Digest PodLog::digest() const {
-  Digest digest{.source = source_,
-                .lines = static_cast<std::uint64_t>(order_),
-                .transport = transport_,
-                .rdma_errors = epoch_.rdma_errors()};
-  digest.last_step = progress_.last_step();
-  digest.last_progress_at = progress_.last_time();
-  std::int64_t last_result = -1;
-  for (const auto& [order, text] : last_lines_) {
-    digest.last_lines.push_back(quote(text, kLongestLastLine));
-    if (is_result_row(text)) last_result = order;
-  }
-  std::vector<int> waiting;
-  bool placed_code = waiting_code_.empty();
-  digest.observations.reserve(epoch_.entries().size());
-  for (const EpochLog::Entry& entry : epoch_.entries()) {
-    const Rule& rule = workspace_.catalogue.rules()[entry.rule];
-    Observation& observation = digest.observations.emplace_back(entry.observation);
-    observation.rule = rule.id;
-    observation.reason = rule.reason;
-    // Processes that have finished their work complain as the others leave.
-    const bool is_parting = progress_.finished() && rule.weight <= kWaitingWeight && rule.reason == reasons::kPeerLost;
-    observation.steps_after = last_result > entry.last_order || is_parting ? 2 : entry.steps_after(progress_);
-    processes_.identify(observation, entry.task);
-    if (rule.waited && observation.rank && observation.attempt == 0 && (rule.fatal || observation.steps_after < 2))
-      waiting.push_back(*observation.rank);
-    if (rule.waited && !std::exchange(placed_code, true)) observation.fields["code"] = waiting_code_;
-  }
-  digest.waiting = RankSet(std::move(waiting));
-  processes_.describe(digest);
-  if (epoch_.overflowed())
-    digest.notes.emplace_back("Too many processes reported errors; only the first were kept apart.");
-  return digest;
+// For context, of which only the last occurrence matters.
+void PodLog::record_latest(RuleMatch& seen, std::uint64_t process) {
+  const std::uint64_t key = process * 0x9E3779B97F4A7C15 + seen.message.rule;
+  EpochLog::Entry* entry = epoch_.find(key);
+  if (entry == nullptr) entry = epoch_.add(key, seen.message.rule, seen.order, progress_).entry;
+  if (entry == nullptr) return;
+  entry->observation = observe(seen, seen.rule->fact == Fact::frame);
+  entry->observation.text.clear();
+  if (process != 0) entry->task = seen.line.task;
+  entry->last_order = seen.order;
 }
 
 }  // namespace whichrank::diagnosis

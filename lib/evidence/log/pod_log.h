@@ -1,10 +1,13 @@
 #pragma once
 
 #include "lib/evidence/log/epoch_log.h"
+#include "lib/evidence/log/last_lines.h"
 #include "lib/evidence/log/messages.h"
 #include "lib/evidence/log/process_registry.h"
 #include "lib/evidence/log/progress.h"
 #include "lib/evidence/log/restart_detector.h"
+#include "lib/evidence/log/torchrun_parser.h"
+#include "lib/evidence/log/traceback_parser.h"
 #include "lib/model/digest.h"
 #include "lib/rules/rule.h"
 
@@ -14,12 +17,16 @@ namespace whichrank::diagnosis {
 struct Workspace {
   Workspace(const Catalogue& rules, EntryBudget limit);
 
+  // The rule that is tried on the lines after a message with this fact.
+  std::optional<std::size_t> rule_after(Fact fact) const;
+
   Catalogue catalogue;
   MessageFinder finder;
   LiteralScanner progress_words;
   EntryBudget budget;
   std::optional<WallTime> read_at;  // stands in for the time of a live line that has no stamp
   bool forget_when_passed = false;
+  std::map<Fact, std::size_t> followers;
 };
 
 // Everything worth keeping from one pod's lines.
@@ -36,43 +43,56 @@ class PodLog {
   const std::string& preflight_line() const { return preflight_line_; }
   Digest digest() const;
   Advances advances() const { return progress_.advances(); }
+  std::int64_t steady_line() const { return progress_.steady_line(); }
 
  private:
-  // The Python traceback that is being printed.
-  struct Traceback {
-    std::int64_t last_frame = -1000;
-    std::int64_t ignored_at = -1000;
-    std::string code;
-    std::optional<int> code_rank;
-    std::uint64_t last_exception = 0;  // its key
-  };
-
-  struct WorkerRow {
-    int rank = 0;
-    int local_rank = 0;
-    std::int64_t order = -1000;
-  };
-
   struct LastFailure {
     std::int64_t order = 0;
     std::uint64_t run = 0;
     std::optional<WallTime> time;
   };
-  struct RuleMatch;
 
+  // A batch that is being read.
+  struct Pass {
+    const Batch& batch;
+    const std::string& source;
+    std::size_t unread = 0;     // for progress, which a failure's own line never is
+    std::size_t unmatched = 0;  // the first line after the last message
+  };
+
+  // A rule without a text, and the last line on which to try it.
+  struct Follower {
+    std::size_t rule = 0;
+    std::int64_t until = -1;
+  };
+
+  struct RecentError {
+    std::uint64_t key = 0;
+    std::int64_t order = 0;
+  };
+
+  void take(Pass& pass, const Message& message);
+  void follow(Pass& pass, std::size_t end);
+  void expect(Fact fact, std::int64_t until);
   void take(RuleMatch& seen);
-  bool learn(RuleMatch& seen);
-  bool learn_exception(RuleMatch& seen);
+  void take_error(RuleMatch& seen);
+  bool yields_to_cause(RuleMatch& seen, std::uint64_t cause);
+  void learn(RuleMatch& seen);
   void learn_frame(RuleMatch& seen);
-  void learn_exit(RuleMatch& seen);
+  void retract(RuleMatch& seen);
   void begin_attempt();
   void drop_evidence_before(WallTime epoch);
   void forget_if_passed(const RuleMatch& seen);
   std::optional<WallTime> time_of(const Batch::Line& line) const;
-  void record(RuleMatch& seen);
+  std::uint64_t record(RuleMatch& seen);
   void record_repeat(RuleMatch& seen, EpochLog::Entry& entry);
-  void describe(RuleMatch& seen, Observation& observation, bool quoted);
-  void keep_last_lines(const Batch& batch);
+  void record_latest(RuleMatch& seen, std::uint64_t process);
+  Observation observe(RuleMatch& seen, bool quoted) const;
+
+  // In pod_digest.cpp.
+  int steps_after(const EpochLog::Entry& entry, const Rule& rule, std::int64_t last_result) const;
+  void describe_in_whole_file(const EpochLog::Entry& entry, const Rule& rule, Observation& seen) const;
+  std::optional<Observation> fatal_last_line() const;
 
   Workspace& workspace_;
   std::string source_;
@@ -82,14 +102,18 @@ class PodLog {
   EpochLog epoch_;
   std::optional<WallTime> epoch_began_;
   RestartDetector restarts_;
-  std::uint64_t runs_ = 0;  // like the attempt, but never reset
-  Traceback traceback_;
-  WorkerRow worker_row_;
+  std::uint64_t runs_ = 0;             // like the attempt, but never reset
+  std::vector<int> guessed_attempts_;  // of a whole file: those that only a rank's speaking again showed
+  TracebackParser tracebacks_;
+  TorchrunParser torchrun_;
+  Follower follower_;
+  std::int64_t echo_at_ = -1;
+  std::vector<RecentError> recent_errors_;
   std::optional<LastFailure> last_failure_;
   std::string waiting_code_;
   std::string transport_;
   std::string preflight_line_;
-  std::vector<std::pair<std::int64_t, std::string>> last_lines_;
+  LastLines last_lines_;
 };
 
 }  // namespace whichrank::diagnosis

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -13,7 +14,7 @@ namespace {
 
 enum Word : std::uint32_t { step, iteration, iter, rate, slow_rate, loss, epoch };  // the most telling first
 constexpr std::array<std::string_view, 7> kWords{"step", "iteration", "iter", "it/s", "s/it", "loss", "epoch"};
-constexpr std::size_t kMarks = 2;
+constexpr std::size_t kMarks = kStepsPastFatal;
 
 struct Reading {
   std::int64_t value = 0;
@@ -74,7 +75,7 @@ const Literals& Progress::words() {
 
 void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std::int64_t order, LiteralScanner& words) {
   std::vector<Mark> found;  // newest first
-  for (std::size_t block = 4; first < end && found.size() < kMarks; block *= 4) {
+  for (std::size_t block = 2 * kMarks; first < end && found.size() < kMarks; block *= 4) {
     const std::size_t start = end - std::min(block, end - first);
     const std::size_t base = batch.lines()[start].begin;
     std::span<const Hit> hits = words.scan(batch.text().substr(base, batch.lines()[end - 1].end - base));
@@ -85,10 +86,19 @@ void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std:
       while (earlier > 0 && base + hits[earlier - 1].end > line.begin) --earlier;
       const auto reading = read_line(batch.text(line), hits.subspan(earlier), line.begin - base);
       hits = hits.first(earlier);
-      if (!reading || (!found.empty() && found.back().value == reading->value)) continue;
+      if (!reading) continue;
+      const std::int64_t line_order = order + static_cast<std::int64_t>(index);
+      if (!found.empty() && found.back().value == reading->value) {
+        found.back().first_order = line_order;
+        continue;
+      }
       const bool is_bar = reading->word == rate || reading->word == slow_rate;
-      found.push_back({order + static_cast<std::int64_t>(index), reading->value, reading->word <= slow_rate,
-                       parse_stamp(line.stamp())});
+      found.push_back({.order = line_order,
+                       .first_order = line_order,
+                       .value = reading->value,
+                       .is_step = reading->word <= slow_rate,
+                       .time = parse_stamp(line.stamp()),
+                       .line = line.number});
       if (!is_bar || advances_.training || is_training_bar(batch.text(line)))
         found.back().training_word = reading->word;
     }
@@ -96,6 +106,7 @@ void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std:
   }
   for (auto mark = found.rbegin(); mark != found.rend(); ++mark) {
     if (!marks_.empty() && marks_.back().value == mark->value) {
+      mark->first_order = marks_.back().first_order;
       marks_.pop_back();
     } else {
       count(*mark);
@@ -114,8 +125,26 @@ void Progress::count(const Mark& mark) {
 }
 
 int Progress::steps_after(std::int64_t order) const {
-  if (finished_ > order) return kMarks;
-  return static_cast<int>(std::count_if(marks_.begin(), marks_.end(), [&](const Mark& m) { return m.order > order; }));
+  const auto is_later = [&](const Mark& mark) { return mark.order > order; };
+  const auto later = static_cast<int>(std::count_if(marks_.begin(), marks_.end(), is_later));
+  if (finished_ > order || (later == kStepsPastFatal && is_steady())) return kStepsPastFatal;
+  return ready_ > order ? kStepsPastError : std::min(later, kStepsPastError);
+}
+
+bool Progress::is_steady() const {
+  return marks_.size() == kMarks && std::all_of(marks_.begin(), marks_.end(), std::mem_fn(&Mark::is_work));
+}
+
+std::int64_t Progress::steady_line() const { return std::max(finished_line_, is_steady() ? marks_.front().line : 0); }
+
+void Progress::serve(std::int64_t order, const Batch::Line& line) {
+  marks_.push_back({.order = order,
+                    .first_order = order,
+                    .value = -1 - order,
+                    .time = parse_stamp(line.stamp()),
+                    .line = line.number,
+                    .is_request = true});
+  if (marks_.size() > kMarks) marks_.erase(marks_.begin());
 }
 
 std::optional<std::int64_t> Progress::last_step() const {

@@ -13,8 +13,8 @@
 
 namespace whichrank::diagnosis {
 
-// The last two advances that a pod printed, which tell an error that it went on from.
-// Most lines of a log are progress, so they are read backwards, and only until those two are found.
+// The last few advances that a pod printed, which tell an error that it went on from.
+// Most lines of a log are progress, so they are read backwards, and only until those are found.
 class Progress {
  public:
   static const Literals& words();
@@ -23,7 +23,14 @@ class Progress {
   void read(const Batch& batch, std::size_t first, std::size_t end, std::int64_t order, LiteralScanner& words);
 
   // The program printed its result.
-  void finish(std::int64_t order) { finished_ = order; }
+  void finish(std::int64_t order, std::int64_t line) {
+    finished_ = order;
+    finished_line_ = line;
+  }
+  // What went wrong before this line did not stop the program from starting.
+  void become_ready(std::int64_t order) { ready_ = order; }
+  // A server's progress, which is no sign of training.
+  void serve(std::int64_t order, const Batch::Line& line);
 
   bool finished() const { return finished_ >= 0 && (marks_.empty() || marks_.back().order <= finished_); }
   // The job is starting up again, so a line with a step in it may be a setting.
@@ -33,7 +40,12 @@ class Progress {
   }
 
   Advances advances() const { return advances_; }
+  // Counted up to kStepsPastError, or else kStepsPastFatal.
   int steps_after(std::int64_t order) const;
+  // A bar that is only redrawn has not advanced.
+  bool advanced_since(std::int64_t order) const { return !marks_.empty() && marks_.back().first_order > order; }
+  // The last line of the file from which the program went on for long, or to its end; 0 if none.
+  std::int64_t steady_line() const;
   std::optional<std::int64_t> last_step() const;
   std::optional<WallTime> last_time() const { return marks_.empty() ? std::nullopt : marks_.back().time; }
 
@@ -41,18 +53,26 @@ class Progress {
   // The last of a run of lines with one value: every rank may print the same step, and a bar is redrawn.
   struct Mark {
     std::int64_t order = 0;
+    std::int64_t first_order = 0;
     std::int64_t value = 0;
     bool is_step = false;
     std::optional<WallTime> time;
     std::optional<std::size_t> training_word;  // empty for the bar of a download, say
+    std::int64_t line = 0;
+    bool is_request = false;
+
+    bool is_work() const { return training_word || is_request; }
   };
 
   void count(const Mark& mark);
+  bool is_steady() const;
 
   std::vector<Mark> marks_;
   Advances advances_;
   std::array<std::optional<std::int64_t>, 7> last_of_word_;
   std::int64_t finished_ = -1;
+  std::int64_t finished_line_ = 0;
+  std::int64_t ready_ = -1;
 };
 
 // A row of a benchmark's table.

@@ -9,18 +9,19 @@ causes:
   owner: node
   at-start: true
   why: PCIe Access Control Services send traffic between GPU and adapter through the CPU, where it can stall or be refused.
-  next: "On node {node|NODE}, as root, look for ReqRedir+ on the switches above the GPUs: lspci -vvv | grep ACSCtl"
+  unfit-on: efa
+  next: "On {the_node|the node}, as root, look for ReqRedir+ on the switches above the GPUs: lspci -vvv | grep ACSCtl"
 - id: iommu-enabled
   owner: node
   at-start: true
   why: A translating IOMMU can block direct access to GPU memory.
-  next: "On node {node|NODE}, boot with iommu=pt if this prints DMA: sort -u /sys/kernel/iommu_groups/*/type"
+  next: "On {the_node|the node}, boot with iommu=pt if this prints DMA: sort -u /sys/kernel/iommu_groups/*/type"
 - id: peermem-missing
   owner: node
   at-start: true
   why: An adapter reaches GPU memory only through the peer-memory module or dma-buf.
-  next: "On node {node|NODE}: modprobe nvidia_peermem. To test without GPUDirect, set NCCL_NET_GDR_LEVEL=LOC"
-  next-on-efa: "On node {node|NODE}, update the EFA driver and look for 'Acquired peer memory': dmesg | grep -i efa"
+  next: "On {the_node|the node}: modprobe nvidia_peermem. To test without GPUDirect, set NCCL_NET_GDR_LEVEL=LOC"
+  next-on-efa: "On {the_node|the node}, update the EFA driver and look for 'Acquired peer memory': dmesg | grep -i efa"
 - id: memlock-limit
   owner: config
   why: RDMA pins memory, and the container may lock too little.
@@ -43,10 +44,10 @@ causes:
   owner: fabric
   at-start: true
   why: A firewall, a NetworkPolicy or a missing route stops traffic between the pods. Ranks use ports chosen at random.
-  next: "Allow all TCP between the job's pods<<, {peer} among them>>: {kubectl|kubectl} get networkpolicy"
+  next: "Allow all TCP between the job's hosts<<, {peer} among them>><<: {kubectl} get networkpolicy>>"
   next-on-efa: >-
     EFA needs a security group that allows all traffic to and from itself, and nodes in one subnet:
-    aws ec2 describe-security-group-rules --filters Name=group-id,Values=GROUP
+    aws ec2 describe-security-group-rules
 - id: wrong-hca
   owner: config
   at-start: true
@@ -57,6 +58,7 @@ causes:
   owner: config
   at-start: true
   why: On RoCE the GID index picks the address and protocol version, and the right one differs between pods.
+  unfit-on: [efa, slingshot, socket]
   next: >-
     Unset NCCL_IB_GID_INDEX (NCCL 2.21.5 and later choose it), or set it to a RoCE v2 entry with the pod's address:
     {exec|}ibv_devinfo -v<< -d {device}>>
@@ -68,17 +70,20 @@ causes:
 - id: fabric-congestion
   owner: fabric
   why: Packets were dropped or delayed for longer than the adapter retries.
-  next: "Set NCCL_IB_TIMEOUT=22, and check PFC and ECN. On node {node|NODE}: grep . /sys/class/infiniband/{device|*}/ports/1/hw_counters/*"
-  next-on-efa: "On node {node|NODE}, look for growing drops and retransmissions: grep . /sys/class/infiniband/*/ports/1/hw_counters/*"
+  next: "Set NCCL_IB_TIMEOUT=22, and check PFC and ECN. On {the_node|the node}: grep . /sys/class/infiniband/{device|*}/ports/1/hw_counters/*"
+  next-on-efa: "On {the_node|the node}, look for growing drops and retransmissions: grep . /sys/class/infiniband/*/ports/1/hw_counters/*"
 - id: link-fault
   owner: fabric
   why: A cable, transceiver, adapter or switch port is down or flapping.
-  next: "On node {node|NODE}<< and at {peer}>>, look for link_downed and errors: grep . /sys/class/infiniband/{device|*}/ports/1/counters/*"
-  next-on-efa: "On node {node|NODE}, look for errors, and replace the instance if they grow: grep . /sys/class/infiniband/*/ports/1/hw_counters/*"
+  next-on:
+    socket: "On {the_node|the node}, look for errors and drops: ip -s link"
+    slingshot: "On {the_node|the node}, look at the state of the links: cxi_stat"
+  next: "On {the_node|the node}<< and at {peer}>>, look for link_downed and errors: grep . /sys/class/infiniband/{device|*}/ports/1/counters/*"
+  next-on-efa: "On {the_node|the node}, look for errors, and replace the instance if they grow: grep . /sys/class/infiniband/*/ports/1/hw_counters/*"
 - id: firmware
   owner: node
   why: The adapter's or the server's firmware is faulty, or differs between nodes.
-  next: "On node {node|NODE}, compare with a healthy node and read the kernel log: cat /sys/class/infiniband/{device|*}/fw_ver; dmesg | tail -n 50"
+  next: "On {the_node|the node}, compare with a healthy node and read the kernel log: cat /sys/class/infiniband/{device|*}/fw_ver; dmesg | tail -n 50"
 - id: rdma-device-not-exposed
   owner: config
   at-start: true
@@ -99,13 +104,13 @@ causes:
   owner: node
   at-start: true
   why: The driver offers direct access between GPUs, but data does not get through.
-  next: "Run again with NCCL_P2P_DISABLE=1. If that cures it, check ACS, the IOMMU and the driver on node {node|NODE}"
+  next: "Run again with NCCL_P2P_DISABLE=1. If that cures it, check ACS, the IOMMU and the driver on {the_node|the node}"
 - id: amdgpu-inbox-driver
   owner: node
   at-start: true
   why: The kernel's own amdgpu driver lacks the calls behind ROCm's legacy IPC mode.
   next: >-
-    Install amdgpu-dkms on node {node|NODE}, or with ROCm 6.3 or later set HSA_ENABLE_IPC_MODE_LEGACY=0. This file exists
+    Install amdgpu-dkms on {the_node|the node}, or with ROCm 6.3 or later set HSA_ENABLE_IPC_MODE_LEGACY=0. This file exists
     only with AMD's driver: cat /sys/module/amdgpu/version
 - id: ipc-mode-setting
   owner: config
@@ -115,7 +120,7 @@ causes:
 - id: fabric-manager
   owner: node
   why: NVSwitch systems need Fabric Manager, of the driver's version, and a GPU reset after it restarts.
-  next: "On node {node|NODE}: systemctl status nvidia-fabricmanager. Until it is mended, NCCL_NVLS_ENABLE=0 may get the job going"
+  next: "On {the_node|the node}: systemctl status nvidia-fabricmanager. Until it is mended, NCCL_NVLS_ENABLE=0 may get the job going"
 - id: imex
   owner: config
   at-start: true
@@ -125,7 +130,7 @@ causes:
   owner: node
   at-start: true
   why: The node's driver is older than the image needs, or was upgraded without a reboot.
-  next: "Upgrade or reboot node {node|NODE}, or use an image for an older CUDA. Compare: {exec|}nvidia-smi"
+  next: "Upgrade or reboot {the_node|the node}, or use an image for an older CUDA. Compare: {exec|}nvidia-smi"
 - id: library-version
   owner: config
   why: The image mixes builds that do not fit each other or the GPU, or the pods run different images.
@@ -133,7 +138,7 @@ causes:
 - id: gpu-fault
   owner: node
   why: A GPU, its memory or an NVLink is failing.
-  next: "Resubmit away from node {node|NODE}, and there look for Xid errors: dmesg | grep -i xid; nvidia-smi -q -d ECC,ROW_REMAPPER"
+  next: "Resubmit away from {the_node|the node}, and there look for Xid errors: dmesg | grep -i xid; nvidia-smi -q -d ECC,ROW_REMAPPER"
 - id: gpu-not-exposed
   owner: config
   at-start: true
@@ -157,24 +162,48 @@ causes:
   next: "Look at its state (T is stopped, D is in the kernel) with ps -eo pid,stat,wchan:20,cmd, then py-spy dump --native<<. Its output: {logs}>>"
 - id: peer-died
   why: A process at the other end had exited, crashed or been killed.
-  next: "Find the process that ended first<<, at {peer}>>, and read its last lines: {kubectl|kubectl} get pods -o wide"
+  next: "Find the process that ended first<<, at {peer}>>, and diagnose its output<<: {kubectl} get pods -o wide>>"
 - id: gpu-memory
   owner: code
   why: The job needs more GPU memory than is free.
   next: "Lower the batch size or sequence length, or shard more. If much is reserved but unallocated, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+  next-on:
+    jax: "Lower the batch size, or shard or rematerialise more. JAX takes 75% of a GPU unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise"
+    vllm: "Lower --gpu-memory-utilization, --max-num-seqs or --max-model-len, or spread the model over more GPUs with --tensor-parallel-size"
+    sglang: "Lower --mem-fraction-static, --chunked-prefill-size or --cuda-graph-max-bs, or spread the model over more GPUs with --tp-size"
+    trtllm: "Lower free_gpu_memory_fraction, max_batch_size or max_num_tokens"
+    verl: "Lower the micro-batch size per GPU or the rollout's gpu_memory_utilization, or offload parameters and optimizer"
 - id: host-memory
   owner: config
   why: The kernel kills a process when its container or node runs out of memory. /dev/shm counts too.
-  next: "Raise the memory limit, or use fewer data-loader workers. Look for OOMKilled: {kubectl|kubectl} describe pod {pod|POD}"
+  next: "Raise the memory limit, or use fewer data-loader workers<<. Look for OOMKilled: {kubectl} describe pod {pod}>>"
+  next-on:
+    slurm: "Raise --mem, or use fewer data-loader workers. See what the job used: sacct -o JobID,State,ReqMem,MaxRSS"
+    pbs: "Raise mem in the job's select statement, or use fewer data-loader workers"
+    lsf: "Raise -M and rusage[mem], or use fewer data-loader workers"
 - id: program-bug
   owner: code
   why: The program, or the data given to it, is at fault.
-  next: "Read what the process printed last<<, and the code at {code}>><<: {logs}>>"
+  next: "Run one process under a debugger, on the input that it failed on<<, and stop at {code}>><<. What led up to it: {context}>>"
+- id: numerical-error
+  owner: code
+  why: The loss or a gradient became NaN or infinite, from a bad batch, too high a learning rate or too narrow a type.
+  next: "Replay that step's batch from the last checkpoint. If it fails again, mend the data or the learning rate; if not, suspect the GPU"
+- id: job-settings
+  owner: config
+  at-start: true
+  why: The job's arguments do not fit each other, or the resources that it was given.
+  next: "Change the argument that the message names, so that it fits the numbers of nodes and GPUs"
+- id: stuck-kernel
+  why: On some rank, a GPU kernel that was queued before the collective has not ended.
+  next: "Run again with CUDA_LAUNCH_BLOCKING=1. The stuck rank then never enters the collective, and its dump names the line"
 - id: rendezvous-config
   owner: config
   at-start: true
   why: The processes disagree on the address, the port or their number, or one was never started.
-  next: "Check that every pod started, and that all agree: {exec|}printenv MASTER_ADDR MASTER_PORT WORLD_SIZE RANK"
+  next: "Check that every process started, and that all agree: {exec|}printenv MASTER_ADDR MASTER_PORT WORLD_SIZE RANK"
+  next-on:
+    jax: "Check that every process started, and that all give jax.distributed.initialize one coordinator_address and num_processes"
 - id: transport-setting
   owner: config
   at-start: true
@@ -186,7 +215,11 @@ causes:
   next: "Raise the limit that the message names: {exec|}sh -c 'ulimit -a'"
 - id: stopped-from-outside
   why: A signal, a pre-emption, an eviction or a time limit ended it. The job itself may be sound.
-  next: "Resubmit from the last checkpoint, and see who stopped it: {kubectl|kubectl} get events<< --field-selector involvedObject.name={pod}>>"
+  next: "Resubmit from the last checkpoint<<, and see who stopped it: {kubectl} get events>><< --field-selector involvedObject.name={pod}>>"
+  next-on:
+    slurm: "Resubmit from the last checkpoint, with a longer --time if it ran out. See who stopped it: sacct -X -o JobID,State%30,Elapsed,Timelimit"
+    pbs: "Resubmit from the last checkpoint, with a longer walltime if it ran out"
+    lsf: "Resubmit from the last checkpoint, with a longer -W if it ran out"
 - id: disk-full
   owner: config
   why: A volume or a quota is full.
@@ -199,11 +232,13 @@ causes:
 - id: node-failure
   owner: node
   why: The node stopped, or lost its network.
-  next: "Resubmit, and look at the node: kubectl describe node {node|NODE}"
+  next: "Resubmit, and look at {the_node|the node}<<: {kubectl} describe node {node}>>"
+  next-on:
+    slurm: "Resubmit, and see why the node is down: sinfo -R"
 - id: not-scheduled
   owner: config
   why: The cluster had no room for one of the job's pods, so the others waited for it.
-  next: "See what it lacks, and consider gang scheduling: {kubectl|kubectl} describe pod {pod|POD}"
+  next: "See what it lacks, and consider gang scheduling<<: {kubectl} describe pod {pod}>>"
 - id: storage-or-network
   why: A file system or a service that the program depends on failed.
   next: "Check the path or the service that the message names, then resubmit<<: {logs}>>"

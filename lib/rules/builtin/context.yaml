@@ -1,11 +1,32 @@
 # Lines that say who is who and how far the job got.
 rules:
+- id: python-finalizer
+  role: context
+  fact: ignored
+  text: ["in _run_finalizers\n", "in __del__\n", "in _exitfunc\n"]
+  examples: "  File \"/usr/lib/python3.12/multiprocessing/util.py\", line 300, in _run_finalizers\n"
+- id: stack-dump
+  role: context
+  fact: stack
+  text: ["hread 0x", '): "MainThread"']
+  regex: 'hread 0x\w+ .*\(most recent call first\)|Thread \w+ \([\w+]+\): "MainThread"'
+  examples: ["Current thread 0x00007f0000000000 (most recent call first):", 'Thread 77 (idle): "MainThread"']
+- id: py-spy-frame
+  role: context
+  fact: frame
+  follows: stack
+  regex: '(?P<function>\S+) \((?P<file>\S+\.py):(?P<line>\d+)\)$'
 - id: python-frame
   role: context
   fact: frame
-  text: ['File "', Traceback (most recent call last)]
+  text: 'File "'
   capture: 'File "(?P<file>[^"]+)", line (?P<line>\d+)(?:,? in (?P<function>\S+))?'
   examples: '  File "/app/train.py", line 40, in main'
+- id: python-traceback
+  role: context
+  fact: traceback
+  text: Traceback (most recent call last)
+  examples: "Traceback (most recent call last):"
 - id: python-ignored
   role: context
   fact: ignored
@@ -27,29 +48,39 @@ rules:
   fact: start
   text: ["NCCL version ", "RCCL version ", will restart worker group]
   regex: '^(?:\S+:)?[NR]CCL version|INFO [NR]CCL version|will restart worker group'
+  source: nccl 5067397 src/debug.cc
   examples: "NCCL version 2.21.5+cuda12.4"
 - id: nccl-communicator
   role: context
   fact: communicator
   text: ["- Init COMPLETE", "- Init START"]
   capture: 'nranks (?P<size>\d+)'
+  source: nccl 5067397 src/init.cc
   examples: "n1:7:7 [0] NCCL INFO comm 0x5600 rank 1 nranks 16 cudaDev 1 busId 3b000 - Init COMPLETE"
 - id: nccl-interface
   role: context
   fact: interface
   text: ["Using interface ", "Bootstrap : Using ", "Bootstrap: Using "]
   regex: 'Using (?:interface |\[0\])?(?P<interface>[\w.-]{1,32}):(?P<address>[\da-f.:]{3,45})(?:%[\w.-]+)?<'
+  source: nccl 5067397 src/bootstrap.cc
   examples: "n1:7:7 [0] NCCL INFO Bootstrap : Using eth0:10.0.0.1<0>"
 - id: nccl-network
   role: context
   fact: transport
   text: ["Using network "]
   regex: 'INFO Using network (?P<transport>IB|Socket)'
+  source: nccl 5067397 src/init.cc
   examples: "n1:7:7 [0] NCCL INFO Using network IB"
+- id: nccl-network-slingshot
+  role: context
+  fact: setting
+  text: ["Selected Provider is cxi", "Selected provider is cxi"]
+  fields: {fabric: Slingshot}
+  examples: "n1:7:7 [0] NCCL INFO NET/OFI Selected Provider is cxi (found 4 nics)"
 - id: nccl-network-efa
   role: context
   fact: transport
-  text: ["Selected Provider is efa", "Selected provider is efa", "Using network AWS Libfabric", "Using network Libfabric"]
+  text: ["Selected Provider is efa", "Selected provider is efa"]
   fields: {transport: EFA}
   examples: "n1:7:7 [0] NCCL INFO NET/OFI Selected Provider is efa"
 - id: nccl-network-other
@@ -67,8 +98,15 @@ rules:
   role: context
   fact: success
   text: ["# Avg bus bandwidth", Training completed, Training complete, Training finished, "'train_runtime'", "[after training is done]", "`Trainer.fit` stopped",
-         Application startup complete, "Final:    ", Hello world from, "Hello, world, I am"]
+         "Final:    ", Hello world from, "Hello, world, I am", "Final validation metrics: ", "[exiting program at iteration"]
   examples: "# Avg bus bandwidth    : 180.5"
+- id: mlperf-finished
+  role: context
+  fact: success
+  text: '"key": "run_stop"'
+  examples: ':::MLLOG {"event_type": "INTERVAL_END", "key": "run_stop", "metadata": {"status": "success"}}'
+# It has no text. It says that a file has ended, and where its last steps are if several hosts or tasks wrote to it.
+- {id: end-of-file, role: context, fact: end}
 - id: peer-islands
   role: warning
   text: [IPC not possible between, P2P is disabled between connected GPUs]

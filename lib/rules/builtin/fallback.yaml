@@ -4,7 +4,7 @@ rules:
   reason: Unrecognized
   weight: 42
   text: ["Cuda failure ", "HIP failure "]
-  says: had a CUDA call fail inside NCCL
+  says: had a CUDA call fail inside NCCL<< ({detail})>>
   causes: [driver-version, library-version, gpu-memory, p2p-broken]
   examples: "n1:7:7 [0] enqueue.cc:100 NCCL WARN Cuda failure 'invalid argument'"
 - id: nccl-invalid-usage
@@ -29,9 +29,11 @@ rules:
   reason: GpuProgramError
   owner: unknown
   weight: 61
-  text: ["CUDA error: ", "HIP error: ", "Triton Error [CUDA]", "Test CUDA failure"]
+  traits: trapped
+  text: ["CUDA error: ", "HIP error: ", "Triton Error [CUDA]", "Test CUDA failure", "CUDA Error: ", "Failed: Cuda error ", "Failed: CUDA error ",
+         "CUDA runtime error in "]
   unless: 'driver shutting down|(?i:warning)'
-  says: had a CUDA call fail<< near {code}>>
+  says: had a CUDA call fail<< near {code}>><< ({detail})>>
   examples: "RuntimeError: CUDA error: invalid argument"
 - id: connection-exception
   # What a program sees when the process at the other end has died.
@@ -39,8 +41,28 @@ rules:
   reason: PeerLost
   weight: 19
   fact: exception
-  text: [ConnectionResetError, BrokenPipeError, ConnectionRefusedError, "EOFError\n", DistStoreError, HorovodInternalError, RayActorError, Pin memory thread exited]
+  in-own-code: own-connection-exception
+  text: [ConnectionResetError, BrokenPipeError, ConnectionRefusedError, "EOFError\n", DistStoreError, HorovodInternalError, RayActorError]
+  capture: '(?P<exception>\w+Error)(?:: (?P<detail>.*))?'
   examples: "ConnectionResetError: [Errno 104] Connection reset by peer"
+- {id: own-connection-exception, reason: ApplicationError, causes: [storage-or-network, program-bug]}
+- id: file-missing
+  reason: ApplicationError
+  fact: exception
+  text: "FileNotFoundError: "
+  regex: ['(?P<exception>FileNotFoundError): (?P<detail>.*No such file or directory: ''(?P<path>[^'']+)''.*)', '(?P<exception>FileNotFoundError): (?P<detail>.*)']
+  causes: [storage-or-network, program-bug]
+  next: "Check that the file is there for every rank: one that a single rank writes needs a shared volume<<: {exec|}ls -l {path}>>"
+  examples: "FileNotFoundError: [Errno 2] No such file or directory: '/data/index.npy'"
+- id: module-missing
+  reason: ApplicationError
+  owner: config
+  fact: exception
+  text: ["ModuleNotFoundError: ", "ImportError: "]
+  regex: '(?P<exception>ModuleNotFoundError|ImportError): (?P<detail>.*)'
+  causes: [library-version, program-bug]
+  next: "Install the version of that package that the program needs, on every node. See what is there: {exec|}python -m pip list"
+  examples: "ModuleNotFoundError: No module named 'flash_attn'"
 - id: programming-exception
   reason: ApplicationError
   owner: code
@@ -59,20 +81,93 @@ rules:
 - id: exception
   reason: ApplicationError
   traits: vague
+  while-waiting: exception-while-waiting
   fact: exception
   text: ["Error: ", "Exception: ", "Error\n", "Exception\n", "StopIteration\n"]
-  regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>[A-Z]\w*Error|(?:[A-Z]\w*)?Exception|StopIteration)(?:: (?P<detail>.*)|$)'
+  regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>[A-Z]\w*Error|[a-z]\w*\.Error|(?:[A-Z]\w*)?Exception|StopIteration)(?:: (?P<detail>.*)|$)'
   examples: ["ValueError: expected 3 channels, got 4", "AssertionError\n"]
+- id: exception-while-waiting
+  role: follow-on
+  reason: CollectiveTimeout
+  weight: 27
+  says: gave up waiting for other processes<< at {code}>><< ({exception})>>
+- id: other-exception
+  reason: ApplicationError
+  weight: 58
+  fact: exception
+  follows: frame
+  regex: '(?:^|[\]:)] )(?:[a-z_]\w*\.)+(?P<exception>[A-Z]\w+)(?:\(\w+\))?(?:: (?P<detail>.*))?$'
+  unless: 'Warning|RayTaskError'
 - id: fatal-message
   reason: Unrecognized
   fatal: true
   text: ["terminate called ", "Fatal Python error: ", "UCX  FATAL", "] Check failed: ", "Fatal: ", " Test failure "]
   unless: 'Fatal: (?:[Nn]ot a git|No names)'
   examples: "terminate called after throwing an instance of 'std::runtime_error'"
+- id: native-exception
+  reason: Unrecognized
+  weight: 21
+  fatal: true
+  text: " what():  "
+  capture: 'what\(\): +(?P<detail>.*)'
+  says: aborted in native code<< ({detail})>>
+  examples: "  what():  vector::_M_range_check"
+- id: wrong-results
+  reason: Unrecognized
+  weight: 40
+  fatal: true
+  traits: final
+  text: "Out of bounds values : "
+  regex: '\d+ FAILED'
+  says: got wrong results from a collective
+  causes: [p2p-broken, acs-enabled, iommu-enabled, gpu-fault]
+  next: "Run again with NCCL_P2P_DISABLE=1. If that cures it, check ACS and the IOMMU"
+  examples: "# Out of bounds values : 12 FAILED"
 - id: unknown-warning
   role: warning  # many are printed on the way to a fallback that works
   reason: Unrecognized
   weight: 41
-  text: [" NCCL WARN ", "UCX  ERROR ", "UCC  ERROR ", "non-zero status: "]
-  says: printed a warning that no rule knows
+  text: [" NCCL WARN ", "UCX  ERROR ", "UCC  ERROR "]
+  says: printed a warning that no rule knows<< ({detail})>>
   examples: "n1:7:7 [0] group.cc:100 NCCL WARN Something new went wrong"
+- id: nvshmem-unknown-error
+  role: warning
+  reason: Unrecognized
+  weight: 41
+  traits: last-words
+  text: "non-zero status: "
+  says: had NVSHMEM fail<< ({detail})>>
+  source: nvshmem 2d7d25f src/include/non_abi/nvshmemx_error.h
+  examples: "src/host/team/team.cu:100: non-zero status: 7 something new failed"
+- id: unknown-last-error
+  role: warning
+  reason: Unrecognized
+  weight: 41
+  follows: echo
+  regex: '(?:^|\]: ?)(?P<detail>[A-Za-z].{9,})'
+  unless: Exception raised from
+  says: had NCCL fail<< ({detail})>>
+- id: fatal-last-lines
+  role: warning
+  reason: Unrecognized
+  weight: 22
+  traits: last-words
+  follows: end
+  fields: {lines: 24}  # a stack, or the words of shutting down, may come after it
+  regex: '\b(?:FATAL|CRITICAL|PANIC)\b[\]: ]|\b[Ff]atal error\b|\bpanic: |\bpanicked at\b|^F\d{4} |\[F\d* |\bAborting\b|Assertion.* failed'
+  unless: &survivable 'wandb|(?i:warn|ignor|retry|non-fatal)|LD_PRELOAD|dependency resolver|UC[XC]  |(?i:level)\W*(?:FATAL|CRITICAL)|^\s*(?:if|elif|raise|except) |exit code: -15'
+  says: &unexplained 'ended in an error that no rule explains<<: {detail}>>'
+- id: error-in-last-lines
+  role: warning
+  reason: Unrecognized
+  weight: 22
+  traits: last-words
+  follows: end
+  fields: {lines: 3}
+  regex:
+  - 'command not found|: line \d+: .*(?:No such file|Permission denied|[Ss]yntax error|unbound variable)|^\S+: can.t open file'
+  - '^(?:\S+: )?(?:[Ee]rror|ERROR): |\b[A-Z]\w+Error(?:: |\()'
+  - '(?:\bERROR\b|\[E\]|^E\d{4} | E \d+ \d+\]).*(?i:fail|cannot|could not|couldn.t|unable|timed? ?out|died|dead|crash|exiting|abort|invalid)'
+  - ' NCCL WARN .*(?:[Ff]ailed|Unable to)|^[\w-]+: (?:[Ff]ailed|[Uu]nable) to '
+  unless: *survivable
+  says: *unexplained

@@ -66,7 +66,9 @@ rules:
 - id: cuda-out-of-memory
   reason: GpuOutOfMemory
   text: [CUDA out of memory, HIP out of memory, torch.OutOfMemoryError, cuda.OutOfMemoryError]
-  unless: '(?i)retrying|skipping (the |this )?batch|trying again|attempting to recover'
+  unless: '(?i)retrying|skipping (the |this )?batch|trying again|attempting to recover|UserWarning'
+  capture: ['allocate (?P<size>[\d.]+ [KMGT]iB).*?(?P<free>[\d.]+ (?:[KMGT]iB|bytes))(?: is)? free', 'allocate (?P<size>[\d.]+ [KMGT]iB)']
+  says: ran out of GPU memory<< asking for {size}>><< with {free} free>><< at {code}>>
   confirms: gpu-memory
   examples: "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 1 has a total capacity of 79.15 GiB"
 - id: pinned-memory
@@ -82,17 +84,23 @@ rules:
   text: [" bytes) from device: ", ran out of memory trying to allocate]
   says: could not get all the GPU memory that it asked for
   examples: "I cuda_driver.cc:733] failed to allocate 9.00GiB (9663676416 bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory"
+- id: xla-out-of-memory
+  reason: GpuOutOfMemory
+  text: ["RESOURCE_EXHAUSTED: ", OOM when allocating tensor]
+  regex: '(?i)out.of.memory|failed to allocate|OOM when|hbm'
+  capture: 'allocate (?:request for )?(?P<size>[\d.]+ ?(?:bytes|[KMGT]iB))'
+  fields: {framework: jax}
+  says: ran out of GPU memory<< asking for {size}>><< at {code}>>
+  confirms: gpu-memory
+  examples: "jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8589934592 bytes."
 - id: gpu-allocation-failed
   reason: GpuOutOfMemory
   text: ["error: out of memory", "'out of memory'", CUDA_ERROR_OUT_OF_MEMORY, cudaErrorMemoryAllocation, hipErrorOutOfMemory,
          CUBLAS_STATUS_ALLOC_FAILED, CUDNN_STATUS_ALLOC_FAILED, Failed to CUDA calloc, Failed to CUDA malloc,
-         "RESOURCE_EXHAUSTED: Out of memory", OOM when allocating tensor, "failed: out of memory", "[CUDA]: out of memory",
-         "Error: out of memory", HSA_STATUS_ERROR_OUT_OF_RESOURCES, No available memory for the cache blocks,
-         is less than desired GPU memory utilization, larger than the available KV cache memory,
-         that can be stored in KV cache, "error (2) : out of memory"]
-  examples:
-  - "n1:7:7 [0] include/alloc.h:123 NCCL WARN Cuda failure 2 'out of memory'"
-  - "jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8589934592 bytes."
+         "failed: out of memory", "[CUDA]: out of memory",
+         "Error: out of memory", HSA_STATUS_ERROR_OUT_OF_RESOURCES, "error (2) : out of memory",
+         "): out of memory"]
+  examples: "n1:7:7 [0] include/alloc.h:123 NCCL WARN Cuda failure 2 'out of memory'"
 
 - id: device-assert
   reason: GpuProgramError
@@ -120,12 +128,14 @@ rules:
   owner: unknown
   weight: 70
   fatal: true
+  traits: trapped
   text: [unspecified launch failure, CUDA_ERROR_LAUNCH_FAILED, the launch timed out and was terminated, CUDA_ERROR_LAUNCH_TIMEOUT]
   causes: [program-bug, gpu-fault, driver-version]
   examples: "RuntimeError: CUDA error: unspecified launch failure"
 - id: math-library-failure
   reason: GpuProgramError
   weight: 66
+  traits: trapped
   text: [CUBLAS_STATUS_, CUDNN_STATUS_, HIPBLAS_STATUS_, miopenStatus, CUFFT_INTERNAL_ERROR, invalid configuration argument,
          too many resources requested for launch, operation not permitted when stream is capturing]
   regex: '(?i)error|fail'
@@ -218,9 +228,10 @@ rules:
   text: [no CUDA-capable device is detected, No CUDA GPUs are available, No HIP GPUs are available, no ROCm-capable device,
          no GPUs found, Found no NVIDIA driver, CUDA_ERROR_NO_DEVICE, hipErrorNoDevice, Failed to initialize NVML,
          CUDA driver initialization failed, CUDA unknown error, "couldn't communicate with the NVIDIA driver",
-         Unable to open /dev/kfd, CUDA driver is a stub library, No visible GPU devices, Unexpected error from cudaGetDeviceCount,
+         Unable to open /dev/kfd, no supported devices found for platform, Failed to infer device type, "Error: 0 active drivers",
+         CUDA driver is a stub library, No visible GPU devices, Unexpected error from cudaGetDeviceCount,
          "libcuda.so.1: cannot open shared object", "nvmlInit_v2() failed", "nvmlInit() failed", "Failed to open libnvidia-ml"]
-  unless: 'Could not load dynamic library|Failed to import|Could not dlopen'
+  unless: 'Could not load dynamic library|Failed to import|Could not dlopen|^(?:/\S*/)?libcuda\.so\.1: cannot'
   examples:
   - "RuntimeError: No CUDA GPUs are available"
   - "Failed to initialize NVML: Unknown Error"

@@ -26,6 +26,5 @@ rules:
   examples: "[W socket.cpp:464] [c10d] The server socket cannot be initialized on [::]:29500 (errno: 97 - Address family not supported by protocol)."
 - id: framework-advice
   role: harmless
-  text: ["OVERFLOW! Rank", "Unable to register cu", Could not load dynamic library, "TF-TRT Warning", No available shared memory broadcast block,
-         "'MessageFactory' object has no attribute"]
+  text: ["OVERFLOW! Rank", "Unable to register cu", Could not load dynamic library, "TF-TRT Warning", "'MessageFactory' object has no attribute"]
   examples: "[deepspeed] OVERFLOW! Rank 0 Skipping step. Attempted loss scale: 65536, reducing to 32768"

@@ -1,4 +1,4 @@
-# How processes and pods ended, as torchrun, DeepSpeed, Slurm and Kubernetes tell it.
+# How processes and pods ended, as torchrun, DeepSpeed and Kubernetes tell it.
 # A launcher knows only its own node, so its "root cause" is never taken for the job's.
 rules:
 - id: worker-killed
@@ -63,6 +63,7 @@ rules:
   regex: 'exitcode|process \d+ terminated'
   capture: *exit
   says: exited with {exit_code|an error}
+  next: &own-error "The worker's own error is not in this output. Add its standard error and the other nodes' output to what whichrank reads<<. What led up to it: {context}>>"
   examples: "ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: 1) local_rank: 0 (pid: 77) of binary: /usr/bin/python"
 - id: worker-row
   role: context
@@ -70,6 +71,11 @@ rules:
   text: "  rank      : "
   regex: 'rank      : (?P<rank>\d+) \(local_rank: (?P<local_rank>\d+)\)'
   examples: "  rank      : 10 (local_rank: 2)"
+- id: launcher-summary
+  role: context
+  fact: launcher-summary
+  text: Root Cause (first observed failure)
+  examples: "Root Cause (first observed failure):"
 - id: worker-stopped
   role: context
   fact: worker-stopped
@@ -81,7 +87,7 @@ rules:
   reason: ProcessKilled
   weight: 29
   blame: alone
-  traits: signal
+  traits: [signal, stop, final]
   fatal: true
   text: [" death signal, shutting down workers", " got signal: "]
   regex: ['SignalException: Process \d+ got signal: (?P<signal>\d+)', 'Received (?P<signal>\S+) death signal']
@@ -92,6 +98,7 @@ rules:
   reason: ProcessKilled
   weight: 23
   blame: none
+  traits: stop
   text: ["KeyboardInterrupt\n"]
   says: was interrupted
   causes: [stopped-from-outside, slow-rank]
@@ -103,16 +110,20 @@ rules:
   weight: 54
   blame: none
   fatal: true
+  traits: final
   text: ["exits with return code = -9", "died with <Signals.SIGKILL", returned non-zero exit status 137, "terminated with code -9", "exited with code 137"]
-  says: had a worker killed by SIGKILL
+  subject: The launcher
+  says: reported a worker killed by SIGKILL
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py', '--local_rank=7'] exits with return code = -9"
 - id: subprocess-bus-error
   reason: ProcessCrashed
   weight: 54
   blame: none
   fatal: true
+  traits: final
   text: ["exits with return code = -7", "died with <Signals.SIGBUS"]
-  says: had a worker die of SIGBUS
+  subject: The launcher
+  says: reported that a worker died of SIGBUS
   causes: [shm-too-small, storage-or-network, program-bug]
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py'] exits with return code = -7"
 - id: subprocess-crashed
@@ -120,26 +131,40 @@ rules:
   weight: 54
   blame: none
   fatal: true
+  traits: final
   text: ["exits with return code = -11", "exits with return code = -4", "died with <Signals.SIGSEGV", "terminated with code -11", returned non-zero exit status 139]
-  says: had a worker crash
+  subject: The launcher
+  says: reported that a worker crashed
   examples: "subprocess.CalledProcessError: Command '['python', 'train.py']' died with <Signals.SIGSEGV: 11>."
 - id: subprocess-aborted
   role: follow-on
   reason: ProcessCrashed
   weight: 15
   fatal: true
+  traits: final
   text: ["exits with return code = -6", "died with <Signals.SIGABRT"]
-  says: had a worker abort
+  subject: The launcher
+  says: reported that a worker aborted
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py'] exits with return code = -6"
 - id: subprocess-failed
   role: follow-on
   reason: ApplicationError
   weight: 13
   fatal: true
-  text: ["exits with return code = ", ChildFailedError, ProcessRaisedException, "ssh exited with exit code", ": Exited with exit code ", TrainingFailedError]
+  traits: final
+  text: ["exits with return code = ", ChildFailedError, ProcessRaisedException, "ssh exited with exit code"]
   unless: 'return code = 0|  raise '
-  says: had a worker fail
+  subject: The launcher
+  says: reported that a worker failed
+  next: *own-error
+  source: DeepSpeed edaa722 deepspeed/launcher/launch.py
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py', '--local_rank=7'] exits with return code = 1"
+- id: worker-succeeded
+  role: context
+  fact: done
+  text: [" exits successfully.", worker group successfully finished]
+  source: DeepSpeed 0.19.5 deepspeed/launcher/launch.py
+  examples: "[INFO] [launch.py:367:main] Process 77 exits successfully."
 - id: command-failed
   role: follow-on
   reason: ApplicationError
@@ -149,50 +174,13 @@ rules:
   says: ran a command that failed
   examples: "subprocess.CalledProcessError: Command '['torchrun', 'train.py']' returned non-zero exit status 1."
 
-- id: slurm-out-of-memory
-  reason: HostOutOfMemory
-  blame: alone
-  fatal: true
-  text: [" oom-kill event", " oom_kill event", ": Out Of Memory", Exceeded job memory limit, Exceeded step memory limit]
-  confirms: host-memory
-  examples: "slurmstepd: error: Detected 1 oom_kill event in StepId=42.0. Some of the step tasks have been OOM Killed."
-- id: slurm-stopped
-  reason: ProcessKilled
-  weight: 66
-  blame: none
-  fatal: true
-  text: [DUE TO TIME LIMIT, DUE TO PREEMPTION, DUE TO JOB REQUEUE]
-  capture: 'DUE TO (?P<why>[A-Z ]+[A-Z])'
-  says: was cancelled by Slurm<< ({why})>>
-  confirms: stopped-from-outside
-  examples: "slurmstepd: error: *** JOB 42 ON n1 CANCELLED AT 2025-01-01T10:00:00 DUE TO TIME LIMIT ***"
-- id: slurm-node-failure
-  reason: ProcessKilled
-  owner: node
-  weight: 66
-  blame: none
-  fatal: true
-  text: [DUE TO NODE FAILURE, "error: Node failure on"]
-  says: lost a node
-  confirms: node-failure
-  examples: "srun: error: Node failure on n2"
-- id: slurm-cancelled
-  role: follow-on
-  reason: ProcessKilled
-  weight: 12
-  fatal: true
-  text: [" CANCELLED AT ", "Force Terminated", "Job step aborted"]
-  says: was cancelled
-  causes: [stopped-from-outside]
-  examples: "slurmstepd: error: *** STEP 42.0 ON n1 CANCELLED AT 2025-01-01T10:00:00 ***"
-
 # These have no text: they stand for a pod's state in the cluster.
 - {id: pod-oom-killed, reason: HostOutOfMemory, fatal: true, says: was killed for exceeding its memory limit, confirms: host-memory, traits: one-process}
 - {id: pod-evicted, reason: ProcessKilled, weight: 68, fatal: true, says: was evicted, confirms: stopped-from-outside}
 - {id: pod-preempted, reason: ProcessKilled, weight: 68, fatal: true, says: was pre-empted, confirms: stopped-from-outside}
 - {id: pod-node-lost, reason: ProcessKilled, owner: node, weight: 69, fatal: true, says: was lost with its node, confirms: node-failure}
 - {id: pod-deleted, reason: ProcessKilled, weight: 53, fatal: true, says: was deleted, confirms: stopped-from-outside, traits: [removal, needs-failure]}
-- {id: pod-terminated, reason: ProcessKilled, weight: 53, fatal: true, says: was stopped by SIGTERM, confirms: stopped-from-outside, traits: removal}
+- {id: pod-terminated, reason: ProcessKilled, weight: 53, fatal: true, says: was stopped by SIGTERM, confirms: stopped-from-outside, traits: [removal, stop]}
 - {id: pod-killed, reason: ProcessKilled, weight: 54, fatal: true, says: was killed by SIGKILL}
 - {id: pod-crashed, reason: ProcessCrashed, weight: 54, fatal: true, says: "crashed with exit code {exit_code}"}
 - {id: pod-unschedulable, reason: RendezvousFailed, weight: 58, blame: self, says: was never scheduled, confirms: not-scheduled, traits: needs-failure}

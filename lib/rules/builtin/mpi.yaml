@@ -3,15 +3,18 @@ rules:
 - id: mpi-rank-killed
   reason: ProcessKilled
   fatal: true
-  text: ["exited on signal 9", "KILLED BY SIGNAL: 9"]
-  capture: 'process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)'
+  traits: final
+  text: ["exited on signal 9", "KILLED BY SIGNAL: 9", " died from signal 9"]
+  capture: &rank ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)']
   says: was killed by SIGKILL
   examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 9 (Killed)."
 - id: mpi-rank-crashed
   reason: ProcessCrashed
   fatal: true
-  text: ["exited on signal 11", "exited on signal 7 ", "exited on signal 4 ", "exited on signal 8 ", "KILLED BY SIGNAL: 11"]
-  capture: 'process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)'
+  traits: final
+  text: ["exited on signal 11", "exited on signal 7 ", "exited on signal 4 ", "exited on signal 8 ", "KILLED BY SIGNAL: 11",
+         " died from signal 11"]
+  capture: *rank
   examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 11 (Segmentation fault)."
 - id: mpi-connect-failed
   reason: SocketConnectFailed
@@ -19,6 +22,7 @@ rules:
          detected an inbound MPI TCP connection request]
   regex: ['connect\(\) to (?P<peer>[\w.]+)\S* failed', 'TCP|process identifier|the peer']
   next: "Name the interface that reaches the other pods: mpirun --mca btl_tcp_if_include eth0"
+  source: ompi 8efebee opal/mca/btl/tcp/btl_tcp_endpoint.c
   examples: "[n1][[100,1],0][btl_tcp_endpoint.c:800:mca_btl_tcp_endpoint_complete_connect] connect() to 172.17.0.1 failed: Connection refused (111)"
 - id: mpi-unreachable
   reason: TransportUnavailable
@@ -27,6 +31,7 @@ rules:
          ", but peer ", OFI get address vector map failed, "OFI addrinfo() failed", "Failed to create UCP worker"]
   regex: 'MPI|PML|pml|OFI|UCP|components'
   weight: 66
+  source: ompi 8efebee ompi/mca/bml/r2/help-mca-bml-r2.txt
   examples: "At least one pair of MPI processes are unable to reach each other for"
 - id: mpi-daemons-not-started
   reason: RendezvousFailed
@@ -42,9 +47,37 @@ rules:
   waited: true
   text: [has lost communication with a remote daemon, "readv failed: Connection", "writev failed: ", peer process has unexpectedly disconnected,
          Horovod has been shut down]
+  source: [ompi 8efebee opal/mca/btl/tcp/help-mpi-btl-tcp.txt, horovod 2626dc8 horovod/common/common.h]
   examples:
   - "ORTE has lost communication with a remote daemon."
   - "HorovodInternalError: Horovod has been shut down. This was caused by an exception on one of the ranks"
+- id: slingshot-peer-lost
+  role: follow-on
+  reason: PeerLost
+  waited: true
+  text: [PTLTE_NOT_FOUND, "- UNDELIVERABLE", "(UNDELIVERABLE)"]
+  fields: {fabric: Slingshot}
+  says: found a peer gone over Slingshot
+  causes: [peer-died, link-fault]
+  examples: "MPIDI_OFI_handle_cq_error(1000): OFI poll failed (ofi_events.c:1000:MPIDI_OFI_handle_cq_error:Input/output error - PTLTE_NOT_FOUND)"
+- id: mpich-ofi-failed
+  reason: RdmaCompletionError
+  weight: 45
+  text: OFI poll failed
+  says: had a libfabric operation fail under MPICH<< ({detail})>>
+  causes: [peer-died, link-fault, resource-limit]
+  source: mpich 6a79bf6 src/mpid/ch4/netmod/ofi/errnames.txt
+  examples: "MPIDI_OFI_handle_cq_error(600): OFI poll failed (default nic=cxi0: Input/output error)"
+- id: slingshot-queue-full
+  reason: RdmaSetupFailed
+  weight: 62
+  blame: none
+  text: [LE resources not recovered during flow control, Cassini Event Queue overflow]
+  fields: {fabric: Slingshot}
+  says: ran out of room in a Slingshot adapter's queues
+  causes: [transport-setting]
+  next: Set FI_CXI_RX_MATCH_MODE=hybrid and FI_CXI_DEFAULT_CQ_SIZE=131072
+  examples: "libfabric:7:cxi:core:cxip_ux_onload_cb():2600<warn> LE resources not recovered during flow control. FI_CXI_RX_MATCH_MODE=[hybrid|software] is required"
 - id: mpi-truncated
   reason: CollectiveMismatch
   text: [MPI_ERR_TRUNCATE, "Message truncated, error stack"]
@@ -55,9 +88,12 @@ rules:
   reason: ApplicationError
   weight: 14
   fatal: true
+  traits: final
   text: [MPI_ABORT was invoked, a non-zero exit code. Per user-direction, processes exited with non-zero status, "exited on signal ",
-         BAD TERMINATION OF ONE OF YOUR, "Fatal error in PMPI_", "Fatal error in MPI_", "*** An error occurred in MPI_", has exited due to process rank]
+         BAD TERMINATION OF ONE OF YOUR, "Fatal error in PMPI_", "Fatal error in MPI_", "*** An error occurred in MPI_", has exited due to process rank,
+         application called MPI_Abort, "MPICH ERROR [Rank ", " died from signal "]
   says: ended with an error
+  source: ompi 8efebee ompi/mpi/help-mpi-api.txt
   examples: "MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD"
 
 - id: horovod-missing-ranks
@@ -74,10 +110,20 @@ rules:
   text: [are waiting for remainder of ranks, have been stalled for more than, stalled for longer than]
   says: waited for tensors that only some ranks had submitted
   causes: [rank-divergence, slow-rank]
+  source: horovod 2626dc8 horovod/common/stall_inspector.cc
   examples:
   - "One or more tensors were submitted by subset of ranks and are waiting for remainder of ranks for more than 60 seconds."
   - 'One or more rank (marked by "!") is stalled for longer than 300 seconds. Will shutdown.'
 - id: horovod-mismatch
   reason: CollectiveMismatch
   text: ["One rank sent a tensor", "One rank sent factors", "One rank sent reduction op", "One rank had type", "One rank did an", "One rank specified "]
+  source: horovod 2626dc8 horovod/common/controller.cc
   examples: "Mismatched ALLREDUCE tensor shapes: One rank sent a tensor of shape [8], but another rank sent a tensor of shape [4]."
+- id: pmix-init-failed
+  reason: RendezvousFailed
+  weight: 40
+  text: It looks like pmix_init failed
+  says: could not start PMIx, which joins it to its launcher
+  causes: [library-version, rendezvous-config]
+  next: "Use an MPI whose PMIx fits the launcher's, or under Slurm try PMIX_MCA_psec=^munge or srun --mpi=pmi2"
+  examples: "It looks like pmix_init failed for some reason; your parallel process is"

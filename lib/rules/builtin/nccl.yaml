@@ -4,12 +4,14 @@ rules:
   reason: DuplicateGpu
   fatal: true
   text: [Duplicate GPU detected, Multiple Ranks are using the same GPU]
+  source: nccl 5067397 src/init.cc
   examples: "n1:7:7 [0] init.cc:960 NCCL WARN Duplicate GPU detected : rank 3 and rank 1 both on CUDA device 3b000"
 - id: nccl-no-interface
   reason: NoUsableInterface
   fatal: true
   text: [no socket interface found, "Socket : no interface found", No usable listening interface, No IP interface found,
          No interface found in the same subnet]
+  source: nccl 5067397 src/bootstrap.cc
   examples: "n1:7:7 [0] bootstrap.cc:48 NCCL WARN Bootstrap : no socket interface found"
 - id: nccl-imex
   reason: FabricNotReady
@@ -18,6 +20,7 @@ rules:
   regex: 'MNNVL|(?i:fail|error)'
   says: could not use NVLink between nodes
   causes: [imex, fabric-manager, driver-version]
+  source: nccl 5067397 src/mnnvl.cc
   examples: "NCCL WARN MNNVL (cliqueSize 16) is available but not working on this system. Check the IMEX configuration"
 - id: nccl-nvls
   reason: FabricNotReady
@@ -25,6 +28,7 @@ rules:
   regex: 'NVLink SHARP|nvls\.cc:\d+ '
   says: could not set up NVLink multicast
   causes: [fabric-manager, driver-version, gpu-fault, imex]
+  source: nccl 5067397 src/transport/nvls.cc
   examples: "n1:7:9 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 401 'the operation cannot be performed in the present state'"
 - id: nccl-fabric-handle-refused
   reason: FabricNotReady
@@ -39,12 +43,14 @@ rules:
   text: ["UDS: Sending data over socket", "UDS: Receiving data over socket", "UDS: Binding to socket", ncclProxyClientGetFd call to, ncclProxyCallBlockingUDS call to]
   says: could not pass a GPU memory handle to a neighbour
   causes: [namespace-isolation, ipc-mode-setting, peer-died, duplicate-hostname]
+  source: nccl 5067397 src/os/linux_ipcsocket.cc
   examples: "n1:7:9 [0] misc/ipcsocket.cc:221 NCCL WARN UDS: Sending data over socket /tmp/nccl-socket-1-ab failed : Connection refused (111)"
 - id: nccl-nvlink-without-p2p
   reason: PeerAccessUnavailable
   text: [P2P is disabled between NVLINK connected GPUs]
   says: found direct access off between GPUs that NVLink joins
   causes: [p2p-broken, gpu-fault, fabric-manager, no-p2p-path]
+  source: nccl 5067397 src/graph/paths.cc
   examples: "n1:7:7 [0] graph/paths.cc:300 NCCL WARN P2P is disabled between NVLINK connected GPUs 1 and 0."
 
 - id: shm-full
@@ -71,6 +77,7 @@ rules:
   text: [shared memory segment, failed to create shared memory file, Could not map /dev/shm, "Call to shm_open failed", "Call to mkstemp failed"]
   regex: 'Error while|failed|Could not'
   causes: [shm-too-small, shm-permissions, resource-limit, namespace-isolation]
+  source: nccl 5067397 src/os/linux.cc
   examples: "n1:7:9 [0] misc/shmutils.cc:114 NCCL WARN Error while creating shared memory segment /dev/shm/nccl-AbCdEf (size 9637888)"
 - id: nccl-host-memory-sharing
   reason: SharedMemoryFailed
@@ -78,6 +85,7 @@ rules:
   text: "Cuda failure "
   regex: '(?:shm|shmutils)\.cc:\d+ |include/shm\.h'
   causes: [ipc-mode-setting, namespace-isolation, shm-too-small, driver-version]
+  source: nccl 5067397 src/include/checks.h
   examples: "n1:7:9 [0] transport/shm.cc:590 NCCL WARN Cuda failure 1 'invalid argument'"
 
 - id: nccl-size-mismatch
@@ -85,6 +93,7 @@ rules:
   fatal: true
   text: ["essage truncated : rec", collective mismatch error, Mismatched collective detected]
   says: received a message of another size than it expected
+  source: nccl 5067397 src/bootstrap.cc
   examples:
   - "NET/Socket : peer 10.0.0.2<40000> message truncated : receiving 524288 bytes instead of 1024"
   - "NET/IB : req 0/1 tag 0 peer 10.0.0.2<40000> collective mismatch error, local size 524288 remote size 1024"
@@ -94,6 +103,7 @@ rules:
   text: [Mismatched NCCL version detected, NCCL version mismatch with remote peer, NCCL library is too old, NCCL library is not backwards compatible]
   says: found different versions of NCCL in one job
   confirms: library-version
+  source: nccl 5067397 src/init.cc
   examples: "n1:7:7 [0] init.cc:950 NCCL WARN Mismatched NCCL version detected : rank 8 version 22703 rank 0 version 22105"
 - id: nccl-bootstrap-disagrees
   reason: RendezvousFailed
@@ -101,12 +111,14 @@ rules:
   text: [mismatch in rank count from procs, mismatch in info from procs, ranks has already checked in, Invalid rank requested]
   says: found that ranks disagree on their number or their places
   causes: [rendezvous-config]
+  source: nccl 5067397 src/bootstrap.cc
   examples: "n1:7:9 [0] bootstrap.cc:130 NCCL WARN Bootstrap Root : rank 2 of 8 ranks has already checked in"
 - id: nccl-network-missing
   reason: TransportUnavailable
   text: ["Error: network ", Failed to initialize any NET plugin, No transport found for rank, "has no transport for", "No transport found !",
          Could not find any local path from gpu, Could not find NIC for rank, no algorithm/protocol available, "Could not find NET with id"]
   unless: 'Error: network (?:is|error|unreach)'
+  source: nccl 5067397 src/plugin/net.cc
   examples:
   - "n1:7:7 [0] net.cc:580 NCCL WARN Error: network IB not found."
   - "n1:7:7 [0] transport.cc:40 NCCL WARN No transport found for rank 0[1000] -> rank 1[2000]"
@@ -119,6 +131,7 @@ rules:
   unless: NCCL INFO
   says: could not work out the machine's topology
   causes: [transport-setting, library-version, gpu-not-exposed]
+  source: nccl 5067397 src/os/linux.cc
   examples: "n1:7:7 [0] graph/xml.cc:332 NCCL WARN Could not find real path of /sys/class/pci_bus/0000:3b/../../0000:3b:00.0"
 
 - id: nccl-connect-failed
@@ -138,6 +151,16 @@ rules:
   causes: [wrong-socket-interface, rendezvous-config, resource-limit]
   unless: 'Too many open files|ras/'
   examples: "n1:7:7 [0] misc/socket.cc:393 NCCL WARN Call to bind failed : Cannot assign requested address"
+- id: nccl-connect-retried
+  role: warning
+  reason: SocketConnectFailed
+  weight: 32
+  traits: [last-words, any-level]
+  text: [Call to connect returned, ", retrying ("]
+  regex: ['onnect to (?P<peer>[^\s<]+)<\d+> returned', 'connect returned .*retrying']
+  says: tried again and again to connect<< to {peer}>>
+  source: nccl 5067397 src/os/linux.cc
+  examples: "n1:7:7 [0] NCCL INFO Call to connect returned Connection refused, retrying"
 - id: nccl-stranger
   role: warning
   reason: SocketConnectFailed
@@ -152,9 +175,16 @@ rules:
   text: [Connection closed by remote peer, "Call to recv from ", "Call to recv failed", "Call to write failed", "Call to send to ",
          "Call to send from ", socket progress error, "socketProgressOpt: Call to"]
   capture: '(?:peer|from|to) (?P<peer>[^\s<]+)<'
+  source: nccl 5067397 src/misc/socket.cc
   examples:
   - "n1:7:9 [0] misc/socket.cc:50 NCCL WARN socketProgress: Connection closed by remote peer n2<40000>"
   - "n1:7:9 [0] misc/socket.cc:30 NCCL WARN socketProgressOpt: Call to recv from 10.0.0.2<40000> failed : Connection reset by peer"
+- id: nccl-teardown-failed
+  role: context  # the work was done, and the warning before this one came of destroying the communicator
+  fact: retraction
+  text: failed in destroy/abort
+  source: nccl 5067397 src/init.cc
+  examples: "n1:7:7 [0] init.cc:2100 NCCL WARN commReclaim: cleanup comm 0x5600 rank 0 failed in destroy/abort, error 1"
 - id: nccl-proxy-gave-up
   role: follow-on
   reason: Unrecognized
@@ -162,15 +192,22 @@ rules:
   text: [Failed to execute operation, Error encountered progressing operation, Socket recv failed while polling, Proxy Call to rank,
          "commReclaim: ", "commDestroySync: "]
   unless: 'operation (?:Close|Stop|Abort)'
+  source: nccl 5067397 src/proxy.cc
   examples: "n1:7:9 [0] proxy.cc:1485 NCCL WARN [Proxy Service 3] Failed to execute operation Setup from rank 3, retcode 2"
 - id: nccl-call-unwound
   role: follow-on  # the one INFO line that shows an error reaching the caller
   reason: Unrecognized
   weight: 19
-  text: "NCCL INFO group.cc:"
-  regex: 'group\.cc:\d+ -> [1-6]\b'
+  traits: any-level
+  text: "group.cc:"
+  regex: 'NCCL INFO \S*group\.cc:\d+ (?:\(\w+\) )?-> [1-6]\b'
   says: had NCCL fail
-  examples: "n1:7:9 [0] NCCL INFO group.cc:64 -> 2 [Async thread]"
+  examples: ["n1:7:9 [0] NCCL INFO group.cc:64 -> 2 [Async thread]", "n1:7:9 [0] NCCL INFO src/group.cc:80 (ncclAsyncJobMain) -> 3 [Async thread]"]
+- id: nccl-last-error
+  role: context
+  fact: echo
+  text: "Last error:\n"
+  examples: "Last error:\n"
 - id: nccl-diagnostics
   role: warning
   text: "NCCL DIAG"

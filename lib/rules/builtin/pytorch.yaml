@@ -67,6 +67,7 @@ rules:
   reason: CollectiveMismatch
   text: [Detected mismatch between collectives, DDP expects same model across all ranks, with sizes of the same param in process, "appears not to match ",
          Forward order differs across ranks, disagreement between rank0 and rank, Detected a disagreement on list]
+  says: found that ranks made different collective calls<< ({detail})>>
   confirms: rank-divergence
   examples: "RuntimeError: Detected mismatch between collectives on ranks. Rank 1 is running collective: CollectiveFingerPrint(OpType=BROADCAST)"
 - id: gloo-size-mismatch
@@ -117,6 +118,17 @@ rules:
   says: could not reach the rendezvous
   causes: [rendezvous-config, firewall-or-routing, wrong-socket-interface, peer-died]
   examples: "torch.distributed.DistNetworkError: The client socket has timed out after 600s while trying to connect to (trainer-0, 29500)."
+- id: store-retried
+  role: warning
+  reason: RendezvousFailed
+  weight: 32
+  traits: last-words
+  text: ["The client socket has failed to connect to [", Waiting in store based barrier, " network addresses of (", failed to connect/validate to host]
+  unless: 'errno: 9[79]|IPv6 network'
+  capture: ['connect to \[(?P<peer>[^\]]+)\]\S* \(errno: \d+ - (?P<detail>[^)]+)', '(?P<detail>world_size=\d+, \w+=\d+)']
+  says: tried to reach the rendezvous<< at {peer}>><< ({detail})>>
+  causes: [rendezvous-config, firewall-or-routing, peer-died]
+  examples: "[W socket.cpp:601] [c10d] The client socket has failed to connect to [trainer-0]:29500 (errno: 111 - Connection refused)."
 - id: rendezvous-setting
   reason: RendezvousFailed
   weight: 62
@@ -129,7 +141,7 @@ rules:
   reason: RendezvousFailed
   weight: 40
   text: [Socket Timeout, wait timeout after, "Wait timeout for key"]
-  unless: 'should dump'
+  unless: 'should dump|dump key'
   says: waited in vain for another rank at the store
   causes: [slow-rank, rendezvous-config, rank-divergence, peer-died, firewall-or-routing]
   examples: "DistBackendError: [3] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d key-value store by key '0', but store->get('0') got error: Socket Timeout"
@@ -138,7 +150,9 @@ rules:
   role: follow-on
   reason: PeerLost
   weight: 22
-  text: [recvValue failed on, sendBytes failed on, recvVector failed on, 'Failed to check the "should dump" flag', Failed to broadcast signal]
+  traits: parting
+  text: [recvValue failed on, sendBytes failed on, recvVector failed on, 'Failed to check the "should dump" flag', Failed to broadcast signal,
+         TCPStore check for dump key]
   says: lost the connection to the store, which rank 0 or its launcher holds
   examples: "[W101 10:00:00.000000000 TCPStore.cpp:125] [c10d] recvValue failed on SocketImpl(fd=9, addr=[n2]:40000, remote=[n1]:29500): Connection reset by peer"
 - id: dump-pipe-failed
@@ -223,8 +237,8 @@ rules:
 - id: loader-worker-gone
   reason: ApplicationError
   weight: 59
-  text: [") exited unexpectedly"]
-  regex: DataLoader worker
+  text: [") exited unexpectedly", "Error: Pin memory thread exited"]
+  regex: DataLoader worker|Pin memory
   says: lost a data-loader worker
   causes: [host-memory, shm-too-small, program-bug]
   examples: "RuntimeError: DataLoader worker (pid(s) 77, 78) exited unexpectedly"

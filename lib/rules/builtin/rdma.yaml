@@ -27,6 +27,7 @@ rules:
   fields: {status: 4}
   says: had an RDMA adapter<< ({device})>> fail to reach a local buffer (status 4)
   causes: [acs-enabled, iommu-enabled, peermem-missing, firmware, program-bug]
+  source: ucx 9466d10 src/uct/ib/mlx5/ib_mlx5_log.c
   examples:
   - "n1:7:9 [0] transport/net_ib.cc:1700 NCCL WARN NET/IB : Got completion from peer 10.0.0.2<40000> with error 4, opcode 0, len 0, vendor err 81 (Send)"
   - "[n1:7    :0:7] ib_mlx5_log.c:179  Local protection on mlx5_0:1/IB (synd 0x4 vend 0x51 hw_synd 0/2)"
@@ -39,6 +40,7 @@ rules:
   fields: {status: 12}
   says: got no answer over RoCE<< from {peer}>> (status 12)
   causes: [wrong-gid-index, fabric-congestion, wrong-hca, link-fault, peer-died, rail-topology, mtu-mismatch]
+  source: ucx 9466d10 src/uct/ib/mlx5/ib_mlx5_log.c
   examples: "NET/IB: Got completion from peer 10.0.0.2<40000> with status=12 opcode=0 len=0 vendor err 129 (Recv) localGid ::ffff:10.1.0.1 remoteGids::ffff:10.1.0.2 hca mlx5_1"
 - id: rdma-retries-exceeded
   reason: RdmaCompletionError
@@ -65,6 +67,7 @@ rules:
   says: got no answer from a peer over RDMA (status 12)
   # Unlike NCCL, these have no socket that would tell them of a peer's death first.
   causes: [peer-died, link-fault, fabric-congestion, wrong-gid-index, wrong-hca, mtu-mismatch]
+  source: ucx 9466d10 src/uct/ib/mlx5/ib_mlx5_log.c
   examples: "[n1:7    :0:7] ib_mlx5_log.c:179  Transport retry count exceeded on mlx5_0:1/IB (synd 0x15 vend 0x81 hw_synd 0/0)"
 - id: rdma-flushed
   role: follow-on
@@ -76,6 +79,7 @@ rules:
   fields: {status: 5}
   says: had RDMA work flushed (status 5) after an earlier error that this evidence lacks
   causes: [acs-enabled, firmware, link-fault, peer-died, iommu-enabled]
+  source: ucx 9466d10 src/uct/ib/mlx5/ib_mlx5_log.c
   examples: "NET/IB : Got completion from peer 10.0.0.2<40000> with error 5, opcode 0, len 0, vendor err 244 (Recv)"
 - id: rdma-remote-error
   reason: RdmaCompletionError
@@ -87,6 +91,7 @@ rules:
   capture: 'from peer (?P<peer>[^\s<]+) *\S* with (?:error |status=(?:\w+\()?)(?P<status>\d+)'
   says: had an RDMA operation refused by the other side<< ({peer})>>
   causes: [acs-enabled, peer-died, program-bug, iommu-enabled, peermem-missing, mtu-mismatch]
+  source: ucx 9466d10 src/uct/ib/mlx5/ib_mlx5_log.c
   examples:
   - "NET/IB : Got completion from peer 10.0.0.2<40000> with error 11, opcode 0, len 0, vendor err 137 (Send)"
   - "[n1:7    :0:7] ib_mlx5_log.c:179  Remote access error on mlx5_0:1/IB (synd 0x13 vend 0x88 hw_synd 0/0)"
@@ -97,6 +102,7 @@ rules:
   capture: 'Got completion (?:from peer (?P<peer>[^\s<]+)\S* )?with (?:error |status=(?:\w+\()?)(?P<status>\d+)'
   unless: 'mlx5: \S+ got completion'
   causes: [link-fault, acs-enabled, firmware, library-version, mtu-mismatch, peer-died]
+  source: nccl 5067397 src/transport/net_ib/gin.cc
   examples: "NET/IB : Got completion from peer 10.0.0.2<40000> with error 2, opcode 0, len 0, vendor err 104"
 - id: mlx5-error-dump
   role: follow-on
@@ -111,6 +117,7 @@ rules:
   text: [work queue error, work queue catastrophic error, async fatal event, ": CQ error", communicator encountered a fatal error]
   says: had an RDMA queue fail
   causes: [acs-enabled, iommu-enabled, firmware, link-fault, peer-died]
+  source: nccl 5067397 src/transport/net_ib/common.cc
   examples: "NET/IB : mlx5_0:1 async fatal event on QP (0x7f0000001000): invalid request local work queue error"
 
 - id: efa-peer-unreachable
@@ -129,6 +136,7 @@ rules:
   fields: {fabric: EFA}
   says: had a libfabric operation fail
   causes: [firewall-or-routing, peer-died, library-version, link-fault]
+  source: aws-ofi-nccl 2daf7d3 src/nccl_ofi_rdma.cpp
   examples: "n1:7:9 [0] ofi_process_cq:180 NCCL WARN NET/OFI Request 0x7f0000001000 completed with error. RC: 5. Error: 21"
 - id: ofi-registration
   reason: RdmaRegistrationFailed
@@ -137,6 +145,7 @@ rules:
   regex: 'OFI|libfabric|efa'
   fields: {fabric: EFA}
   causes: [memlock-limit, peermem-missing, resource-limit, library-version]
+  source: aws-ofi-nccl 2daf7d3 src/cm/nccl_ofi_cm_resources.cpp
   examples: "n1:7:9 [0] NCCL WARN NET/OFI Unable to register memory (type = 2) for device 0. RC: -14, Error: Bad address"
 - id: ofi-not-chosen
   role: warning  # NCCL goes on with another network
@@ -146,13 +155,15 @@ rules:
   fields: {fabric: EFA}
   says: could not use EFA, so NCCL chose another network
   causes: [rdma-device-not-exposed, library-version, transport-setting]
+  source: aws-ofi-nccl 2daf7d3 src/nccl_ofi_rdma.cpp
   examples: "n1:7:7 [0] nccl_net_ofi_create_plugin:261 NCCL WARN NET/OFI aws-ofi-nccl initialization failed"
 - id: ofi-setup
   reason: RdmaSetupFailed
   text: [Couldn't open a fabric, Couldn't create domain, Couldn't allocate endpoint, Couldn't enable endpoint, Couldn't open CQ, Couldn't open AV,
-         Couldn't create completion queue, Unable to insert remote address]
+         Couldn't create completion queue, Unable to insert remote address, Creating new endpoint for domain]
   fields: {fabric: EFA}
   causes: [memlock-limit, rdma-device-not-exposed, resource-limit, library-version]
+  source: aws-ofi-nccl 2daf7d3 src/nccl_ofi_net.cpp
   examples: "n1:7:9 [0] NCCL WARN NET/OFI Couldn't enable endpoint. RC: -12, ERROR: Cannot allocate memory"
 - id: efa-fork
   reason: RdmaSetupFailed
@@ -168,6 +179,7 @@ rules:
   text: [ibv_reg_mr, ibv_reg_dmabuf_mr, "failed to register address", "failed to register user buffer"]
   regex: ['reg_dmabuf_mr.*failed', 'failed.*(?:Bad address|Invalid argument|Operation not supported)', '(?:\(cuda\)|\(rocm\)|mem_type bit 0x2).*error']
   causes: [peermem-missing, iommu-enabled, memlock-limit, driver-version, acs-enabled]
+  source: ucx 9466d10 src/ucp/core/ucp_mm.c
   examples: "n1:7:9 [0] misc/ibvwrap.cc:252 NCCL WARN Call to ibv_reg_mr failed with error Bad address"
 - id: memory-registration
   reason: RdmaRegistrationFailed
@@ -181,6 +193,7 @@ rules:
   regex: 'failed|memlock|locked memory'
   capture: '(?P<call>(?:ibv|mlx5dv)_\w+).*failed'
   causes: [memlock-limit, resource-limit, library-version, firmware]
+  source: ucx 9466d10 src/uct/ib/base/ib_log.c
   examples: "n1:7:9 [0] misc/ibvwrap.cc:262 NCCL WARN Call to ibv_create_qp failed with error Cannot allocate memory"
 - id: queue-connection
   reason: RdmaSetupFailed
@@ -190,6 +203,7 @@ rules:
   regex: ['(?P<call>(?:ibv|rdma)_\w+).*failed.* on dev (?P<device>[\w.-]+)', '(?P<call>(?:ibv|rdma)_\w+).*failed', 'QP to|QP 0x|RoceGet|a gid|_ERROR|UNREACHABLE|pkey']
   says: could not connect an RDMA queue pair<< on {device}>>
   causes: [wrong-gid-index, wrong-hca, firewall-or-routing, rail-topology, rdma-device-not-exposed]
+  source: nccl 5067397 src/misc/ibvwrap.cc
   examples: "n1:7:9 [0] misc/ibvwrap.cc:302 NCCL WARN Call to ibv_modify_qp failed with 110 Connection timed out, on dev mlx5_1:1, curr state INIT"
 - id: mixed-link-types
   reason: RdmaSetupFailed
@@ -197,6 +211,7 @@ rules:
   text: [incompatible devices, is incompatible with the local, Detected mixed local Net device counts, but that NIC is not available]
   says: found adapters that do not fit its peers'
   causes: [wrong-hca, rail-topology, link-fault]
+  source: nccl 5067397 src/transport/net_ib/connect.cc
   examples: "NET/IB : Attempted to connect incompatible devices: [0]mlx5_0:1/IB and [2]mlx5_2:1/RoCE. Try selecting NICs of only one link type"
 - id: rdma-device-skipped
   role: warning  # the library goes on without the device
@@ -207,6 +222,7 @@ rules:
   regex: 'NCCL|UCX|libibverbs|NET/IB'
   says: could not open an RDMA device
   causes: [rdma-device-not-exposed, library-version, wrong-hca]
+  source: nccl 5067397 src/transport/net_ib/init.cc
   examples: "n1:7:7 [0] transport/net_ib.cc:220 NCCL WARN NET/IB : Unable to open device mlx5_3"
 - id: verbs-call-failed
   reason: RdmaSetupFailed
@@ -215,4 +231,5 @@ rules:
   text: [Call to ibv_, ibv_post_send, ibv_post_recv]
   regex: '(?P<call>ibv_\w+).*(?:failed|returned -)'
   unless: 'ibv_(?:query|set)_ece|ibv_fork_init|ibv_get_async_event'
+  source: nccl 5067397 src/include/ibvwrap.h
   examples: "n1:7:9 [0] include/ibvwrap.h:90 NCCL WARN ibv_post_send() failed with error Invalid argument"

@@ -7,15 +7,21 @@ reasons:
   says: timed out in {collective|a collective}
   causes: [slow-rank, rank-divergence, p2p-broken, peer-died, link-fault, acs-enabled, gpu-fault]
   next: >-
-    Diagnose every pod's output together with its flight-recorder dumps. To get dumps next time, set
+    Diagnose every rank's output together with the flight-recorder dumps. To get dumps next time, set
     TORCH_NCCL_TRACE_BUFFER_SIZE=2000 TORCH_NCCL_DUMP_ON_TIMEOUT=1
+  next-on: &hang
+    jax: "Find the process that is elsewhere, with py-spy dump on each, and check that all run the same computations in the same order"
+    vllm: "Find the worker that is elsewhere, with py-spy dump on each. To rule out CUDA graphs and vLLM's own all-reduce, add --enforce-eager --disable-custom-all-reduce"
+    sglang: "Find the scheduler that is elsewhere, with py-spy dump on each. If one was compiling kernels, raise --watchdog-timeout; else try --disable-cuda-graph"
+    trtllm: "Compare the stacks that each rank printed, and look at the one that is elsewhere"
 - id: CollectiveStalled
   meaning: Ranks are waiting in a collective, and no timeout has fired yet.
   weight: 35
   communication: true
   says: stalled in a collective
   causes: [slow-rank, rank-divergence, gpu-fault, link-fault, frozen-process]
-  next: "Collect the flight-recorder dump of every rank, then: whichrank diagnose FOLDER"
+  next: "Collect the flight-recorder dump of every rank in one folder, and there run: whichrank diagnose ."
+  next-on: *hang
 - id: CollectiveMismatch
   meaning: Members of one group called different operations, or the same one with different sizes or types.
   owner: code
@@ -103,7 +109,7 @@ reasons:
   communication: true
   says: lost the connection to a peer
   causes: [peer-died, firewall-or-routing, rank-divergence, link-fault]
-  next: "The real failure is in another process. Collect every pod's output, then: whichrank diagnose FOLDER"
+  next: "The real failure is in another process. Put every node's output in one folder, and there run: whichrank diagnose ."
 - id: RendezvousFailed
   meaning: The job's processes did not all find each other at start-up.
   owner: config
@@ -173,7 +179,7 @@ reasons:
   owner: config
   weight: 83
   blame: alone
-  says: has libraries that do not fit together
+  says: has libraries that do not fit together<< ({detail})>>
   causes: [library-version, driver-version]
 - id: TransportUnavailable
   meaning: No transport that the settings allow can reach a peer.
@@ -187,7 +193,7 @@ reasons:
   meaning: The program raised an exception, or exited with an error.
   weight: 60
   blame: self
-  says: raised {exception|an exception}<< at {code}>><< ({detail})>>
+  says: raised {exception|an exception}<< at {code}>><< ({detail})>><<, which led to {wrapper}>>
   causes: [program-bug]
 - id: ProcessKilled
   meaning: Something outside a process ended it.
@@ -204,5 +210,5 @@ reasons:
 - id: Unrecognized
   meaning: Something failed that no rule explains. The verdict quotes the line.
   weight: 20
-  says: failed in a way that no rule explains
-  next: "Run again with NCCL_DEBUG=WARN, and read what comes before the failure<<: {logs}>>"
+  says: failed in a way that no rule explains<< ({detail})>>
+  next: "Search the program's source and issues for the quoted words. If NCCL is involved, run again with NCCL_DEBUG=WARN<<. What led up to it: {context}>>"

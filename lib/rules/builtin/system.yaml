@@ -18,9 +18,10 @@ rules:
   reason: ApplicationError
   owner: config
   weight: 67
-  text: [No space left on device, Disk quota exceeded, PytorchStreamWriter failed writing, "] . unexpected pos "]
-  unless: 'inotify|Warning'
-  says: could not write a file
+  text: [No space left on device, Disk quota exceeded, PytorchStreamWriter failed writing, "] . unexpected pos ",
+         Not enough disk space, OutOfDiskError]
+  unless: 'inotify|Warning|ibv_\w+\('  # verbs calls leave a stale errno
+  says: could not write a file<< at {code}>><< ({detail})>>
   causes: [disk-full, shm-too-small, storage-or-network]
   examples: "OSError: [Errno 28] No space left on device"
 - id: nccl-out-of-descriptors
@@ -40,11 +41,18 @@ rules:
   says: ran out of file descriptors or threads
   causes: [resource-limit]
   examples: "OSError: [Errno 24] Too many open files"
+- id: nccl-library-missing
+  reason: LibraryMismatch
+  weight: 64
+  text: Unable to load NCCL library
+  says: could not load NCCL
+  examples: "nccl_utils.cc:133: NCCL operation ncclGetUniqueId(&id) failed: Unable to load NCCL library. Multi-GPU collectives will not work."
 - id: library-missing
   reason: LibraryMismatch
   text: ["undefined symbol: ", cannot open shared object file, "' not found (required by", "not defined in file lib"]
   regex: '(?:ImportError|OSError|RuntimeError|AttributeError): |symbol lookup error|error while loading shared|^\S+: /\S+: version '
   unless: '(?i)warn|ignored|Failed to (?:import|load image)'
+  capture: ['(?P<detail>[^\s/:]+: (?:undefined symbol|cannot open shared|version ).*)']
   examples:
   - "ImportError: /opt/torch/lib/libtorch_cuda.so: undefined symbol: ncclCommRegister"
   - "all_reduce_perf: error while loading shared libraries: libnccl.so.2: cannot open shared object file"
@@ -61,6 +69,7 @@ rules:
   fatal: true
   text: [Segmentation fault, Illegal instruction, Floating point exception, "*** SIGSEGV", "segfault at ", double free or corruption, "free(): invalid",
          "malloc(): ", stack smashing detected, Segfault encountered]
+  says: crashed<< at {code}>><< ({detail})>>
   examples:
   - "[n1:7    :0:7] Caught signal 11 (Segmentation fault: address not mapped to object at address (nil))"
   - "Fatal Python error: Segmentation fault"

@@ -1,9 +1,10 @@
-# UCX, UCC and NVSHMEM. Their verbs errors are in rdma.yaml, and their GPU errors in gpu.yaml.
+# UCX and UCC. Their verbs errors are in rdma.yaml, and their GPU errors in gpu.yaml.
 rules:
 - id: ucx-no-transport
   reason: TransportUnavailable
   text: [no usable transports/devices, " transport to ", Destination is unreachable, No transports selected to, cannot find remote protocol for]
   regex: 'no usable transports|no [\w /-]+ transport to |Destination is unreachable|No transports selected|remote protocol'
+  source: ucx 9466d10 src/ucp/core/ucp_context.c
   examples:
   - "[1700000000.000001] [n1:7    :0]  ucp_context.c:1300 UCX  ERROR no usable transports/devices (asked rc on network:mlx5_9:1)"
   - "[1700000000.000001] [n1:7    :0]  select.c:630  UCX  ERROR   no active messages transport to n2:8: self/memory - Destination is unreachable"
@@ -13,6 +14,7 @@ rules:
   text: [" not available, please use one or more of"]
   says: named a UCX transport or device that it does not have
   causes: [transport-setting, wrong-hca, rdma-device-not-exposed]
+  source: ucx 9466d10 src/ucp/core/ucp_context.c
   examples: "[1700000000.000001] [n1:7    :0]  ucp_context.c:1100 UCX  WARN  network device 'mlx5_9:1' is not available, please use one or more of: 'eth0'(tcp)"
 - id: ucx-shm-access
   reason: SharedMemoryFailed
@@ -23,6 +25,7 @@ rules:
   says: could not reach a neighbour's memory
   causes: [namespace-isolation, shm-permissions, peer-died]
   next: "Run a node's ranks in one container, or set UCX_POSIX_USE_PROC_LINK=n UCX_TLS=^cma"
+  source: ucx 9466d10 src/uct/sm/mm/base/mm_ep.c
   examples: "[1700000000.000001] [n1:7    :0]  mm_posix.c:207  UCX  ERROR open(file_name=/proc/8/fd/30 flags=0x0) failed: Permission denied"
 - id: ucx-shm-allocation
   reason: SharedMemoryFailed
@@ -41,6 +44,7 @@ rules:
   waited: true
   text: [Connection reset by remote peer, "process_vm_readv(", "process_vm_writev(", "recv(fd=", "send(fd="]
   regex: 'reset by remote peer|failed|No such process'
+  source: ucx 9466d10 src/ucs/type/status.c
   examples: "[1700000000.000001] [n1:7    :0]  tcp_ep.c:1200 UCX  ERROR recv(fd=40) failed: Connection reset by remote peer"
 - id: ucx-gpu-memory-unknown
   reason: TransportUnavailable
@@ -49,6 +53,7 @@ rules:
   regex: 'ERROR|FATAL'
   says: has a UCX that cannot handle GPU memory
   causes: [library-version, transport-setting, peermem-missing]
+  source: ucx 9466d10 src/uct/rocm/copy/rocm_copy_md.c
   examples: "[1700000000.000001] [n1:7    :0]  rocm_base.c:210  UCX  ERROR failed to detect memory type for addr 0x7f0000000000 len 8"
 - id: ucc-timeout
   role: follow-on
@@ -56,24 +61,3 @@ rules:
   waited: true
   text: ["UCC  WARN  timeout ", "UCC  ERROR timeout "]
   examples: "[1700000000.000001] [n1:7    :0]  ucc_schedule.h:200  UCC  WARN  timeout 600 sec. has expired on req 0x5600, seq_num 9"
-- id: nvshmem-completion-error
-  reason: RdmaCompletionError
-  weight: 45
-  text: ["ibv_poll_cq failed, status: "]
-  says: had one of NVSHMEM's RDMA operations fail
-  causes: [link-fault, peer-died, wrong-gid-index, acs-enabled]
-  examples: "src/modules/transport/ibrc/ibrc.cpp:900: non-zero status: 12 ibv_poll_cq failed, status: 12"
-- id: nvshmem-transport
-  reason: TransportUnavailable
-  text: [building transport map failed, Unable to initialize any transports, "Peer GPU ", "nvshmem detect topo failed", "connect EPS failed"]
-  regex: 'transport|is not accessible|topo failed|EPS failed'
-  says: could not set up NVSHMEM's transports
-  causes: [transport-setting, peermem-missing, rdma-device-not-exposed, wrong-hca, no-p2p-path]
-  examples: "src/host/init/init.cu:1035: non-zero status: 7 building transport map failed"
-- id: nvshmem-transport-skipped
-  role: warning
-  reason: TransportUnavailable
-  text: [init failed for transport, init failed for remote transport, "neither nv_peer_mem, or nvidia_peermem detected"]
-  says: could not use one of NVSHMEM's transports
-  causes: [peermem-missing, transport-setting, rdma-device-not-exposed]
-  examples: "src/host/transport/transport.cpp:275: init failed for transport: IBGDA"

@@ -34,21 +34,35 @@ TEST(Catalogue, AnExampleAloneGivesItsReasonOnlyIfItIsAFailure) {
   for (const Rule& rule : catalogue().rules()) {
     for (const std::string& example : rule.examples) {
       const Verdict verdict = diagnose_log(example + "\n");
-      EXPECT_EQ(verdict.reason, rule.fails() ? rule.reason : "None") << example;
-      EXPECT_EQ(verdict.next.empty(), !rule.fails()) << example;
+      const bool fails = rule.fails() || rule.is(diagnosis::Trait::last_words);
+      EXPECT_EQ(verdict.reason, fails ? rule.reason : "None") << example;
+      EXPECT_EQ(verdict.next.empty(), !fails) << example;
       EXPECT_THAT(verdict.summary + verdict.next, Not(testing::ContainsRegex("[{][a-z_]+[|}]|<<|>>|  "))) << rule.id;
     }
   }
 }
 
 TEST(Catalogue, EveryReasonHasARuleAndEveryCauseAUse) {
-  std::set<std::string> used;
+  std::set<std::string> used{"stuck-kernel"};  // from dumps alone
   for (const Rule& rule : catalogue().rules()) {
     used.insert(rule.reason);
     used.insert(rule.causes.begin(), rule.causes.end());
   }
   for (const auto& reason : catalogue().reasons()) EXPECT_THAT(used, Contains(reason.id));
   for (const auto& cause : catalogue().causes()) EXPECT_THAT(used, Contains(cause.id));
+}
+
+TEST(Catalogue, ProgramsLackOnlyTheExamplesAndSources) {
+  const Catalogue brief = *Catalogue::load();
+  ASSERT_EQ(brief.rules().size(), catalogue().rules().size());
+  for (const Rule& rule : brief.rules()) {
+    const Rule& full = *catalogue().rule(rule.id);
+    EXPECT_EQ(std::tie(rule.text, rule.regex, rule.unless, rule.says, rule.next, rule.causes),
+              std::tie(full.text, full.regex, full.unless, full.says, full.next, full.causes));
+    EXPECT_THAT(rule.examples, IsEmpty());
+    for (const std::string& other : {rule.in_own_code, rule.while_waiting})
+      EXPECT_TRUE(other.empty() || brief.rule(other) != nullptr) << rule.id;
+  }
 }
 
 TEST(Catalogue, UsersAddRulesAndCauses) {

@@ -8,12 +8,13 @@
 #include <set>
 
 #include "lib/base/file.h"
+#include "lib/rules/rule_file.h"
 #include "tests/support/paths.h"
 
 namespace whichrank::test {
 
 const diagnosis::Catalogue& catalogue() {
-  static const diagnosis::Catalogue loaded = *diagnosis::Catalogue::load();
+  static const diagnosis::Catalogue loaded = *diagnosis::Catalogue::load({}, diagnosis::built_in_rules_in_full());
   return loaded;
 }
 
@@ -85,6 +86,17 @@ std::string timeout_of(int rank, int sequence) {
 std::string lost_peer_of(int rank) {
   return fmt::format(
       "[rank{}]: RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.9]:4000\n", rank);
+}
+
+std::string steps(int count) {
+  std::string lines;
+  for (int step = 1; step <= count; ++step) lines += fmt::format("step {} loss 0.5\n", step);
+  return lines;
+}
+
+std::string traceback(const std::string& prefix, const std::string& file, const std::string& exception) {
+  return fmt::format("{0}Traceback (most recent call last):\n{0}  File \"{1}\", line 7, in f\n{0}    g()\n{0}{2}\n",
+                     prefix, file, exception);
 }
 
 std::string gzip(std::string_view text) {

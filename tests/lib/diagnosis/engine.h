@@ -36,6 +36,9 @@ Files recording(const std::string& name);
 
 std::string timeout_of(int rank, int sequence = 7);
 std::string lost_peer_of(int rank);
+std::string steps(int count);
+// Of one frame, line 7 of `file`, with `prefix` before each line.
+std::string traceback(const std::string& prefix, const std::string& file, const std::string& exception);
 std::string gzip(std::string_view text);
 
 }  // namespace whichrank::test

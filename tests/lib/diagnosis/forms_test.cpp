@@ -63,6 +63,28 @@ std::string word_wrapped(const Line& l) {
   return out.append(rest) + "\n";
 }
 
+std::string newest_first(const std::string& text) {
+  std::string out;
+  for (std::size_t end = text.size(); end > 1;) {
+    const std::size_t begin = text.rfind('\n', end - 2) + 1;
+    out += text.substr(begin, end - begin);
+    end = begin;
+  }
+  return out;
+}
+
+std::string csv_row(const Line& line, char separator) {
+  std::string cell;
+  for (const char c : line.text) cell.append(c == '"' ? 2 : 1, c);
+  return fmt::format("{1}{0}\"{2}\"{0}{3}\r\n", separator, line.pod, cell, line.stamp);
+}
+
+std::string json_element(const Line& line) {
+  return fmt::format(R"({{"line":{},"timestamp":"{}","fields":{{"pod":"{}"}}}},)", json(line.text), line.stamp,
+                     line.pod) +
+         "\n";
+}
+
 std::vector<Form> forms() {
   using L = const Line&;
   using S = const std::string&;
@@ -133,6 +155,10 @@ std::vector<Form> forms() {
       {"WrappedAt80", [](L l) { return folded(l, 80); }},
       {"WrappedAt187", [](L l) { return folded(l, 187); }},
       {"WrappedAtWords", word_wrapped},
+      {"Csv", [](L l) { return csv_row(l, ','); }, true, [](S text) { return "pod,textPayload,timestamp\r\n" + text; }},
+      {"CsvWithSemicolonsAndBom", [](L l) { return csv_row(l, ';'); }, true,
+       [](S text) { return "\xEF\xBB\xBFPod;Line;Time\r\n" + text; }},
+      {"JsonArray", json_element, true, [](S text) { return "[\n" + text + "{}]"; }},
       {"Crlf", [](L l) { return l.text + "\r\n"; }},
       {"Bom", plain, false, [](S text) { return "\xEF\xBB\xBF" + text; }},
       {"Utf16", plain, false, [](S text) { return utf16(text, false, true); }},
@@ -160,7 +186,9 @@ Files rewrite(const Files& files, const Form& form) {
                          stamped ? raw.substr(0, 30) : "2026-12-25T06:00:00.000000000Z",
                          stamped ? raw.substr(std::min<std::size_t>(31, raw.size())) : raw});
     }
-    if (form.file) text = form.file(text);
+  }
+  for (auto& [name, text] : out) {
+    if (form.file && name.ends_with(".log")) text = form.file(text);
   }
   return out;
 }
@@ -180,6 +208,54 @@ TEST_P(Forms, GiveTheVerdictOfTheCleanLog) {
 INSTANTIATE_TEST_SUITE_P(All, Forms, testing::ValuesIn(forms()), [](const auto& form) { return form.param.name; });
 
 void PrintTo(const Form& form, std::ostream* out) { *out << form.name; }
+
+// A store sorts by time, so the stamps are made to differ.
+TEST(Exports, GiveOneVerdictInEitherOrder) {
+  const std::vector<Form> exports{
+      {"Stamped", [](const Line& l) { return l.stamp + " " + l.text + "\n"; }, false,
+       [](const std::string& t) { return t; }},
+      {"Grafana", [](const Line& l) { return l.stamp + "\t" + l.text + "\n"; }, false,
+       [](const std::string& t) { return "Common labels: {}\n\n" + t; }},
+      {"Csv", [](const Line& l) { return csv_row(l, ','); }, true,
+       [](const std::string& t) { return "pod,line,time\n" + t; }},
+      {"Array", json_element, true, [](const std::string& t) { return "[" + t + "{}]"; }},
+  };
+  for (const std::string& name : recording_names()) {
+    for (const Form& form : exports) {
+      const auto in_order = [&](bool reversed) {
+        int tick = 0;
+        const auto line = [&](Line l) {
+          l.stamp = fmt::format("2026-12-25T06:00:00.{:06}Z", tick += 10);
+          return form.line(l);
+        };
+        const auto file = [&](const std::string& text) {
+          return text.empty() ? text : form.file(reversed ? newest_first(text) : text);
+        };
+        return gist(diagnose(rewrite(recording(name), {form.name, line, form.merged, file})));
+      };
+      EXPECT_EQ(in_order(true), in_order(false)) << name << " as " << form.name;
+    }
+  }
+}
+
+TEST(Exports, KeepTheLineNumbersOfTheFile) {
+  const Verdict verdict = diagnose_log(
+      "2025-01-01T10:00:03Z CUDA out of memory.\n2025-01-01T10:00:02Z step 2\n2025-01-01T10:00:01Z step 1\n");
+  EXPECT_EQ(verdict.reason, "GpuOutOfMemory");
+  EXPECT_EQ(verdict.evidence.at(0).line, 1);
+}
+
+TEST(Wrapping, ShortLinesOfLikeLengthAreNotJoined) {
+  const std::string log =
+      "loading the tokenizer from the local cache\nbuilding the optimizer and its scheduler\n"
+      "compiling the model for the first batch now\nvalidating the shards of the data set\nwarming up the allocator on "
+      "each device\n";
+  diagnosis::Digester digester(catalogue(), "w", {.whole_files = true});
+  const std::size_t stream = digester.open("w.log");
+  digester.feed(stream, log);
+  digester.close(stream);
+  EXPECT_EQ(digester.digest().lines, 5);
+}
 
 TEST(MergedOutput, NamesThePodOfItsPrefix) {
   const Verdict verdict = diagnose(rewrite(recording("jobs/freeze"), forms()[1]));

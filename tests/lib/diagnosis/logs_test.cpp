@@ -88,6 +88,10 @@ TEST(Logs, SilenceCountsOnlyWhenEveryRankIsHeard) {
   EXPECT_THAT(diagnose_log(timeout_of(0) + timeout_of(2) + "[rank1]: An unbatched P2P op\n").culprits, IsEmpty());
 }
 
+TEST(Logs, ATimeoutInTheMiddleOfNcclsBufferedLineCounts) {
+  EXPECT_EQ(diagnose_log("n1:7:9 [2] NCCL INFO NVLS multicast supp" + timeout_of(2)).waiting_ranks, "2");
+}
+
 TEST(Logs, AnEmptyLogIsAPodsOutputToo) {
   EXPECT_THAT(
       guilty_ranks(diagnose({{"w-0.log", ""}, {"w-1.log", "[rank1]: Bootstrap : no socket interface found\n"}})),

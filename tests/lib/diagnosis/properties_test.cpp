@@ -115,6 +115,47 @@ TEST(Properties, HarmlessLinesChangeNothing) {
   }
 }
 
+// Before the first line of each log, and after its last.
+void expect_no_change(const std::vector<std::string>& noises) {
+  for (const std::string& name : recording_names()) {
+    const Files clean = recording(name);
+    for (int seed = 0; seed < 4; ++seed) {
+      std::mt19937 random(seed);
+      Files files = clean;
+      for (auto& [file, content] : files) {
+        if (!file.ends_with(".log") || (!content.empty() && content.back() != '\n')) continue;
+        content.insert(below(random, 2) == 0 ? 0 : content.size(), noises[below(random, noises.size())]);
+      }
+      EXPECT_EQ(gist(diagnose(files)), gist(diagnose(clean))) << name << ", seed " << seed;
+    }
+  }
+}
+
+TEST(Properties, HandledTracebacksChangeNothing) {
+  const std::string chain = "\nThe above exception was the direct cause of the following exception:\n\n";
+  expect_no_change({
+      "Exception ignored in: <function Loader.__del__ at 0x7f00>\n" + traceback("", "a.py", "OSError: closed"),
+      "--- Logging error ---\n" + traceback("", "a.py", "KeyError: 'x'") + chain +
+          traceback("", "b.py", "ValueError: format"),
+      "INFO:imports:Import of fused_gelu failed with: " +
+          traceback("", "a.py", "ImportError: a.so: undefined symbol: f"),
+      traceback("WARNING 01-01 10:00:00 [probe.py:9] ", "a.py", "torch.OutOfMemoryError: CUDA out of memory."),
+  });
+}
+
+TEST(Properties, QuotedErrorsChangeNothing) {
+  std::vector<std::string> quotes;
+  for (const diagnosis::Rule& rule : catalogue().rules()) {
+    for (const std::string& text : rule.text) {
+      if (!rule.fails() || text.size() > 50 || text.find_first_of("'\"\n") != std::string::npos) continue;
+      quotes.push_back("retry_on: ['" + text + "', 'other']\n");
+      quotes.push_back("    if \"" + text + "\" in str(error):\n");
+    }
+  }
+  expect_no_change(quotes);
+  for (const std::string& quote : quotes) EXPECT_FALSE(diagnose_log(quote).failed()) << quote;
+}
+
 TEST(Properties, RenumberingRanksOnlyRenumbersTheVerdict) {
   for (int seed = 0; seed < kJobs / 2; ++seed) {
     std::mt19937 random(seed);

@@ -103,10 +103,11 @@ TEST(Dumps, AnEvenMismatchIsSettledOnlyByHabit) {
       ElementsAre(1));
 }
 
-TEST(Dumps, WhenAllEnteredTheFabricIsSuspect) {
+TEST(Dumps, WhenAllEnteredAKernelOrTheFabricIsSuspect) {
   const Verdict verdict = diagnose(job({{5}}, {{5}}));
   EXPECT_THAT(verdict.culprits, IsEmpty());
-  EXPECT_EQ(verdict.causes[0].id, "link-fault");
+  EXPECT_EQ(verdict.causes[0].id, "stuck-kernel");
+  EXPECT_EQ(verdict.causes[1].id, "link-fault");
 }
 
 TEST(Dumps, ACircleOfWaitsIsTheCodesFault) {

@@ -1,0 +1,47 @@
+# JAX and XLA.
+rules:
+- id: jax-start-timeout
+  reason: RendezvousFailed
+  text: [Barrier timed out, "DEADLINE_EXCEEDED: ", "absl::Status: DEADLINE_EXCEEDED"]
+  regex: 'PjRT_Client_Connect|Wait_for_all_tasks|WaitForAllTasks|RegisterTask|topolog|Deadline Exceeded|[Cc]onnect'
+  unless: Shutdown
+  fields: &jax {framework: jax}
+  says: gave up waiting for JAX's other processes
+  examples: "XlaRuntimeError: DEADLINE_EXCEEDED: Barrier timed out. Barrier_id: PjRT_Client_Connect"
+- id: jax-task-lost
+  role: follow-on
+  reason: PeerLost
+  waited: true
+  fatal: true
+  text: [stopped sending heartbeats, heartbeat timeout. This indicates, JAX distributed service detected fatal errors, Shutdown barrier has failed,
+         Shutdown barrier in coordination service has failed, Failed to send RPC to coordination service, Error polled from coordination service,
+         Polled an error from coordination service, unexpectedly tried to connect with a different incarnation]
+  fields: *jax
+  says: lost another of JAX's processes
+  examples:
+  - "UNAVAILABLE: The following tasks are unhealthy (stopped sending heartbeats):"
+  - "E0101 10:00:00.000000 7 coordination_service_agent.cc:332] Polled an error from coordination service (this can be an error from this or another task)."
+- id: xla-rendezvous-timeout
+  role: follow-on
+  reason: CollectiveTimeout
+  waited: true
+  text: [Termination timeout for, Termination timeout of, Barrier timed out, "GetKeyValue() timed out"]
+  fields: *jax
+  says: gave up waiting for its peers<< ({detail})>>
+  source: xla 1656956 xla/service/rendezvous.cc
+  examples: "F rendezvous.cc:77] Termination timeout for `first call to collective operation 1` of 40 seconds exceeded."
+- id: xla-rendezvous-slow
+  reason: CollectiveStalled
+  weight: 29
+  text: [and may be stuck]
+  capture: 'waiting for (?P<detail>.*) and may be stuck'
+  fields: *jax
+  says: waited<< for {detail}>>
+  source: xla 1656956 xla/service/rendezvous.cc
+  examples: "E rendezvous.cc:38] This thread has been waiting for `acquire clique` for 10 seconds and may be stuck."
+- id: xla-rendezvous-resumed
+  role: context
+  fact: ready
+  text: [Thread is unstuck]
+  source: xla 1656956 xla/service/rendezvous.cc
+  examples: "E rendezvous.cc:43] Thread is unstuck! Warning above was a false-positive."

@@ -1,0 +1,76 @@
+# DeepEP, and NVSHMEM beneath it.
+rules:
+- id: deepep-timeout
+  role: follow-on
+  reason: CollectiveTimeout
+  waited: true
+  traits: traps
+  text: ["DeepEP ", received timeout signal from GPU thread, ibgda_poll_cq timeout]
+  regex: ['(?P<detail>DeepEP [\w :()%-]{0,50}timeout(?: \([\w ]+\)| for [a-z ]+| check failed)?)(?:[,:]|\s*$)', 'GPU thread|ibgda_poll_cq']
+  says: gave up waiting for its peers in an exchange between experts<< ({detail})>>
+  causes: [slow-rank, peer-died, wrong-gid-index, wrong-hca, link-fault]
+  next: >-
+    Look for a rank that failed or compiled at that time. If it never worked between nodes, check NVSHMEM_IB_GID_INDEX and
+    NVSHMEM_HCA_LIST against: {exec|}ibv_devinfo -v
+  source: [DeepEP dd758ca csrc/kernels/legacy/internode.cu, nvshmem 2d7d25f src/host/proxy/proxy.cpp]
+  examples:
+  - "DeepEP timeout for dispatch receivers, rank 1, responsible_channel = 2, tokens remained: 9"
+  - "RuntimeError: DeepEP error: CPU recv timeout"
+- id: nvshmem-heap-full
+  reason: GpuOutOfMemory
+  text: ["status: 2 cuMemCreate failed", Not enough space for allocating memory]
+  says: had no room on the GPU for NVSHMEM's heap
+  confirms: gpu-memory
+  next: "Leave more GPU memory free before NVSHMEM starts, or make its buffers (NVSHMEM_SYMMETRIC_SIZE, DeepEP's tokens per rank) fit"
+  source: nvshmem 2d7d25f src/host/mem/mem_heap.cpp
+  examples: "src/host/mem/mem_heap.cpp:1500: non-zero status: 2 cuMemCreate failed"
+- id: nvshmem-completion-error
+  reason: RdmaCompletionError
+  weight: 45
+  text: ["ibv_poll_cq failed, status: "]
+  says: had one of NVSHMEM's RDMA operations fail
+  causes: [link-fault, peer-died, wrong-gid-index, acs-enabled]
+  source: nvshmem 2d7d25f src/modules/transport/ibrc/ibrc.cpp
+  examples: "src/modules/transport/ibrc/ibrc.cpp:900: non-zero status: 12 ibv_poll_cq failed, status: 12"
+- id: nvshmem-transport
+  reason: TransportUnavailable
+  text: [building transport map failed, Unable to initialize any transports, "Peer GPU ", "nvshmem detect topo failed", "connect EPS failed"]
+  regex: 'transport|is not accessible|topo failed|EPS failed'
+  says: could not set up NVSHMEM's transports
+  causes: [transport-setting, peermem-missing, rdma-device-not-exposed, wrong-hca, no-p2p-path]
+  source: nvshmem 2d7d25f src/host/init/init.cu
+  examples: "src/host/init/init.cu:1035: non-zero status: 7 building transport map failed"
+- id: nvshmem-transport-skipped
+  role: warning
+  reason: TransportUnavailable
+  text: [init failed for transport, init failed for remote transport, "neither nv_peer_mem, or nvidia_peermem detected"]
+  says: could not use one of NVSHMEM's transports
+  causes: [peermem-missing, transport-setting, rdma-device-not-exposed]
+  source: nvshmem 2d7d25f src/host/transport/transport.cpp
+  examples: "src/host/transport/transport.cpp:275: init failed for transport: IBGDA"
+- id: nvshmem-bootstrap
+  reason: RendezvousFailed
+  text: [bootstrap_init failed, nvshmem_bootstrap failed, bootstrap barrier failed]
+  says: could not start NVSHMEM's bootstrap
+  causes: [wrong-socket-interface, library-version, rendezvous-config]
+  next: "Set NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME to an interface that reaches the other nodes: {exec|}ls /sys/class/net"
+  source: nvshmem 2d7d25f src/host/init/init.cu
+  examples: "src/host/init/init.cu:250: non-zero status: 7 bootstrap_init failed"
+- id: nvshmem-queue-failed
+  reason: RdmaSetupFailed
+  weight: 79
+  blame: none
+  text: [Unable to create ah., "init2rtr failed", "rtr2rts failed", "rst2init failed", ep_connect failed]
+  says: could not connect one of NVSHMEM's RDMA queue pairs
+  causes: [wrong-gid-index, wrong-hca, rdma-device-not-exposed]
+  next: "Set NVSHMEM_HCA_LIST to the adapters of the training network, and on RoCE NVSHMEM_IB_GID_INDEX to a RoCE v2 entry: {exec|}ibv_devinfo -v"
+  source: nvshmem 2d7d25f src/modules/transport/ibgda/ibgda.cpp
+  examples: "src/modules/transport/ibgda/ibgda.cpp:1300: NULL value Unable to create ah."
+- id: nvshmem-gave-up
+  role: follow-on
+  reason: Unrecognized
+  weight: 24
+  fatal: true
+  text: ["nvshmem initialization failed, exiting", "aborting due to error in ", called before NVSHMEM initialization has completed]
+  source: nvshmem 2d7d25f src/host/init/init.cu
+  examples: "src/host/init/init.cu:1100: nvshmem initialization failed, exiting"

@@ -1,0 +1,125 @@
+// Files as people bring them: archives, descriptions of pods, and what merely lies in the same folder.
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "lib/base/json.h"
+#include "tests/support/paths.h"
+#include "tests/support/scratch.h"
+#include "tests/support/shell.h"
+
+namespace whichrank::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+class Inputs : public testing::Test {
+ protected:
+  // In a folder in which job/ is a fresh copy of the recording.
+  Outcome run(const std::string& recording, const std::string& command) const {
+    return shell("set -e; cd " + scratch_.path() + "; rm -rf job packed*; cp -r '" +
+                 source_path("tests/recordings/jobs/" + recording + "/input") + "' job; chmod -R u+w job; " + command);
+  }
+
+  static std::string gist(const Outcome& outcome) {
+    const Json verdict = parse_json(outcome.out).value_or({});
+    return std::to_string(outcome.status) + outcome.err + json_string(verdict, {"summary"}) +
+           dump_json(json_at(verdict, {"culprits"}));
+  }
+
+  void expect_refusal(const std::string& recording, const std::string& command, const std::string& cause) const {
+    const Outcome outcome = run(recording, command);
+    EXPECT_EQ(outcome.status, 2) << command;
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+  }
+
+  const Scratch scratch_;
+};
+
+TEST_F(Inputs, ArchivesAndStrayFilesChangeNoVerdict) {
+  const std::vector<std::string> recordings{"stall", "oom", "live-stall", "healthy", "kill"};
+  const std::vector<std::string> strays{
+      "echo 'print(\"CUDA out of memory\")' >job/train.py",
+      "printf '#!/bin/sh\\necho Segmentation fault\\n' >job/run",
+      "cp /bin/ls job/core.4242",
+      "printf 'note: uncorrectable ECC error\\n' >job/config.yaml",
+      "echo 'Killed' >job/a; python3 -m zipfile -c job/step-9.pt job/a; rm job/a",
+      "printf 'apiVersion: batch/v1\\nkind: Job\\nnote: OOMKilled\\n' >job/job.txt",
+  };
+  const std::string diagnose = "whichrank diagnose --output json ";
+  const std::vector<std::string> packings{
+      diagnose + "job",
+      diagnose + "job/*",
+      "tar cf packed job; " + diagnose + "packed",
+      "tar czf packed job; " + diagnose + "- <packed",
+      "tar cJf packed job; cat packed | " + diagnose + "-",
+      "python3 -m zipfile -c packed job; " + diagnose + "packed",
+      "gzip job/*.log; tar cf packed.tar job; python3 -m zipfile -c packed packed.tar; " + diagnose + "packed",
+      "xz job/*.log; " + diagnose + "job",
+  };
+  for (std::size_t seed = 0; seed < 2 * packings.size(); ++seed) {
+    std::mt19937 random(seed);
+    const std::string& recording = recordings[random() % recordings.size()];
+    std::string command;
+    for (const std::string& stray : strays) command += random() % 2 == 0 ? stray + "; " : "";
+    command += packings[seed % packings.size()];
+    EXPECT_EQ(gist(run(recording, command)), gist(run(recording, diagnose + "job"))) << recording << ": " << command;
+  }
+}
+
+TEST_F(Inputs, WhatIsSkippedIsNoted) {
+  EXPECT_THAT(run("healthy", "touch job/model.pt; whichrank diagnose job").out,
+              HasSubstr("job/model.pt is a checkpoint or data, and was skipped."));
+}
+
+TEST_F(Inputs, WhatCannotBeReadIsNeverNoFailure) {
+  expect_refusal("healthy", "tar cJf whole job; head -c 400 whole >packed; whichrank diagnose packed",
+                 "cannot read all of packed");
+  expect_refusal("healthy", "gzip job/trainer-0.log; truncate -s -20 job/*.gz; whichrank diagnose job",
+                 "the rest shows no failure");
+  expect_refusal("healthy", "cp /bin/ls packed; whichrank diagnose packed", "binary data");
+  expect_refusal("healthy", "rm job/*; touch job/a.py; whichrank diagnose job", "no log was found");
+  expect_refusal("healthy", R"(echo '[{"line": "a"}, {"li' >packed; whichrank diagnose packed)", "packed: ");
+}
+
+TEST_F(Inputs, ArchivesHaveLimits) {
+  expect_refusal(
+      "healthy",
+      "mv job packed0; for i in 1 2 3 4; do tar cf packed$i packed$((i-1)); done; whichrank diagnose packed4",
+      "nested more than 3 deep");
+  expect_refusal("healthy", "yes | head -c 90M | xz -0 >packed; whichrank diagnose packed", "more than 500 times");
+}
+
+TEST_F(Inputs, AMembersNameIsNeverAPath) {
+  const Outcome outcome = run("oom",
+                              "tar cPf packed --transform 's|^job|../escaped|' job; mkdir -p in; cd in; "
+                              "TMPDIR=. whichrank diagnose ../packed || ls . ..");
+  EXPECT_THAT(outcome.out, StartsWith("GpuOutOfMemory: Rank 2"));
+  EXPECT_THAT(outcome.out, testing::EndsWith(".:\n\n..:\nin\njob\npacked\n"));
+}
+
+TEST_F(Inputs, APodsStateIsUsedInEachOfKubectlsForms) {
+  for (
+      const char* description : {
+          "Name:         trainer-3\nNamespace:    research\nNode:         gpu-7/10.0.0.7\nStatus:       "
+          "Failed\nContainers:\n  main:\n"
+          "    State:          Terminated\n      Reason:       OOMKilled\n      Exit Code:    137\n",
+          "apiVersion: v1\nkind: Pod\nmetadata: {name: trainer-3, namespace: research}\nspec: {nodeName: "
+          "gpu-7}\nstatus:\n  phase: Failed\n"
+          "  containerStatuses:\n  - {name: main, state: {terminated: {reason: OOMKilled, exitCode: 137}}}\n",
+          R"({"apiVersion": "v1", "kind": "List", "items": [{"kind": "Pod", "metadata": {"name": "trainer-3", "namespace": "research"},
+               "spec": {"nodeName": "gpu-7"}, "status": {"phase": "Failed", "containerStatuses":
+               [{"name": "main", "state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}}]}}]})",
+      }) {
+    scratch_.write("pod", description);
+    const Outcome outcome = run("kill", "cp pod job/; whichrank diagnose job");
+    EXPECT_THAT(outcome.out, StartsWith("HostOutOfMemory: Rank 3 (pod trainer-3, node gpu-7) was killed"))
+        << description;
+    EXPECT_THAT(outcome.out, HasSubstr("kubectl -n research describe pod trainer-3"));
+  }
+}
+
+}  // namespace
+}  // namespace whichrank::test
