@@ -51,6 +51,7 @@ struct Hints {
 // A log has holes of zeros if it was truncated while it was written.
 bool has_holes(std::string_view head) {
   constexpr std::ptrdiff_t kBytesPerZero = 512;
+  if (head.find('\0') == std::string_view::npos) return false;
   return std::count(head.begin(), head.end(), '\0') * kBytesPerZero > std::ssize(head);
 }
 

@@ -23,6 +23,7 @@ bool may_have_prefix(std::string_view text) { return !text.empty() && (text[0] =
 bool has_labels(const std::vector<std::string>& lines, LabelStyle style) {
   std::size_t labelled = 0;
   std::set<std::string_view> labels;
+  std::size_t unlabelled = 0;
   for (const std::string& line : lines) {
     Record record{.text = line};
     peel_prefixes(record, style);
@@ -30,9 +31,11 @@ bool has_labels(const std::vector<std::string>& lines, LabelStyle style) {
                                    : style == LabelStyle::pdsh ? record.host
                                                                : record.pod;
     labelled += label.empty() ? 0 : 1;
+    unlabelled += label.empty() ? 1 : 0;
+    if (5 * unlabelled > 2 * lines.size()) return false;
     if (!label.empty()) labels.insert(label);
   }
-  return 5 * labelled >= 3 * lines.size() && (labels.size() < labelled || labelled == 1);
+  return labels.size() < labelled || labelled == 1;
 }
 
 }  // namespace

@@ -48,10 +48,12 @@ std::size_t distinct_endings(const std::vector<std::string_view>& pieces) {
 bool Wrapping::continues(std::string_view whole, std::string_view piece, std::string_view next) const {
   if (piece.size() < kNarrowest / 2 || next.empty()) return false;
   if (kind_ == Kind::at_column) {
-    if (piece.size() != width_ && columns(piece) != width_) return false;
+    if (piece.size() < width_ || (piece.size() > width_ && columns(piece) != width_)) return false;
   } else {
     const std::string_view word = next.substr(0, next.find(' '));
-    if (word.empty() || columns(piece) + 1 + columns(word) <= width_) return false;
+    // Bytes are quicker to count than columns, and never fewer.
+    if (word.empty() || piece.size() + 1 + word.size() <= width_) return false;
+    if (columns(piece) + 1 + columns(word) <= width_) return false;
     if (kind_ == Kind::after_space && !piece.ends_with(' ') && columns(piece) != width_) return false;
     if (kind_ == Kind::in_place_of_space && word.ends_with("Error:") && !piece.ends_with(':')) return false;
   }
@@ -77,11 +79,16 @@ std::vector<std::string_view> Wrapping::broken(const std::vector<std::string_vie
 
 Wrapping Wrapping::learn(const std::vector<std::string_view>& lines) {
   Wrapping wrapping;
-  for (const std::string_view line : lines) wrapping.width_ = std::max(wrapping.width_, columns(line));
+  for (const std::string_view line : lines) {
+    if (line.size() > wrapping.width_) wrapping.width_ = std::max(wrapping.width_, columns(line));
+    if (wrapping.width_ > kWidest) return {};
+  }
   const std::size_t width = wrapping.width_;
-  if (width < kNarrowest || width > kWidest) return {};
-  const auto full = static_cast<std::size_t>(std::count_if(
-      lines.begin(), lines.end(), [&](std::string_view line) { return columns(line) == width && !is_drawing(line); }));
+  if (width < kNarrowest) return {};
+  const auto is_full = [&](std::string_view line) {
+    return line.size() >= width && columns(line) == width && !is_drawing(line);
+  };
+  const auto full = static_cast<std::size_t>(std::count_if(lines.begin(), lines.end(), is_full));
 
   const auto at_column = wrapping.broken(lines);
   wrapping.kind_ = Kind::after_space;

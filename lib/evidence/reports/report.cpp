@@ -1,5 +1,7 @@
 #include "lib/evidence/reports/report.h"
 
+#include <cstring>
+
 #include "lib/base/text.h"
 #include "lib/evidence/limits.h"
 #include "lib/evidence/reports/dump_value.h"
@@ -29,7 +31,10 @@ Digest digest_of(const std::string& name, RasSample sample) {
 ReportKind report_kind(std::string_view head) {
   if (head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5) return ReportKind::pickled_dump;
   head = head.substr(0, kHeadSize);
-  const auto has = [&](std::string_view part) { return contains(head, part); };
+  // std::string_view::find is slow at words that begin with a space.
+  const auto has = [&](std::string_view part) {
+    return !head.empty() && ::memmem(head.data(), head.size(), part.data(), part.size()) != nullptr;
+  };
   if (skip_ras_replies(head).starts_with('{')) {
     if (has("\"pg_config\":") || has("\"collective_seq_id\":")) return ReportKind::json_dump;
     if (has("\"communicators_count\":")) return ReportKind::ras_json;
