@@ -168,6 +168,5 @@ rules:
   - 'command not found|: line \d+: .*(?:No such file|Permission denied|[Ss]yntax error|unbound variable)|^\S+: can.t open file'
   - '^(?:\S+: )?(?:[Ee]rror|ERROR): |\b[A-Z]\w+Error(?:: |\()'
   - '(?:\bERROR\b|\[E\]|^E\d{4} | E \d+ \d+\]).*(?i:fail|cannot|could not|couldn.t|unable|timed? ?out|died|dead|crash|exiting|abort|invalid)'
-  - ' NCCL WARN .*(?:[Ff]ailed|Unable to)|^[\w-]+: (?:[Ff]ailed|[Uu]nable) to '
   unless: *survivable
   says: *unexplained
