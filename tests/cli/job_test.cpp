@@ -100,7 +100,8 @@ TEST_F(DiagnoseJob, FindsTheFailureInAContainersPreviousRun) {
     cluster_.write("pods", "");
     add("pods", with(pod(0), std::string("status: {containerStatuses: [{name: trainer, state: {") + state +
                                  ": {}}, lastState: {terminated: {exitCode: 1, reason: Error}}}]}"));
-    set_log("llm-0", kOutOfMemory, "trainer.previous");
+    set_log("llm-0", std::string("2026-01-01T06:59:00.000000000Z step 9 loss 0.5\n") + kOutOfMemory,
+            "trainer.previous");
     set_log("llm-0", "step 1\nstep 2\nstep 3\n");
     EXPECT_THAT(verdict(), ContainsRegex("^GpuOutOfMemory.*llm-0/trainer.previous.log:2")) << state;
   }

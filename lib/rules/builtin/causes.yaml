@@ -235,6 +235,10 @@ causes:
   next: "Resubmit, and look at {the_node|the node}<<: {kubectl} describe node {node}>>"
   next-on:
     slurm: "Resubmit, and see why the node is down: sinfo -R"
+- id: image-not-pulled
+  owner: config
+  why: The kubelet cannot pull the image of one of the job's pods, so the others wait for it.
+  next: "Correct the image's name or its pull secret<<: {kubectl} describe pod {pod}>>"
 - id: not-scheduled
   owner: config
   why: The cluster had no room for one of the job's pods, so the others waited for it.

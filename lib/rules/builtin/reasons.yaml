@@ -207,6 +207,13 @@ reasons:
   blame: self
   says: crashed
   causes: [program-bug, library-version, shm-too-small, driver-version]
+- id: PreflightFailed
+  meaning: The preflight blocked one of the job's pods, so the job never started there.
+  says: was blocked by the preflight
+- id: PeerPending
+  meaning: Pods of a gang hold their GPUs, while a peer cannot be scheduled or cannot pull its image.
+  says: has not started
+  causes: [not-scheduled, image-not-pulled]
 - id: Unrecognized
   meaning: Something failed that no rule explains. The verdict quotes the line.
   weight: 20
