@@ -88,7 +88,11 @@ Assessment assess(std::span<const PodView> pods, std::optional<WallTime> progres
   if (last_death) facts.died_at = now.to_steady(*last_death);
   const auto is_service = [](const PodView& view) { return view.pod->job.workload == jobs::WorkloadKind::service; };
   if (std::ranges::all_of(pods, is_service)) facts.ready_since = all_since(pods, &jobs::Pod::ready_since, now);
-  if (!progress_at && (any_restarted || !any_logged)) facts.restarted_at = all_since(pods, &jobs::Pod::up_since, now);
+  if (any_restarted || !any_logged) {
+    // A server's requests are progress in its log, but no steps. A job that has stepped only before is hung.
+    const std::optional<SteadyTime> up_since = all_since(pods, &jobs::Pod::up_since, now);
+    if (!progress_at || now.to_steady(*progress_at) > up_since) facts.restarted_at = up_since;
+  }
   return result;
 }
 

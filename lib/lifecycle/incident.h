@@ -40,7 +40,7 @@ struct JobFacts {
   std::optional<SteadyTime> moved_at;      // its last progress
   bool moving = false;                     // its next progress is not overdue
   std::optional<SteadyTime> ready_since;   // only for a service
-  std::optional<SteadyTime> restarted_at;  // only for a job that has never shown progress
+  std::optional<SteadyTime> restarted_at;  // only for a job that prints no steps
 };
 
 // One stall or failure of a job, from its first sign to the job's recovery. It has at most one verdict.

@@ -100,8 +100,7 @@ TEST_F(DiagnoseJob, FindsTheFailureInAContainersPreviousRun) {
     cluster_.write("pods", "");
     add("pods", with(pod(0), std::string("status: {containerStatuses: [{name: trainer, state: {") + state +
                                  ": {}}, lastState: {terminated: {exitCode: 1, reason: Error}}}]}"));
-    set_log("llm-0", std::string("2026-01-01T06:59:00.000000000Z step 9 loss 0.5\n") + kOutOfMemory,
-            "trainer.previous");
+    set_log("llm-0", kOutOfMemory, "trainer.previous");
     set_log("llm-0", "step 1\nstep 2\nstep 3\n");
     EXPECT_THAT(verdict(), ContainsRegex("^GpuOutOfMemory.*llm-0/trainer.previous.log:2")) << state;
   }
@@ -213,7 +212,7 @@ TEST_F(DiagnoseJob, FindsARestartedContainerHealthyOnceItTrainsOn) {
       with(pod(0),
            R"(status: {containerStatuses: [{name: trainer, state: {running: {startedAt: "2026-01-01T07:00:10Z"}},
     lastState: {terminated: {exitCode: 1, finishedAt: "2026-01-01T07:00:00Z"}}}]})"));
-  set_log("llm-0", kOutOfMemory, "trainer.previous");
+  set_log("llm-0", std::string("2026-01-01T06:59:00.000000000Z step 9 loss 0.5\n") + kOutOfMemory, "trainer.previous");
   set_log("llm-0", "2026-01-01T07:00:11.000000000Z loading\n");
   EXPECT_THAT(verdict(), StartsWith("GpuOutOfMemory"));
   set_log("llm-0", "2026-01-01T07:01:00.000000000Z step 1 loss 0.9\n2026-01-01T07:01:01.000000000Z step 2 loss 0.8\n");
