@@ -89,9 +89,10 @@ def measure(name, folder, settings, inputs):
         nonlocal met
         now, most, threads = status_of(worker())
         shared = shared_mib(worker())
-        if worker() != sidecar.pid:  # the supervisor's own peak was over before the work began
+        if worker() != sidecar.pid:  # the supervisor maps the same files, so only its own memory is added
             mib, _, its_threads = status_of(sidecar.pid)
-            now, most, threads, shared = now + mib, most + mib, threads + its_threads, shared + shared_mib(sidecar.pid)
+            own = mib - shared_mib(sidecar.pid)
+            now, most, threads = now + own, most + own, threads + its_threads
         met &= most < MOST_MIB and threads < MOST_THREADS
         print(f"{name:9} {phase:28} {now:5.1f} MiB now, {most:5.1f} at most, {shared:4.1f} shared, {threads} threads{extra}",
               flush=True)
