@@ -61,8 +61,8 @@ bool may_be_the_node(const Json& status) {
   const std::string reason = json_string(status, {"reason"});
   const bool is_the_jobs_own = owner == "unknown" && (reason == "ApplicationError" || reason == "PeerPending");
   // A failure counts even if the job recovered from it. A stall that ended was a long pause.
-  const bool was_no_failure = json_bool(status, {"withdrawn"}) &&
-      (json_bool(status, {"live"}) || json_at(status, {"recovered"}).is_null());
+  const bool was_no_failure =
+      json_bool(status, {"withdrawn"}) && (json_bool(status, {"live"}) || json_at(status, {"recovered"}).is_null());
   return !was_no_failure && owner != "code" && owner != "config" && !from_outside && !is_the_jobs_own;
 }
 

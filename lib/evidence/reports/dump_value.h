@@ -52,7 +52,8 @@ class DumpValue {
   friend class PickleReader;
   friend class JsonReader;
 
-  // A container's place in `items_`. A dump has tens of thousands, and an allocation for each would cost most of the time.
+  // A container's place in `items_`. A dump has tens of thousands, and an allocation for each would cost most of the
+  // time.
   struct Range {
     std::uint32_t begin = 0;
     std::uint32_t size = 0;

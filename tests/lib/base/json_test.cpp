@@ -29,7 +29,7 @@ TEST(Json, AReportSurvivesTheRoundTrip) {
 }
 
 TEST(Json, PeersSurviveTheRoundTrip) {
-  const PeerGroup group{"ns", {"p", "u", "n", "h", "i", "b", "c", "1", true, true, {{"driver", "535"}}}, {{"q"}}};
+  const PeerGroup group{"ns", {"p", "u", "n", "h", "i", "b", "c", "1", true, true, true, {{"driver", "535"}}}, {{"q"}}};
   EXPECT_EQ(to_json(peer_group_from_json(to_json(group))), to_json(group));
 }
 
