@@ -50,6 +50,8 @@ class Attempt {
   const JobStallDetector& stall_detector() const { return stall_detector_; }
   lifecycle::Phase phase() const { return incident_.phase(); }
   std::optional<WallTime> epoch() const { return epoch_; }
+  // Empty unless one stands.
+  std::string diagnosis() const { return publisher_.has_diagnosis() ? publisher_.name() : ""; }
   WallTime created() const { return created_; }
   bool is_running() const;
 

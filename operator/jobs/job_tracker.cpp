@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "lib/jobs/attempts.h"
 #include "lib/jobs/peers.h"
@@ -116,8 +117,11 @@ SidecarAdvice JobTracker::on_report(const std::string& uid, SidecarReport report
 
 void JobTracker::regroup(Job& job, const Epochs& epochs, const Now& now) {
   std::vector<TrackedPod> pods;
+  // Pods that seemed independent may each have a Diagnosis by now, of which their gang keeps one.
+  std::set<std::pair<std::string, std::string>> superseded;
   for (Attempts& attempts : std::views::values(job.units)) {
     for (Attempt& attempt : attempts) {
+      if (job.needs_regrouping) superseded.emplace(attempt.kube_namespace(), attempt.diagnosis());
       for (TrackedPod& tracked : std::views::values(attempt.pods())) {
         // An earlier leader's Diagnosis of the whole job shows that it found a gang.
         job.spans_pods |= reveals_gang(tracked) || epochs.contains(stored_key(tracked.pod, ""));
@@ -130,15 +134,22 @@ void JobTracker::regroup(Job& job, const Epochs& epochs, const Now& now) {
   std::ranges::stable_sort(pods, {}, [](const TrackedPod& tracked) { return tracked.pod.created; });
   for (TrackedPod& tracked : pods) place(std::move(tracked), epochs);
   for (Attempts& attempts : std::views::values(job.units)) {
-    for (Attempt& attempt : attempts) attempt.adopt(now);
+    for (Attempt& attempt : attempts) {
+      attempt.adopt(now);
+      superseded.erase({attempt.kube_namespace(), attempt.diagnosis()});
+    }
   }
+  for (const auto& [kube_namespace, name] : superseded) diagnoses_.expire(kube_namespace, name);
 }
 
 void JobTracker::start_leading(const Now& now) {
   context_.leading_since = now.steady;
   for (const auto& [uid, at] : places_) at.attempt->pods().at(uid).queued = {};
   const Epochs epochs = diagnoses_.epochs();
-  for (Job& job : std::views::values(jobs_)) regroup(job, epochs, now);
+  for (Job& job : std::views::values(jobs_)) {
+    job.needs_regrouping = false;  // what this replica last knew of their Diagnoses may be out of date
+    regroup(job, epochs, now);
+  }
 }
 
 void JobTracker::reconcile(Attempts& attempts, const Now& now, Writes& writes) {

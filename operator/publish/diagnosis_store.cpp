@@ -33,6 +33,11 @@ std::map<std::string, std::optional<WallTime>> DiagnosisStore::epochs() const {
   return epochs;
 }
 
+void DiagnosisStore::expire(const std::string& kube_namespace, const std::string& name) {
+  const auto found = stored_.find({kube_namespace, name});
+  if (found != stored_.end() && !found->second.published.withdrawn) found->second.published.expires = {};
+}
+
 void DiagnosisStore::remove_expired(const Now& now, Writes& writes) {
   for (auto& [name, stored] : stored_) {
     if (stored.published.expires > now.wall || stored.removing) continue;

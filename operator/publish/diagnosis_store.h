@@ -19,6 +19,8 @@ class DiagnosisStore {
   // For each job key that has a Diagnosis: when the job last recovered, if it has.
   std::map<std::string, std::optional<WallTime>> epochs() const;
 
+  // For a Diagnosis that stands, and that another has taken the place of.
+  void expire(const std::string& kube_namespace, const std::string& name);
   void remove_expired(const Now& now, Writes& writes);
 
  private:

@@ -36,6 +36,7 @@ class VerdictPublisher {
   const Published* current() const { return published_ && !published_->withdrawn ? &*published_ : nullptr; }
   // A Diagnosis stands. A stall that may yet be a pause has none.
   bool has_diagnosis() const { return current() != nullptr && !published_->summary.tentative; }
+  const std::string& name() const { return name_; }
   bool is_own() const { return own_verdict_.has_value(); }
   bool is_shown_by(const TrackedPod& tracked) const;
   void free_verdict() { own_verdict_.reset(); }

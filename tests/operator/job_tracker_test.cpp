@@ -188,6 +188,19 @@ TEST_F(Sweep, IsAGangOnceItsOutputShowsRanksInOtherPods) {
   EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
 }
 
+TEST_F(Sweep, KeepsOneDiagnosisIfItTurnsOutToBeAGangLate) {
+  tracker->pod_changed(pod(2, PodOutcome::oom_killed), now);
+  tracker->pod_changed(pod(0, PodOutcome::failed), now);
+  ASSERT_THAT(only(after(15), "diagnosis"), SizeIs(2));
+  on_report(1);
+  on_report(3);
+  const Writes writes = only(after(15), "diagnosis");
+  ASSERT_THAT(writes, SizeIs(2));
+  EXPECT_EQ(writes[1].verb, Write::Verb::remove);
+  EXPECT_NE(writes[0].key, writes[1].key);
+  EXPECT_THAT(culprit(), HasSubstr("pod trainer-2"));
+}
+
 TEST_F(Job, SetsCodeFaultOnlyOnceTheCulpritsContainerHasDied) {
   diagnosis::Digester digester(catalogue(), "");
   digester.feed(digester.open("log"), "[rank2]:   File \"a.py\", line 1, in main\n[rank2]: KeyError: 'text'\n");
