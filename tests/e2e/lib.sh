@@ -5,7 +5,7 @@ set -euo pipefail
 source tests/support/lib.sh
 
 export CLUSTER_STATE=${CLUSTER_STATE:-/var/tmp/whichrank-e2e}
-export PATIENCE=${PATIENCE:-2} # the linter may be sharing the processors
+export PATIENCE=${PATIENCE:-2} # emulated nodes vary widely in speed
 cluster() { tests/rigs/cluster "$@"; }
 eval "$(cluster env)"
 

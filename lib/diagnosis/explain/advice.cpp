@@ -200,7 +200,7 @@ std::vector<std::string> candidate_causes(const Job& job, const Event* first, co
   return ids;
 }
 
-const std::string& next_for(const Settings& settings, const std::string& usual, const NextSteps& next_on) {
+std::string next_for(const Settings& settings, const std::string& usual, const NextSteps& next_on) {
   for (const std::string& setting : settings) {
     if (const auto next = next_on.find(setting); next != next_on.end()) return next->second;
   }

@@ -85,9 +85,8 @@ class CsvReader {
       const char c = cursor.peek();
       cursor.skip(cursor.rest().substr(0, 1));
       if (c == '\n') ++line_;
-      if (c == '"' && quoted && cursor.skip("\"")) {
-        cells.back() += c;
-      } else if (c == '"' && (quoted || at_start)) {
+      const bool is_doubled_quote = c == '"' && quoted && cursor.skip("\"");
+      if (c == '"' && !is_doubled_quote && (quoted || at_start)) {
         quoted = !quoted;
       } else if (c == '\n' && !quoted) {
         rest_ = cursor.rest();

@@ -101,9 +101,10 @@ Wrapping Wrapping::learn(const std::vector<std::string_view>& lines) {
   if (distinct_endings(at_column) >= (usual_width ? 1U : 2U) && 2 * at_column.size() > full &&
       3 * at_column.size() >= 2 * at_words.size()) {
     wrapping.kind_ = Kind::at_column;
-  } else if (width < kNarrowestAtWords) {
-    return {};
-  } else if (distinct_endings(after_space) >= 2 && 4 * after_space.size() >= 3 * at_words.size()) {
+    return wrapping;
+  }
+  if (width < kNarrowestAtWords) return {};
+  if (distinct_endings(after_space) >= 2 && 4 * after_space.size() >= 3 * at_words.size()) {
     wrapping.kind_ = Kind::after_space;
   } else if (distinct_endings(at_words) < 3 || 10 * at_words.size() < lines.size()) {
     return {};
