@@ -5,7 +5,7 @@ set -euo pipefail
 source tests/support/lib.sh
 
 export CLUSTER_STATE=${CLUSTER_STATE:-/var/tmp/whichrank-e2e}
-export PATIENCE=${PATIENCE:-2} # emulated nodes vary widely in speed
+export PATIENCE=${PATIENCE:-3} # emulated nodes vary widely in speed
 cluster() { tests/rigs/cluster "$@"; }
 eval "$(cluster env)"
 
