@@ -53,7 +53,7 @@ echo "$token" >"$CLUSTER_STATE/beta.token"
 cluster exec control env WHICHRANK_POD_NAMESPACE=alpha WHICHRANK_POD_NAME="$victim" WHICHRANK_TOKEN_FILE="$CLUSTER_STATE/beta.token" \
   WHICHRANK_OPERATOR="whichrank.whichrank.svc@${operator#https://}" \
   WHICHRANK_CA="$(kubectl -n whichrank get secret whichrank-tls -o 'jsonpath={.data.ca\.crt}' | base64 -d)" \
-  timeout 8 "$BIN/whichrank-sidecar" --log tests/recordings/jobs/oom/input/trainer-2.log --metrics-address off --ras-address off --linger 2 >/dev/null || true
+  timeout 8 "$BIN/whichrank-sidecar" --log tests/recordings/jobs/stall/input/trainer-0.log --metrics-address off --ras-address off --linger 12 >/dev/null || true
 eventually 60 "a forged digest lands on the forger" eval "[[ \$(k get diagnoses -o name) ]]"
 expect_equal "and not on its target" "$(kubectl -n alpha get diagnoses -o name)$(namespace=alpha annotation "$victim" diagnosis)" " "
 
