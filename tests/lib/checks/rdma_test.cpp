@@ -156,7 +156,7 @@ struct RdmaTransfer : CheckTest {
     running_gpu("03:00.0");
   }
 
-  Finding check(Settings settings = {}) const {
+  Finding check_across_nodes(Settings settings = {}) const {
     settings.emplace(kSpansNodesSetting, "1");
     return CheckTest::check(std::move(settings));
   }
@@ -166,7 +166,7 @@ struct RdmaTransfer : CheckTest {
     probes.steps.push_back({.task = Task::rdma_host, .port = "mlx5_0:1", .outcome = from_host});
     probes.steps.push_back({.task = Task::rdma_peer_memory, .gpu = 0, .port = "mlx5_0:1", .outcome = peer_memory});
     probes.steps.push_back({.task = Task::rdma_dma_buf, .gpu = 0, .port = "mlx5_0:1", .outcome = dma_buf});
-    return check();
+    return check_across_nodes();
   }
 };
 
@@ -175,13 +175,13 @@ TEST_F(RdmaTransfer, SaysWhichGpudirectPathWorks) {
   EXPECT_THAT(after(Outcome::ok, Outcome::refused), Is(kPass, "by dma-buf."));
   EXPECT_THAT(after(Outcome::ok, Outcome::refused, Outcome::unsupported), Is(kWarn, "modprobe nvidia-peermem"));
   thresholds["require_gpudirect"] = 1;
-  EXPECT_THAT(check(), Is(kFail, "not available on mlx5_0:1"));
+  EXPECT_THAT(check_across_nodes(), Is(kFail, "not available on mlx5_0:1"));
 }
 
 TEST_F(RdmaTransfer, ABrokenWriteFromGpuMemoryBlocksOnlyOnAPathThatTheJobUses) {
   EXPECT_THAT(after(Outcome::ok, Outcome::hardware_error),
               Is(kFail, "mlx5_0:1 from the memory of GPU 0 (0000:03:00.0)"));
-  EXPECT_THAT(check({{"NCCL_NET_GDR_LEVEL", "LOC"}}), Is(kWarn, ""));
+  EXPECT_THAT(check_across_nodes({{"NCCL_NET_GDR_LEVEL", "LOC"}}), Is(kWarn, ""));
 }
 
 TEST_F(RdmaTransfer, WrongDataBlocksAndDoubtDoesNot) {
@@ -199,13 +199,13 @@ TEST_F(RdmaTransfer, BlocksOnlyAJobThatIsKnownToUseRdma) {
   for (const Outcome outcome : {Outcome::wrong_data, Outcome::memlock}) {
     EXPECT_THAT(after(outcome), Is(kFail, ""));
     EXPECT_THAT(CheckTest::check(), Is(kWarn, ""));
-    EXPECT_THAT(check({{kSpansNodesSetting, "0"}}), Is(kSkip, ""));
+    EXPECT_THAT(check_across_nodes({{kSpansNodesSetting, "0"}}), Is(kSkip, ""));
   }
 }
 
 TEST_F(RdmaTransfer, EfaIsNotTried) {
   host.bind("04:00.0", "efa");
-  EXPECT_THAT(check(), Is(kSkip, "EFA"));
+  EXPECT_THAT(check_across_nodes(), Is(kSkip, "EFA"));
 }
 
 }  // namespace

@@ -136,6 +136,7 @@ TEST(Stopped, AHangKeepsTheCulpritOfItsDumps) {
   EXPECT_EQ(stopped_by("2026-01-01T00:00:00Z " + signal).reason, "ProcessKilled");
 
   std::vector<PodState> deleted;
+  deleted.reserve(4);
   for (int pod = 0; pod < 4; ++pod)
     deleted.push_back({.pod = fmt::format("trainer-{}", pod), .outcome = PodOutcome::deleted});
   EXPECT_EQ(gist(diagnose(hung, deleted)), gist(diagnose(hung)));
