@@ -96,6 +96,8 @@ void PodLog::follow(Pass& pass, std::size_t end) {
 }
 
 std::optional<WallTime> PodLog::time_of(const Batch::Line& line) const {
+  // A sidecar on its own dates its epochs by when it read the progress, and a file's stamps may be from any clock.
+  if (workspace_.forget_when_passed && workspace_.read_at) return workspace_.read_at;
   const std::optional<WallTime> stamp = parse_stamp(line.stamp());
   return stamp ? stamp : workspace_.read_at;
 }

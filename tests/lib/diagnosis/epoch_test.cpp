@@ -64,6 +64,14 @@ TEST_F(LiveLog, SkipsAnEarlierEpochThatItReadsLate) {
   EXPECT_THAT(digester.digest().observations, IsEmpty());
 }
 
+TEST_F(LiveLog, AloneReportsAFailureWhoseStampIsFromASlowClock) {
+  start_alone();
+  digester.forget_before(at(1000));
+  digester.set_time(at(1010));
+  print(0, timeout(4));
+  EXPECT_TRUE(verdict().failed());
+}
+
 TEST_F(LiveLog, AloneFindsTheLastEpochInABacklog) {
   for (const bool trained_on : {true, false}) {
     start_alone();
