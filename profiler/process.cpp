@@ -1,0 +1,204 @@
+#include "profiler/process.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <initializer_list>
+
+#include "profiler/interface.h"
+
+namespace whichrank::profiler {
+namespace {
+
+constexpr const char* kSetting = "NCCL_PROFILER_PLUGIN";
+// RCCL 2.27.7 crashes in all-to-all before ROCm 7.1.1 (ROCm/rccl#1973), and the mended one has the same number.
+constexpr int kCrashingRccl = 22707;
+
+using Path = char[PATH_MAX];
+
+// The first loaded library whose path has `part`, or null.
+void* loaded_library(const char* part) {
+  struct Search {
+    const char* part;
+    Path found;
+  } search{part, ""};
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t, void* data) {
+        auto* wanted = static_cast<Search*>(data);
+        if (std::strstr(library->dlpi_name, wanted->part) == nullptr) return 0;
+        std::snprintf(wanted->found, sizeof wanted->found, "%s", library->dlpi_name);
+        return 1;
+      },
+      &search);
+  return search.found[0] == '\0' ? nullptr : ::dlopen(search.found, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+bool is_other_profiler(void* library) {
+  if (library == nullptr || ::dlsym(library, "whichrank_profiler") != nullptr) return false;
+  for (int version = 1; version <= kNewestKnownVersion; ++version) {
+    char symbol[32];
+    std::snprintf(symbol, sizeof symbol, "ncclProfiler_v%d", version);
+    if (::dlsym(library, symbol) != nullptr) return true;
+  }
+  return false;
+}
+
+bool read_setting(const char* file_name, Path& value) {
+  std::FILE* file = std::fopen(file_name, "re");
+  if (file == nullptr) return false;
+  const std::size_t length = std::strlen(kSetting);
+  bool found = false;
+  for (Path line; !found && std::fgets(line, sizeof line, file) != nullptr;) {
+    found = std::strncmp(line, kSetting, length) == 0 && line[length] == '=';
+    line[std::strcspn(line, "\r\n")] = '\0';
+    if (found) std::snprintf(value, sizeof value, "%s", line + length + 1);
+  }
+  std::fclose(file);
+  return found;
+}
+
+// The environment beats NCCL's configuration files, so a variable that names us hides the profiler that they name.
+bool configured_profiler(Path& name) {
+  const char* chosen = std::getenv("NCCL_CONF_FILE");
+  const char* home = std::getenv("HOME");
+  Path own;
+  std::snprintf(own, sizeof own, "%s/.nccl.conf", home != nullptr ? home : "");
+  return read_setting(chosen != nullptr && *chosen != '\0' ? chosen : own, name) ||
+         read_setting("/etc/nccl.conf", name);
+}
+
+void* open_as_nccl_would(const char* name) {
+  void* library = ::dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  for (const char* prefix : {"libnccl", "librccl"}) {
+    char long_name[PATH_MAX + 32];
+    std::snprintf(long_name, sizeof long_name, "%s-profiler-%s.so", prefix, name);
+    if (library == nullptr) library = ::dlopen(long_name, RTLD_NOW | RTLD_LOCAL);
+  }
+  return library;
+}
+
+template <typename Function>
+Function* function_in(void* library, const char* name) {
+  return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, name));
+}
+
+long number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr || *text < '0' || *text > '9') return -1;
+  long number = 0;  // not strtol, which glibc 2.38's headers turn into a symbol that older ones lack
+  for (; *text >= '0' && *text <= '9' && number <= INT_MAX / 10; ++text) number = number * 10 + (*text - '0');
+  return *text == '\0' && number <= INT_MAX ? number : -1;
+}
+
+// The lock is the process's own, so a forked child does not hold it, and the reader sees when the process has ended.
+int lock_a_file(const char* folder) {
+  for (int number = 0; number < counter_file::kFiles; ++number) {
+    Path path;
+    std::snprintf(path, sizeof path, "%s/%s%d", folder, counter_file::kStem, number);
+    const int file = ::open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0644);
+    if (file < 0 && errno != EACCES) return -1;
+    if (file < 0) continue;
+    struct flock whole{};
+    whole.l_type = F_WRLCK;
+    if (::fcntl(file, F_SETLK, &whole) == 0) return file;
+    ::close(file);
+  }
+  return -1;
+}
+
+}  // namespace
+
+bool has_other_profiler(void*& library) {
+  if (Path name; configured_profiler(name)) {
+    library = open_as_nccl_would(name);
+    if (library == nullptr || is_other_profiler(library)) return true;
+  }
+  for (const char* name : {"libnccl-profiler.so", "librccl-profiler.so"}) {
+    library = ::dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (is_other_profiler(library)) return true;
+  }
+  const char* network = std::getenv("NCCL_NET_PLUGIN");
+  const bool is_file = network != nullptr && std::strstr(network, ".so") != nullptr;
+  library = loaded_library(is_file ? network : "ccl-net");
+  if (is_other_profiler(library)) return true;
+  library = nullptr;
+  return false;
+}
+
+bool is_unsafe_release() {
+  int version = 0;
+  auto* get_version = function_in<int(int*)>(loaded_library("librccl.so"), "ncclGetVersion");
+  return get_version != nullptr && get_version(&version) == 0 && version == kCrashingRccl;
+}
+
+int rank_in_environment() {
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const long rank = number_in(name); rank >= 0) return static_cast<int>(rank);
+  }
+  return -1;
+}
+
+void current_gpu(char* address, std::size_t size) {
+  struct Vendor {
+    const char* library;
+    const char* get_device;
+    const char* get_address;
+  };
+  for (const Vendor& vendor : {Vendor{"libcuda.so", "cuCtxGetDevice", "cuDeviceGetPCIBusId"},
+                               Vendor{"libamdhip64.so", "hipGetDevice", "hipDeviceGetPCIBusId"}}) {
+    void* library = loaded_library(vendor.library);
+    auto* get_device = function_in<int(int*)>(library, vendor.get_device);
+    auto* get_address = function_in<int(char*, int, int)>(library, vendor.get_address);
+    int device = 0;
+    if (get_device == nullptr || get_address == nullptr || get_device(&device) != 0) continue;
+    if (get_address(address, static_cast<int>(size), device) == 0) return;
+  }
+}
+
+counter_file::File* open_counter_file(counter_file::Mode mode) {
+  using counter_file::File;
+  // Growing a file past this limit would raise SIGXFSZ.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(File)) return nullptr;
+  const char* folder = std::getenv(counter_file::kFolderVariable);
+  const int descriptor = lock_a_file(folder != nullptr ? folder : counter_file::kDefaultFolder);
+  if (descriptor < 0) return nullptr;
+
+  // Every page is reserved now, because a write to a page that a full volume cannot give is a SIGBUS.
+  void* memory = MAP_FAILED;
+  if (::posix_fallocate(descriptor, 0, sizeof(File)) == 0) {
+    memory = ::mmap(nullptr, sizeof(File), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  }
+  if (memory == MAP_FAILED) {
+    ::close(descriptor);
+    return nullptr;
+  }
+  ::fchmod(descriptor, 0644);  // whatever the umask, for a sidecar of another user
+  std::memset(memory, 0, sizeof(File));
+
+  // Where Yama lets only ancestors read a process, this lets in the `whichrank run` that started it.
+  if (const long tracer = number_in(counter_file::kTracerVariable); tracer > 0) ::prctl(PR_SET_PTRACER, tracer);
+
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME, &now);
+  auto* file = static_cast<File*>(memory);
+  file->header.began_ns = now.tv_sec * 1'000'000'000ULL + now.tv_nsec;
+  file->header.pid = ::getpid();
+  file->header.rank = rank_in_environment();
+  file->header.mode = mode;
+  __atomic_store_n(&file->header.magic, counter_file::kMagic, __ATOMIC_RELEASE);
+  return file;
+}
+
+}  // namespace whichrank::profiler
