@@ -10,14 +10,15 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(library base model protocol http kube host checks probes rules evidence diagnosis stall jobs lifecycle)
+foreach(library base model protocol http kube host checks probes rules evidence diagnosis stall monitor jobs lifecycle)
   add_subdirectory(lib/${library})
 endforeach()
-foreach(folder kernels preflight sidecar agent operator cli)
+foreach(folder kernels profiler preflight sidecar agent operator cli)
   add_subdirectory(${folder})
 endforeach()
 
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+include(cmake/PySpy.cmake)
 include(cmake/Packaging.cmake)
 
 if(BUILD_TESTING)

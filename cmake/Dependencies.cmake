@@ -26,3 +26,12 @@ pkg_check_modules(archive_codecs REQUIRED IMPORTED_TARGET libzstd liblzma nettle
 add_library(LibArchive::Static STATIC IMPORTED)
 set_target_properties(LibArchive::Static PROPERTIES IMPORTED_LOCATION ${WHICHRANK_LIBARCHIVE})
 target_link_libraries(LibArchive::Static INTERFACE ZLIB::ZLIB BZip2::BZip2 PkgConfig::archive_codecs)
+
+# Where scripts/install-dependencies puts what Debian lacks.
+if(DEFINED ENV{WHICHRANK_TOOLS})
+  set(tools $ENV{WHICHRANK_TOOLS})
+elseif(DEFINED ENV{XDG_CACHE_HOME})
+  set(tools $ENV{XDG_CACHE_HOME}/whichrank)
+else()
+  set(tools $ENV{HOME}/.cache/whichrank)
+endif()

@@ -2,14 +2,6 @@
 
 set(WHICHRANK_GPU_TOOLKITS "cuda;hip" CACHE STRING "The toolkits to look for")
 
-if(DEFINED ENV{WHICHRANK_TOOLS})
-  set(tools $ENV{WHICHRANK_TOOLS})
-elseif(DEFINED ENV{XDG_CACHE_HOME})
-  set(tools $ENV{XDG_CACHE_HOME}/whichrank)
-else()
-  set(tools $ENV{HOME}/.cache/whichrank)
-endif()
-
 if(cuda IN_LIST WHICHRANK_GPU_TOOLKITS)
   find_program(WHICHRANK_NVCC nvcc HINTS ${tools}/cuda/bin PATHS /usr/local/cuda/bin)
 endif()

@@ -65,6 +65,12 @@ std::string to_text(const Verdict& verdict, bool colour) {
   } else {
     page.line(page.styled("1;32", verdict.summary));
   }
+  if (!verdict.stacks.empty()) page.heading("Stacks");
+  for (const RankGroup& group : verdict.stacks) {
+    page.line(
+        fmt::format("  {} ({}): {}", page.styled("1", name_of(group)), to_string(group.state), printable(group.where)));
+    for (const std::string& frame : group.frames) page.line("    " + printable(frame));
+  }
   if (!verdict.causes.empty()) page.heading("Causes");
   for (const Cause& cause : verdict.causes) {
     page.line(fmt::format("  {} ({}): {}", page.styled("1", cause.id), to_string(cause.status), printable(cause.why)));

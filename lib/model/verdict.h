@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
+#include "lib/model/rank_map.h"
 #include "lib/model/rank_set.h"
 #include "lib/model/verdict_terms.h"
 
@@ -57,6 +58,7 @@ struct Verdict {
   std::optional<std::int64_t> last_step;
   std::vector<std::string> culprit_last_lines;
   std::optional<WallTime> failed_at;
+  RankMap stacks;  // of a job that was watched as it stood still
 
   // Every rank below `world_size` that is in none of these, and no culprit, left no evidence.
   int world_size = 0;

@@ -54,7 +54,8 @@ Verdict verdict_from_json(const Json& json) {
                   .waiting_count = static_cast<int>(json_int(json, {"waiting_count"})),
                   .waiting_code = text_at(json, "waiting_code"),
                   .culprit_last_lines = texts_at(json, "culprit_last_lines"),
-                  .failed_at = time_at(json, "failed_at")};
+                  .failed_at = time_at(json, "failed_at"),
+                  .stacks = rank_map_from_json(json_at(json, {"stacks"}))};
   if (json_at(json, {"last_step"}).is_number()) verdict.last_step = json_int(json, {"last_step"});
   verdict.waiting = RankSet::parse(verdict.waiting_ranks);
   verdict.world_size = verdict.waiting.at(verdict.waiting.size() - 1).value_or(-1) + 1;
@@ -109,6 +110,7 @@ Json to_json(const Verdict& verdict) {
   json["last_step"] = or_null(verdict.last_step);
   json["culprit_last_lines"] = verdict.culprit_last_lines;
   json["failed_at"] = or_null(verdict.failed_at);
+  if (!verdict.stacks.empty()) json["stacks"] = to_json(verdict.stacks);
   return json;
 }
 

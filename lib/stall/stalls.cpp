@@ -15,18 +15,16 @@ constexpr int kRepeatedly = 3;
 
 }  // namespace
 
-std::string to_text(const Straggler& straggler) {
-  return fmt::format("{} kept the others waiting in {} of the job's last pauses, for {:.0f} s in all.",
-                     upper_first(to_text(straggler.who)), straggler.times, straggler.seconds.count());
-}
-
-void Stalls::hold(const std::vector<Culprit>& culprits, Seconds held_for, SteadyTime now) {
+void Stalls::hold(const std::vector<Culprit>& culprits, Seconds held_for, SteadyTime now, Work work) {
   if (!present_) {
     present_ = Stall{.began = now - held_for};
     ++count_;
   }
   present_->seconds = held_for;
-  present_->culprit = culprits.size() == 1 ? std::optional(culprits.front()) : std::nullopt;
+  present_->culprit.reset();
+  if (culprits.size() != 1) return;
+  const bool may_be_checkpoint = work == Work::other || (work == Work::unknown && culprits.front().rank == 0);
+  if (!may_be_checkpoint) present_->culprit = culprits.front();
 }
 
 void Stalls::resume(SteadyTime now) {
@@ -49,13 +47,17 @@ bool Stalls::is_alarm(Seconds floor_seconds) const {
 std::optional<Straggler> Stalls::straggler() const {
   for (const Stall& candidate : recent_) {
     if (!candidate.culprit) continue;
-    Straggler found{*candidate.culprit};
+    int times = 0;
+    Seconds total{};
     for (const Stall& pause : recent_) {
       if (pause.culprit != candidate.culprit) continue;
-      ++found.times;
-      found.seconds += pause.seconds;
+      ++times;
+      total += pause.seconds;
     }
-    if (found.times >= kRepeatedly) return found;
+    if (times < kRepeatedly) continue;
+    return Straggler{*candidate.culprit,
+                     fmt::format("{} kept the others waiting in {} of the job's last pauses, for {:.0f} s in all.",
+                                 upper_first(to_text(*candidate.culprit)), times, total.count())};
   }
   return std::nullopt;
 }

@@ -12,18 +12,17 @@ inline constexpr int kDefaultAlarmSeconds = 300;
 
 struct Straggler {
   Culprit who;
-  int times = 0;
-  Seconds seconds{};
+  std::string sentence;
 };
-
-// "Rank 2 (pod llm-0) kept the others waiting in 3 of the job's last pauses, for 24 s in all."
-std::string to_text(const Straggler& straggler);
 
 // One job's stalls: whether the present one is an alarm, and what the earlier ones say.
 class Stalls {
  public:
-  // Samples show that the job has not moved for `held_for` seconds.
-  void hold(const std::vector<Culprit>& culprits, Seconds held_for, SteadyTime now);
+  // Pauses make a straggler of their culprit unless they may be checkpoints. Without stacks, those are rank 0's.
+  enum class Work { unknown, loading_data, other };
+
+  // The job has been seen not to move for `held_for`.
+  void hold(const std::vector<Culprit>& culprits, Seconds held_for, SteadyTime now, Work work = Work::unknown);
 
   // The job moved again, so the stall was a pause.
   void resume(SteadyTime now);

@@ -12,7 +12,7 @@ scripts/package --no-build --into "$work"
 cd "$work"
 
 # The libraries that these files link to, but for the C and C++ runtimes.
-needed_by() { readelf -d "$@" | sed -n 's/.*NEEDED.*\[\(.*\)\]/\1/p' | grep -vE '^(ld-linux|lib(c|m|stdc\+\+|gcc_s)\.so)' | sort -u; }
+needed_by() { readelf -d "$@" | sed -n 's/.*NEEDED.*\[\(.*\)\]/\1/p' | grep -vE '^(ld-linux|lib(c|m|dl|pthread|stdc\+\+|gcc_s)\.so)' | sort -u; }
 
 # probes PREFIX: the preflight finds the CUDA module there, and drives the fake driver's GPUs through it.
 probes() {

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+// Other processes, as /proc shows them.
+namespace whichrank::host {
+
+struct ProcessInfo {
+  int pid = 0;        // in our PID namespace
+  int inner_pid = 0;  // in its own
+  int parent = 0;
+  unsigned uid = 0;
+  unsigned gid = 0;
+  std::int64_t runs = 0;  // grows whenever its main thread runs
+  bool is_python = false;
+  std::optional<int> rank;  // by its environment
+  std::string rank_settings;
+};
+
+// Empty if it has ended. Without `details`, the last three fields are left out: reading them can wait on its memory.
+std::optional<ProcessInfo> read_process(int pid, bool details);
+
+// What the kernel says of a process.
+struct KernelState {
+  enum class Kind {
+    running,
+    blocked,  // on a lock or a socket, which is also how a rank waits for others
+    busy,     // on a file, a pipe, a child or a timer
+    stopped,
+  };
+  Kind kind = Kind::running;
+  std::string doing;  // "reading a file"
+};
+
+// Of the thread, unless another of the process's is in uninterruptible I/O.
+KernelState read_kernel_state(int pid, int thread);
+
+std::vector<int> descendants_of(int pid);
+
+// The processes of each pod on this node, by its UID.
+std::map<std::string, std::vector<int>> processes_by_pod();
+
+// Empty for a process of no pod.
+std::string pod_uid_of(int pid);
+
+// The UID in the first pod's folder of a /proc/PID/cgroup; empty if there is none.
+std::string pod_uid_in(std::string_view cgroups);
+
+}  // namespace whichrank::host

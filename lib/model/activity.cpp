@@ -1,0 +1,90 @@
+#include "lib/model/activity.h"
+
+#include "lib/model/record_json.h"
+
+namespace whichrank {
+namespace record {
+
+template <>
+constexpr auto kLast<Stack::State> = Stack::State::frozen;
+
+void fields(auto& io, Is<Stack> auto& s) {
+  io("state", s.state)("key", s.key)("place", s.place)("frames", s.frames)("call", s.call)("doing", s.doing);
+  io("loader", s.in_loader)("worker", s.in_loader_worker)("gil", s.holds_gil);
+  io("age", s.age)("unchanged", s.unchanged_for)("settled", s.is_settled);
+}
+void fields(auto& io, Is<PeerCount> auto& p) { io("p", p.rank)("s", p.sent)("r", p.received); }
+void fields(auto& io, Is<Arrivals> auto& a) { io("step", a.step)("n", a.calls)("q", a.queued)("s", a.started); }
+void fields(auto& io, Is<CommunicatorCount> auto& c) {
+  io("id", c.id)("rank", c.rank)("size", c.size)("closed", c.is_closed)("graphs", c.in_graphs);
+  io("more", c.has_more_peers)("q", c.queued)("s", c.started)("f", c.finished)("recent", c.recent);
+  io("peers", c.peers)("arrivals", c.arrivals);
+}
+void fields(auto& io, Is<RankActivity> auto& r) {
+  io("pid", r.pid)("rank", r.rank)("gpu", r.gpu)("exited", r.has_exited)("kernels", r.kernel_events);
+  io("comms", r.communicators)("stack", r.stack)("runs", r.runs);
+}
+void fields(auto& io, Is<Activity> auto& a) {
+  io("at", a.at)("ranks", a.ranks)("stepped", a.has_stepped)("still", a.still_for)("overdue", a.is_overdue);
+  io("unwatched", a.unwatched);
+}
+
+}  // namespace record
+
+namespace {
+
+// Halves each rank's lists. The most recently used communicators come first.
+bool shed(Activity& activity) {
+  bool has_shed = false;
+  const auto halve = [&](auto& items) {
+    has_shed |= items.size() > 1;
+    items.resize((items.size() + 1) / 2);
+  };
+  for (RankActivity& rank : activity.ranks) {
+    if (rank.stack) halve(rank.stack->frames);
+    for (CommunicatorCount& count : rank.communicators) count.recent.erase(0, count.recent.size() / 4 * 2);
+  }
+  if (has_shed) return true;
+  for (RankActivity& rank : activity.ranks) halve(rank.communicators);
+  if (!has_shed) halve(activity.ranks);
+  return has_shed;
+}
+
+}  // namespace
+
+void remove_quotes(Activity& activity) {
+  for (RankActivity& rank : activity.ranks) {
+    if (!rank.stack) continue;
+    rank.stack->place.clear();
+    rank.stack->frames.clear();
+  }
+}
+
+Json to_json(const Activity& activity, std::size_t limit) {
+  Activity kept = activity;
+  Json json = record::Writer::write(kept);
+  while (dump_json(json).size() > limit && shed(kept)) json = record::Writer::write(kept);
+  json["sent"] = unix_seconds(activity.sent_at);  // not rounded: it sets the clocks apart
+  return json;
+}
+
+std::optional<Activity> activity_from_json(const Json& json) {
+  Activity activity;
+  if (!record::Reader::read(json, activity)) return std::nullopt;
+  record::Reader{json}("sent", activity.sent_at);
+  for (RankActivity& rank : activity.ranks) {
+    record::drop_unless_rank(rank.rank);
+    std::erase_if(rank.communicators, [](const CommunicatorCount& count) {
+      return count.rank < 0 || count.rank > kMaxRank || count.size < 0 || count.size > kMaxRank;
+    });
+    for (CommunicatorCount& count : rank.communicators) {
+      if (!count.arrivals) continue;
+      const std::size_t calls = count.arrivals->calls.size();
+      if (count.arrivals->started.size() != calls) count.arrivals->started.clear();
+      if (count.arrivals->queued.size() != calls) count.arrivals.reset();
+    }
+  }
+  return activity;
+}
+
+}  // namespace whichrank

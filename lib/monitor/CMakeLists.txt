@@ -1,0 +1,1 @@
+whichrank_library(monitor host stall Threads::Threads)

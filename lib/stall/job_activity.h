@@ -1,0 +1,44 @@
+#pragma once
+
+#include "lib/stall/lateness.h"
+#include "lib/stall/patience.h"
+#include "lib/stall/stalls.h"
+#include "lib/stall/standstill.h"
+
+namespace whichrank::stall {
+
+// Judges a running job by its pods' activities: whether it stands still, and who is late. For the operator and for
+// `whichrank run`.
+class JobActivity {
+ public:
+  struct Stall {
+    Verdict verdict;
+    Seconds held_for{};
+    Stalls::Work work = Stalls::Work::other;
+  };
+
+  void update(std::span<const PodActivity> pods, const JobContext& context, std::string_view kube_namespace,
+              SteadyTime now);
+
+  const std::optional<Stall>& stall() const { return stall_; }
+  const std::optional<Lateness>& lateness() const { return lateness_; }
+  const RankMap& map() const { return map_; }
+  // Past start-up, some rank's next call is not overdue.
+  bool is_moving() const { return is_moving_; }
+  // Every pod was heard, and has ranks that run. If there is no stall then, the job has gone on.
+  bool is_seen() const { return is_seen_; }
+
+ private:
+  void watch_lateness(const JobRanks& job, SteadyTime now);
+
+  Patience patience_{0s};  // for standstills that only stacks show
+  std::optional<SteadyTime> standing_since_;
+  std::optional<Stall> stall_;
+  std::optional<Lateness> lateness_;
+  SteadyTime late_at_;
+  RankMap map_;
+  bool is_moving_ = false;
+  bool is_seen_ = false;
+};
+
+}  // namespace whichrank::stall

@@ -1,0 +1,1 @@
+whichrank_test(stall_test stall host)
