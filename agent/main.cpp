@@ -16,6 +16,7 @@ namespace {
 
 constexpr double kRequestsPerSecond = 100;  // from one pod: 50 MiB of output
 constexpr double kRequestBurst = 200;
+constexpr int kWorkers = 4 + PodStacks::kPodsAtOnce;
 constexpr std::size_t kLargestRequest = 16 << 10;
 constexpr Seconds kFirstRetry = 1s;
 constexpr Seconds kLongestCertificateRetry = 5s;
@@ -43,15 +44,22 @@ Error run(const Options& options, const std::stop_token& stop) {
   auto& requests = metrics.counters("agent_requests_total", "Requests from pods, by status.");
   NodeMonitor monitor(options.root, Seconds(options.driver_grace_seconds));
   NodeMetrics node_metrics(metrics);
-  const kube::PodAuthenticator::Handler routes = Routes(node, options.pod_logs, monitor);
+  std::vector<std::string> hidden_folders{options.pod_logs, "/var/run/secrets", "/dev", "/sys"};
+  if (options.root != "/") hidden_folders.push_back(options.root);
+  PodStacks stacks(std::move(hidden_folders));
+  const kube::PodAuthenticator::Handler routes = Routes(node, options.pod_logs, monitor, stacks);
   kube::PodAuthenticator authenticator(*api, TokenBucket(kRequestsPerSecond, kRequestBurst));
-  const auto server = http::Server::start(
-      {.address = options.address, .tls = true, .workers = 4, .body_limit = kLargestRequest, .max_per_source = 32},
-      [&](const http::Request& request) {
-        http::Response response = authenticator.pass(request, routes);
-        if (response.status != 0) requests.Add({{"status", std::to_string(response.status)}}).Increment();
-        return response;
-      });
+  const auto server = http::Server::start({.address = options.address,
+                                           .tls = true,
+                                           .workers = kWorkers,
+                                           .body_limit = kLargestRequest,
+                                           .max_per_source = 32},
+                                          [&](const http::Request& request) {
+                                            http::Response response = authenticator.pass(request, routes);
+                                            if (response.status != 0)
+                                              requests.Add({{"status", std::to_string(response.status)}}).Increment();
+                                            return response;
+                                          });
   if (!server) return server.error();
   std::atomic<bool> ready = false;
   if (const auto port = metrics.serve(options.metrics_address, [&] { return ready.load(); }); !port)
@@ -92,7 +100,7 @@ int main(int argc, char** argv) {
   using namespace whichrank;
   const std::stop_token stop = stop_on_signal();
   agent::Options options;
-  CLI::App app("Gives each pod its node's facts and its own output. The chart runs it.", "whichrank-agent");
+  CLI::App app("Gives each pod its node's facts, and its own output and stacks. The chart runs it.", "whichrank-agent");
   app.set_version_flag("--version", "whichrank-agent " WHICHRANK_VERSION);
   app.option_defaults()->always_capture_default();
   app.add_option("--address", options.address, "Where pods reach it");

@@ -5,6 +5,7 @@
 #include "lib/host/logs/pod_logs.h"
 #include "lib/jobs/kernel_lines.h"
 #include "lib/protocol/output.h"
+#include "lib/protocol/stacks.h"
 
 namespace whichrank::agent {
 namespace {
@@ -13,12 +14,14 @@ using http::Response;
 
 constexpr std::size_t kChunkBytes = 512 << 10;
 constexpr Seconds kLongestWait = 10s;
+constexpr std::size_t kLargestStacks = 128 << 10;
 
 }  // namespace
 
 Response Routes::operator()(const kube::Caller& caller, const http::Request& request) const {
   if (caller.node != node_) return Response::text(403, "this agent serves only the pods of its own node");
   if (request.method == "POST" && request.path == protocol::kOutputPath) return output(caller, request);
+  if (request.method == "POST" && request.path == protocol::kStacksPath) return stacks(caller, request);
   if (request.method != "GET" || request.path != "/v1/facts") return Response::text(404, "no such route");
   NodeFacts facts = monitor_.facts();
   facts.kernel_log = jobs::kernel_lines_for(caller.uid, facts.kernel_log);
@@ -39,6 +42,14 @@ Response Routes::output(const kube::Caller& caller, const http::Request& request
 
   if (batch->chunks.empty() && request.waited < std::min(asked.wait, kLongestWait)) return Response::not_yet();
   return {200, protocol::encode_batch(*batch), "application/octet-stream"};
+}
+
+Response Routes::stacks(const kube::Caller& caller, const http::Request& request) const {
+  const auto body = parse_json(request.body);
+  if (!body) return Response::text(400, body.error().message);
+  const std::optional<Activity> seen = stacks_.read(caller.uid, protocol::stack_query_from_json(*body));
+  if (seen) return {.body = dump_json(to_json(*seen, kLargestStacks))};
+  return request.waited < kLongestWait ? Response::not_yet() : Response::text(503, "it is busy with other pods");
 }
 
 }  // namespace whichrank::agent

@@ -49,7 +49,7 @@ class Operator {
                                      .tls = true,
                                      .workers = 8,
                                      .max_kept = 512,
-                                     .body_limit = 48 << 10,
+                                     .body_limit = protocol::kLargestReport,
                                      .max_connections = 768},
                                     [this](const http::Request& request) { return answer(request); });
     if (!pods) return pods.error();

@@ -52,6 +52,7 @@ Settings settings_from_json(const Json& values) {
   injection.quote_logs = json_bool(values, {"sidecar", "quoteLogs"}, true);
   injection.ras = json_string(values, {"sidecar", "ras"}, injection.ras);
   injection.detect_stalls = json_bool(values, {"stalls", "detect"}, true);
+  injection.nccl_plugin = jobs::plugin_mode_named(json_string(values, {"stalls", "ncclPlugin"}), injection.nccl_plugin);
   injection.metrics_port = json_int(values, {"sidecar", "metricsPort"}, injection.metrics_port);
   injection.always_add_volume = json_string(values, {"sidecar", "addVolume"}) == "always";
   injection.sidecar.wanted.update(json_object(values, {"sidecar", "resources"}));

@@ -1,6 +1,7 @@
 #include <cstdio>
 
 #include "lib/probes/guard.h"
+#include "preflight/plugin.h"
 #include "preflight/probes.h"
 #include "preflight/run.h"
 
@@ -10,6 +11,7 @@ int main(int argc, char** argv) {
   Options options;
   const auto parsed = parse_options(argc, argv, options);
   make_pipe_folder(options);
+  if (!options.plugin_folder.empty()) deliver_plugin(options.plugin_folder);
   if (!parsed) return refuse_input(options, parsed.error());
   if (!options.answer.empty()) {
     std::fputs(options.answer.c_str(), stdout);

@@ -43,6 +43,7 @@ void declare_flags(CLI::App& app, Flags& flags, Options& options) {
   app.add_option("--termination-log", options.termination_log, "Write a short message here")->type_name("FILE");
   app.add_option("--pipe-folder", options.pipe_folder, "Make this folder, for pipes that the sidecar can write to")
       ->type_name("DIR");
+  app.add_option("--plugin-folder", options.plugin_folder, "Copy the NCCL profiler plugin here")->type_name("DIR");
   app.add_option("--capture", options.capture_file, "Save what the checks read, as a .tar.gz")->type_name("FILE");
   app.add_flag("--topology", options.topology, "Draw GPUs, RDMA cards, switches and ACS, and check nothing");
   app.add_flag("--injected", options.injected, "Exit 0 even after a bad flag or config");
@@ -65,6 +66,7 @@ void find_destinations(int argc, const char* const* argv, Options& options) {
     if (name == "--termination-log") options.termination_log = value;
     if (name == "--report") options.report_file = value;
     if (name == "--pipe-folder") options.pipe_folder = value;
+    if (name == "--plugin-folder") options.plugin_folder = value;
     if (name == "--output") options.json = value == "json";
   }
 }

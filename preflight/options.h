@@ -23,6 +23,7 @@ struct Options {
   std::string termination_log;
   std::string report_file;
   std::string pipe_folder;
+  std::string plugin_folder;
   std::string capture_file;
   std::vector<std::string> only;
   Config config;

@@ -70,6 +70,10 @@ Result<Options> parse_options(int argc, const char* const* argv) {
   app.add_option("--pipes", options.pipes,
                  "Where to ask for dumps when the job falls silent, or off (default: TORCH_NCCL_DEBUG_INFO_PIPE_FILE)")
       ->type_name("STEM");
+  app.add_flag("--watch-ranks", options.watch_ranks,
+               "Send the operator the ranks' counters, and their stacks by the agent");
+  app.add_option("--counters", options.counters, "Where the NCCL plugin counts")->type_name("DIR");
+  app.add_option("--no-plugin", options.no_plugin, "Why the pod has no NCCL plugin")->type_name("TEXT");
   app.add_option("--alarm-seconds", options.alarm_seconds, "The least that a stall lasts to be an alarm (default: 300)")
       ->type_name("SECONDS")
       ->check(CLI::Range(0, 86400).description(""));

@@ -22,6 +22,9 @@ struct Options {
   std::string ras_address;  // empty if RAS is never to be asked
   RasPolicy ras = RasPolicy::after_failure;
   std::string pipes;  // the stem of PyTorch's pipes; empty if no dump is to be asked for
+  bool watch_ranks = false;
+  std::string counters;   // the NCCL plugin's folder
+  std::string no_plugin;  // why there is none
   double alarm_seconds = stall::kDefaultAlarmSeconds;
   double linger = 15;
   int stop_within_seconds = 28;  // the default grace period is 30

@@ -15,6 +15,7 @@
 #include "sidecar/publish/exporter.h"
 #include "sidecar/publish/publishers.h"
 #include "sidecar/sources/collector.h"
+#include "sidecar/sources/ranks.h"
 
 namespace whichrank::sidecar {
 namespace {
@@ -54,7 +55,15 @@ class Sidecar {
     serve_metrics();
     const auto error = [this](const std::string& message) { metrics_.error("publish", message); };
     if (operator_) {
-      sender_.emplace(publish_to_operator(*operator_, inbox_), error);
+      // The monitor's thread may have news before there is a sender.
+      const std::lock_guard lock(starting_);
+      if (options.watch_ranks) {
+        ranks_ = watch_ranks(options, [this] {
+          const std::lock_guard started(starting_);
+          sender_->hurry();
+        });
+      }
+      sender_.emplace(publish_to_operator(*operator_, inbox_, ranks_.get()), error);
     } else if (!pod_.name.empty()) {
       const auto api = kube::Api::in_cluster();
       if (api) sender_.emplace(publish_to_pod(*api, pod_), error);
@@ -73,6 +82,7 @@ class Sidecar {
     const SteadyTime now = steady_now();
     const std::uint64_t news = stall_detector_.news();
     const std::optional<SamplingDirective> directive = take_reply();
+    if (ranks_) stall_detector_.see_calls(ranks_->reading().moved_at);
     stall_detector_.step({collector_.advances(), !caught_up_, collector_.sees_output(), snapshot_.failed}, directive,
                          now);
     caught_up_ = collector_.sees_output() && (caught_up_ || !more);
@@ -206,7 +216,7 @@ class Sidecar {
     if (!operator_) {
       local_incident_.on_snapshot(snapshot_, lifecycle::logged_failure(catalogue_, snapshot_.digest), steady_now());
     }
-    if (const auto straggler = stall_detector_.stalls().straggler()) snapshot_.straggler = to_text(*straggler);
+    if (const auto straggler = stall_detector_.stalls().straggler()) snapshot_.straggler = straggler->sentence;
     exporter_.show(snapshot_, stall_detector_);
 
     const ReportKey key{.reason = verdict.reason,
@@ -269,6 +279,8 @@ class Sidecar {
   std::optional<SteadyTime> news_since_;
   std::string printed_;
   std::string printed_straggler_;
+  std::mutex starting_;
+  std::unique_ptr<RankMonitor> ranks_;
   std::optional<ReportSender> sender_;
 };
 

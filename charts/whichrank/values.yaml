@@ -41,6 +41,8 @@ sidecar:
 stalls:
   # Names the rank that a job waits for while it waits, before any timeout.
   detect: true
+  # What the NCCL profiler plugin counts: calls, kernels (also when each GPU starts a call) or disabled.
+  ncclPlugin: calls
   # A stall becomes an alarm once it outlasts both this and the pauses that the job has come back from.
   alarmSeconds: 300
   # Whether the job is then ended: never, annotated (pods with whichrank.dev/on-stall: end) or always.

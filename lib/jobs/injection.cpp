@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "lib/base/text.h"
 #include "lib/jobs/container.h"
@@ -11,6 +12,7 @@
 #include "lib/jobs/preflight_settings.h"
 #include "lib/jobs/resources.h"
 #include "lib/jobs/verdict_summary.h"
+#include "lib/model/counter_file.h"
 #include "lib/model/names.h"
 #include "lib/model/rank_variables.h"
 
@@ -31,6 +33,10 @@ constexpr std::int64_t kLeastStopSeconds = 1;
 constexpr std::array kDeviceFolders = {"/dev", "/sys", "/usr/local/nvidia", "/run/nvidia", "/etc/nccl.conf"};
 constexpr std::array kFileSettings = {"NCCL_DEBUG_FILE", "UCX_LOG_FILE", "TORCH_FR_DUMP_TEMP_FILE",
                                       "TORCH_NCCL_DEBUG_INFO_TEMP_FILE", kPipeSetting};
+
+constexpr const char* kRayFolder = "/tmp/ray";
+constexpr std::array kRayLogs = {"/tmp/ray/session_latest/logs/worker-*.out",
+                                 "/tmp/ray/session_latest/logs/worker-*.err"};
 
 // The kubelet would expand $(NAME) in it.
 std::string literal(const std::string& text) {
@@ -66,7 +72,8 @@ bool has_our_parts(const Json& pod) {
     for (const Json& entry : json_array(pod, {"spec", list})) {
       const std::string name = json_string(entry, {"name"});
       if (name == names::kPreflightContainer || name == names::kSidecarContainer || name == kEvidenceVolume ||
-          name == kTokenVolume || has_entry(json_array(entry, {"volumeMounts"}), "mountPath", kEvidenceFolder)) {
+          name == kTokenVolume || name == kPluginVolume ||
+          has_entry(json_array(entry, {"volumeMounts"}), "mountPath", kEvidenceFolder)) {
         return true;
       }
     }
@@ -114,6 +121,7 @@ class Injection {
  private:
   std::string annotation(const char* key) const { return json_string(pod_, {"metadata", "annotations", key}); }
   bool runs_job(const Json& container) const { return &container == &main_ || gpus_of(container) > 0; }
+  bool watches_ranks() const { return settings_.detect_stalls && uses_gpus_; }
 
   Result<> add_containers() {
     if (settings_.kubelets_check_pull_secrets && !may_pull(pod_, settings_)) {
@@ -133,6 +141,9 @@ class Injection {
     if (uses_hami(pod_)) notes_ += "The preflight checks no GPU, because HAMi cannot lend it the job's.\n";
     note_unknown_workload();
     add_evidence();
+    if (for_sidecar) share_ray_logs();
+    if (for_sidecar && watches_ranks()) add_plugin();
+    add_to_containers();
 
     // Last, so that the user's own init containers have set up the network and the devices.
     Json containers = Json::array();
@@ -166,6 +177,11 @@ class Injection {
       volumes.emplace_back(named(kEvidenceVolume))["emptyDir"] = Json::object();
       std::vector<std::string> evictable = split(annotation(kEvictableVolumes), ',');
       evictable.emplace_back(kEvidenceVolume);
+      if (has_plugin_) {
+        // In memory, so that counting a call never waits for a disk.
+        volumes.emplace_back(named(kPluginVolume))["emptyDir"]["medium"] = "Memory";
+        evictable.emplace_back(kPluginVolume);
+      }
       annotations_[kEvictableVolumes] = join(evictable, ",");
     }
     volumes.emplace_back(named(kTokenVolume))["projected"]["sources"].push_back(token);
@@ -196,15 +212,13 @@ class Injection {
       EvidenceSettings evidence = evidence_settings(pod_, containers[i], files_, with_pipes);
       held_back |= evidence.held_back;
       has_pipes_ |= evidence.sets_pipes;
-      const std::string path = fmt::format("/spec/containers/{}/", i);
-      append(path + "env", json_at(containers[i], {"env"}), std::move(evidence.variables));
-      Json mounts = Json::array();
+      additions_[&containers[i]].variables = std::move(evidence.variables);
+      Json& mounts = additions_[&containers[i]].mounts;
       if (files_.on_volume && evidence.sets_dumps) mounts.push_back(mount(kEvidenceVolume, kEvidenceFolder, false));
       if (files_.on_volume && evidence.sets_pipes) {
         // PyTorch dies if the folder is missing. As a subPath, the kubelet makes it if the preflight could not.
         mounts.emplace_back(mount(kEvidenceVolume, kPipeFolder, false))["subPath"] = kPipeFolderName;
       }
-      append(path + "volumeMounts", json_at(containers[i], {"volumeMounts"}), std::move(mounts));
     }
     if (held_back) {
       notes_ += fmt::format(
@@ -217,6 +231,40 @@ class Injection {
     if (could_sample && files_.pipe_stem.empty()) {
       notes_ += fmt::format("A stall cannot be sampled without an emptyDir. To add one, annotate the pod {}: enabled\n",
                             names::kEvidenceAnnotation);
+    }
+  }
+
+  void add_plugin() {
+    const PluginMode mode = plugin_mode(pod_, settings_.nccl_plugin);
+    no_plugin_ = obstacle_to_plugin(main_, mode, files_.on_volume);
+    has_plugin_ = no_plugin_.empty();
+    for (const Json& container : json_array(pod_, {"spec", "containers"})) {
+      if (!has_plugin_ || !runs_job(container) || !obstacle_to_plugin(container, mode, true).empty()) continue;
+      Additions& added = additions_[&container];
+      for (Json& entry : plugin_mounts(container)) added.mounts.push_back(std::move(entry));
+      if (mode == PluginMode::kernels)
+        added.variables.emplace_back(named(counter_file::kKernelEventsVariable))["value"] = "1";
+    }
+  }
+
+  // Ray's workers print to files, and not to their container's output.
+  void share_ray_logs() {
+    if (json_string(pod_, {"metadata", "labels", "ray.io/node-type"}).empty()) return;
+    const Json& own = mount_holding(main_, kRayFolder);
+    if (own.is_null() && (!files_.on_volume || !settings_.add_evidence)) return;
+    ray_mount_ = own;
+    if (!own.is_null()) return;
+    ray_mount_ = mount(kEvidenceVolume, kRayFolder, false);
+    ray_mount_["subPath"] = "ray";
+    additions_[&main_].mounts.push_back(ray_mount_);
+  }
+
+  void add_to_containers() {
+    for (auto& [container, added] : additions_) {
+      const std::string path =
+          fmt::format("/spec/containers/{}/", container - &json_array(pod_, {"spec", "containers"}).front());
+      append(path + "env", json_at(*container, {"env"}), std::move(added.variables));
+      append(path + "volumeMounts", json_at(*container, {"volumeMounts"}), std::move(added.mounts));
     }
   }
 
@@ -238,6 +286,8 @@ class Injection {
     set(container, "WHICHRANK_TOKEN_FILE", std::string(kTokenFolder) + "/token");
     if (files_.on_volume)
       container["volumeMounts"].push_back(mount(kEvidenceVolume, kEvidenceFolder, !writes_evidence));
+    if (has_plugin_)
+      container["volumeMounts"].push_back(mount(kPluginVolume, counter_file::kDefaultFolder, !writes_evidence));
     container["volumeMounts"].push_back(mount(kTokenVolume, kTokenFolder, true));
     container["securityContext"]["readOnlyRootFilesystem"] = true;
     return container;
@@ -265,6 +315,7 @@ class Injection {
     container["args"] = Json::array({"--injected", "--termination-log=/dev/termination-log"});
     if (!files_.report.empty()) container["args"].push_back("--report=" + files_.report);
     if (has_pipes_ && files_.on_volume) container["args"].push_back(fmt::format("--pipe-folder={}", kPipeFolder));
+    if (has_plugin_) container["args"].push_back(fmt::format("--plugin-folder={}", counter_file::kDefaultFolder));
     // A launcher's NCCL settings are meant for its workers, not for its own node.
     if (!uses_gpus_ || uses_hami(pod_)) container["args"].push_back("--only=hostname");
     set(container, "WHICHRANK_CONFIG", settings_.preflight_config);
@@ -315,6 +366,11 @@ class Injection {
     }
     if (has_pipes_ || !settings_.detect_stalls)
       args.push_back(fmt::format("--pipes={}", has_pipes_ ? files_.pipe_stem : "off"));
+    if (watches_ranks()) {
+      args.push_back("--watch-ranks");
+      args.push_back(has_plugin_ ? fmt::format("--counters={}", counter_file::kDefaultFolder)
+                                 : "--no-plugin=" + no_plugin_);
+    }
     if (!settings_.quote_logs) args.push_back("--no-quotes");
     share_files(container);
 
@@ -331,7 +387,12 @@ class Injection {
     std::string logs = annotation(names::kLogsAnnotation);
     std::replace(logs.begin(), logs.end(), '\n', ',');
     std::vector<std::string> paths = split(logs, ',');
+    if (!ray_mount_.is_null()) paths.insert(paths.end(), kRayLogs.begin(), kRayLogs.end());
     for (const std::string& path : paths) container["args"].push_back("--log=" + path);
+    for (const std::string& path : split(annotation(names::kDumpsAnnotation), ',')) {
+      container["args"].push_back("--dumps=" + path);
+      paths.push_back(path);
+    }
 
     const std::vector<const char*> of_rank = rank_variables();
     std::vector<std::string> variables(of_rank.begin(), of_rank.end());
@@ -347,6 +408,7 @@ class Injection {
     Json& mounts = container["volumeMounts"] = Json::array();
     for (const std::string& path : paths) {
       Json shared = mount_holding(main_, path);
+      if (shared.is_null() && is_within(path, kRayFolder)) shared = ray_mount_;
       if (shared.is_null() && !path.starts_with("$(") && !is_within(path, kEvidenceFolder)) {
         notes_ += fmt::format("The sidecar cannot read {}, which is not on a volume.\n", shorten(path, 200));
       }
@@ -373,6 +435,11 @@ class Injection {
     }
   }
 
+  struct Additions {
+    Json variables = Json::array();
+    Json mounts = Json::array();
+  };
+
   const Json& pod_;
   const Json& main_;
   const bool uses_gpus_;
@@ -383,7 +450,11 @@ class Injection {
   Json annotations_ = json_object(pod_, {"metadata", "annotations"});
   Json patch_ = Json::array();
   std::string notes_;
+  std::map<const Json*, Additions> additions_;  // by the job's container
+  Json ray_mount_;
+  std::string no_plugin_;
   bool has_pipes_ = false;
+  bool has_plugin_ = false;
 };
 
 }  // namespace

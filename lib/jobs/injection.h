@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lib/base/json.h"
+#include "lib/jobs/nccl_plugin.h"
 #include "lib/jobs/sidecar_resources.h"
 
 namespace whichrank::jobs {
@@ -25,6 +26,7 @@ struct InjectionSettings {
   bool always_add_volume = false;
   bool quote_logs = true;
   bool detect_stalls = true;
+  PluginMode nccl_plugin = PluginMode::calls;
   std::string ras = "after-failure";
   SidecarSize sidecar;
 };

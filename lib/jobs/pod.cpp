@@ -219,7 +219,8 @@ Pod pod_of(const Json& object) {
           .diagnosis_hash = hash_of(names::kDiagnosisAnnotation),
           .preflight_hash = hash_of(names::kPreflightAnnotation),
           .preflight_reported = hash_of(names::kPreflightAnnotation) != stable_hash(kNoReportYet),
-          .unreported_label = !json_at(object, {"metadata", "labels", names::kUnreportedLabel}).is_null()};
+          .unreported_label = !json_at(object, {"metadata", "labels", names::kUnreportedLabel}).is_null(),
+          .unwatched_hash = stable_hash(json_string(object, {"metadata", "annotations", names::kUnwatchedLabel}))};
 
   const Json& annotations = json_at(object, {"metadata", "annotations"});
   pod.on_stall = json_string(annotations, {names::kOnStallAnnotation}).substr(0, 8);

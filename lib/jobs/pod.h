@@ -52,6 +52,7 @@ struct Pod {
   bool preflight_reported = false;
   std::string fault_condition;
   bool unreported_label = false;
+  std::uint64_t unwatched_hash = 0;
 };
 
 Pod pod_of(const Json& object);

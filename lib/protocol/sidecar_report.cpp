@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::int64_t kDefaultAgainIn = 10;
 constexpr std::int64_t kLongestAgainIn = 300;
+constexpr std::size_t kSpareBytes = 256;
 
 }  // namespace
 
@@ -22,6 +23,10 @@ Json to_json(const SidecarReport& report, SteadyTime now) {
   json["last"] = report.is_last;
   json["epoch"] = report.epoch;
   if (report.preflight) json["preflight"] = to_json(*report.preflight);
+  if (report.activity) {
+    const std::size_t room = kLargestReport - std::min(dump_json(json).size() + kSpareBytes, kLargestReport);
+    json["activity"] = to_json(*report.activity, std::min(room, kActivityLimit));
+  }
   return json;
 }
 
@@ -37,6 +42,9 @@ Result<SidecarReport> sidecar_report_from_json(const Json& json, SteadyTime now)
                        .progress = progress_from_json(json_at(json, {"pulse"}), now),
                        .epoch = json_int(json, {"epoch"})};
   if (auto preflight = report_from_json(json_at(json, {"preflight"}))) report.preflight = *std::move(preflight);
+  if (const Json& activity = json_at(json, {"activity"}); activity.is_object()) {
+    report.activity = activity_from_json(activity);
+  }
   return report;
 }
 

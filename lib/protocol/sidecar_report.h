@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "lib/model/activity.h"
 #include "lib/model/digest.h"
 #include "lib/model/finding.h"
 #include "lib/model/progress.h"
@@ -11,6 +12,8 @@
 namespace whichrank::protocol {
 
 inline constexpr const char* kDigestPath = "/v1/digest";
+
+inline constexpr std::size_t kLargestReport = 48 << 10;
 
 // Every process gives the same RAS report, and each question is a risk.
 inline constexpr int kPodsThatAskRas = 4;
@@ -24,6 +27,7 @@ struct SidecarReport {
   ProgressReport progress;
   std::int64_t epoch = 0;  // the id of the Epoch that the digest is scoped to
   std::optional<PreflightReport> preflight;
+  std::optional<Activity> activity;
 };
 
 // The time since the job last recovered. Its start travels as an age, like every time, so it needs an id.

@@ -6,7 +6,6 @@
 
 #include "lib/jobs/attempts.h"
 #include "lib/jobs/pending.h"
-#include "operator/publish/pod_writes.h"
 
 namespace whichrank::op {
 namespace {
@@ -119,6 +118,13 @@ SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, c
   if (!is_told_to_stop || !publisher_.has_diagnosis()) {
     if (!is_told_to_stop) {
       stall_detector_.on_report(report.progress, tracked.heard_at ? &tracked.report->progress : nullptr);
+    }
+    if (std::optional<Activity> activity = std::exchange(report.activity, std::nullopt)) {
+      if (!tracked.activity) tracked.activity.emplace();
+      tracked.activity->set(*std::move(activity), now.steady);
+      stall_detector_.on_activity(*tracked.activity);
+    } else {
+      tracked.activity.reset();
     }
     const bool was_fresh = is_fresh(tracked);
     const bool changed = !tracked.report || tracked.report->hash != report.hash;
@@ -236,7 +242,7 @@ void Attempt::judge_failure(const lifecycle::Assessment& assessment, const Now& 
 }
 
 void Attempt::watch_for_stall(const Now& now, Writes& writes) {
-  const bool has_changed = stall_detector_.update(pods_, context_, now);
+  const bool has_changed = stall_detector_.update(pods_, heartbeat(), context_, now);
   const bool is_alarm = stall_detector_.is_alarm();
   if (!stall_detector_.verdict()) return publisher_.withdraw_pause();
   // An alarm that stands, perhaps an earlier leader's, is not turned back into a pause.
@@ -328,10 +334,11 @@ void Attempt::reconcile(const Siblings& siblings, const Now& now, Writes& writes
   }
 
   publisher_.reconcile(stall_detector_.is_moving(), now, writes);
-  const std::optional<stall::Straggler> straggler = stall_detector_.stalls().straggler();
+  const std::optional<stall::Straggler> straggler = stall_detector_.straggler();
   for (TrackedPod& tracked : std::views::values(pods_)) {
     if (!tracked.gone_since) plan_straggler(tracked, straggler, writes);
   }
+  plan_rank_map(pods_, stall_detector_.rank_map(), shown_ranks_, now, writes);
 }
 
 std::vector<std::string> Attempt::hand_over(Attempt& later) {
@@ -359,6 +366,7 @@ std::vector<std::string> Attempt::sweep(bool job_runs, const Now& now) {
     if (is_over && tracked.heard_at && !tracked.queued.preflight_due) {
       tracked.report = SidecarReport{.sees_output = false, .is_last = true};
       tracked.preflight.reset();
+      tracked.activity.reset();
       tracked.heard_at.reset();
     }
     if (!tracked.gone_since) continue;

@@ -4,6 +4,7 @@
 #include "operator/jobs/attempt_context.h"
 #include "operator/jobs/job_stall_detector.h"
 #include "operator/jobs/tracked_pod.h"
+#include "operator/publish/pod_writes.h"
 #include "operator/publish/verdict_publisher.h"
 
 namespace whichrank::op {
@@ -87,6 +88,7 @@ class Attempt {
   std::optional<SteadyTime> idle_since_;
 
   JobStallDetector stall_detector_;
+  ShownRanks shown_ranks_;
   VerdictPublisher publisher_;
 };
 

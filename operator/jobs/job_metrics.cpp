@@ -15,7 +15,8 @@ JobMetrics::JobMetrics(http::Metrics& metrics)
       stalled_(metrics.gauges("job_stalled", "1 while ranks wait and nothing moves, as in a checkpoint.")),
       alarm_(metrics.gauges("job_stall_alarm", "1 while a stall has lasted too long to be a pause.")),
       longest_pause_(metrics.gauges("job_longest_pause_seconds", "The longest stall that the job came back from.")),
-      straggler_(metrics.gauges("job_straggler_rank", "The rank that the others keep waiting for.")) {}
+      straggler_(metrics.gauges("job_straggler_rank", "The rank that the others keep waiting for.")),
+      time_(metrics.gauges("job_time_seconds", "The job's time since it first moved, by state.")) {}
 
 JobCounters JobMetrics::counters() {
   return {[this](const Verdict& verdict) {
@@ -44,11 +45,18 @@ void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {
     stalled_.set(job, watch.verdict() ? 1 : 0);
     alarm_.set(job, watch.is_alarm() ? 1 : 0);
     longest_pause_.set(job, watch.stalls().longest_pause().count());
-    if (const auto straggler = watch.stalls().straggler(); straggler && straggler->who.rank) {
+    const JobStallDetector::Times& times = watch.times();
+    for (const auto& [state, time] :
+         {std::pair{"progress", times.progress}, {"waiting", times.waiting}, {"stalled", times.stalled}}) {
+      prometheus::Labels labels = job;
+      labels["state"] = state;
+      time_.set(labels, time.count());
+    }
+    if (const auto straggler = watch.straggler(); straggler && straggler->who.rank) {
       straggler_.set(job, *straggler->who.rank);
     }
   }
-  for (http::GaugeSet* gauges : {&since_progress_, &stalled_, &alarm_, &longest_pause_, &straggler_}) {
+  for (http::GaugeSet* gauges : {&since_progress_, &stalled_, &alarm_, &longest_pause_, &straggler_, &time_}) {
     gauges->drop_others();
   }
 }

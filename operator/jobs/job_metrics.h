@@ -25,6 +25,7 @@ class JobMetrics {
   http::GaugeSet alarm_;
   http::GaugeSet longest_pause_;
   http::GaugeSet straggler_;
+  http::GaugeSet time_;
 };
 
 }  // namespace whichrank::op

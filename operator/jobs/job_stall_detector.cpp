@@ -1,106 +1,123 @@
 #include "operator/jobs/job_stall_detector.h"
 
-#include "lib/jobs/verdict_summary.h"
-#include "operator/jobs/judgement.h"
+#include <ranges>
 
 namespace whichrank::op {
 namespace {
 
-constexpr Seconds kRejudgeSeconds = 0.5s;
-constexpr Seconds kLateSampleSeconds = 20s;  // how long to wait for other pods before saying that nobody stands out
-
-constexpr double kPodsPerRejudge = 200;  // each so many pods add one more interval
-
-bool is_live(const TrackedPod& tracked) { return tracked.is_running() && tracked.report && !tracked.report->is_last; }
+constexpr int kMissedHeartbeats = 4;          // after which a pod's activity is no longer known
+constexpr Seconds kLongestCountedGap = 1min;  // a longer one was spent in a failure
 
 }  // namespace
 
 void JobStallDetector::on_report(const ProgressReport& progress, const ProgressReport* before) {
   // An age is as wrong as its request was slow, so only a count says that something has happened.
   if (before == nullptr || progress.moves != before->moves) {
-    printed_at_ = std::max(printed_at_, progress.printed_at);
-    changed_at_ = std::max(changed_at_, progress.changed_at);
+    moves_.printed_at = std::max(moves_.printed_at, progress.printed_at);
+    moves_.changed_at = std::max(moves_.changed_at, progress.changed_at);
   }
   const bool is_new_silence = before == nullptr || !before->quiet_since || progress.moves != before->moves;
-  if (is_new_silence) quiet_since_ = std::max(quiet_since_, progress.quiet_since);
+  if (is_new_silence) moves_.quiet_since = std::max(moves_.quiet_since, progress.quiet_since);
   stalls_.learn_pause(progress.longest_pause);
-  has_news_ |= progress.sampling || (before != nullptr && before->sampling);
+  if (progress.sampling || (before != nullptr && before->sampling)) sampled_.on_news();
+}
+
+void JobStallDetector::on_activity(const stall::ReportedActivity& reported) {
+  const Activity& activity = reported.activity();
+  has_activity_ |= !activity.ranks.empty();
+  has_new_activity_ = true;
+  if (activity.has_stepped && activity.still_for && !activity.is_overdue) {
+    moves_.changed_at = std::max(moves_.changed_at, std::optional(reported.at() - *activity.still_for));
+  }
 }
 
 SamplingDirective JobStallDetector::directive() const {
-  SamplingDirective directive{.printed_at = printed_at_, .stalled = verdict_.has_value(), .alarm = alarm_};
-  if (printed_at_ || quiet_since_) directive.sample = is_quiet();
+  SamplingDirective directive{.printed_at = moves_.printed_at, .stalled = verdict_.has_value(), .alarm = alarm_};
+  const bool is_named = activity_.stall() && !activity_.stall()->verdict.culprits.empty();
+  if (moves_.printed_at || moves_.quiet_since) directive.sample = moves_.is_quiet() && !is_named;
   return directive;
-}
-
-// Samples from before the last move are of another moment, and with later ones would blame a victim.
-bool JobStallDetector::is_held(const TrackedPod& tracked) const {
-  return is_live(tracked) && tracked.report->progress.held_for && tracked.report->progress.sampled_at > last_move();
 }
 
 void JobStallDetector::abandon() {
   stalls_.abandon();
+  sampled_.abandon();
+  activity_ = {};
   verdict_.reset();
-  held_.reset();
   alarm_ = false;
 }
 
-void JobStallDetector::judge(TrackedPods& pods, const AttemptContext& context, bool complete) {
-  const auto counts = [&](const TrackedPod& tracked) {
-    return is_held(tracked) ||
-           (is_live(tracked) && tracked.report->progress.sampling && !tracked.report->progress.held_for);
-  };
-  Verdict verdict = judge_pods(pods, counts, context).verdict;
-  // A sidecar that restarts takes its samples with it for a while, which changes nothing about the job.
-  const bool says_less = verdict_ && !verdict_->culprits.empty() && verdict.culprits.empty();
-  if (!verdict.failed() || says_less || (verdict.culprits.empty() && !complete)) return;
-  if (!verdict_) context.counters.stall();
-  verdict_ = std::move(verdict);
+std::optional<stall::Straggler> JobStallDetector::straggler() const {
+  if (const auto& lateness = activity_.lateness()) return stall::Straggler{lateness->who, to_text(*lateness)};
+  return stalls_.straggler();
 }
 
-bool JobStallDetector::update(TrackedPods& pods, const AttemptContext& context, const Now& now) {
-  if (!held_ && !is_quiet()) return false;
+void JobStallDetector::judge_activity(const TrackedPods& pods, Seconds heartbeat, const Now& now) {
+  const Seconds since = now.steady - activity_judged_at_;
+  if (!has_activity_ || since < (has_new_activity_ ? rejudge_interval(pods.size()) : heartbeat)) return;
+  has_new_activity_ = false;
+  activity_judged_at_ = now.steady;
+
+  std::vector<stall::PodActivity> activities;
+  stall::JobContext job{.printed_at = moves_.printed_at};
+  for (const TrackedPod& tracked : std::views::values(pods)) {
+    const jobs::Pod& pod = tracked.pod;
+    if (pod.gpus == 0 || pod.peer.finished || tracked.is_left_behind()) continue;
+    const bool is_known =
+        tracked.activity && tracked.is_live() && tracked.heard_at >= now.steady - kMissedHeartbeats * heartbeat;
+    activities.push_back({is_known ? &*tracked.activity : nullptr, pod.state.pod, pod.state.node});
+    job.is_service |= pod.job.workload == jobs::WorkloadKind::service;
+  }
+  activity_.update(activities, job, pods.begin()->second.pod.state.kube_namespace, now.steady);
+}
+
+void JobStallDetector::count_time(SteadyTime now) {
+  const Seconds elapsed = now - std::exchange(counted_at_, now).value_or(now);
+  if (!moves_.last() || elapsed > kLongestCountedGap) return;
+  const double lost = !is_moving() ? 1 : activity_.lateness() ? activity_.lateness()->share : 0;
+  times_.progress += (1 - lost) * elapsed;
+  (alarm_ ? times_.stalled : times_.waiting) += lost * elapsed;
+}
+
+bool JobStallDetector::update(TrackedPods& pods, Seconds heartbeat, const AttemptContext& context, const Now& now) {
   const auto shown = [&] { return std::pair(verdict_ ? verdict_->summary + verdict_->waiting_code : "", alarm_); };
   const auto shown_before = shown();
-  if (held_ && (printed_at_ > held_->quiet_since || changed_at_ > held_->since)) {
-    stalls_.resume(*last_move());
-    abandon();
-  }
+  count_time(now.steady);
+  const bool stood_still = activity_.stall().has_value();
+  judge_activity(pods, heartbeat, now);
+  const std::optional<stall::JobActivity::Stall>& seen = activity_.stall();
 
-  std::optional<Seconds> held_for;
-  bool all_held = true;
-  bool moving = false;
-  std::optional<Seconds> floor;
-  for (const auto& [uid, tracked] : pods) {
-    floor = std::max(floor, tracked.pod.alarm_seconds);
-    if (!tracked.is_running()) continue;
-    const ProgressReport progress = tracked.report ? tracked.report->progress : ProgressReport();
-    if (is_held(tracked)) {
-      const Seconds since_move = *progress.sampled_at - last_move().value_or(SteadyTime(-1e9s));
-      held_for = std::max(held_for, std::optional(std::min(*progress.held_for, since_move)));
-    } else if (!tracked.report) {
-      all_held = false;  // a new leader has yet to hear from it
-    } else if (is_live(tracked) && progress.can_sample) {
-      all_held = false;
-      moving |= progress.sampling && progress.changed_at > printed_at_;
+  const bool goes_on = stood_still && !seen && activity_.is_seen();
+  if (goes_on) moves_.changed_at = now.steady;
+  if (goes_on || (verdict_ && activity_.is_moving()) || sampled_.has_moved(moves_)) {
+    sampled_.abandon();
+    if (!seen) {
+      stalls_.resume(moves_.last().value_or(now.steady));
+      verdict_.reset();
+      alarm_ = false;
     }
   }
 
-  if (!held_for || moving || !is_quiet()) {
-    if (!alarm_) abandon();  // the job's processes have ended
+  const std::optional<Seconds> sampled_for = sampled_.update(pods, moves_, context, now);
+  const bool has_sampled = sampled_for && sampled_.verdict();
+  const bool uses_samples =
+      has_sampled && (!seen || (seen->verdict.culprits.empty() && !sampled_.verdict()->culprits.empty()));
+  if (!seen && !has_sampled) {
+    // The job's processes have ended, or a pod is not heard. Neither withdraws an alarm.
+    if (!alarm_ && !sampled_for) sampled_.abandon();
+    if (!alarm_) {
+      stalls_.abandon();
+      verdict_.reset();
+    }
     return shown() != shown_before;
   }
-  if (!held_) held_ = {now.steady, *quiet_since_};
-  const bool complete = all_held || now.steady - held_->since >= kLateSampleSeconds;
-  has_news_ |= held_->complete != complete;
-  held_->complete = complete;
-  if (has_news_ &&
-      now.steady - judged_at_ >= kRejudgeSeconds * (1 + static_cast<double>(pods.size()) / kPodsPerRejudge)) {
-    has_news_ = false;
-    judged_at_ = now.steady;
-    judge(pods, context, complete);
-  }
-  if (verdict_) stalls_.hold(verdict_->culprits, *held_for, now.steady);
+
+  const Verdict& verdict = uses_samples ? *sampled_.verdict() : seen->verdict;
+  if (!verdict_) context.counters.stall();
+  if (!verdict_ || !alarm_ || verdict_->culprits.empty() || !verdict.culprits.empty()) verdict_ = verdict;
+  stalls_.hold(verdict_->culprits, uses_samples ? *sampled_for : seen->held_for, now.steady,
+               uses_samples ? stall::Stalls::Work::unknown : seen->work);
+  std::optional<Seconds> floor;
+  for (const TrackedPod& tracked : std::views::values(pods)) floor = std::max(floor, tracked.pod.alarm_seconds);
   alarm_ |= stalls_.is_alarm(floor.value_or(context.policy.alarm_seconds));
   return shown() != shown_before;
 }

@@ -1,56 +1,58 @@
 #pragma once
 
-#include <map>
-
-#include "lib/base/clock.h"
-#include "lib/stall/stalls.h"
-#include "operator/jobs/attempt_context.h"
-#include "operator/jobs/tracked_pod.h"
+#include "lib/stall/job_activity.h"
+#include "operator/jobs/sampled_stall.h"
 
 namespace whichrank::op {
 
-// Joins the pods' pulses into one view of a running job: when to take samples, and whether they show a stall.
+// One view of a running job: whether it moves, which rank it waits for, and whether that is an alarm.
+// Counters and stacks decide. Dumps are the fallback, for where those name nobody.
 class JobStallDetector {
  public:
-  // `before` is the same pod's last pulse, if there was one.
+  // The job's time since it first moved.
+  struct Times {
+    Seconds progress{};
+    Seconds waiting{};  // in pauses, and for a straggler
+    Seconds stalled{};  // in alarms
+  };
+
+  // `before` is the same pod's last report, if there was one.
   void on_report(const ProgressReport& progress, const ProgressReport* before);
+  void on_activity(const stall::ReportedActivity& reported);
   SamplingDirective directive() const;
 
   // For a job with no failure. Returns true if the verdict or the alarm changed.
-  bool update(TrackedPods& pods, const AttemptContext& context, const Now& now);
+  bool update(TrackedPods& pods, Seconds heartbeat, const AttemptContext& context, const Now& now);
 
   // For a job that has failed.
   void abandon();
 
   const std::optional<Verdict>& verdict() const { return verdict_; }
-  // It has printed progress, and the next is not overdue.
-  bool is_moving() const { return printed_at_ && !is_quiet(); }
+  // Its next call or its next line of progress is not overdue.
+  bool is_moving() const { return activity_.is_moving() || (moves_.printed_at && !moves_.is_quiet() && !verdict_); }
   bool is_alarm() const { return alarm_; }
   const stall::Stalls& stalls() const { return stalls_; }
-  std::optional<SteadyTime> last_move() const { return std::max(printed_at_, changed_at_); }
+  std::optional<SteadyTime> last_move() const { return moves_.last(); }
+  std::optional<stall::Straggler> straggler() const;
+  const RankMap& rank_map() const { return activity_.map(); }
+  const Times& times() const { return times_; }
 
  private:
-  // Some pod's samples are unchanged.
-  struct Held {
-    SteadyTime since{};
-    SteadyTime quiet_since{};
-    bool complete = false;  // no other pod's are awaited
-  };
+  void judge_activity(const TrackedPods& pods, Seconds heartbeat, const Now& now);
+  void count_time(SteadyTime now);
 
-  bool is_quiet() const { return quiet_since_ > printed_at_; }
-  bool is_held(const TrackedPod& tracked) const;
-  void judge(TrackedPods& pods, const AttemptContext& context, bool complete);
-
-  std::optional<SteadyTime> printed_at_;
-  std::optional<SteadyTime> changed_at_;
-  std::optional<SteadyTime> quiet_since_;
-  std::optional<Held> held_;
-  SteadyTime judged_at_{};
-  bool has_news_ = false;
+  JobMoves moves_;
+  SampledStall sampled_;
+  stall::JobActivity activity_;
+  bool has_activity_ = false;
+  bool has_new_activity_ = false;
+  SteadyTime activity_judged_at_;
 
   stall::Stalls stalls_;
   std::optional<Verdict> verdict_;
   bool alarm_ = false;
+  Times times_;
+  std::optional<SteadyTime> counted_at_;
 };
 
 }  // namespace whichrank::op

@@ -31,6 +31,17 @@ void plan_preflight_annotation(TrackedPod& tracked, const Now& now, Writes& writ
                              {{"metadata", {{"annotations", {{names::kPreflightAnnotation, text}}}}}}));
 }
 
+void plan_unwatched(TrackedPod& tracked, Writes& writes) {
+  const std::string& why = tracked.activity->activity().unwatched;
+  const std::string text = why.empty() ? "" : jobs::annotation_text(shorten(why, 400));
+  if (stable_hash(text) == tracked.queued.unwatched_hash.value_or(tracked.pod.unwatched_hash)) return;
+  tracked.queued.unwatched_hash = stable_hash(text);
+  Json patch = Json::object();
+  patch["metadata"]["labels"][names::kUnwatchedLabel] = text.empty() ? Json() : Json("true");
+  patch["metadata"]["annotations"][names::kUnwatchedLabel] = text.empty() ? Json() : Json(text);
+  writes.push_back(pod_write(tracked, "unwatched", Write::Priority::routine, std::move(patch)));
+}
+
 }  // namespace
 
 const PodState& TrackedPod::state() const { return first_failure ? *first_failure : jobs::state_in_epoch(pod, epoch); }
@@ -119,6 +130,7 @@ Write pod_write(const TrackedPod& tracked, const std::string& topic, Write::Prio
 void plan_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes) {
   if (tracked.gone_since) return;
   if (tracked.queued.preflight_due) plan_preflight_annotation(tracked, now, writes);
+  if (tracked.activity && tracked.is_running()) plan_unwatched(tracked, writes);
 
   // A new leader has heard nobody yet, so it waits as long before it says so.
   const bool heard = tracked.heard_at && (!tracked.report || tracked.report->sees_output);

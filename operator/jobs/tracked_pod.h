@@ -5,6 +5,7 @@
 #include "lib/jobs/pod.h"
 #include "lib/lifecycle/failures.h"
 #include "lib/protocol/sidecar_report.h"
+#include "lib/stall/job_ranks.h"
 #include "operator/publish/write.h"
 
 namespace whichrank::op {
@@ -20,6 +21,7 @@ struct QueuedMarks {
   std::optional<std::string> straggler;
   bool preflight_due = true;
   std::optional<bool> unreported;
+  std::optional<std::uint64_t> unwatched_hash;
 };
 
 // One pod of an attempt, with all that was heard from it. It is kept for a while after the pod has gone.
@@ -35,11 +37,13 @@ struct TrackedPod {
   std::uint64_t reports = 0;
   std::optional<SteadyTime> heard_at;  // empty if the report is only the short one from the termination message
   std::optional<lifecycle::LoggedFailure> logged_failure;
+  std::optional<stall::ReportedActivity> activity;  // from the last report
 
   QueuedMarks queued;
 
   const PodState& state() const;
   bool is_running() const { return !gone_since && pod.sidecar_running_since.has_value(); }
+  bool is_live() const { return is_running() && report && !report->is_last; }
   bool is_left_behind() const;
 
   void update(jobs::Pod changed);
@@ -60,7 +64,7 @@ void set_preflight(TrackedPod& tracked, PreflightReport report);
 // Patches the pod's status, which reaches its labels and annotations too but can change nothing that it runs.
 Write pod_write(const TrackedPod& tracked, const std::string& topic, Write::Priority priority, Json patch);
 
-// The preflight's annotation, and the label of a pod whose sidecar was never heard.
+// The preflight's annotation, and the labels of a pod whose sidecar was never heard or cannot watch its ranks.
 void plan_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes);
 
 }  // namespace whichrank::op

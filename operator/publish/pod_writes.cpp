@@ -12,6 +12,7 @@ namespace whichrank::op {
 namespace {
 
 constexpr std::size_t kMaxPodEvents = 20;
+constexpr Seconds kRankMapInterval = 2s;
 
 Json condition(const std::string& type, bool holds, const jobs::VerdictSummary& summary, const Now& now) {
   return {{"type", type},
@@ -103,12 +104,24 @@ void plan_events(const TrackedPods& pods, const std::string& kube_namespace, con
 
 void plan_straggler(TrackedPod& tracked, const std::optional<stall::Straggler>& straggler, Writes& writes) {
   const bool is_it = straggler && straggler->who.pod == tracked.pod.state.pod;
-  const std::string text = is_it ? jobs::annotation_text(to_text(*straggler)) : "";
+  const std::string text = is_it ? jobs::annotation_text(straggler->sentence) : "";
   if (tracked.queued.straggler ? *tracked.queued.straggler == text : !is_it) return;
   tracked.queued.straggler = text;
   writes.push_back(
       pod_write(tracked, "straggler", Write::Priority::routine,
                 {{"metadata", {{"annotations", {{names::kStragglerAnnotation, is_it ? Json(text) : Json()}}}}}}));
+}
+
+void plan_rank_map(const TrackedPods& pods, const RankMap& map, ShownRanks& shown, const Now& now, Writes& writes) {
+  if (map.empty() || now.steady - shown.at < kRankMapInterval) return;
+  const auto holder = std::ranges::find_if(pods, [](const auto& entry) { return entry.second.is_running(); });
+  if (holder == pods.end() || (map == shown.map && holder->first == shown.pod_uid)) return;
+  shown = {map, holder->first, now.steady};
+  RankMap brief = map;
+  for (RankGroup& group : brief) group.frames.clear();
+  const std::string text = dump_json({{"at", format_time(now.wall)}, {"groups", to_json(brief)}});
+  writes.push_back(pod_write(holder->second, "ranks", Write::Priority::routine,
+                             {{"metadata", {{"annotations", {{names::kRanksAnnotation, text}}}}}}));
 }
 
 // Unlike a deletion, a deadline keeps the pod's logs, and leaves the rest to the job's own failure policy.

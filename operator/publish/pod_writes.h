@@ -29,6 +29,15 @@ void plan_recovery_event(const std::string& kube_namespace, const jobs::JobRef& 
 // The annotation on the straggler's pod, or its removal.
 void plan_straggler(TrackedPod& tracked, const std::optional<stall::Straggler>& straggler, Writes& writes);
 
+struct ShownRanks {
+  RankMap map;
+  std::string pod_uid;
+  SteadyTime at;
+};
+
+// The map for `whichrank top`, on one running pod of the job.
+void plan_rank_map(const TrackedPods& pods, const RankMap& map, ShownRanks& shown, const Now& now, Writes& writes);
+
 // Fails a running pod.
 void plan_ending(const TrackedPod& tracked, Writes& writes);
 

@@ -77,16 +77,20 @@ jobs::VerdictSummary summary_of(const Snapshot& snapshot) {
 
 Publish publish_to_pod(const kube::Api& api, const kube::ObjectRef& pod) { return PodPublisher(api, pod); }
 
-Publish publish_to_operator(const http::Endpoint& service, DirectiveInbox& inbox) {
-  return [link = kube::OperatorLink(service), &inbox](const Snapshot& snapshot,
-                                                      const std::stop_token& stop) mutable -> Result<Delivery> {
-    const protocol::SidecarReport report{.digest = snapshot.digest,
-                                         .failed = snapshot.failed,
-                                         .sees_output = snapshot.sees_output,
-                                         .is_last = snapshot.is_last,
-                                         .progress = snapshot.progress,
-                                         .epoch = snapshot.epoch,
-                                         .preflight = snapshot.preflight};
+Publish publish_to_operator(const http::Endpoint& service, DirectiveInbox& inbox, const RankMonitor* ranks) {
+  return [link = kube::OperatorLink(service), &inbox, ranks](const Snapshot& snapshot,
+                                                             const std::stop_token& stop) mutable -> Result<Delivery> {
+    protocol::SidecarReport report{.digest = snapshot.digest,
+                                   .failed = snapshot.failed,
+                                   .sees_output = snapshot.sees_output,
+                                   .is_last = snapshot.is_last,
+                                   .progress = snapshot.progress,
+                                   .epoch = snapshot.epoch,
+                                   .preflight = snapshot.preflight};
+    if (const auto activity = ranks != nullptr && !snapshot.is_last ? ranks->reading().activity : nullptr) {
+      report.activity = *activity;
+      report.activity->sent_at = wall_now();
+    }
     const Json body = to_json(report, steady_now());
     // A queue forms when a whole job fails at once. Only a pod that is ending in health has no reason to wait in it.
     const bool may_leave = snapshot.is_last && !snapshot.failed;

@@ -8,6 +8,10 @@ namespace {
 constexpr Seconds kFirstBackoff = 500ms;
 constexpr Seconds kLongestBackoff = 8s;
 constexpr Seconds kLongestLastBackoff = 1s;
+// All of a job's pods have news at once, so they may hurry only this often in a heartbeat, which grows with the job.
+constexpr int kHurriesPerHeartbeat = 5;
+constexpr int kHurriesInARow = 3;
+constexpr Seconds kLongestHeartbeat = 60s;
 
 }  // namespace
 
@@ -23,6 +27,12 @@ void ReportSender::offer(Snapshot snapshot, bool urgent) {
   changed_.notify_all();
 }
 
+void ReportSender::hurry() {
+  const std::lock_guard lock(mutex_);
+  hurried_ = true;
+  changed_.notify_all();
+}
+
 void ReportSender::finish(Snapshot last, Seconds limit) {
   last.is_last = true;
   offer(std::move(last), true);
@@ -34,13 +44,20 @@ void ReportSender::run(const std::stop_token& stop) {
   std::minstd_rand random(std::random_device{}());
   Seconds delay = Delivery().again_in;
   Seconds backoff{};
+  SteadyTime may_hurry_at;
   std::unique_lock lock(mutex_);
   while (!done_) {
     // The jitter keeps a job's pods, which fail together, from retrying together.
-    const Seconds wait = delay * std::uniform_real_distribution(0.8, 1.0)(random);
-    changed_.wait_for(lock, stop, wait, [&] { return urgent_; });
+    const SteadyTime due = steady_now() + delay * std::uniform_real_distribution(0.8, 1.0)(random);
+    changed_.wait_for(lock, stop, due - steady_now(), [&] { return urgent_ || (hurried_ && backoff == 0s); });
+    if (hurried_ && !urgent_) {
+      const Seconds gap = std::min(delay, kLongestHeartbeat) / kHurriesPerHeartbeat;
+      may_hurry_at = std::max(may_hurry_at, steady_now() - kHurriesInARow * gap) + gap;
+      changed_.wait_for(lock, stop, std::min(due, may_hurry_at) - steady_now(), [&] { return urgent_; });
+    }
     if (stop.stop_requested()) return;
     urgent_ = false;
+    hurried_ = false;
     const std::shared_ptr<const Snapshot> snapshot = newest_;
     if (!snapshot) continue;
 

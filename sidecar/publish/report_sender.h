@@ -27,6 +27,9 @@ class ReportSender {
   // A snapshot that is not urgent waits for the next delivery.
   void offer(Snapshot snapshot, bool urgent);
 
+  // Brings the next delivery forward, for news that the publisher fetches itself. Safe in any thread.
+  void hurry();
+
   // Returns when the last snapshot is delivered and nothing holds the pod, or after `limit`.
   void finish(Snapshot last, Seconds limit);
 
@@ -39,6 +42,7 @@ class ReportSender {
   std::condition_variable_any changed_;
   std::shared_ptr<const Snapshot> newest_;
   bool urgent_ = false;
+  bool hurried_ = false;
   bool done_ = false;
   std::jthread thread_;
 };

@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/evidence/reports/report.h"
 #include "lib/host/logs/log_files.h"
+#include "lib/model/names.h"
 
 namespace whichrank::sidecar {
 namespace {
@@ -67,7 +68,7 @@ bool DumpRequests::begin_round(WallTime last_progress, SteadyTime now) {
   if (stem_.empty()) return false;
   for (const std::string& pipe : host::expand_glob(stem_ + "[0-9]*.pipe")) {
     const auto rank = diagnosis::rank_in_name(pipe);
-    if (!rank || !is_pipe_from_before(pipe, last_progress)) continue;
+    if (!rank || writing_elsewhere_.contains(*rank) || !is_pipe_from_before(pipe, last_progress)) continue;
     // A rank is never given a second request while it may be working on the first.
     if (const auto open = earlier.find(*rank); open != earlier.end() && !is_answered(*rank, open->second)) {
       const Delivery delivery = delivery_to(pipe);
@@ -98,6 +99,12 @@ std::optional<RankSet> DumpRequests::end_round(SteadyTime now) {
       // One that is stuck in its dump will leave this untaken. One that takes it runs, but cannot write where we read.
       request = {request.pipe, request.written_before, now, true};
       complete = false;
+    } else if (delivery == Delivery::taken && request.repeated) {
+      writing_elsewhere_.insert(rank);
+      metrics_.error("pipe",
+                     std::string("a rank takes requests for dumps, and writes none where they are read, so it is "
+                                 "asked no more. Name the job's own path in the annotation ") +
+                         names::kDumpsAnnotation + ".");
     }
   }
   return complete ? std::optional(RankSet(std::move(unresponsive))) : std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "lib/base/clock.h"
 #include "sidecar/sources/dumps.h"
@@ -34,6 +35,7 @@ class DumpRequests {
   http::Metrics& metrics_;
   prometheus::Counter& asked_;
   std::map<int, Request> requests_;
+  std::set<int> writing_elsewhere_;
 };
 
 // Counts requests of one kind, "dump" or "ras".

@@ -8,6 +8,8 @@ namespace {
 constexpr Seconds kTrafficSeconds = 1s;
 constexpr Seconds kCheckInSeconds = 30s;
 constexpr Seconds kDelaySeconds = 2s;  // by which the time of a step may be wrong, on its way to us
+// Asking a job that moves for a dump can crash PyTorch 2.8 to 2.13, so a job with counters is asked only after this.
+constexpr Seconds kSampleAfterLastCall = 30s;
 
 }  // namespace
 
@@ -27,7 +29,9 @@ void PodStallDetector::step(const Output& output, const std::optional<SamplingDi
   const auto deadline = timeout_.deadline();
   const bool quiet = output.advances.training && output.is_visible && deadline && now >= *deadline;
   progress_.quiet_since = quiet ? deadline : std::nullopt;
-  const bool wanted = can_ask_ && !output.failed && (guided_ ? directive_.sample.value_or(false) : quiet);
+  const bool counters_suffice = called_at_ && now - *called_at_ < kSampleAfterLastCall;
+  const bool wanted =
+      can_ask_ && !output.failed && !counters_suffice && (guided_ ? directive_.sample.value_or(false) : quiet);
   if (wanted && !sampler_.is_sampling()) {
     sampler_.start(guided_ ? job_printed_at_.value_or(now) : timeout_.since().value_or(now));
   } else if (!wanted && sampler_.is_sampling()) {

@@ -26,6 +26,9 @@ class PodStallDetector {
 
   void step(const Output& output, const std::optional<SamplingDirective>& directive, SteadyTime now);
 
+  // When the pod's ranks last called NCCL, by the plugin's counters.
+  void see_calls(std::optional<SteadyTime> at) { called_at_ = at; }
+
   // The job's processes have ended, so a stall that had not become an alarm was a last pause.
   void end() { ended_ = true; }
 
@@ -40,7 +43,7 @@ class PodStallDetector {
   bool is_stalled() const { return stalls_.is_stalled() || directive_.stalled; }
   bool is_alarm() const { return guided_ ? directive_.alarm : stalls_.is_alarm(alarm_seconds_); }
   bool has_rdma() const { return traffic_.has_rdma(); }
-  std::optional<SteadyTime> last_move() const { return std::max(job_printed_at_, sampler_.changed_at()); }
+  std::optional<SteadyTime> last_move() const { return std::max({job_printed_at_, sampler_.changed_at(), called_at_}); }
 
   // Seconds until the next step that must not be late.
   Seconds slack(SteadyTime now) const;
@@ -71,6 +74,7 @@ class PodStallDetector {
   SamplingDirective directive_;
   ProgressReport progress_;
   std::optional<SteadyTime> job_printed_at_;
+  std::optional<SteadyTime> called_at_;
   std::uint64_t advances_ = 0;
   SteadyTime traffic_read_at_{};
   std::optional<SteadyTime> checked_in_at_;

@@ -19,7 +19,8 @@ class Agent : public ::testing::Test {
 
   test::Scratch logs;
   NodeMonitor monitor{test::source_path("examples/faulty-host"), 600s};
-  Routes routes{"node", logs.path(), monitor};
+  PodStacks stacks{{}};
+  Routes routes{"node", logs.path(), monitor, stacks};
   kube::Caller caller{"ns", "default", "pod", "uid", "node"};
 };
 

@@ -58,9 +58,11 @@ class Job : public ::testing::Test {
                   .index = index,
                   .outcome = outcome},
         .work_ended = outcome != PodOutcome::running,
+        .gpus = 1,
         .up_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
         .sidecar_running_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
-        .diagnosis_hash = stable_hash("")};
+        .diagnosis_hash = stable_hash(""),
+        .unwatched_hash = stable_hash("")};
   }
 
   Writes after(double seconds) {

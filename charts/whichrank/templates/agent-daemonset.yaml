@@ -14,6 +14,8 @@ spec:
     spec:
       serviceAccountName: {{ $name }}-agent
       enableServiceLinks: false
+      # To read the stacks of a pod that asks for its own.
+      hostPID: true
       {{- include "whichrank.placement" (list . .Values.agent) | nindent 6 }}
       containers:
         - name: agent

@@ -73,6 +73,51 @@ TEST(Injection, LeavesAlonePodsWithoutGpusAndThoseThatOptOut) {
   EXPECT_TRUE(injection_patch(yaml("{spec: {containers: 7}}"), kSettings).empty());
 }
 
+std::string mounts_of(const Json& container) {
+  std::string paths;
+  for (const Json& mount : json_array(container, {"volumeMounts"})) paths += json_string(mount, {"mountPath"}) + " ";
+  return paths;
+}
+
+TEST(Injection, TheNcclPluginIsMountedUnderItsDefaultNameAndNoVariableNamesIt) {
+  const Json pod = injected(gpu_pod("{}", kWithEmptyDir));
+  EXPECT_THAT(mounts_of(pod["spec"]["containers"][0]),
+              HasSubstr("/var/run/whichrank-nccl /usr/lib/libnccl-profiler.so "));
+  EXPECT_EQ(setting(pod, "NCCL_PROFILER_PLUGIN"), "unset");
+  EXPECT_EQ(setting(pod, "WHICHRANK_KERNEL_EVENTS"), "unset");
+  EXPECT_THAT(preflight_of(pod)["args"], Contains("--plugin-folder=/var/run/whichrank-nccl"));
+  EXPECT_THAT(sidecar_of(pod)["args"], Contains("--counters=/var/run/whichrank-nccl"));
+  Json asking = gpu_pod("{}", kWithEmptyDir);
+  asking["metadata"]["annotations"]["whichrank.dev/nccl-plugin"] = "kernels";
+  EXPECT_EQ(setting(injected(asking), "WHICHRANK_KERNEL_EVENTS"), "1");
+}
+
+TEST(Injection, APodThatGetsNoNcclPluginIsToldWhy) {
+  Json opted_out = gpu_pod("{}", kWithEmptyDir);
+  opted_out["metadata"]["annotations"]["whichrank.dev/nccl-plugin"] = "disabled";
+  for (const auto& [before, why] :
+       {std::pair{opted_out, "is disabled"},
+        {gpu_pod(), "needs an emptyDir"},
+        {gpu_pod("{env: [{name: NCCL_PROFILER_PLUGIN, value: comma}]}", kWithEmptyDir), "sets NCCL_PROFILER_PLUGIN"},
+        {gpu_pod("{volumeMounts: [{name: scratch, mountPath: /usr/lib}]}", kWithEmptyDir), "holds /usr/lib/"}}) {
+    const Json pod = injected(before);
+    EXPECT_THAT(dump_json(pod), Not(HasSubstr("/whichrank-nccl")));
+    EXPECT_THAT(dump_json(sidecar_of(pod)["args"]), HasSubstr(why));
+    EXPECT_THAT(sidecar_of(pod)["args"], Contains("--watch-ranks"));
+  }
+}
+
+TEST(Injection, RaysLogsAndAJobsOwnDumpsAreFollowed) {
+  Json pod = gpu_pod("{volumeMounts: [{name: scratch, mountPath: /out}]}", kWithEmptyDir);
+  pod["metadata"]["labels"]["ray.io/node-type"] = "worker";
+  pod["metadata"]["annotations"]["whichrank.dev/dumps"] = "/out/comm_traces/rank_*";
+  pod = injected(pod);
+  EXPECT_THAT(mounts_of(pod["spec"]["containers"][0]), HasSubstr("/tmp/ray "));
+  EXPECT_THAT(mounts_of(sidecar_of(pod)), HasSubstr("/tmp/ray /out "));
+  EXPECT_THAT(sidecar_of(pod)["args"], Contains("--log=/tmp/ray/session_latest/logs/worker-*.err"));
+  EXPECT_THAT(sidecar_of(pod)["args"], Contains("--dumps=/out/comm_traces/rank_*"));
+}
+
 TEST(Injection, ALauncherIsCheckedOnlyForItsName) {
   const Json pod = injected(
       gpu_pod("{resources: null}",

@@ -1,0 +1,54 @@
+#include "agent/pod_stacks.h"
+
+#include <algorithm>
+
+namespace whichrank::agent {
+namespace {
+
+constexpr Seconds kProcessTimeLimit = 5s;
+constexpr Seconds kPodTimeLimit = 10s;
+constexpr Seconds kListLifetime = 2s;
+
+}  // namespace
+
+PodStacks::PodStacks(std::vector<std::string> hidden_folders)
+    : spy_{.program = host::find_py_spy(),
+           .time_limit = kProcessTimeLimit,
+           .is_confined = true,
+           .hidden_folders = std::move(hidden_folders)} {}
+
+std::vector<int> PodStacks::processes_of(const std::string& pod_uid, bool may_be_new) {
+  std::vector<int> pids;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!listed_at_ || (may_be_new && steady_now() - *listed_at_ > kListLifetime)) {
+      processes_ = host::processes_by_pod();
+      listed_at_ = steady_now();
+    }
+    if (const auto found = processes_.find(pod_uid); found != processes_.end()) pids = found->second;
+  }
+  // A pid may have gone to another pod's process since it was listed.
+  std::erase_if(pids, [&](int pid) { return host::pod_uid_of(pid) != pod_uid; });
+  return pids;
+}
+
+std::optional<Activity> PodStacks::read(const std::string& pod_uid, const StackQuery& query) {
+  if (!query.with_stacks) return host::read_stacks(processes_of(pod_uid, false), query, spy_, kPodTimeLimit);
+
+  const SteadyTime began = steady_now();
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(next_turn_, [&](const auto& turn) { return turn.second <= began; });
+    const auto is_being_read = [](const auto& turn) { return turn.second == SteadyTime::max(); };
+    if (next_turn_.contains(pod_uid) || std::ranges::count_if(next_turn_, is_being_read) >= kPodsAtOnce) {
+      return std::nullopt;
+    }
+    next_turn_[pod_uid] = SteadyTime::max();
+  }
+  Activity activity = host::read_stacks(processes_of(pod_uid, true), query, spy_, kPodTimeLimit);
+  const std::lock_guard lock(mutex_);
+  next_turn_[pod_uid] = steady_now() + (steady_now() - began);
+  return activity;
+}
+
+}  // namespace whichrank::agent

@@ -1,0 +1,61 @@
+#include "lib/jobs/nccl_plugin.h"
+
+#include <fmt/core.h>
+
+#include "lib/jobs/container.h"
+#include "lib/model/counter_file.h"
+#include "lib/model/names.h"
+
+namespace whichrank::jobs {
+namespace {
+
+// Debian's and Red Hat's loaders search these after LD_LIBRARY_PATH and their cache, and images keep no plugin there.
+std::vector<std::string> plugin_paths(const Json& container) {
+  const bool is_amd = !json_at(container, {"resources", "limits", "amd.com/gpu"}).is_null();
+  const std::string name = is_amd ? "librccl-profiler.so" : "libnccl-profiler.so";
+  return {"/usr/lib/" + name, "/usr/lib64/tls/" + name};
+}
+
+}  // namespace
+
+PluginMode plugin_mode_named(std::string_view name, PluginMode fallback) {
+  if (name == "disabled") return PluginMode::disabled;
+  if (name == "calls") return PluginMode::calls;
+  return name == "kernels" ? PluginMode::kernels : fallback;
+}
+
+PluginMode plugin_mode(const Json& pod, PluginMode fallback) {
+  return plugin_mode_named(json_string(pod, {"metadata", "annotations", names::kPluginAnnotation}), fallback);
+}
+
+std::string obstacle_to_plugin(const Json& container, PluginMode mode, bool may_add_volume) {
+  if (mode == PluginMode::disabled) return "the plugin is disabled";
+  if (!variable_of(container, "NCCL_PROFILER_PLUGIN").is_null()) return "the job sets NCCL_PROFILER_PLUGIN";
+  std::vector<std::string> paths = plugin_paths(container);
+  paths.emplace_back(counter_file::kDefaultFolder);
+  for (const std::string& path : paths) {
+    if (!mount_holding(container, path).is_null()) return fmt::format("a volume of the job's holds {}", path);
+  }
+  if (may_add_volume) return "";
+  return fmt::format("the plugin needs an emptyDir, which the annotation {}: enabled adds", names::kEvidenceAnnotation);
+}
+
+Json plugin_mounts(const Json& container) {
+  Json mounts = Json::array();
+  const auto add = [&](const std::string& path) -> Json& {
+    Json& mount = mounts.emplace_back(Json::object());
+    mount["name"] = kPluginVolume;
+    mount["mountPath"] = path;
+    return mount;
+  };
+  add(counter_file::kDefaultFolder);
+  // If the preflight could not copy the file, the kubelet makes a folder in its place, which NCCL passes over.
+  for (const std::string& path : plugin_paths(container)) {
+    Json& mount = add(path);
+    mount["subPath"] = counter_file::kPluginName;
+    mount["readOnly"] = true;
+  }
+  return mounts;
+}
+
+}  // namespace whichrank::jobs

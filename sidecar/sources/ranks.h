@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lib/monitor/rank_monitor.h"
+#include "sidecar/options.h"
+
+namespace whichrank::sidecar {
+
+// Follows the pod's ranks, with stacks from the node's agent.
+std::unique_ptr<RankMonitor> watch_ranks(const Options& options, std::function<void()> on_news);
+
+}  // namespace whichrank::sidecar
