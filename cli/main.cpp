@@ -19,6 +19,8 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_cluster_options(app_);
     add_diagnose();
+    add_run();
+    add_top();
     add_bundle();
     add_report("nodes", "Show the GPU nodes' health, and those on which jobs keep failing", cli::nodes);
     add_doctor();
@@ -102,6 +104,43 @@ class CommandLine {
                    ".\nExits 0 if the job did not fail, 1 if it did, and 2 for bad input.");
   }
 
+  void add_run() {
+    CLI::App& command =
+        add("run", "Run a job here, and name its stuck, slow or failed rank", [this] { return cli::run(run_); });
+    command.positionals_at_end();
+    command.add_option("COMMAND", run_.command, "Such as -- torchrun --nproc-per-node 8 train.py")->required();
+    command
+        .add_option(
+            "--folder", run_.folder,
+            "Where the job's nodes meet, on a file system that they share (default: under Slurm, .whichrank/JOB.STEP)")
+        ->type_name("DIR");
+    command.add_option("--preflight", run_.preflight, "With enforce, a faulty node does not start the command")
+        ->check(CLI::IsMember({"enforce", "observe", "off"}))
+        ->capture_default_str();
+    command.add_option("--nccl-plugin", run_.plugin, "What the NCCL plugin counts")
+        ->check(CLI::IsMember({"calls", "kernels", "disabled"}))
+        ->capture_default_str();
+    command.add_option("--workload", run_.workload, "A service may be idle (default: service for vLLM and SGLang)")
+        ->check(CLI::IsMember({"gang", "service"}));
+    command.add_option("--alarm-seconds", run_.alarm_seconds, "The least that a stall lasts to be an alarm")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0, 604800).description(""))
+        ->capture_default_str();
+    add_rules_option(command, run_.rule_files);
+    command.footer("Exits as the command does, or with 91 or 92 if the preflight blocks it.");
+  }
+
+  void add_top() {
+    CLI::App& command = add("top", "Show a running job's ranks: moving, waiting, late or stuck, and where",
+                            [this] { return cli::top(kubectl_, top_); });
+    command
+        .add_option("JOB", top_.job,
+                    "Such as job/llm, or the --folder of `whichrank run` (default: your latest run here)")
+        ->type_name("PATH|KIND/NAME");
+    command.add_flag("--once", top_.once, "Print the map and exit, as is done when the output is no terminal");
+    add_cluster_options(command);
+  }
+
   void add_bundle() {
     CLI::App& command = add("bundle", "Save a job's evidence, secrets masked, for `whichrank diagnose` elsewhere",
                             [this] { return cli::bundle(kubectl_, bundle_); });
@@ -140,6 +179,8 @@ class CommandLine {
   std::map<const CLI::App*, Action> actions_;
   cli::Kubectl kubectl_;
   cli::DiagnoseOptions diagnose_;
+  cli::RunOptions run_;
+  cli::TopOptions top_;
   cli::BundleOptions bundle_;
   cli::ReportOptions report_;
   cli::ExplainOptions explain_;

@@ -45,6 +45,7 @@ Result<Installation> read_installation(const Kubectl& kubectl) {
       kubectl.list_widely({"pods", std::string("--selector=") + names::kUnreportedLabel}, seen.unreported_everywhere);
   bool everywhere = false;
   seen.left_out = kubectl.list_widely({"pods", std::string("--selector=") + names::kLeftOutLabel}, everywhere);
+  seen.unwatched = kubectl.list_widely({"pods", std::string("--selector=") + names::kUnwatchedLabel}, everywhere);
   if (seen.probe && is_exempt(seen, json_string(*seen.probe, {"metadata", "namespace"}))) {
     seen.probe =
         probe(kubectl.in(seen.opted_in && !seen.opted_in->empty() ? name_of(seen.opted_in->front()) : "default"));

@@ -17,9 +17,10 @@ struct Installation {
   Result<Json> opted_in;  // namespaces
   Result<Json> unreported;
   bool unreported_everywhere = false;
-  Result<Json> left_out;  // pods, as widely as `unreported`
-  Result<Json> probe;     // a GPU pod as the API server would admit it; nothing is created
-  Result<Json> canary;    // null if none was run
+  Result<Json> left_out;   // pods, as widely as `unreported`
+  Result<Json> unwatched;  // likewise
+  Result<Json> probe;      // a GPU pod as the API server would admit it; nothing is created
+  Result<Json> canary;     // null if none was run
 };
 
 // Fails only if the cluster does not answer.

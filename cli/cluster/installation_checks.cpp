@@ -224,6 +224,27 @@ class Checks {
                    "If nodes and quotas have room for the sidecar, set the chart's sidecar.addRequests to always.");
   }
 
+  Finding unwatched() const {
+    if (!seen_.unwatched) return unseen(seen_.unwatched);
+    std::vector<std::string> names;
+    std::string why;
+    for (const Json& pod : *seen_.unwatched) {
+      if (json_string(pod, {"status", "phase"}) != "Running") continue;
+      if (names.empty())
+        why = join(split(json_string(pod, {"metadata", "annotations", names::kUnwatchedLabel}), '\n'), " ");
+      names.push_back(namespace_of(pod) + "/" + name_of(pod));
+    }
+    if (names.empty()) {
+      return finding(Status::pass, fmt::format("No running pod{} reports that its ranks cannot be watched.",
+                                               seen_.unreported_everywhere ? "" : " of this namespace"));
+    }
+    return finding(Status::warn,
+                   fmt::format("The ranks of {} are not fully watched: {}. The first says: {}",
+                               counted(names.size(), "pod"), some_of(names), shorten(why, 400)),
+                   fmt::format("Each pod's annotation {} says why. A hang there may be named late, or not at all.",
+                               names::kUnwatchedLabel));
+  }
+
   Finding versions() const {
     if (!seen_.pods) return unseen(seen_.pods);
     std::set<std::string> releases;
@@ -300,7 +321,8 @@ std::vector<Finding> check_installation(const Installation& seen, const std::str
       {"kubernetes", &Checks::kubernetes}, {"crd", &Checks::crd},           {"operator", &Checks::operator_pods},
       {"leader", &Checks::leader},         {"webhook", &Checks::webhook},   {"injection", &Checks::injection},
       {"canary", &Checks::canary},         {"agents", &Checks::agents},     {"namespaces", &Checks::namespaces},
-      {"unreported", &Checks::unreported}, {"left-out", &Checks::left_out}, {"versions", &Checks::versions}};
+      {"unreported", &Checks::unreported}, {"left-out", &Checks::left_out}, {"unwatched", &Checks::unwatched},
+      {"versions", &Checks::versions}};
   const Checks checks(seen, kubectl, now);
   std::vector<Finding> findings;
   for (const auto& [id, check] : kChecks) {

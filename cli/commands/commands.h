@@ -6,6 +6,7 @@
 #include "cli/cluster/kubectl.h"
 #include "lib/base/output.h"
 #include "lib/rules/load.h"
+#include "lib/stall/stalls.h"
 
 // Each command has a file of its own. Only main.cpp knows the command line, because CLI11 is slow to compile.
 namespace whichrank::cli {
@@ -38,12 +39,29 @@ struct ExplainOptions {
   bool markdown = false;
 };
 
+struct RunOptions {
+  std::vector<std::string> command;
+  std::string folder;
+  std::string preflight = "enforce";
+  std::string plugin = "calls";
+  std::string workload;
+  double alarm_seconds = stall::kDefaultAlarmSeconds;
+  std::vector<std::string> rule_files;
+};
+
+struct TopOptions {
+  std::string job;  // or a run's folder
+  bool once = false;
+};
+
 // These return the exit code.
 Result<int> diagnose(const Kubectl& kubectl, const DiagnoseOptions& options);
 Result<int> bundle(const Kubectl& kubectl, const BundleOptions& options);
 Result<int> nodes(const Kubectl& kubectl, const ReportOptions& options);
 Result<int> doctor(const Kubectl& kubectl, const ReportOptions& options);
 Result<int> explain(const ExplainOptions& options);
+Result<int> run(const RunOptions& options);
+Result<int> top(const Kubectl& kubectl, const TopOptions& options);
 
 // "job, jobset, ..."
 std::string kind_words();

@@ -25,6 +25,7 @@ void remove_quotes(Verdict& verdict) {
   verdict.summary =
       verdict.culprits.empty() ? "No rank is singled out." : "It began at " + to_text(verdict.culprits[0]) + ".";
   verdict.evidence.clear();
+  verdict.stacks.clear();
   verdict.culprit_last_lines.clear();
   verdict.notes.clear();
 }

@@ -170,6 +170,15 @@ std::optional<WallTime> epoch_in(const Json& diagnosis) {
                   parse_time(json_string(diagnosis, {"status", "recovered"})));
 }
 
+Result<std::vector<Json>> pods_of_job(const Kubectl& kubectl, const jobs::JobName& name) {
+  Result<std::vector<ListedPod>> listed = whole_job(kubectl, name);
+  if (!listed) return listed.error();
+  if (listed->empty()) return Error{name.text() + " has no pods in this namespace (see -n)"};
+  std::vector<Json> pods;
+  for (ListedPod& pod : *listed) pods.push_back(std::move(pod.object));
+  return pods;
+}
+
 Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
   Result<std::vector<ListedPod>> pods = whole_job(kubectl, name);
   if (!pods) return pods.error();

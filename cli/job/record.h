@@ -21,6 +21,9 @@ struct JobRecord {
 // The time since which a Diagnosis has its job running, or failing anew. Empty if the job has never recovered.
 std::optional<WallTime> epoch_in(const Json& diagnosis);
 
+// Of every attempt. A job without any is an error.
+Result<std::vector<Json>> pods_of_job(const Kubectl& kubectl, const jobs::JobName& name);
+
 // The latest attempt that failed, or else the latest. For a pod, the attempt that it is in.
 Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name);
 

@@ -53,9 +53,9 @@ std::string facts(const Verdict& verdict) {
 }
 
 // A rectangle for each run of ranks in a row, so that the page stays small however large the job is.
-class RankMap {
+class RankPicture {
  public:
-  explicit RankMap(const Verdict& verdict) : size_(verdict.world_size), kinds_(size_, kUnseen) {
+  explicit RankPicture(const Verdict& verdict) : size_(verdict.world_size), kinds_(size_, kUnseen) {
     std::vector<int> guilty;
     guilty.reserve(verdict.culprits.size());
     for (const Culprit& culprit : verdict.culprits) guilty.push_back(culprit.rank.value_or(-1));
@@ -187,6 +187,16 @@ std::string lines(const std::vector<std::string>& texts, std::string_view before
   return out.empty() ? "" : fmt::format("{}{}{}\n", before, out, after);
 }
 
+std::string stacks(const Verdict& verdict) {
+  std::string out;
+  for (const RankGroup& group : verdict.stacks) {
+    out += fmt::format("<article><h3>{} <small>{}</small></h3><p>{}</p>{}</article>\n",
+                       escape(upper_first(name_of(group))), to_string(group.state), escape(group.where),
+                       lines(group.frames, "<pre>", "", "</pre>"));
+  }
+  return out;
+}
+
 }  // namespace
 
 std::string to_html(const Verdict& verdict) {
@@ -194,8 +204,8 @@ std::string to_html(const Verdict& verdict) {
       {"reason", escape(verdict.failed() ? verdict.reason : "No failure")},
       {"state", verdict.failed() ? "bad" : "good"},
       {"summary", escape(verdict.summary)},
-      {"body", facts(verdict) + section("Ranks", RankMap(verdict).html()) + section("Timeline", timeline(verdict)) +
-                   section("Evidence", evidence(verdict)) +
+      {"body", facts(verdict) + section("Ranks", RankPicture(verdict).html()) + section("Stacks", stacks(verdict)) +
+                   section("Timeline", timeline(verdict)) + section("Evidence", evidence(verdict)) +
                    section("The culprit's last lines", lines(verdict.culprit_last_lines, "<pre>", "", "</pre>")) +
                    section("Causes", causes(verdict)) +
                    section("Notes", lines(verdict.notes, "<ul>", "<li>", "</ul>"))}};

@@ -175,6 +175,8 @@ TEST_F(Doctor, FindsEachFaultAlone) {
   EXPECT_EQ(error("namespaces", "metadata: {labels: null}"), "warn namespaces");
   EXPECT_EQ(error("pods", "{metadata: {labels: {whichrank.dev/unreported: 'true'}}, status: {phase: Running}}"),
             "warn unreported");
+  EXPECT_EQ(error("pods", "{metadata: {labels: {whichrank.dev/unwatched: 'true'}}, status: {phase: Running}}"),
+            "warn unwatched");
   EXPECT_EQ(error("pods", "spec: {containers: [{name: operator, image: older}]}"), "warn versions");
   restore();
   refuse(kDiagnoses, "error: the server doesn't have a resource type \"diagnoses\"");

@@ -1,0 +1,1 @@
+whichrank_script_test(ranks gpu test.py)
