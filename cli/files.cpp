@@ -164,7 +164,11 @@ Result<Verdict> judge_files(const diagnosis::Catalogue& catalogue, const std::ve
   const Contents contents = read_all(catalogue, quote, *inputs);
   if (const Result<> checked = check_for_evidence(contents); !checked) return checked.error();
 
-  Verdict verdict = diagnosis::judge(catalogue, contents.digests, contents.states);
+  diagnosis::PrintCommands print_commands;
+  for (const Input& file : inputs->files) {
+    if (file.print_command) print_commands[printable(file.name())] = printable(*file.print_command);
+  }
+  Verdict verdict = diagnosis::judge(catalogue, contents.digests, contents.states, print_commands);
   if (!verdict.failed() && !contents.unread.empty())
     return Error{contents.unread.front() + "; the rest shows no failure"};
   add_notes(contents.unread, "could not be read.", verdict);

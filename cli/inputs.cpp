@@ -103,7 +103,8 @@ class Walker {
 
  private:
   bool add_pipe(const std::string& path, int descriptor) {
-    if (descriptor >= 0) inputs.files.push_back({.path = path, .file = std::make_shared<Descriptor>(descriptor)});
+    if (descriptor >= 0)
+      inputs.files.push_back({.path = path, .file = std::make_shared<Descriptor>(descriptor), .print_command = ""});
     return descriptor >= 0;
   }
 

@@ -21,6 +21,9 @@ struct Input {
   std::optional<std::uint64_t> offset;  // of the member in `file`
   std::string head;                     // what has been read from the pipe already
 
+  // The shell command that prints it, unless it is a plain file. Empty for a pipe, which cannot be read again.
+  std::optional<std::string> print_command;
+
   std::string name() const { return path == "-" ? "stdin" : path; }
 };
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "cli/strays.h"
+#include "lib/base/text.h"
 #include "lib/evidence/limits.h"
 
 namespace whichrank::cli {
@@ -32,17 +33,28 @@ class Archive {
     probing_ = false;
   }
 
+  bool is_gzip() const { return probed_.starts_with("\x1f\x8b"); }
+
   // The Digester reads these by itself, and tells what it can of a gzip file that is cut short.
   bool is_plain_or_gzip() const {
-    const bool is_gzip = probed_.starts_with("\x1f\x8b");
-    if (failed()) return is_gzip || probed_.empty();
+    if (failed()) return is_gzip() || probed_.empty();
     const int filters = ::archive_filter_count(handle_.get());
-    return (is_single_file() || probed_.empty()) && filters <= (is_gzip ? 2 : 1);
+    return (is_single_file() || probed_.empty()) && filters <= (is_gzip() ? 2 : 1);
   }
 
   bool is_single_file() const {
     const int format = ::archive_format(handle_.get());
     return format == ARCHIVE_FORMAT_RAW || format == ARCHIVE_FORMAT_EMPTY;
+  }
+
+  bool is_zip() const { return (::archive_format(handle_.get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_ZIP; }
+
+  // Outermost first. Each is named as its program is.
+  std::vector<std::string> compressions() const {
+    std::vector<std::string> names;
+    for (int i = ::archive_filter_count(handle_.get()) - 2; i >= 0; --i)
+      names.emplace_back(::archive_filter_name(handle_.get(), i));
+    return names;
   }
 
   // A warning is about a name's encoding, and leaves the content readable.
@@ -100,6 +112,29 @@ bool is_hidden(const std::string& name) {
   return name.substr(name.rfind('/') + 1).starts_with('.') || name.find("/.git/") != std::string::npos;
 }
 
+// The command that runs `program` on an input, with `operands` after it. Empty if the input was a pipe.
+std::string run_on(const Input& input, const std::string& program, const std::string& operands = "") {
+  if (input.print_command)
+    return input.print_command->empty() ? "" : *input.print_command + " | " + program + " -" + operands;
+  return program + " " + shell_word(input.path.starts_with('-') ? "./" + input.path : input.path) + operands;
+}
+
+std::string member_command(const Archive& archive, Input outer) {
+  const std::vector<std::string> compressions = archive.compressions();
+  // tar sees to a file's compression by itself, but not to a pipe's.
+  const bool is_tar_file =
+      !archive.is_single_file() && !archive.is_zip() && !outer.print_command && compressions.size() < 2;
+  if (!is_tar_file) {
+    for (const std::string& program : compressions) outer.print_command = run_on(outer, program + " -dc");
+  }
+  if (archive.is_single_file()) return outer.print_command.value_or("");
+  const std::string name = archive.member_name();
+  const bool needs_no_option = !outer.print_command && !name.starts_with('-');
+  if (archive.is_zip() && needs_no_option) return run_on(outer, "unzip -p", " " + shell_word(name));
+  return run_on(outer, archive.is_zip() ? "bsdtar -xOf" : "tar -xOf",
+                (name.starts_with('-') ? " -- " : " ") + shell_word(name));
+}
+
 class Unpacker {
  public:
   explicit Unpacker(Inputs& inputs) : inputs_(inputs) {}
@@ -108,6 +143,7 @@ class Unpacker {
     Archive archive(input);
     if (archive.is_plain_or_gzip()) {
       if (input.file && !input.offset) input.head = archive.probed();
+      if (archive.is_gzip()) input.print_command = run_on(input, "gzip -dc");
       inputs_.files.push_back(std::move(input));
       return;
     }
@@ -131,6 +167,7 @@ class Unpacker {
       } else if (archive.member_is_file() && !is_hidden(name)) {
         Result<Input> member = spool(archive, path);
         if (!member) return member.error();
+        member->print_command = member_command(archive, outer);
         add(std::move(*member), depth + 1);
       }
       if (!archive.failed()) archive.advance();

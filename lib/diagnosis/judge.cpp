@@ -182,7 +182,8 @@ std::string waiting_code(const Job& job, const Verdict& verdict) {
   return most == votes.end() ? "" : std::string(most->first);
 }
 
-void describe_failure(const Job& job, const Event* first, const Hypothesis& hypothesis, Verdict& verdict) {
+void describe_failure(const Job& job, const Event* first, const Hypothesis& hypothesis,
+                      const PrintCommands& print_commands, Verdict& verdict) {
   verdict.reason = hypothesis.reason.empty() ? first->rule->reason : hypothesis.reason;
   verdict.owner = hypothesis.owner.value_or(first != nullptr ? first->rule->owner : Owner::unknown);
   verdict.certainty = hypothesis.certainty;
@@ -196,14 +197,15 @@ void describe_failure(const Job& job, const Event* first, const Hypothesis& hypo
   if (const Pod* pod = hypothesis.culprits.empty() ? nullptr : hypothesis.culprits.front().pod; pod && pod->digest) {
     verdict.culprit_last_lines = pod->digest->last_lines;
   }
-  advise(job, first, hypothesis, verdict);
+  advise(job, first, hypothesis, print_commands, verdict);
   add_evidence(job, first, hypothesis, verdict);
   add_timeline(job, verdict);
 }
 
 }  // namespace
 
-Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods) {
+Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods,
+              const PrintCommands& print_commands) {
   Verdict verdict;
   Job job(catalogue, digests, pods);
   const Event* first = order_failures(job);
@@ -224,7 +226,7 @@ Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::
   }
   if (hypothesis) verdict.notes.insert(verdict.notes.end(), hypothesis->notes.begin(), hypothesis->notes.end());
   if (hypothesis && (first != nullptr || !hypothesis->reason.empty())) {
-    describe_failure(job, first, *hypothesis, verdict);
+    describe_failure(job, first, *hypothesis, print_commands, verdict);
   } else {
     const std::string dumps =
         job.traces.empty() ? "" : fmt::format(" and {} dump{}", job.traces.size(), job.traces.size() == 1 ? "" : "s");

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <span>
+#include <string>
 
 #include "lib/model/digest.h"
 #include "lib/model/pod_state.h"
@@ -9,7 +11,11 @@
 
 namespace whichrank::diagnosis {
 
+// For each source that is no plain file, the shell command that prints it. Empty if it cannot be read again.
+using PrintCommands = std::map<std::string, std::string>;
+
 // The verdict on one attempt of a job. The order of digests and pods does not matter, and any may be missing.
-Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods = {});
+Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods = {},
+              const PrintCommands& print_commands = {});
 
 }  // namespace whichrank::diagnosis

@@ -69,6 +69,25 @@ TEST_F(Inputs, ArchivesAndStrayFilesChangeNoVerdict) {
   }
 }
 
+TEST_F(Inputs, ANextStepReadsAPackedLogAsItIs) {
+  const auto output_of_next_step = [&](const std::string& packing, const std::string& path) {
+    const Outcome verdict = run("stall", packing + "; whichrank diagnose --output json " + path);
+    const std::string next = json_string(parse_json(verdict.out).value_or({}), {"next"});
+    return shell("cd " + scratch_.path() + "; " + next.substr(next.rfind(": ") + 2)).out;
+  };
+  const std::string plain = output_of_next_step("true", "job");
+  ASSERT_FALSE(plain.empty());
+  for (const auto& [packing, path] : {std::pair{"gzip job/*.log", "job"},
+                                      {"xz job/*.log", "job"},
+                                      {"tar czf 'packed job' job", "'packed job'"},
+                                      {"gzip job/*.log; tar cJf packed.txz job; tar cf packed packed.txz", "packed"}}) {
+    EXPECT_EQ(output_of_next_step(packing, path), plain) << packing;
+  }
+  EXPECT_THAT(run("stall", "python3 -m zipfile -c packed job; whichrank diagnose packed").out,
+              HasSubstr(": unzip -p packed job/trainer-"));
+  EXPECT_THAT(run("stall", "tar cf - job | whichrank diagnose -").out, testing::Not(HasSubstr("tail -n")));
+}
+
 TEST_F(Inputs, WhatIsSkippedIsNoted) {
   EXPECT_THAT(run("healthy", "touch job/model.pt; whichrank diagnose job").out,
               HasSubstr("job/model.pt is a checkpoint or data, and was skipped."));

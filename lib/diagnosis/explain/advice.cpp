@@ -106,10 +106,15 @@ Settings settings_of(const Job& job, const Event* first) {
   return settings;
 }
 
-std::string as_path(const std::string& source) { return shell_word(source.starts_with('-') ? "./" + source : source); }
+// The command that runs `filter` on a source, or nothing.
+std::string filtered(const std::string& filter, const std::string& source, const PrintCommands& print_commands) {
+  const auto print = print_commands.find(source);
+  if (print == print_commands.end()) return filter + " " + shell_word(source.starts_with('-') ? "./" + source : source);
+  return print->second.empty() ? "" : print->second + " | " + filter;
+}
 
 // A next step gets pasted into a shell, so whatever came from a log goes in as one quoted word.
-Fields values_for_commands(const Event* first, const Hypothesis& hypothesis) {
+Fields values_for_commands(const Event* first, const Hypothesis& hypothesis, const PrintCommands& print_commands) {
   Fields values;
   const Suspect suspect =
       hypothesis.culprits.empty() ? Suspect{.pod = first ? first->pod : nullptr} : hypothesis.culprits.front();
@@ -136,11 +141,12 @@ Fields values_for_commands(const Event* first, const Hypothesis& hypothesis) {
     values["context"] = values["logs"];
   } else if (pod->digest != nullptr && !pod->digest->source.empty()) {
     if (pod->digest->is_pod && pod->label.empty()) values["kubectl"] = "kubectl";
-    values["logs"] = "tail -n 50 " + as_path(pod->digest->source);
+    values["logs"] = filtered("tail -n 50", pod->digest->source, print_commands);
     values["context"] = values["logs"];
     if (first != nullptr && first->pod == pod && first->seen->line > 0) {
-      values["context"] = fmt::format("sed -n {},{}p {}", std::max<std::int64_t>(first->seen->line - kContextLines, 1),
-                                      first->seen->line, as_path(first->seen->source));
+      const std::int64_t from = std::max<std::int64_t>(first->seen->line - kContextLines, 1);
+      values["context"] =
+          filtered(fmt::format("sed -n {},{}p", from, first->seen->line), first->seen->source, print_commands);
     }
   }
   return values;
@@ -209,9 +215,10 @@ std::string next_for(const Settings& settings, const std::string& usual, const N
 
 }  // namespace
 
-void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, Verdict& verdict) {
+void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, const PrintCommands& print_commands,
+            Verdict& verdict) {
   const Checks checks(job, hypothesis);
-  const Fields values = values_for_commands(first, hypothesis);
+  const Fields values = values_for_commands(first, hypothesis, print_commands);
   const HostClash clash = find_host_clash(job);
   const Settings settings = settings_of(job, first);
   const Rule* rule = first != nullptr && first->rule->reason == verdict.reason ? first->rule : nullptr;

@@ -1,6 +1,7 @@
 // Errors that came of an earlier failure.
 
 #include <unordered_set>
+#include <utility>
 
 #include "lib/diagnosis/timeline/passes.h"
 
@@ -134,9 +135,16 @@ void mark_teardown(PodEvents events) {
   std::unordered_set<int> waiting_pids;
   bool waited = false;
   bool timed_out = false;
+  bool step_ended = false;
   const Event* transport_error = nullptr;
   for (Event& event : events) {
     if (!event.is_active_failure() || event.source == Event::Source::kernel) continue;
+    // A scheduler kills the tasks that are left once one has failed.
+    if (event.rule->is(Trait::final) && !event.field(field::kScheduler).empty() && std::exchange(step_ended, true) &&
+        event.rule->reason == reasons::kProcessKilled && event.rule->weight < kOwnFaultWeight) {
+      event.relevance = Relevance::aftermath;
+      continue;
+    }
     const bool is_vague = event.rule->reason == reasons::kProcessCrashed || event.rule->is(Trait::vague);
     if (is_vague && transport_error != nullptr && may_be_one_process(*transport_error, event)) {
       event.relevance = Relevance::aftermath;

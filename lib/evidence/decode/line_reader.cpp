@@ -1,6 +1,7 @@
 #include "lib/evidence/decode/line_reader.h"
 
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "lib/evidence/limits.h"
@@ -18,6 +19,8 @@ std::string_view without_return(std::string_view line) {
 bool has_controls(std::string_view text) { return text.find('\x1b') != npos || text.find('\r') != npos; }
 
 bool may_have_prefix(std::string_view text) { return !text.empty() && (text[0] == '[' || is_digit(text[0])); }
+
+bool may_have_envelope(std::string_view text) { return may_have_prefix(text) || text.starts_with('{'); }
 
 // Most lines must have a label, and labels must recur: a numbered list is not the output of srun.
 bool has_labels(const std::vector<std::string>& lines, LabelStyle style) {
@@ -42,6 +45,7 @@ bool has_labels(const std::vector<std::string>& lines, LabelStyle style) {
 
 void LineReader::learn(std::string_view head) {
   constexpr std::size_t kSample = 400;
+  is_live_ = false;
   std::vector<std::string_view> lines;
   for (std::string_view rest = head; !rest.empty();) {
     const std::size_t end = std::min(rest.find('\n'), rest.size());
@@ -63,7 +67,8 @@ void LineReader::learn(std::string_view head) {
 void LineReader::feed(std::string_view text) {
   const bool chunk_has_controls = has_controls(text);
   for (std::size_t end = 0; (end = text.find('\n')) != npos; text.remove_prefix(end + 1)) {
-    if (unfinished_.empty() && end < kMaxLine) {
+    const bool may_redraw = is_live_ && chunk_has_controls && contains(text.substr(0, end), "\r");
+    if (unfinished_.empty() && end < kMaxLine && !may_redraw) {
       may_have_controls_ = chunk_has_controls;
       take_raw(without_return(text.substr(0, end)));
     } else {
@@ -71,6 +76,7 @@ void LineReader::feed(std::string_view text) {
       take_raw(without_return(unfinished_));
       unfinished_.clear();
     }
+    is_redrawn_ = false;
     ++lines_;
   }
   hold(text);
@@ -78,6 +84,18 @@ void LineReader::feed(std::string_view text) {
 
 void LineReader::hold(std::string_view text) {
   may_have_controls_ = true;
+  // A running job's bar may not end its line for hours, so each redraw is taken as soon as the next begins.
+  for (std::size_t end = 0; is_live_ && (end = text.find('\r')) != npos; text.remove_prefix(end + 1)) {
+    if (!is_redrawn_ && may_have_envelope(unfinished_.empty() ? text : unfinished_)) break;
+    is_redrawn_ = true;
+    append(text.substr(0, end));
+    if (!unfinished_.empty()) take_raw(unfinished_);
+    unfinished_.clear();
+  }
+  append(text);
+}
+
+void LineReader::append(std::string_view text) {
   while (unfinished_.size() + text.size() >= kMaxLine) {
     const std::size_t room = kMaxLine - unfinished_.size();
     unfinished_ += text.substr(0, room);
@@ -94,7 +112,7 @@ void LineReader::hold(std::string_view text) {
 
 void LineReader::finish() {
   may_have_controls_ = true;
-  if (!unfinished_.empty()) {
+  if (!unfinished_.empty() || std::exchange(is_redrawn_, false)) {
     take_raw(without_return(unfinished_));
     unfinished_.clear();
     ++lines_;
@@ -132,7 +150,14 @@ void LineReader::take_rejoined(std::string_view line, std::int64_t number) {
     fragments.stamp = record.stamp;
   }
   fragments.text += record.text;
-  if (!record.partial || fragments.text.size() >= kMaxLine) flush_fragments(fragments);
+  if (!record.partial || fragments.text.size() >= kMaxLine) return flush_fragments(fragments);
+  if (const std::size_t redraw = record.text.rfind('\r'); is_live_ && redraw != npos) {
+    const std::string_view unended = record.text.substr(redraw);
+    fragments.text.resize(fragments.text.size() - unended.size());
+    fragments.stamp = record.stamp;
+    flush_fragments(fragments);
+    fragments.text = unended;
+  }
 }
 
 void LineReader::flush_fragments(Fragments& fragments) {

@@ -36,6 +36,7 @@ class LineReader {
   };
 
   void hold(std::string_view text);
+  void append(std::string_view text);
   void take_raw(std::string_view line);
   void take_rejoined(std::string_view line, std::int64_t number);
   void flush_wrapped();
@@ -48,6 +49,8 @@ class LineReader {
   Unwrapper unwrapper_;
 
   std::int64_t lines_ = 0;
+  bool is_live_ = true;      // only a whole file's head is learned from
+  bool is_redrawn_ = false;  // a part of this line has been taken
   bool cut_a_line_ = false;
   bool may_have_controls_ = true;  // escapes or carriage returns: looked for once a chunk, not once a line
   std::string unfinished_;

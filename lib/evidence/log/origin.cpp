@@ -146,8 +146,9 @@ bool parse_time(const Bracket& bracket, Origin& origin) {
 bool parse_nccl(const Bracket& bracket, Origin& origin) {
   Cursor cursor(bracket.after);
   if (!cursor.number_then("] ")) return false;
-  origin.chatter = cursor.skip("NCCL INFO") || cursor.skip("INFO ");
+  origin.chatter = cursor.skip("NCCL INFO");
   if (const std::size_t start = nccl_prefix_start(bracket.before); start != npos) {
+    origin.chatter = origin.chatter || cursor.skip("INFO ");
     Cursor prefix(bracket.before.substr(start));
     origin.host = prefix.take_while(is_host_character);
     prefix.skip(":");

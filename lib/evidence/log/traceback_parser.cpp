@@ -1,5 +1,7 @@
 #include "lib/evidence/log/traceback_parser.h"
 
+#include <utility>
+
 #include "lib/evidence/user_code.h"
 #include "lib/rules/field_names.h"
 
@@ -107,8 +109,11 @@ void TracebackParser::on_header(const RuleMatch& seen) {
   Traceback& traceback = traceback_of(seen);
   begin(traceback, seen);
   traceback.has_header = true;
-  traceback.ignored = traceback.ignored || is_warning(seen.before(), seen.origin) ||
-                      (has_lead_in(seen.before()) && has_any(seen.before(), {"INFO", "DEBUG"}));
+  traceback.ignored = traceback.ignored || is_warning(seen.before(), seen.origin);
+  if (!traceback.ignored && has_lead_in(seen.before())) {
+    traceback.lead_in = seen.before().find_last_not_of(' ') + 1;
+    traceback.ignored = has_any(seen.before(), {"INFO", "DEBUG"});
+  }
   if (!traceback.root) traceback.printed = how_printed(seen.before());
   if (seen.origin.worker) traceback.worker = seen.origin.worker;
   last_frame_ = seen.order;
@@ -160,6 +165,11 @@ std::optional<std::string> TracebackParser::on_frame(RuleMatch& seen) {
   last_frame_ = seen.order;
   traceback.has_frames = true;
   traceback.prefix = seen.before().find_last_not_of(' ') + 1;
+  // The same words before every line are those of a program that passes on another's output.
+  if (traceback.lead_in > 0 && std::exchange(traceback.lead_in, 0) == traceback.prefix) {
+    traceback.ignored = false;
+    traceback.printed = field::kPlain;
+  }
   traceback.waits = is_wait(frame) || (traceback.waits && is_library_code(frame));
   traceback.in_transport = is_transport(frame) || (traceback.in_transport && is_library_code(frame));
   if (const std::string_view framework = framework_of(frame); !framework.empty()) traceback.framework = framework;

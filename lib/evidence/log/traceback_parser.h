@@ -46,7 +46,8 @@ class TracebackParser {
     Stage stage = Stage::ended;
     std::int64_t last_line = kNever;
     std::int64_t ignored_at = kNever;
-    std::size_t prefix = 0;  // the size of what stands before each of its frames
+    std::size_t prefix = 0;   // the size of what stands before each of its frames
+    std::size_t lead_in = 0;  // and of the sentence before its first line, until a frame is seen
     const char* printed = "";
     bool has_header = false;
     bool has_frames = false;

@@ -83,8 +83,8 @@ rules:
   traits: vague
   while-waiting: exception-while-waiting
   fact: exception
-  text: ["Error: ", "Exception: ", "Error\n", "Exception\n", "StopIteration\n"]
-  regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>[A-Z]\w*Error|[a-z]\w*\.Error|(?:[A-Z]\w*)?Exception|StopIteration)(?:: (?P<detail>.*)|$)'
+  text: ["Error: ", "Exception: ", ".error: ", ".gaierror: ", "Error\n", "Exception\n", "StopIteration\n"]
+  regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>[A-Z]\w*Error|[a-z]\w*\.(?:E|e|gaie)rror|(?:[A-Z]\w*)?Exception|StopIteration)(?:: (?P<detail>.*)|$)'
   examples: ["ValueError: expected 3 channels, got 4", "AssertionError\n"]
 - id: exception-while-waiting
   role: follow-on
@@ -104,6 +104,16 @@ rules:
   text: ["terminate called ", "Fatal Python error: ", "UCX  FATAL", "] Check failed: ", "Fatal: ", " Test failure "]
   unless: 'Fatal: (?:[Nn]ot a git|No names)'
   examples: "terminate called after throwing an instance of 'std::runtime_error'"
+- id: failed-check
+  reason: Unrecognized
+  fatal: true
+  text: [" Check failed: ", ": F external/", ": F tensorflow/", ": F xla/", ": F ./"]
+  regex: '(?:[ \[]C \d+ \d+\].*?|\.(?:cc|h):\d+: .*?)(?P<detail>Check failed: .*)|: F \S+:\d+\] (?P<detail>.*)'
+  says: aborted in native code<< ({detail})>>
+  source: ray 0014df6 src/ray/util/logging.h
+  examples:
+  - "[2025-01-01 10:00:00,000 C 7 7] core_worker.cc:100:  Check failed: found"
+  - "2025-01-01 10:00:00.000000: F external/xla/xla/service/new.cc:100] Something impossible"
 - id: native-exception
   reason: Unrecognized
   weight: 21
@@ -139,6 +149,25 @@ rules:
   says: had NVSHMEM fail<< ({detail})>>
   source: nvshmem 2d7d25f src/include/non_abi/nvshmemx_error.h
   examples: "src/host/team/team.cu:100: non-zero status: 7 something new failed"
+- id: slurm-unknown-error
+  role: warning
+  reason: Unrecognized
+  weight: 22
+  traits: last-words
+  text: ["srun: error: ", "srun: fatal: ", "sbatch: error: "]
+  unless: 'WARNING|Abandoning IO|ioctl'
+  fields: &slurm {scheduler: slurm}
+  subject: Slurm
+  says: reported an error that no rule knows<< ({detail})>>
+  source: slurm 284c3b9 src/common/log.c
+  examples: "srun: error: Something new went wrong"
+- id: runs-under-slurm
+  # Last, because Slurm's name also stands before failures that other rules know.
+  role: context
+  fact: setting
+  text: ["srun: ", slurmstepd, SLURM_JOB_ID]
+  fields: *slurm
+  examples: "srun: job 42 has been allocated resources"
 - id: unknown-last-error
   role: warning
   reason: Unrecognized
@@ -154,7 +183,7 @@ rules:
   traits: last-words
   follows: end
   fields: {lines: 24}  # a stack, or the words of shutting down, may come after it
-  regex: '\b(?:FATAL|CRITICAL|PANIC)\b[\]: ]|\b[Ff]atal error\b|\bpanic: |\bpanicked at\b|^F\d{4} |\[F\d* |\bAborting\b|Assertion.* failed'
+  regex: '\b(?:FATAL|CRITICAL|PANIC)\b[\]: ]|\b[Ff]atal error\b|\bpanic: |\bpanicked at\b|^F\d{4} |\[F\d* | C \d+ \d+\] |\bAborting\b|Assertion.* failed'
   unless: &survivable 'wandb|(?i:warn|ignor|retry|non-fatal)|LD_PRELOAD|dependency resolver|UC[XC]  |(?i:level)\W*(?:FATAL|CRITICAL)|^\s*(?:if|elif|raise|except) |exit code: -15'
   says: &unexplained 'ended in an error that no rule explains<<: {detail}>>'
 - id: error-in-last-lines
@@ -167,6 +196,6 @@ rules:
   regex:
   - 'command not found|: line \d+: .*(?:No such file|Permission denied|[Ss]yntax error|unbound variable)|^\S+: can.t open file'
   - '^(?:\S+: )?(?:[Ee]rror|ERROR): |\b[A-Z]\w+Error(?:: |\()'
-  - '(?:\bERROR\b|\[E\]|^E\d{4} | E \d+ \d+\]).*(?i:fail|cannot|could not|couldn.t|unable|timed? ?out|died|dead|crash|exiting|abort|invalid)'
+  - '(?:\bERROR\b|\[E\]|^E\d{4} | E \d+ \d+\]).*(?i:fail|an? (?:error|exception)|cannot|could not|couldn.t|unable|timed? ?out|died|dead|crash|exiting|abort|invalid|\bbad|unsupported|not supported|denied|refused)'
   unless: *survivable
   says: *unexplained

@@ -45,3 +45,11 @@ rules:
   text: [Thread is unstuck]
   source: xla 1656956 xla/service/rendezvous.cc
   examples: "E rendezvous.cc:43] Thread is unstuck! Warning above was a false-positive."
+- id: xla-dnn-unusable
+  reason: LibraryMismatch
+  weight: 62
+  text: DNN library initialization failed
+  fields: *jax
+  says: could not start cuDNN under XLA
+  causes: [library-version, gpu-memory, driver-version]
+  examples: "XlaRuntimeError: FAILED_PRECONDITION: DNN library initialization failed. Look at the errors above for more details."

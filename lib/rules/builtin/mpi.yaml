@@ -4,8 +4,8 @@ rules:
   reason: ProcessKilled
   fatal: true
   traits: final
-  text: ["exited on signal 9", "KILLED BY SIGNAL: 9", " died from signal 9"]
-  capture: &rank ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)']
+  text: ["exited on signal 9", " died from signal 9"]
+  capture: &rank ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)', '^(?P<host>\S+): rank (?P<rank>\d+) died']
   says: was killed by SIGKILL
   examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 9 (Killed)."
 - id: mpi-rank-crashed
@@ -37,7 +37,8 @@ rules:
   reason: RendezvousFailed
   text: [unable to reliably start one or more daemons, "ssh: connect to host", "ssh: Could not resolve hostname", Host key verification failed,
          "Permission denied (publickey", does not know how to route a message, not enough slots available, daemon has unexpectedly failed after launch,
-         was unable to complete a TCP connection]
+         was unable to complete a TCP connection, Launch proxy failed, 'unable to connect from "']
+  source: [prrte 52d5e4b src/mca/errmgr/base/help-errmgr-base.txt, mpich 6a79bf6 src/pm/hydra/lib/utils/sock.c]
   says: could not start its processes on another host
   causes: [rendezvous-config, firewall-or-routing, wrong-socket-interface]
   examples: "ORTE was unable to reliably start one or more daemons."
@@ -78,11 +79,72 @@ rules:
   causes: [transport-setting]
   next: Set FI_CXI_RX_MATCH_MODE=hybrid and FI_CXI_DEFAULT_CQ_SIZE=131072
   examples: "libfabric:7:cxi:core:cxip_ux_onload_cb():2600<warn> LE resources not recovered during flow control. FI_CXI_RX_MATCH_MODE=[hybrid|software] is required"
+- id: mpich-cannot-read-neighbour
+  reason: SharedMemoryFailed
+  weight: 62
+  blame: none
+  text: ["process_vm_readv: ", "process_vm_readv failed"]
+  unless: 'No such process|errno 3\)'
+  says: could not read a neighbour's memory under MPICH<< ({detail})>>
+  causes: [transport-setting, namespace-isolation, shm-permissions]
+  next: "If the buffer is on a GPU, turn on MPI's GPU support (on a Cray, MPICH_GPU_SUPPORT_ENABLED=1). In a container, allow SYS_PTRACE"
+  source: mpich 6a79bf6 src/mpi/errhan/errnames.txt
+  examples: "MPIDI_CMA_copy_data(100): process_vm_readv failed (errno 14)"
 - id: mpi-truncated
   reason: CollectiveMismatch
-  text: [MPI_ERR_TRUNCATE, "Message truncated, error stack"]
+  text: [MPI_ERR_TRUNCATE, "Message truncated, error stack", message sizes do not match across processes]
+  source: [ompi 8efebee ompi/errhandler/errcode.c, mpich 6a79bf6 src/mpi/errhan/errnames.txt]
   says: received a message of another size than it expected
   examples: "[n1:7] *** MPI_ERR_TRUNCATE: message truncated"
+- id: mpi-init-failed
+  # Lighter than a lost peer, and than the transport's own complaint.
+  reason: RendezvousFailed
+  weight: 29
+  fatal: true
+  text: ["An error occurred in MPI_Init", "Fatal error in PMPI_Init", "Fatal error in MPI_Init", "Fatal error in internal_Init", "It looks like MPI_INIT failed",
+         "It looks like orte_init failed", "It looks like opal_init failed", "PMIx_Init failed for the", "appears to have been direct launched using"]
+  says: could not start MPI
+  causes: [library-version, rendezvous-config, transport-setting, rdma-device-not-exposed]
+  next: "Start it with the launcher of the MPI that it was built with, or under Slurm with a plug-in from srun --mpi=list<<. What MPI printed first: {context}>>"
+  source:
+  - ompi 8efebee ompi/errhandler/errhandler_predefined.c, ompi/runtime/help-mpi-runtime.txt
+  - ompi 4.1.6 orte/mca/ess/base/help-ess-base.txt
+  - mpich 6a79bf6 src/mpi/errhan/errutil.c
+  examples: ["*** An error occurred in MPI_Init_thread", "Abort(1090191) on node 0: Fatal error in PMPI_Init: Other MPI error, error stack:"]
+- id: mpi-cannot-launch
+  reason: ApplicationError
+  owner: config
+  weight: 40
+  blame: none
+  fatal: true
+  traits: final
+  text: [was unable to launch the specified application, was unable to find the specified executable, has detected an attempt to run as root,
+         execvp error on file]
+  subject: MPI's launcher
+  says: did not start the program<< ({detail})>>
+  causes: [job-settings]
+  source: [prrte 52d5e4b src/mca/schizo/prte/help-prun.txt, mpich 6a79bf6 src/pm/hydra/lib/utils/launch.c]
+  examples: "mpirun was unable to find the specified executable file, and therefore did"
+- id: hydra-rank-killed
+  role: follow-on  # Hydra kills the rest once one process has failed
+  reason: ProcessKilled
+  weight: 23
+  fatal: true
+  traits: final
+  text: ["KILLED BY SIGNAL: 9", "EXIT STRING: Killed"]
+  says: was killed by SIGKILL
+  source: mpich 6a79bf6 src/pm/hydra/mpiexec/mpiexec.c
+  examples: "YOUR APPLICATION TERMINATED WITH THE EXIT STRING: Killed (signal 9)"
+- id: pals-rank-failed
+  role: follow-on
+  reason: ApplicationError
+  weight: 14
+  fatal: true
+  traits: final
+  text: " exited with code "
+  regex: '(?:^|: )rank \d+ exited with code (?P<exit_code>\d+)'
+  says: exited with {exit_code}
+  examples: "n1: rank 4 exited with code 1"
 - id: mpi-aborted
   role: follow-on
   reason: ApplicationError
@@ -91,7 +153,8 @@ rules:
   traits: final
   text: [MPI_ABORT was invoked, a non-zero exit code. Per user-direction, processes exited with non-zero status, "exited on signal ",
          BAD TERMINATION OF ONE OF YOUR, "Fatal error in PMPI_", "Fatal error in MPI_", "*** An error occurred in MPI_", has exited due to process rank,
-         application called MPI_Abort, "MPICH ERROR [Rank ", " died from signal "]
+         application called MPI_Abort, "MPICH ERROR [Rank ", " died from signal ", "Fatal error in internal_", TERMINATED WITH THE EXIT STRING]
+  unless: 'EXIT STRING: (?:Segm|Bus|Illegal|Floating)'
   says: ended with an error
   source: ompi 8efebee ompi/mpi/help-mpi-api.txt
   examples: "MPI_ABORT was invoked on rank 3 in communicator MPI_COMM_WORLD"

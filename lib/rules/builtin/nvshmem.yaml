@@ -58,7 +58,6 @@ rules:
   examples: "src/host/init/init.cu:250: non-zero status: 7 bootstrap_init failed"
 - id: nvshmem-queue-failed
   reason: RdmaSetupFailed
-  weight: 79
   blame: none
   text: [Unable to create ah., "init2rtr failed", "rtr2rts failed", "rst2init failed", ep_connect failed]
   says: could not connect one of NVSHMEM's RDMA queue pairs
@@ -66,6 +65,29 @@ rules:
   next: "Set NVSHMEM_HCA_LIST to the adapters of the training network, and on RoCE NVSHMEM_IB_GID_INDEX to a RoCE v2 entry: {exec|}ibv_devinfo -v"
   source: nvshmem 2d7d25f src/modules/transport/ibgda/ibgda.cpp
   examples: "src/modules/transport/ibgda/ibgda.cpp:1300: NULL value Unable to create ah."
+- id: nvshmem-queue-not-made
+  reason: RdmaSetupFailed
+  blame: none
+  text: [cq creation failed, srq creation failed, qp creation failed, ep_create failed, Unable to create CQ., Unable to create QP for, Unable to create qpair]
+  says: could not create one of NVSHMEM's RDMA queues
+  causes: [memlock-limit, resource-limit, wrong-hca, library-version]
+  source: nvshmem 2d7d25f src/modules/transport/ibrc/ibrc.cpp, ibgda/ibgda.cpp, ibdevx/ibdevx.cpp
+  examples: "src/modules/transport/ibrc/ibrc.cpp:300: NULL value cq creation failed"
+- id: nvshmem-registration
+  reason: RdmaRegistrationFailed
+  text: [mem registration failed, Unable to register memory handle, Unable to register memory for IBGDA]
+  says: could not register NVSHMEM's heap for RDMA
+  causes: [peermem-missing, memlock-limit, iommu-enabled, resource-limit]
+  source: nvshmem 2d7d25f src/modules/transport/common/transport_ib_common.cpp, ibgda/ibgda.cpp
+  examples: "src/modules/transport/common/transport_ib_common.cpp:100: NULL value mem registration failed. Reason: Bad address"
+- id: nvshmem-multicast
+  reason: FabricNotReady
+  text: ["multicast group", " to MC group ", cuMulticastCreate failed, cuMulticastAddDevice failed, cuMulticastBindMem failed]
+  regex: 'non-zero status.*failed'
+  says: could not set up NVLink multicast for NVSHMEM
+  causes: [fabric-manager, driver-version, gpu-fault, imex]
+  source: nvshmem 2d7d25f src/host/mem/mem_heap.cpp, src/host/team/team_internal_nvls.cpp
+  examples: "src/host/mem/mem_heap.cpp:1400: non-zero status: 7 Subscribing multicast group failed for pe 3"
 - id: nvshmem-gave-up
   role: follow-on
   reason: Unrecognized

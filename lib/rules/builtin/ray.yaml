@@ -44,6 +44,16 @@ rules:
   next: *ray-worker
   source: ray 2.54.0 ray/exceptions.py, raylet, gcs_server
   examples: "ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task."
+- id: raylet-lost
+  role: follow-on
+  reason: PeerLost
+  weight: 24
+  text: [The Raylet died, Raylet is terminated, LocalRayletDiedError, local raylet died, marked this node as dead, marked as dead]
+  regex: '[Rr]aylet|GCS'
+  says: lost its node's raylet
+  causes: [host-memory, peer-died, node-failure, stopped-from-outside]
+  next: "Read raylet.out and dashboard_agent.log in /tmp/ray/session_latest/logs on that node, and there: dmesg -T | grep -i 'out of memory'"
+  examples: "ray.exceptions.LocalRayletDiedError: The task's local raylet died. Check raylet.out for more information."
 - id: ray-train-failed
   role: follow-on
   reason: ApplicationError

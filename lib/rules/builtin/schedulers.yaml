@@ -61,14 +61,95 @@ rules:
   fatal: true
   traits: final
   text: ["error: execve(): ", "error: Unable to create step", "error: Unable to allocate resources", "error: Application launch failed",
-         "error: pyxis: couldn't start container", "error: pyxis: failed to import", "error: spank: required plugin"]
+         "error: pyxis: couldn't start container", "error: pyxis: failed to import", "error: spank: required plugin",
+         "error: Batch job submission failed", "error: Task launch for ", "error: Unable to confirm allocation"]
   capture: 'error: (?P<detail>.*)'
   fields: *slurm
   subject: The job
   says: was not started by Slurm<< ({detail})>>
   causes: [job-settings]
-  source: slurm 284c3b9 src/srun/launch.c, src/slurmd/slurmstepd/task.c
+  source: slurm 284c3b9 src/srun/launch.c, src/slurmd/slurmstepd/task.c, src/sbatch/sbatch.c, src/api/step_launch.c
   examples: "srun: error: Unable to create step for job 42: More processors requested than permitted"
+# A task may be a launcher of many ranks, so its number names no culprit.
+- id: slurm-task-bus-error
+  reason: ProcessCrashed
+  weight: 54
+  blame: none
+  fatal: true
+  traits: final
+  text: ": Bus error"
+  regex: &task 'error: (?P<where>\S+): (?P<tasks>tasks? [\d,.-]+): (?P<signal>[A-Z][a-z]+(?: [a-z]+)*)'
+  fields: *slurm
+  subject: Slurm
+  says: &task-died reported the end of {tasks} on {where} ({signal})
+  causes: [shm-too-small, storage-or-network, program-bug]
+  source: slurm 284c3b9 src/srun/launch.c
+  examples: "srun: error: n1: task 3: Bus error (core dumped)"
+- id: slurm-task-crashed
+  reason: ProcessCrashed
+  weight: 54
+  blame: none
+  fatal: true
+  traits: final
+  text: [": Segmentation fault", ": Illegal instruction", ": Floating point exception"]
+  regex: *task
+  fields: *slurm
+  subject: Slurm
+  says: *task-died
+  source: slurm 284c3b9 src/srun/launch.c
+  examples: "srun: error: n1: task 3: Segmentation fault"
+- id: slurm-task-killed
+  reason: ProcessKilled
+  weight: 54
+  blame: none
+  fatal: true
+  traits: final
+  text: ": Killed\n"
+  regex: *task
+  fields: *slurm
+  subject: Slurm
+  says: *task-died
+  source: slurm 284c3b9 src/srun/launch.c
+  examples: "srun: error: n[1-2]: tasks 0,4-7: Killed\n"
+- id: slurm-task-aborted
+  role: follow-on  # a watchdog aborts the ranks that waited
+  reason: ProcessCrashed
+  weight: 15
+  blame: none
+  fatal: true
+  traits: final
+  text: ": Aborted"
+  regex: *task
+  fields: *slurm
+  subject: Slurm
+  says: *task-died
+  source: slurm 284c3b9 src/srun/launch.c
+  examples: "srun: error: n1: tasks 0-3: Aborted (core dumped)"
+- id: slurm-task-stopped
+  role: follow-on
+  reason: ProcessKilled
+  weight: 10
+  blame: none
+  fatal: true
+  traits: final
+  text: [": Terminated\n", ": Hangup\n", ": Interrupt\n", ": User defined signal"]
+  regex: *task
+  fields: *slurm
+  subject: Slurm
+  says: *task-died
+  causes: [stopped-from-outside]
+  source: slurm 284c3b9 src/srun/launch.c
+  examples: "srun: error: n1: task 3: Terminated\n"
+- id: slurm-pmix-timeout
+  reason: RendezvousFailed
+  weight: 31
+  text: ": collective timeout seq="
+  fields: *slurm
+  subject: Slurm
+  says: gave up waiting for the job's other tasks in PMIx
+  causes: [peer-died, firewall-or-routing, slow-rank, rendezvous-config]
+  source: slurm 284c3b9 src/plugins/mpi/pmix/pmixp_coll_ring.c
+  examples: "slurmstepd: error:  mpi/pmix_v4: pmixp_coll_ring_reset_if_to: n1 [0]: pmixp_coll_ring.c:736: 0x7f00: collective timeout seq=0"
 - id: slurm-task-failed
   role: follow-on
   reason: ApplicationError
@@ -95,12 +176,6 @@ rules:
   next: "Another step holds the job's CPUs, memory or GPUs. Do not nest srun, or give it --overlap"
   source: slurm 284c3b9 src/srun/launch.c
   examples: "srun: Job 42 step creation temporarily disabled, retrying (Requested nodes are busy)"
-- id: runs-under-slurm
-  role: context
-  fact: setting
-  text: ["srun: ", slurmstepd, SLURM_JOB_ID]
-  fields: *slurm
-  examples: "srun: job 42 has been allocated resources"
 
 - id: pbs-out-of-memory
   reason: HostOutOfMemory

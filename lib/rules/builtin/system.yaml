@@ -60,7 +60,7 @@ rules:
   reason: ProcessCrashed
   fatal: true
   text: [Bus error]
-  regex: 'Fatal Python error|Caught signal|Signal: |core dumped|\d+ Bus error|^Bus error|task \d+'
+  regex: 'Fatal Python error|Caught signal|Signal: |core dumped|\d+ Bus error|^Bus error|EXIT STRING'
   says: died of SIGBUS
   causes: [shm-too-small, storage-or-network, program-bug]
   examples: "Bus error (core dumped)"
@@ -68,7 +68,8 @@ rules:
   reason: ProcessCrashed
   fatal: true
   text: [Segmentation fault, Illegal instruction, Floating point exception, "*** SIGSEGV", "segfault at ", double free or corruption, "free(): invalid",
-         "malloc(): ", stack smashing detected, Segfault encountered]
+         "malloc(): ", "corrupted size vs. prev_size", corrupted double-linked list, "munmap_chunk(): ", "free(): double free",
+         "*** SIGILL", "*** SIGFPE", stack smashing detected, Segfault encountered]
   says: crashed<< at {code}>><< ({detail})>>
   examples:
   - "[n1:7    :0:7] Caught signal 11 (Segmentation fault: address not mapped to object at address (nil))"
@@ -77,7 +78,7 @@ rules:
   reason: ProcessKilled
   fatal: true
   text: [" Killed  ", "Killed\n"]
-  regex: '^Killed$|line \d+: +\d+ Killed|\]\+? +Killed|tasks? [\d,-]+: Killed'
+  regex: '^Killed$|line \d+: +\d+ Killed|\]\+? +Killed'
   says: was killed by SIGKILL
   examples: "run.sh: line 9:    77 Killed                  python train.py"
 - id: aborted

@@ -84,6 +84,24 @@ TEST(DeepEp, TheLaunchFailureAfterItsTimeoutIsItsOwnTrap) {
   EXPECT_THAT(verdict.culprits, IsEmpty());
 }
 
+TEST(Nvshmem, AQueueThatWasNotMadeExplainsTheCrashAroundIt) {
+  const std::string crash = "[n1:7 :0:7] Caught signal 11 (Segmentation fault: address not mapped to object)\n";
+  EXPECT_EQ(diagnose_log(crash + "ibrc.cpp:9: NULL value qp creation failed\n" + crash).reason, "RdmaSetupFailed");
+}
+
+TEST(Nvshmem, TheCallThatFailedLeadsItsCallers) {
+  const std::string caller = "transport.cpp:9: non-zero status: 7 connect EPS failed\n";
+  EXPECT_EQ(diagnose_log("ibgda.cpp:9: non-zero status: 7 rtr2rts failed\n" + caller).reason, "RdmaSetupFailed");
+  EXPECT_EQ(diagnose_log("nvls.cpp:9: non-zero status: 1 cuMulticastCreate failed\n" + caller).reason,
+            "FabricNotReady");
+}
+
+TEST(Ray, AWorkerWhoseRayletDiedIsAVictim) {
+  const Verdict verdict = diagnose_log(traceback("(pid=7) ", "a.py", "ray.exceptions.LocalRayletDiedError: gone"));
+  EXPECT_EQ(verdict.reason, "PeerLost");
+  EXPECT_THAT(verdict.next, HasSubstr("raylet.out"));
+}
+
 TEST(NotFinite, TheFirstRankIsNamedIfItWasAlone) {
   const auto rank = [](int number, int first_nan) {
     return fmt::format("step {} loss nan\n[rank{}]: ValueError: loss is NaN\n", first_nan, number);

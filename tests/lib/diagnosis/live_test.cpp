@@ -39,6 +39,36 @@ TEST(StartUp, IsNotEndedByLoadingOrBySettings) {
   EXPECT_FALSE(shows_training({"max_iter: 100", "epoch: 3", "loss: 0.5", "step: 0", "step: 0"}));
 }
 
+// How often the count of advances rose, as the pieces arrived one by one.
+int advances_in(const std::vector<std::string>& pieces) {
+  diagnosis::Digester digester(catalogue(), "pod");
+  const std::size_t stream = digester.open("log");
+  int advances = 0;
+  for (const std::string& piece : pieces) {
+    const auto before = digester.advances().count;
+    digester.feed(stream, piece);
+    advances += digester.advances().count > before ? 1 : 0;
+  }
+  return advances;
+}
+
+std::string redraw(int step) { return "\r 5%|# | " + std::to_string(step) + "/99 [00:05<01:34, 1.00it/s]"; }
+
+TEST(Progress, IsABarThatRedrawsBeforeItsLineEnds) {
+  EXPECT_EQ(advances_in({redraw(1), redraw(2), redraw(3), redraw(4)}), 3);
+  EXPECT_EQ(advances_in({redraw(1), redraw(1), redraw(1), redraw(1)}), 1);
+  const auto partial = [](int step) { return "2025-01-01T10:00:00Z stderr P " + redraw(step) + "\n"; };
+  EXPECT_EQ(advances_in({partial(1), partial(2), partial(3), partial(4)}), 3);
+}
+
+TEST(Progress, IsNotPyTorchsAnswerToARequestForADump) {
+  const std::string prefix = "[rank0]:[E101 10:00:00.0 ProcessGroupNCCL.cpp:9] [PG ID 0 PG GUID 0(default_pg) Rank 0] ";
+  const std::string answer = prefix + "Dump signal received through pipe, triggering FR dump.\n" + prefix +
+                             "ProcessGroupNCCL preparing to dump debug info. Include stack trace: 1\n";
+  EXPECT_EQ(advances_in({"step 1\n", answer, answer, "step 2\n"}), 2);
+  EXPECT_EQ(advances_in({redraw(1) + redraw(2), "\n", redraw(2) + answer, answer}), 2);
+}
+
 class Steps : public testing::Test {
  protected:
   // Traffic flows throughout, if `busy`.
@@ -156,7 +186,7 @@ TEST(Straggler, IsTheRankBehindThreeOfTheLastFivePauses) {
   pause(2);
   EXPECT_FALSE(stalls.straggler());
   pause(2);
-  EXPECT_EQ(to_text(stalls.straggler().value_or(stall::Straggler())),
+  EXPECT_EQ(stalls.straggler().value_or(stall::Straggler()).sentence,
             "Rank 2 kept the others waiting in 3 of the job's last pauses, for 24 s in all.");
   pause(0);
   pause(3);

@@ -142,6 +142,46 @@ TEST(Stopped, AHangKeepsTheCulpritOfItsDumps) {
   EXPECT_EQ(gist(diagnose(hung, deleted)), gist(diagnose(hung)));
 }
 
+TEST(Slurm, SaysHowATaskEnded) {
+  const auto ended = [](const std::string& how) { return "srun: error: n2: task 5: " + how + "\n"; };
+  const Verdict crash = diagnose_log(ended("Segmentation fault (core dumped)") + ended("Terminated"));
+  EXPECT_EQ(crash.summary, "Slurm reported the end of task 5 on n2 (Segmentation fault).");
+  EXPECT_THAT(crash.culprits, IsEmpty());
+  EXPECT_EQ(diagnose_log(lost_peer_of(1) + ended("Killed")).reason, "ProcessKilled");
+  EXPECT_EQ(diagnose_log(timeout_of(1) + ended("Aborted")).reason, "CollectiveTimeout");
+  // It kills the rest once one task has failed.
+  EXPECT_EQ(diagnose_log(lost_peer_of(1) + ended("Exited with exit code 1") + ended("Killed")).reason, "PeerLost");
+}
+
+TEST(Slurm, ItsNameHidesNoFailureInTheSameLine) {
+  EXPECT_EQ(diagnose_log("slurmstepd: error: write: No space left on device\n").reason, "ApplicationError");
+  EXPECT_THAT(diagnose_log("srun: error: the moon is full\n").summary, HasSubstr("the moon is full"));
+  EXPECT_FALSE(diagnose_log("srun: error: the moon is full\n" + steps(2)).failed());
+}
+
+TEST(Mpi, AFailedStartYieldsToItsCause) {
+  const std::string failed =
+      "*** An error occurred in MPI_Init\nmpirun: 1 or more processes exited with non-zero status\n";
+  EXPECT_EQ(diagnose_log(failed).reason, "RendezvousFailed");
+  EXPECT_EQ(diagnose_log("UCX  ERROR ibv_create_cq(cqe=8) failed\n" + failed).reason, "RdmaSetupFailed");
+}
+
+TEST(Mpi, HydraKillsTheRanksThatDidNotCrash) {
+  EXPECT_EQ(diagnose_log("=   KILLED BY SIGNAL: 9 (Killed)\n=   KILLED BY SIGNAL: 11 (Segmentation fault)\n").reason,
+            "ProcessCrashed");
+}
+
+TEST(Mpi, PalsNamesTheRankThatCrashedAndNotThoseThatItStopped) {
+  EXPECT_THAT(guilty_ranks(diagnose_log("n3: rank 9 died from signal 11\nn1: rank 0 died from signal 15\n")),
+              ElementsAre(9));
+}
+
+TEST(NativeCheck, IsQuotedHoweverLongItsStack) {
+  std::string log = "(raylet) [2025-01-01 10:00:00,000 C 7 7] pool.cc:9:  Check failed: idle <= running\n";
+  for (int frame = 0; frame < 40; ++frame) log += "raylet(+0x10) [0x10] ray::Pool::Trim()\n";
+  EXPECT_THAT(diagnose_log(log).summary, HasSubstr("Check failed: idle <= running"));
+}
+
 TEST(StillWaiting, IsAFailureOnlyWhereAFileEndsInIt) {
   const std::string retry =
       "[W socket.cpp:601] [c10d] The client socket has failed to connect to [head]:29500 (errno: 113 - No route to "

@@ -110,5 +110,13 @@ TEST(Stacks, PySpysNameTheOneProcessThatIsElsewhere) {
   EXPECT_THAT(diagnose(files).culprits, IsEmpty());
 }
 
+TEST(Traceback, ThatALoggerPassesOnLineByLineWasNotCaught) {
+  for (const char* prefix : {"10:00:00 INFO output of the training script: ", "[77] INFO "}) {
+    EXPECT_EQ(diagnose_log(traceback(prefix, "a.py", "KeyError: 'x'")).reason, "ApplicationError") << prefix;
+  }
+  EXPECT_FALSE(
+      diagnose_log("10:00:00 INFO could not load the plug-in: " + traceback("", "a.py", "KeyError: 'x'")).failed());
+}
+
 }  // namespace
 }  // namespace whichrank::test
