@@ -13,6 +13,7 @@ namespace {
 using Member = JobRanks::Member;
 
 constexpr std::size_t kLeastSteps = 20;
+constexpr std::size_t kMostCompared = 128;
 // A straggler is late by this share of a step in half of them, and by the next in three quarters.
 constexpr double kUsualShare = 0.05;
 constexpr double kLeastShare = 0.03;
@@ -44,24 +45,43 @@ bool is_comparable(const JobRanks& job, const std::vector<Member>& members) {
 
 // For each member, by how many seconds it came after the median member, in each step that half of them reported.
 std::vector<std::vector<double>> delays_in(const JobRanks& job, const std::vector<Member>& members, bool on_gpu) {
+  // Most members report the same calls in the same order, so each one's are looked up only if they differ.
+  struct Call {
+    std::vector<double> times;
+    std::optional<double> usual;
+  };
+  std::unordered_map<std::int64_t, Call> by_number;
   const auto each_arrival = [&](const auto& visit) {
+    const std::vector<std::int64_t>* numbers = nullptr;
+    std::vector<Call*> calls;
     for (std::size_t i = 0; i < members.size(); ++i) {
       const std::optional<Arrivals>& arrivals = members[i].count->arrivals;
       if (!arrivals) continue;
+      if (numbers == nullptr || *numbers != arrivals->calls) {
+        numbers = &arrivals->calls;
+        calls.clear();
+        for (const std::int64_t number : *numbers) {
+          calls.push_back(&by_number[number]);
+        }
+      }
       const double at = job.ranks[members[i].rank].at().time_since_epoch().count();
       const std::vector<std::int64_t>& ago = on_gpu ? arrivals->started : arrivals->queued;
-      for (std::size_t k = 0; k < ago.size(); ++k) visit(i, arrivals->calls[k], at - static_cast<double>(ago[k]) / 1e6);
+      for (std::size_t k = 0; k < ago.size(); ++k) visit(i, *calls[k], at - static_cast<double>(ago[k]) * 1e-6);
     }
   };
-  std::unordered_map<std::int64_t, std::vector<double>> by_call;
-  each_arrival([&](std::size_t, std::int64_t call, double time) { by_call[call].push_back(time); });
-  std::unordered_map<std::int64_t, double> usual;
-  for (auto& [call, times] : by_call) {
-    if (times.size() >= std::max<std::size_t>(2, members.size() / 2)) usual[call] = quantile(times, 0.5);
+  // The median of a sample is as good, in a large communicator.
+  const std::size_t stride = members.size() / kMostCompared | 1;
+  each_arrival([&](std::size_t member, Call& call, double time) {
+    if (stride == 1 || member % stride == 0) call.times.push_back(time);
+  });
+  for (auto& [number, call] : by_number) {
+    if (call.times.size() >= std::max<std::size_t>(2, members.size() / stride / 2))
+      call.usual = quantile(call.times, 0.5);
   }
   std::vector<std::vector<double>> delays(members.size());
-  each_arrival([&](std::size_t member, std::int64_t call, double time) {
-    if (const auto found = usual.find(call); found != usual.end()) delays[member].push_back(time - found->second);
+  for (std::vector<double>& each : delays) each.reserve(by_number.size() < kLeastSteps ? 0 : 2 * kLeastSteps);
+  each_arrival([&](std::size_t member, const Call& call, double time) {
+    if (call.usual) delays[member].push_back(time - *call.usual);
   });
   return delays;
 }
@@ -76,6 +96,8 @@ std::map<int, Lateness> late_in(const JobRanks& job, const std::vector<Member>& 
   for (std::size_t i = 0; i < members.size(); ++i) {
     if (delays[i].size() < kLeastSteps) continue;
     const Seconds step = members[i].count->arrivals->step;
+    const auto is_late = [&](double delay) { return Seconds(delay) >= kUsualShare * step; };
+    if (2 * std::ranges::count_if(delays[i], is_late) < std::ssize(delays[i])) continue;
     const Seconds usual(quantile(delays[i], 0.5));
     const Seconds least(quantile(delays[i], 0.25));
     if (step <= 0s || usual < kUsualShare * step || least < std::max(kLeastShare * step, kLeastLateness)) continue;
