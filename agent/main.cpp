@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kRequestsPerSecond = 100;  // from one pod: 50 MiB of output
 constexpr double kRequestBurst = 200;
-constexpr int kWorkers = 4 + PodStacks::kPodsAtOnce;
+constexpr int kWorkers = 4 + PodStacks::kPodsAtOnce + probes::FabricService::kTestsAtOnce;
 constexpr std::size_t kLargestRequest = 16 << 10;
 constexpr Seconds kFirstRetry = 1s;
 constexpr Seconds kLongestCertificateRetry = 5s;
@@ -47,7 +47,10 @@ Error run(const Options& options, const std::stop_token& stop) {
   std::vector<std::string> hidden_folders{options.pod_logs, "/var/run/secrets", "/dev", "/sys"};
   if (options.root != "/") hidden_folders.push_back(options.root);
   PodStacks stacks(std::move(hidden_folders));
-  const kube::PodAuthenticator::Handler routes = Routes(node, options.pod_logs, monitor, stacks);
+  probes::FabricService fabric([&] { return monitor.facts(); });
+  // The operator's Service and its service account have one name.
+  const kube::Caller the_operator{kube_namespace, options.operator_name.substr(0, options.operator_name.find('.'))};
+  const kube::PodAuthenticator::Handler routes = Routes(node, options.pod_logs, monitor, stacks, fabric, the_operator);
   kube::PodAuthenticator authenticator(*api, TokenBucket(kRequestsPerSecond, kRequestBurst));
   const auto server = http::Server::start({.address = options.address,
                                            .tls = true,
@@ -71,6 +74,7 @@ Error run(const Options& options, const std::stop_token& stop) {
   Seconds delay = 0s;
   while (sleep_for(delay, stop)) {
     delay = std::min(interval, 2 * delay + kFirstRetry);
+    fabric.sweep();
     const NodeFacts facts = monitor.facts();
     const std::vector<Finding> findings = monitor.judge(facts, steady_now());
     node_metrics.observe(facts, findings);
@@ -86,7 +90,12 @@ Error run(const Options& options, const std::stop_token& stop) {
       link.emplace(http::Endpoint{http::https_url(options.operator_name, "443"), trusted,
                                   environment("WHICHRANK_TOKEN_FILE"), options.operator_name});
     }
-    const auto reply = link->post(protocol::kNodePath, to_json(node_report(facts, findings)), kReportTimeout, stop);
+    protocol::NodeReport report = node_report(facts, findings);
+    const auto can_answer = [](const RdmaPort& port) { return port.active() && probes::is_testable(port); };
+    if (std::ranges::any_of(facts.rdma_ports, can_answer)) {
+      report.fabric_url = http::https_url(environment("WHICHRANK_POD_IP"), std::to_string((*server)->port()));
+    }
+    const auto reply = link->post(protocol::kNodePath, to_json(report), kReportTimeout, stop);
     if (reply) delay = interval;
     if (!reply && !stop.stop_requested()) metrics.error("report", reply.error().message);
   }

@@ -19,6 +19,7 @@ constexpr std::size_t kLargestStacks = 128 << 10;
 }  // namespace
 
 Response Routes::operator()(const kube::Caller& caller, const http::Request& request) const {
+  if (request.method == "POST" && request.path.starts_with(fabric::kRoutes)) return test_fabric(caller, request);
   if (caller.node != node_) return Response::text(403, "this agent serves only the pods of its own node");
   if (request.method == "POST" && request.path == protocol::kOutputPath) return output(caller, request);
   if (request.method == "POST" && request.path == protocol::kStacksPath) return stacks(caller, request);
@@ -42,6 +43,15 @@ Response Routes::output(const kube::Caller& caller, const http::Request& request
 
   if (batch->chunks.empty() && request.waited < std::min(asked.wait, kLongestWait)) return Response::not_yet();
   return {200, protocol::encode_batch(*batch), "application/octet-stream"};
+}
+
+Response Routes::test_fabric(const kube::Caller& caller, const http::Request& request) const {
+  const auto body = parse_json(request.body);
+  if (!body) return Response::text(400, body.error().message);
+  const bool is_operator =
+      caller.kube_namespace == operator_.kube_namespace && caller.service_account == operator_.service_account;
+  const auto [status, answer] = fabric_.handle(request.path, *body, is_operator ? "" : caller.uid);
+  return status == 200 ? Response{.body = dump_json(answer)} : Response::text(status, json_string(answer, {}));
 }
 
 Response Routes::stacks(const kube::Caller& caller, const http::Request& request) const {

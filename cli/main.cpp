@@ -23,6 +23,11 @@ class CommandLine {
     add_top();
     add_bundle();
     add_report("nodes", "Show the GPU nodes' health, and those on which jobs keep failing", cli::nodes);
+    add_fabric();
+    add_check();
+    add_request("release", "Put a quarantined node back in service");
+    add_request("acknowledge", "Take over a faulty node: it stays out of service, and is left alone");
+    add_report("report", "Show the GPU-hours that faults have cost, and how long they lasted", cli::report);
     add_doctor();
     add_explain();
     add("completion", "Print a shell's completion script", [this] { return cli::completion(shell_); })
@@ -158,6 +163,45 @@ class CommandLine {
     return command;
   }
 
+  void add_fabric() {
+    CLI::App& command = add("fabric", "Test the RDMA links between nodes, and name the part at fault",
+                            [this] { return cli::test_fabric(kubectl_, fabric_); });
+    command.add_option("NODE", fabric_.nodes, "By default all");
+    add_output_option(command, fabric_.output, {"text", "json", "html"});
+    command.add_option("--seconds", fabric_.seconds, "Of load each way; 0 for the light test")
+        ->check(CLI::Range(0, 5).description(""))
+        ->capture_default_str();
+    command.add_flag("--force", fabric_.force, "Put nodes that run GPU pods under load too");
+    command.add_option("--switch-label", fabric_.switch_label, "The node label that names its switch")
+        ->type_name("LABEL");
+    add_cluster_options(command);
+    command.footer("Exits 0 if the links work, 1 if it names a fault, and 2 if nothing could be tested.");
+  }
+
+  void add_check() {
+    CLI::App& command = add("check", "Run the preflight on nodes", [this] { return cli::check(kubectl_, node_); });
+    command.add_option("NODE", node_.nodes)->required();
+    command.add_option("--level", node_.level, "How deep to look")
+        ->check(CLI::IsMember({"quick", "standard", "burn-in"}))
+        ->capture_default_str();
+    command.add_option("--duration", node_.duration, "How long a burn-in runs")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->capture_default_str();
+    command.add_option("--wait", node_.wait_seconds, "How long to wait for a node's GPUs to be free")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->capture_default_str();
+    add_cluster_options(command);
+    command.footer("Exits 0 if all pass, 1 if one fails, and 2 if one could not be checked.");
+  }
+
+  void add_request(const std::string& name, const std::string& description) {
+    CLI::App& command = add(name, description, [this, name] { return cli::ask_for(name, kubectl_, node_); });
+    command.add_option("NODE", node_.nodes)->required();
+    add_cluster_options(command);
+  }
+
   void add_doctor() {
     CLI::App& command = add_report("doctor", "Check whichrank's installation in a cluster", cli::doctor);
     command.add_option("--canary-seconds", report_.canary_seconds, "How long to wait for a canary pod; 0 starts none")
@@ -181,6 +225,8 @@ class CommandLine {
   cli::DiagnoseOptions diagnose_;
   cli::RunOptions run_;
   cli::TopOptions top_;
+  cli::FabricOptions fabric_;
+  cli::NodeOptions node_;
   cli::BundleOptions bundle_;
   cli::ReportOptions report_;
   cli::ExplainOptions explain_;

@@ -2,6 +2,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/flags.h"
+#include "operator/nodes/node_tasks.h"
 #include "operator/operator.h"
 
 int main(int argc, char** argv) {
@@ -14,12 +15,22 @@ int main(int argc, char** argv) {
                "whichrank-operator");
   app.set_version_flag("--version", "whichrank-operator " WHICHRANK_VERSION);
   app.option_defaults()->always_capture_default();
-  app.add_option("--settings", path, "The JSON file that the chart writes")->required();
+  std::string cleaned_namespace;
+  CLI::Option_group* task = app.add_option_group("task");
+  task->add_option("--settings", path, "The JSON file that the chart writes");
+  task->add_option("--clean-up", cleaned_namespace, "Remove our marks from nodes, and our tasks from this namespace");
+  task->require_option(1);
   app.add_option("--address", addresses.pods, "Where pods and agents reach it");
   app.add_option("--webhook-address", addresses.webhook, "Where the API server reaches it");
   app.add_option("--metrics-address", addresses.metrics, "Where to serve metrics and health");
   if (const auto status = parse_flags(app, argc, argv)) return *status;
 
+  if (!cleaned_namespace.empty()) {
+    const auto api = kube::Api::in_cluster();
+    const Result<> cleaned = api ? op::clean_up(*api, cleaned_namespace) : api.error();
+    if (!cleaned) log(cleaned.error().message);
+    exit_now(cleaned ? 0 : 2);
+  }
   const auto text = read_file(path);
   const auto values = text ? parse_json(*text) : Result<Json>(text.error());
   if (!values) {

@@ -14,6 +14,7 @@
 #include "operator/certificates/certificate_keeper.h"
 #include "operator/certificates/certificates.h"
 #include "operator/jobs/job_metrics.h"
+#include "operator/nodes/node_actions.h"
 #include "operator/publish/notifier.h"
 #include "operator/publish/writer.h"
 #include "operator/routes.h"
@@ -22,6 +23,7 @@ namespace whichrank::op {
 namespace {
 
 constexpr Seconds kPlanSeconds = 200ms;
+constexpr Seconds kNodeActionInterval = 2s;
 constexpr int kRoundsPerSweep = 10;
 constexpr int kWatches = 5;
 
@@ -35,7 +37,9 @@ class Operator {
                {.kube_namespace = settings.kube_namespace,
                 .name = environment("WHICHRANK_POD_NAME"),
                 .uid = environment("WHICHRANK_POD_UID")},
-               job_metrics_.counters()) {}
+               job_metrics_.counters()) {
+    state_.nodes.set_link_tester(std::bind_front(&LinkTester::test, &link_tester_));
+  }
 
   Result<> start(const Addresses& addresses) {
     const auto pods_at = http::parse_address(addresses.pods);
@@ -69,6 +73,7 @@ class Operator {
     repeat("identity", std::min<Seconds>(30s, settings_.certificate_lifetime / 12), [this] {
       return refresh_identity();
     }).detach();
+    repeat("node", kNodeActionInterval, [this] { return act_on_nodes(); }).detach();
     lease_thread_ =
         repeat("lease", kube::Lease::kRenewInterval, [this] { return is_synced() ? lease_->contend() : Result<>(); });
     return {};
@@ -87,7 +92,10 @@ class Operator {
 
       Writes writes;
       state_.jobs.open(both_clocks());
-      if (leading && !was_leading) state_.jobs.start_leading(both_clocks());
+      if (leading && !was_leading) {
+        state_.jobs.start_leading(both_clocks());
+        leading_since_ = steady_now();
+      }
       leading_ = was_leading = leading;
       if (leading) reconcile(writes);
       if (round % kRoundsPerSweep == 0) {
@@ -110,6 +118,15 @@ class Operator {
   void reconcile(Writes& writes) {
     state_.nodes.reconcile(both_clocks(), writes);
     state_.jobs.reconcile(both_clocks(), writes);
+  }
+
+  Result<> act_on_nodes() {
+    std::unique_lock lock(state_.mutex);
+    const std::vector<NodeView> nodes =
+        leading_ ? state_.nodes.views(leading_since_, both_clocks()) : std::vector<NodeView>();
+    const std::size_t budget = state_.nodes.budget();
+    lock.unlock();
+    return node_actions_.step(nodes, budget);
   }
 
   http::Response answer(const http::Request& request) {
@@ -145,13 +162,18 @@ class Operator {
   void start_watches() {
     watch("/api/v1/pods", names::kInjectedLabel,
           {[this](const Json& object) {
-             state_.enqueue([this, pod = jobs::pod_of(object)] { state_.jobs.pod_changed(pod, both_clocks()); });
+             jobs::Pod changed = jobs::pod_of(object);
+             if (settings_.nodes.steer_retries) webhook_.steering().pod_changed(changed, wall_now());
+             state_.enqueue([this, pod = std::move(changed)] { state_.jobs.pod_changed(pod, both_clocks()); });
            },
            [this](const std::string& uid) {
              state_.enqueue([this, uid] { state_.jobs.pod_deleted(uid, both_clocks()); });
            }});
     watch(kube::object_path(kDiagnosisApi, "", "diagnoses"), "",
-          {[this](const Json& object) { state_.enqueue([this, object] { state_.jobs.diagnosis_changed(object); }); },
+          {[this](const Json& object) {
+             if (settings_.nodes.steer_retries) webhook_.steering().diagnosis_changed(object, wall_now());
+             state_.enqueue([this, object] { state_.jobs.diagnosis_changed(object); });
+           },
            [this](const std::string& uid) { state_.enqueue([this, uid] { state_.jobs.diagnosis_deleted(uid); }); }});
     watch("/api/v1/nodes", "",
           {[this](const Json& object) {
@@ -184,6 +206,9 @@ class Operator {
     const auto own_address = locate(settings_.name);
     const auto agent_address = locate(settings_.agent_name());
     if (!own_address || !agent_address) return (own_address ? agent_address : own_address).error();
+    link_tester_.configure({.ca_pem = secret->data["ca.crt"],
+                            .token_file = environment("WHICHRANK_TOKEN_FILE"),
+                            .server_name = settings_.dns_name(settings_.agent_name())});
     jobs::InjectionSettings injection = settings_.injection;
     injection.operator_address = *own_address;
     injection.agent_address = *agent_address;
@@ -215,7 +240,10 @@ class Operator {
   prometheus::Gauge& demoted_ = gauge("checks_demoted", "Checks that only warn, because they failed on many nodes.");
   prometheus::Gauge& leads_ = gauge("leader", "1 on the replica that leads.");
   prometheus::Gauge& expiry_ = gauge("certificate_expiry_seconds", "When the webhook's certificate expires.");
+  LinkTester link_tester_;
   ClusterState state_;
+  SteadyTime leading_since_;
+  NodeActions node_actions_{api_, settings_, metrics_};
   Webhook webhook_{metrics_};
   Routes routes_{settings_, state_};
   kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20)};

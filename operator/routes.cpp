@@ -10,6 +10,7 @@ namespace {
 using http::Response;
 
 constexpr std::size_t kMaxPeerBytes = 8 << 10;
+constexpr Seconds kLongestWitnessWait = 9s;
 
 // The watch may be a moment behind the pod.
 Response unknown_pod(const http::Request& request) {
@@ -26,6 +27,7 @@ Response Routes::answer(const kube::Caller& caller, const http::Request& request
   if (!leading) return Response::text(503, "no replica leads just now");
   if (request.path == protocol::kDigestPath) return on_sidecar_report(caller, request, *body);
   if (request.path == "/v1/preflight") return on_preflight_report(caller, request, *body);
+  if (request.path == protocol::kWitnessPath) return witness(request, *body);
   if (request.path == protocol::kNodePath) return on_agent_report(caller, *body);
   return Response::text(404, "no such route");
 }
@@ -43,10 +45,22 @@ Response Routes::tell_peers(const kube::Caller& caller, const http::Request& req
   if (request.body.size() > kMaxPeerBytes) return Response::text(413, "the body is too large");
   const Peer seen = protocol::peers_request_from_json(body).self;
   const std::lock_guard lock(state_.mutex);
-  if (state_.jobs.find(caller.uid) == nullptr) return unknown_pod(request);
-  const protocol::PeersReply reply{.peers = state_.jobs.peers_of(caller.uid, seen),
-                                   .demoted = state_.nodes.demoted(caller.kube_namespace)};
+  const TrackedPod* tracked = state_.jobs.find(caller.uid);
+  if (tracked == nullptr) return unknown_pod(request);
+  const protocol::PeersReply reply{
+      .peers = state_.jobs.peers_of(caller.uid, seen),
+      .demoted = state_.nodes.demoted(caller.kube_namespace),
+      .responders = state_.nodes.responders(tracked->pod, state_.jobs.nodes_of_neighbours(caller.uid))};
   return {.body = dump_json(to_json(reply))};
+}
+
+Response Routes::witness(const http::Request& request, const Json& body) const {
+  const Json& nodes = json_array(body, {"nodes"});
+  if (nodes.size() != 2) return Response::text(400, "name two nodes");
+  const std::lock_guard lock(state_.mutex);
+  const LinkTest test = state_.nodes.test_link(json_string(nodes[0], {}), json_string(nodes[1], {}));
+  if (test) return {.body = dump_json(fabric::to_json(*test))};
+  return request.waited < kLongestWitnessWait ? Response::not_yet() : Response::text(503, "the test has not ended");
 }
 
 Response Routes::on_preflight_report(const kube::Caller& caller, const http::Request& request, const Json& body) const {

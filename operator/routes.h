@@ -17,6 +17,7 @@ class Routes {
   http::Response on_agent_report(const kube::Caller& caller, const Json& body) const;
   http::Response on_sidecar_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
   http::Response on_preflight_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
+  http::Response witness(const http::Request& request, const Json& body) const;
   http::Response tell_peers(const kube::Caller& caller, const http::Request& request, const Json& body) const;
 
   const Settings& settings_;

@@ -34,6 +34,14 @@ Settings settings_from_json(const Json& values) {
   read_number(values, {"nodes", "maxTaintedPercent"}, nodes.taint_share, 0.01);
   read_number(values, {"nodes", "breakerPercent"}, nodes.breaker_share, 0.01);
   nodes.breaker_nodes = json_int(values, {"nodes", "breakerNodes"}, nodes.breaker_nodes);
+  nodes.steer_retries = json_bool(values, {"nodes", "steerRetries"}, true);
+  nodes.drain = json_bool(values, {"nodes", "drain"});
+  nodes.repair_job = json_at(values, {"nodes", "repairJob"});
+  nodes.remediation = json_at(values, {"nodes", "remediationTemplate"});
+  nodes.most_repairs = json_int(values, {"nodes", "maxRepairs"}, nodes.most_repairs);
+  read_time(values, {"nodes", "settleSeconds"}, nodes.settle_time, 1s);
+  read_time(values, {"nodes", "stepSeconds"}, nodes.step_time, 1s);
+  read_time(values, {"nodes", "checkIdleHours"}, nodes.idle_check_interval, 1h);
 
   jobs::InjectionSettings& injection = settings.injection;
   injection.image = json_string(values, {"image"});
@@ -65,6 +73,11 @@ Settings settings_from_json(const Json& values) {
 Result<> check_settings(const Settings& settings) {
   constexpr double kLeastSidecarCpu = 0.01;  // the kernel's smallest quota
   const jobs::InjectionSettings& injection = settings.injection;
+  const NodePolicy& nodes = settings.nodes;
+  if (nodes.drain && !nodes.taint) return Error{"nodes.drain needs nodes.taint"};
+  if (nodes.repairs() && !nodes.drain) return Error{"a repair needs nodes.drain"};
+  if (!nodes.repair_job.empty() && !nodes.remediation.empty())
+    return Error{"set nodes.repairJob or nodes.remediationTemplate, not both"};
   if (injection.image.empty()) return Error{"image is not set"};
   if (const auto config = checks::parse_config(injection.preflight_config, "preflight"); !config) return config.error();
   if (jobs::parse_quantity(json_at(injection.sidecar.wanted, {"cpu"})) < kLeastSidecarCpu) {

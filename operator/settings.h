@@ -13,6 +13,17 @@ struct NodePolicy {
   double taint_share = 0.1;
   double breaker_share = 0.3;
   int breaker_nodes = 3;
+  bool steer_retries = true;
+
+  bool drain = false;
+  Json repair_job;   // a JobSpec, or null
+  Json remediation;  // a reference to a remediation template, or null
+  int most_repairs = 2;
+  Seconds settle_time = 2min;  // in quarantine, before it is drained
+  Seconds step_time = 30min;   // for a drain, a repair or a re-test
+  Seconds idle_check_interval{};
+
+  bool repairs() const { return !repair_job.empty() || !remediation.empty(); }
 };
 
 struct JobPolicy {

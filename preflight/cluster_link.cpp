@@ -15,11 +15,6 @@
 namespace whichrank::preflight {
 namespace {
 
-Seconds network_budget() {
-  const auto seconds = parse_int(environment("WHICHRANK_NETWORK_SECONDS"));
-  return Seconds(std::clamp<std::int64_t>(seconds.value_or(2), 1, 60));
-}
-
 Result<NodeFacts> ask_agent(const http::Endpoint& agent, Seconds timeout) {
   const auto body = kube::body_of(http::Client(agent).send({.path = "/v1/facts", .timeout = timeout}));
   const auto json = body ? parse_json(*body) : Result<Json>(body.error());
@@ -51,6 +46,11 @@ Result<PeerGroup> ask_api_server(const kube::ObjectRef& self, const Peer& seen_h
 
 }  // namespace
 
+Seconds network_budget() {
+  const auto seconds = parse_int(environment("WHICHRANK_NETWORK_SECONDS"));
+  return Seconds(std::clamp<std::int64_t>(seconds.value_or(2), 1, 60));
+}
+
 struct ClusterLink::State {
   std::optional<kube::ObjectRef> pod = kube::own_pod();
   std::optional<kube::OperatorLink> to_operator;
@@ -78,6 +78,7 @@ ClusterView ClusterLink::ask(const Peer& seen_here) {
     if (reply) {
       protocol::PeersReply answer = protocol::peers_reply_from_json(*reply);
       view.peers = std::move(answer.peers);
+      view.responders = std::move(answer.responders);
       view.demoted = std::move(answer.demoted);
     } else {
       errors.push_back(reply.error().message);
@@ -96,6 +97,14 @@ ClusterView ClusterLink::ask(const Peer& seen_here) {
   state_->budget -= steady_now() - began;
   view.error = join(errors, "; ");
   return view;
+}
+
+std::vector<fabric::Measurement> ClusterLink::ask_witness(const std::string& node, const std::string& other) {
+  if (!state_->to_operator) return {};
+  Json request = Json::object();
+  request["nodes"] = std::vector{node, other};
+  return fabric::measurements_from_json(
+      state_->to_operator->post(protocol::kWitnessPath, request, kFabricFaultPatience).value_or({}));
 }
 
 // If this is lost, the operator has the report from the sidecar, or the termination message.

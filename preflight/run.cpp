@@ -18,6 +18,7 @@
 #include "lib/model/names.h"
 #include "preflight/agent_facts.h"
 #include "preflight/cluster_link.h"
+#include "preflight/fabric_probe.h"
 #include "preflight/peers_file.h"
 #include "preflight/probes.h"
 #include "preflight/report.h"
@@ -29,6 +30,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kLongestLogLine = 600;
+constexpr Seconds kLongestFabricTest = 30s;
 constexpr const char* kSettingsFile = "/settings.txt";
 
 void log_error(const Error& error) { log(shorten(printable(error.message), kLongestLogLine)); }
@@ -60,6 +62,7 @@ void publish(const Options& options, const PreflightReport& report) {
 struct Gathered {
   checks::Inputs inputs;
   std::vector<std::string> demoted;
+  std::vector<protocol::Responder> responders;
   host::Recording recording;
 };
 
@@ -84,6 +87,7 @@ Gathered gather(const Options& options, host::HostFs tree, std::optional<PeerGro
     if (view.node) add_agent_facts(inputs.node, *view.node);
     inputs.peers = std::move(view.peers);
     inputs.peers_error = view.error;
+    gathered.responders = std::move(view.responders);
     gathered.demoted = std::move(view.demoted);
   }
   if (listed_peers) {
@@ -122,15 +126,24 @@ int run(const Options& options) {
 
   // Reading sysfs can hang on a sick driver. Then the thread is left behind, with the link that it may yet use.
   const auto cluster = std::make_shared<ClusterLink>();
-  std::packaged_task<Gathered()> task(
-      [options, tree = *tree, listed_peers, cluster] { return gather(options, tree, listed_peers, *cluster); });
-  std::future<Gathered> future = task.get_future();
-  std::thread(std::move(task)).detach();
+  std::promise<Gathered> facts;
+  std::promise<checks::FabricTests> links;
+  std::future<Gathered> future = facts.get_future();
+  std::future<checks::FabricTests> fabric = links.get_future();
+  std::thread([options, tree = *tree, listed_peers, cluster, facts = std::move(facts),
+               links = std::move(links)]() mutable {
+    const Gathered seen = gather(options, tree, listed_peers, *cluster);
+    facts.set_value(seen);
+    links.set_value(options.runs("rdma-fabric") ? test_fabric(seen.inputs, seen.responders, *cluster)
+                                                : checks::FabricTests());
+  }).detach();
 
   ProbeResults probes = workers.collect();
   const bool answered = future.wait_until(deadline) == std::future_status::ready;
   Gathered gathered = answered ? future.get() : Gathered();
   gathered.inputs.probes = std::move(probes);
+  const bool has_links = answered && fabric.wait_for(kLongestFabricTest) == std::future_status::ready;
+  gathered.inputs.fabric = has_links ? fabric.get() : checks::FabricTests{.error = "the test hung"};
 
   PreflightReport report = judge_all(options, gathered.inputs, gathered.demoted);
   for (Finding& finding : report.checks) {
@@ -138,7 +151,7 @@ int run(const Options& options) {
     finding = {.id = finding.id, .summary = "Reading sysfs hung.", .next = "On the node run `sudo dmesg | tail -50`"};
   }
   report.blocked = std::ranges::any_of(report.checks, &Finding::blocks);
-  if (answered && options.root.empty() && cluster->configured()) cluster->tell(report);
+  if (has_links && options.root.empty() && cluster->configured()) cluster->tell(report);
   publish(options, report);
 
   if (!options.capture_file.empty()) {

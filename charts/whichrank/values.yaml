@@ -59,11 +59,31 @@ rules: ""
 nodes:
   # Taints a node while the agent's own evidence shows a fault.
   taint: false
-  # Of the nodes with GPUs, rounded down.
+  # Of the nodes with GPUs, rounded down, but at least one. No more are ever drained, repaired or checked at once.
   maxTaintedPercent: 10
   # A check that starts to fail on this share of them, and on at least this many, drops to warn.
   breakerPercent: 30
   breakerNodes: 3
+  # A job's replacement pods prefer any node to one that has just blocked or failed it.
+  steerRetries: true
+  # Evicts the pods of a node that has been tainted for settleSeconds. See docs/nodes.md.
+  drain: false
+  settleSeconds: 120
+  # Then repairs it, by a Job with this spec, or by a template {apiVersion, kind, namespace, name}.
+  repairJob: {}
+  remediationTemplate: {}
+  # In 24 hours; then it needs a person.
+  maxRepairs: 2
+  # How long a drain, a repair or a re-test may take.
+  stepSeconds: 1800
+  # Runs the preflight on each idle node this often; 0 never does.
+  checkIdleHours: 0
+
+fabric:
+  # A cron schedule for testing the links between all nodes. Faults become Events on the nodes.
+  schedule: ""
+  # The node label that names its switch, if it is none of the usual ones.
+  switchLabel: ""
 
 certificates:
   # true leaves them to cert-manager.

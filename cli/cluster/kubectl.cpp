@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -76,10 +77,13 @@ bool mentions(const Error& error, std::string_view part) { return error.message.
 
 Result<> Kubectl::stream(const std::vector<std::string>& arguments, const Sink& output) const {
   std::vector<std::string> words{"kubectl"};
-  words.insert(words.end(), arguments.begin(), arguments.end());
+  // What follows "--" is for the command in a pod.
+  const auto command = std::ranges::find(arguments, "--");
+  words.insert(words.end(), arguments.begin(), command);
   if (!kube_namespace.empty()) words.push_back("--namespace=" + kube_namespace);
   if (!context.empty()) words.push_back("--context=" + context);
   if (!kubeconfig.empty()) words.push_back("--kubeconfig=" + kubeconfig);
+  words.insert(words.end(), command, arguments.end());
 
   Pipe out;
   Pipe errors;
@@ -97,7 +101,8 @@ Result<> Kubectl::stream(const std::vector<std::string>& arguments, const Sink& 
   }
   if (!ended) return Error{fmt::format("kubectl {} said nothing for {} s", arguments.front(), patience.count())};
   if (status == 0) return {};
-  const std::vector<std::string> lines = split(complaint, '\n');
+  std::vector<std::string> lines = split(complaint, '\n');
+  if (lines.size() > 1 && lines.back().starts_with("command terminated")) lines.pop_back();
   return Error{"kubectl: " + (lines.empty() ? "it failed without a word" : shorten(printable(lines.back()), 400))};
 }
 

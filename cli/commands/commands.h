@@ -54,6 +54,21 @@ struct TopOptions {
   bool once = false;
 };
 
+struct FabricOptions {
+  std::vector<std::string> nodes;
+  std::string output = "text";
+  std::string switch_label;
+  double seconds = 1;
+  bool force = false;
+};
+
+struct NodeOptions {
+  std::vector<std::string> nodes;
+  std::string level = "standard";
+  int duration = 60;
+  int wait_seconds = 120;
+};
+
 // These return the exit code.
 Result<int> diagnose(const Kubectl& kubectl, const DiagnoseOptions& options);
 Result<int> bundle(const Kubectl& kubectl, const BundleOptions& options);
@@ -62,6 +77,11 @@ Result<int> doctor(const Kubectl& kubectl, const ReportOptions& options);
 Result<int> explain(const ExplainOptions& options);
 Result<int> run(const RunOptions& options);
 Result<int> top(const Kubectl& kubectl, const TopOptions& options);
+Result<int> test_fabric(const Kubectl& kubectl, const FabricOptions& options);
+Result<int> check(const Kubectl& kubectl, const NodeOptions& options);
+// `request` is "release" or "acknowledge".
+Result<int> ask_for(const std::string& request, const Kubectl& kubectl, const NodeOptions& options);
+Result<int> report(const Kubectl& kubectl, const ReportOptions& options);
 
 // "job, jobset, ..."
 std::string kind_words();

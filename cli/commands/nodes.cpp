@@ -7,6 +7,7 @@
 #include "cli/cluster/objects.h"
 #include "cli/commands/commands.h"
 #include "lib/base/text.h"
+#include "lib/jobs/node_record.h"
 #include "lib/model/names.h"
 
 namespace whichrank::cli {
@@ -22,6 +23,7 @@ struct Node {
   bool tainted = false;
   bool cordoned = false;
   std::string fault;
+  jobs::NodeRecord record;
 
   std::size_t failures = 0;  // Diagnoses that point here
   std::set<std::string> jobs;
@@ -50,6 +52,11 @@ Node node_of(const Json& object) {
     node.fault = printable(json_string(fault, {"message"}));
   } else if (node.is_ill()) {
     node.fault = printable(json_string(condition_of(object, "Ready"), {"message"}));
+  }
+  node.record = jobs::record_on(object).value_or(jobs::NodeRecord());
+  if (node.record.holds_node()) {
+    node.health = "faulty";
+    node.fault = node.record.note;
   }
   return node;
 }
@@ -135,6 +142,7 @@ std::string as_json(const Fleet& fleet, const Kubectl& kubectl) {
                      {"gpus", if_seen(node.gpus.value_or(0))},
                      {"tainted", if_seen(node.tainted)},
                      {"cordoned", if_seen(node.cordoned)},
+                     {"state", if_seen(to_string(node.record.state))},
                      {"fault", node.fault},
                      {"failures", node.failures},
                      {"jobs", node.jobs},
@@ -150,10 +158,11 @@ std::string as_table(const Fleet& fleet) {
   const std::size_t rows = std::min(fleet.nodes.size(), troubled + kMostHealthyRows);
   std::vector<std::array<std::string, 6>> cells{{"NODE", "HEALTH", "GPUS", "FAILURES", "JOBS", "LAST FAILURE"}};
   for (const Node& node : std::span(fleet.nodes).first(rows)) {
-    cells.push_back({node.name, node.health + (node.tainted ? ",tainted" : "") + (node.cordoned ? ",cordoned" : ""),
-                     node.gpus ? std::to_string(*node.gpus) : "?", std::to_string(node.failures),
-                     std::to_string(node.jobs.size()),
-                     node.last_failure != nullptr ? last_reason(node) + " at " + when(*node.last_failure) : "-"});
+    const std::string state = node.record.holds_node() ? fmt::format(",{}", to_string(node.record.state)) : "";
+    cells.push_back(
+        {node.name, node.health + state + (node.tainted ? ",tainted" : "") + (node.cordoned ? ",cordoned" : ""),
+         node.gpus ? std::to_string(*node.gpus) : "?", std::to_string(node.failures), std::to_string(node.jobs.size()),
+         node.last_failure != nullptr ? last_reason(node) + " at " + when(*node.last_failure) : "-"});
   }
   std::array<std::size_t, 6> widths{};
   for (const auto& row : cells) {

@@ -8,6 +8,7 @@
 #include <ctime>
 #include <map>
 
+#include "cli/render/page.h"
 #include "lib/base/text.h"
 
 namespace whichrank::cli {
@@ -17,19 +18,6 @@ constexpr int kFewestColumns = 16;
 constexpr int kSmallJobRanks = 64;
 constexpr double kSmallestNumberedCell = 28;  // pixels
 constexpr int kMostRings = 64;
-
-std::string escape(std::string_view text) {
-  std::string out;
-  for (const char c : printable(text)) {
-    const bool special = c == '&' || c == '<' || c == '>' || c == '"' || c == '\'';
-    out += special ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return out;
-}
-
-std::string section(std::string_view title, const std::string& body) {
-  return body.empty() ? "" : fmt::format("<section><h2>{}</h2>\n{}</section>\n", title, body);
-}
 
 std::string facts(const Verdict& verdict) {
   constexpr std::size_t kMostCulprits = 16;
@@ -209,14 +197,7 @@ std::string to_html(const Verdict& verdict) {
                    section("The culprit's last lines", lines(verdict.culprit_last_lines, "<pre>", "", "</pre>")) +
                    section("Causes", causes(verdict)) +
                    section("Notes", lines(verdict.notes, "<ul>", "<li>", "</ul>"))}};
-  std::string page;
-  std::string_view rest = kReportPage;
-  for (std::size_t open = 0; (open = rest.find("{{")) != std::string_view::npos;) {
-    const std::size_t close = rest.find("}}", open);
-    page.append(rest.substr(0, open)).append(parts.at(rest.substr(open + 2, close - open - 2)));
-    rest.remove_prefix(close + 2);
-  }
-  return page.append(rest);
+  return fill_page(parts);
 }
 
 }  // namespace whichrank::cli

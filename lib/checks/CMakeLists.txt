@@ -1,1 +1,1 @@
-whichrank_library(checks model)
+whichrank_library(checks fabric model)

@@ -25,6 +25,7 @@ const std::vector<Check>& all_checks() {
       {"rdma-transfer", Level::standard, judge_rdma_transfer, {{"require_gpudirect", 0}}},
       {"environment", Level::standard, judge_environment, {{"min_memlock_mib", 1024}, {"min_shm_mib", 256}}},
       {"job-consistency", Level::standard, judge_job_consistency, {}},
+      {"rdma-fabric", Level::standard, judge_rdma_fabric, {{"min_bandwidth_percent", 25}}},
   };
   return checks;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/fabric/link.h"
 #include "lib/model/finding.h"
 #include "lib/model/node_facts.h"
 #include "lib/model/peer.h"
@@ -13,6 +14,19 @@
 
 namespace whichrank::checks {
 
+// The pod's tests with other nodes' agents. The second node is asked only if the first failed a port.
+struct FabricTests {
+  struct WithNode {
+    std::string node;
+    std::vector<fabric::Invitation> own_ends;
+    std::vector<fabric::Invitation> its_ends;
+    std::vector<fabric::Measurement> measurements;  // in the same order
+  };
+  std::vector<WithNode> with_nodes;
+  std::vector<fabric::Measurement> between_them;
+  std::string error;  // why a test is missing
+};
+
 // All that a check may look at.
 struct Inputs {
   NodeFacts node;
@@ -20,6 +34,7 @@ struct Inputs {
   ProbeResults probes;
   std::optional<PeerGroup> peers;
   std::string peers_error;  // why there are none, where there should have been
+  FabricTests fabric;
 };
 
 // By name. A switch is 0 or 1.
@@ -53,6 +68,7 @@ Finding judge_gpu_health(const Inputs& inputs, const Thresholds& thresholds);
 Finding judge_gpu_peer(const Inputs& inputs, const Thresholds& thresholds);
 Finding judge_pcie_link(const Inputs& inputs, const Thresholds& thresholds);
 Finding judge_rdma_transfer(const Inputs& inputs, const Thresholds& thresholds);
+Finding judge_rdma_fabric(const Inputs& inputs, const Thresholds& thresholds);
 Finding judge_environment(const Inputs& inputs, const Thresholds& thresholds);
 Finding judge_job_consistency(const Inputs& inputs, const Thresholds& thresholds);
 

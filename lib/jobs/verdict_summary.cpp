@@ -51,6 +51,7 @@ VerdictSummary summary_of(const Verdict& verdict) {
       if (summary.next.empty()) summary.next = bounded(cause.next);
     }
   }
+  if (!verdict.culprits.empty()) summary.culprit_node = verdict.culprits.front().node;
   return summary;
 }
 

@@ -26,7 +26,8 @@ struct VerdictSummary {
   std::string dedup_key;  // equal for verdicts that blame the same pods for the same thing
   std::vector<std::string> ruled_out;
   std::vector<std::string> culprit_pods;
-  bool tentative = false;  // a stall that may yet be a pause
+  std::string culprit_node;  // the first
+  bool tentative = false;    // a stall that may yet be a pause
 
   bool operator==(const VerdictSummary&) const = default;
   bool blames(const std::string& pod) const;

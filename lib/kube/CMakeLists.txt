@@ -1,2 +1,2 @@
-whichrank_library(kube model protocol http)
+whichrank_library(kube fabric model protocol http)
 target_link_libraries(kube PRIVATE OpenSSL::Crypto)

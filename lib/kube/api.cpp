@@ -64,6 +64,19 @@ Reply Api::call(http::Call request) const {
 
 Reply Api::get(const std::string& path) const { return call({"GET", path}); }
 Reply Api::remove(const std::string& path) const { return call({"DELETE", path}); }
+Result<> Api::list(const std::string& path, const std::string& query,
+                   const std::function<void(const Json&)>& visit) const {
+  const std::string first_page = path + "?" + query + "&limit=250&continue=";
+  std::string next;
+  do {
+    const Reply page = get(first_page + url_encode(next));
+    if (!page.ok()) return Error{page.error};
+    for (const Json& item : json_array(page.body, {"items"})) visit(item);
+    next = json_string(page.body, {"metadata", "continue"});
+  } while (!next.empty());
+  return {};
+}
+
 Reply Api::create(const std::string& path, const Json& object) const { return call({"POST", path, dump_json(object)}); }
 Reply Api::replace(const std::string& path, const Json& object) const { return call({"PUT", path, dump_json(object)}); }
 

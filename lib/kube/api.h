@@ -35,6 +35,8 @@ class Api {
   Api within(Seconds timeout) const;
 
   Reply get(const std::string& path) const;
+  // Each item of a collection, a page at a time. `query` may be empty.
+  Result<> list(const std::string& path, const std::string& query, const std::function<void(const Json&)>& visit) const;
   Reply create(const std::string& path, const Json& object) const;
   Reply replace(const std::string& path, const Json& object) const;
   Reply remove(const std::string& path) const;

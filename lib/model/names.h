@@ -39,6 +39,15 @@ inline constexpr const char* kFabricFault = "whichrank.dev/FabricFault";
 inline constexpr const char* kCodeFault = "whichrank.dev/CodeFault";
 inline constexpr const char* kFaultTaint = "whichrank.dev/node-fault";
 
+// On nodes.
+inline constexpr const char* kStateLabel = "whichrank.dev/state";
+inline constexpr const char* kRecordAnnotation = "whichrank.dev/record";
+inline constexpr const char* kCheckedAnnotation = "whichrank.dev/checked";
+inline constexpr const char* kRequestAnnotation = "whichrank.dev/request";  // by an administrator
+
+// On the pods and Jobs that check or repair a node.
+inline constexpr const char* kNodeTaskLabel = "whichrank.dev/node-task";
+
 inline constexpr int kImageUser = 65532;
 inline constexpr const char* kTokenAudience = "whichrank.dev";
 

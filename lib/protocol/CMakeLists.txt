@@ -1,1 +1,1 @@
-whichrank_library(protocol model)
+whichrank_library(protocol model fabric)

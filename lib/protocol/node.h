@@ -16,6 +16,7 @@ struct NodeReport {
 
   std::vector<Finding> findings;
   std::vector<KernelLine> kernel_log;
+  std::string fabric_url;  // where it answers RDMA tests; empty if it has no port for them
 };
 
 Json to_json(const NodeReport& report);

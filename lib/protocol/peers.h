@@ -11,9 +11,20 @@ struct PeersRequest {
   Peer self;  // what only the pod can see, such as its boot id
 };
 
+// A node whose agent answers RDMA tests.
+struct Responder {
+  std::string node;
+  std::string url;
+};
+
+// A preflight that two nodes have failed asks whether they reach each other: {"nodes": [A, B]}. The reply is
+// fabric::Measurements.
+inline constexpr const char* kWitnessPath = "/v1/witness";
+
 struct PeersReply {
   PeerGroup peers;
-  std::vector<std::string> demoted;  // the checks that the circuit breaker lets only warn
+  std::vector<std::string> demoted;   // the checks that the circuit breaker lets only warn
+  std::vector<Responder> responders;  // at most two, on other nodes
 };
 
 Json to_json(const PeersRequest& request);

@@ -15,8 +15,8 @@ spec:
         onExitCodes: {operator: In, values: [92]}
       - action: FailJob
         onPodConditions: [{type: whichrank.dev/CodeFault}]
-      # The node or the fabric is at fault: try again without counting. This needs the chart's nodes.taint, or the new
-      # pod may land on the same node, for ever. Without it, use Count.
+      # The node or the fabric is at fault: try again without counting. The new pod prefers another node, but if there is
+      # none it lands on the same one, for ever. So set the chart's nodes.taint, or use Count.
       - action: Ignore
         onExitCodes: {operator: In, values: [91]}
       - action: Ignore

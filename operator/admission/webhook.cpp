@@ -71,8 +71,12 @@ Json Webhook::patch_for(const Json& admission) const {
   lock.unlock();
   if (!settings || json_string(admission, {"operation"}) != "CREATE") return Json::array();
   try {
-    return jobs::injection_patch(json_at(admission, {"object"}), *settings,
-                                 limits_of(json_string(admission, {"namespace"})));
+    const Json& pod = json_at(admission, {"object"});
+    const std::string kube_namespace = json_string(admission, {"namespace"});
+    Json patch = jobs::injection_patch(pod, *settings, limits_of(kube_namespace));
+    if (!adds_containers(patch)) return patch;
+    for (Json& operation : steering_.patch_for(pod, kube_namespace, wall_now())) patch.push_back(std::move(operation));
+    return patch;
   } catch (const Json::exception& error) {
     metrics_.error("webhook", std::string("left a pod alone: ") + error.what());
     return Json::array();

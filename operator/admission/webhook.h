@@ -6,6 +6,7 @@
 
 #include "lib/http/metrics.h"
 #include "lib/jobs/injection.h"
+#include "operator/admission/steering.h"
 
 namespace whichrank::op {
 
@@ -23,6 +24,8 @@ class Webhook {
   void quota_changed(const Json& object);
   void quota_deleted(const std::string& uid);
 
+  Steering& steering() { return steering_; }
+
   http::Response review(const http::Request& request) const;
 
  private:
@@ -39,6 +42,7 @@ class Webhook {
   std::shared_ptr<const jobs::InjectionSettings> settings_;
   Objects limit_ranges_;
   Objects quotas_;
+  Steering steering_;
 };
 
 }  // namespace whichrank::op

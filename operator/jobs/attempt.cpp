@@ -221,6 +221,7 @@ void Attempt::judge_failure(const lifecycle::Assessment& assessment, const Now& 
   has_news_ = false;
   judged_at_ = now.steady;
   Judgement judgement = judge_pods(pods_, [&](const TrackedPod& tracked) { return is_fresh(tracked); }, context_);
+  has_news_ |= !suspected_link_.settle(judgement.verdict, pods_, context_);
   const Verdict& verdict = judgement.verdict;
   if (!verdict.failed() && !publisher_.has_diagnosis()) return begin_epoch(now.wall);
   incident_.on_failure_verdict();
@@ -249,7 +250,10 @@ void Attempt::watch_for_stall(const Now& now, Writes& writes) {
   const bool is_news = has_changed || publisher_.current() == nullptr;
   if (is_news && (is_alarm || !publisher_.has_diagnosis())) {
     const auto kind = is_alarm ? VerdictPublisher::Kind::alarm : VerdictPublisher::Kind::pause;
-    publisher_.publish({.verdict = *stall_detector_.verdict(), .epoch = epoch_}, kind, now, writes);
+    publisher_.publish({.verdict = *stall_detector_.verdict(),
+                        .epoch = epoch_,
+                        .began = now.to_wall(stall_detector_.last_move().value_or(now.steady))},
+                       kind, now, writes);
   }
   if (!is_alarm) return;
   incident_.on_stall_verdict(now.steady);
@@ -290,6 +294,7 @@ void Attempt::begin_epoch(WallTime began) {
   epoch_ = std::chrono::floor<std::chrono::seconds>(began);  // as a Diagnosis stores it
   for (TrackedPod& tracked : std::views::values(pods_)) tracked.begin_epoch(*epoch_, context_.catalogue);
   incident_ = {};
+  suspected_link_ = {};
   last_death_.reset();
   ended_by_us_ = false;
 }

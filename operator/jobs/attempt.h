@@ -3,6 +3,7 @@
 #include "lib/lifecycle/assessment.h"
 #include "operator/jobs/attempt_context.h"
 #include "operator/jobs/job_stall_detector.h"
+#include "operator/jobs/link_verdict.h"
 #include "operator/jobs/tracked_pod.h"
 #include "operator/publish/pod_writes.h"
 #include "operator/publish/verdict_publisher.h"
@@ -88,6 +89,7 @@ class Attempt {
   std::optional<SteadyTime> idle_since_;
 
   JobStallDetector stall_detector_;
+  SuspectedLink suspected_link_;
   ShownRanks shown_ranks_;
   VerdictPublisher publisher_;
 };

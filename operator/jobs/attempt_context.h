@@ -4,6 +4,7 @@
 
 #include "lib/jobs/pod.h"
 #include "lib/rules/catalogue.h"
+#include "operator/nodes/link_tester.h"
 #include "operator/publish/diagnosis_store.h"
 #include "operator/settings.h"
 
@@ -15,6 +16,9 @@ struct JobCounters {
   std::function<void()> stall = [] {};
   std::function<void()> ending = [] {};
   std::function<void(const std::string& message)> error = [](const std::string&) {};
+  std::function<void(Seconds delay)> verdict_delay = [](Seconds) {};
+  using Loss = std::function<void(const std::string& kube_namespace, const jobs::VerdictSummary&, double gpu_seconds)>;
+  Loss loss = [](const std::string&, const jobs::VerdictSummary&, double) {};
 };
 
 // Runs work that touches nothing of the operator's state, and may let reports in meanwhile.
@@ -27,6 +31,7 @@ struct AttemptContext {
   DiagnosisStore& diagnoses;
   std::function<void(const jobs::Pod&, PodState&)> add_node_facts;
   std::function<bool(const std::string& node)> is_node_lost;
+  std::function<LinkTest(const std::string& node, const std::string& other)> test_link;
   JobCounters counters;
   RunUnlocked run_unlocked;
   SteadyTime leading_since;

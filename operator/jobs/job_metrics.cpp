@@ -9,6 +9,10 @@ JobMetrics::JobMetrics(http::Metrics& metrics)
       verdicts_(metrics.counters("verdicts_total", "Verdicts that were published.")),
       stalls_(metrics.counters("stalls_total", "Stalls that two samples confirmed.").Add({})),
       endings_(metrics.counters("stalled_jobs_ended_total", "Jobs that were ended because they stalled.").Add({})),
+      diagnoses_(metrics.counters("incidents_total", "Stalls and failures that got a Diagnosis.").Add({})),
+      delays_(metrics.counters("verdict_delay_seconds_total", "Their time from fault to verdict.").Add({})),
+      losses_(
+          metrics.counters("gpu_seconds_lost_total", "GPU time that jobs held from a fault to their end or recovery.")),
       pods_(metrics.gauges("pods", "Injected pods that have not ended.").Add({})),
       unreported_(metrics.gauges("pods_unreported", "Injected pods whose output the operator cannot see.").Add({})),
       since_progress_(metrics.gauges("job_seconds_since_progress", "Since the job was last seen to move.")),
@@ -22,8 +26,21 @@ JobCounters JobMetrics::counters() {
   return {[this](const Verdict& verdict) {
             verdicts_.Add({{"reason", verdict.reason}, {"owner", std::string(to_string(verdict.owner))}}).Increment();
           },
-          [this] { stalls_.Increment(); }, [this] { endings_.Increment(); },
-          [this](const std::string& message) { metrics_.error("judge", message); }};
+          [this] { stalls_.Increment(); },
+          [this] { endings_.Increment(); },
+          [this](const std::string& message) { metrics_.error("judge", message); },
+          [this](Seconds delay) {
+            diagnoses_.Increment();
+            delays_.Increment(delay.count());
+          },
+          [this](const std::string& kube_namespace, const jobs::VerdictSummary& summary, double gpu_seconds) {
+            losses_
+                .Add({{"job_namespace", kube_namespace},
+                      {"reason", summary.reason},
+                      {"owner", std::string(to_string(summary.owner))},
+                      {"node", summary.culprit_node}})
+                .Increment(gpu_seconds);
+          }};
 }
 
 void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {

@@ -18,6 +18,9 @@ class JobMetrics {
   prometheus::Family<prometheus::Counter>& verdicts_;
   prometheus::Counter& stalls_;
   prometheus::Counter& endings_;
+  prometheus::Counter& diagnoses_;
+  prometheus::Counter& delays_;
+  prometheus::Family<prometheus::Counter>& losses_;
   prometheus::Gauge& pods_;
   prometheus::Gauge& unreported_;
   http::GaugeSet since_progress_;

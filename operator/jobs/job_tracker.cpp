@@ -34,6 +34,7 @@ JobTracker::JobTracker(const diagnosis::Catalogue& catalogue, const JobPolicy& p
                .diagnoses = diagnoses_,
                .add_node_facts = [&nodes](const jobs::Pod& pod, PodState& state) { nodes.add_facts(pod, state); },
                .is_node_lost = [&nodes](const std::string& node) { return nodes.is_lost(node); },
+               .test_link = std::bind_front(&NodeTracker::test_link, &nodes),
                .counters = std::move(counters),
                .run_unlocked = std::move(run_unlocked)} {}
 
@@ -106,6 +107,17 @@ PeerGroup JobTracker::peers_of(const std::string& uid, const Peer& seen) {
     }
   }
   return {self.pod.state.kube_namespace, *self.seen, jobs::relevant_peers(*self.seen, peers)};
+}
+
+std::vector<std::string> JobTracker::nodes_of_neighbours(const std::string& uid) const {
+  constexpr std::size_t kNeighbours = 8;
+  const TrackedPods& pods = places_.at(uid).attempt->pods();
+  std::vector<std::string> nodes;
+  for (auto pod = pods.find(uid); nodes.size() + 1 < std::min(pods.size(), kNeighbours);) {
+    if (++pod == pods.end()) pod = pods.begin();
+    nodes.push_back(pod->second.pod.state.node);
+  }
+  return nodes;
 }
 
 SidecarAdvice JobTracker::on_report(const std::string& uid, SidecarReport report, const Now& now) {

@@ -25,8 +25,10 @@ class JobTracker {
 
   // Null if the pod is not known.
   TrackedPod* find(const std::string& uid);
-  // These two are for a pod that find() knows.
+  // These three are for a pod that find() knows.
   PeerGroup peers_of(const std::string& uid, const Peer& seen);
+  // The nodes of the few pods of its attempt that follow it by UID, so that each pod is named about as often.
+  std::vector<std::string> nodes_of_neighbours(const std::string& uid) const;
   SidecarAdvice on_report(const std::string& uid, SidecarReport report, const Now& now);
 
   // Rebuilds every job's attempts and phases from the cluster's objects.

@@ -11,6 +11,7 @@ struct Judgement {
   Verdict verdict;
   std::int64_t digests = 0;       // whole ones that it rests on
   std::optional<WallTime> epoch;  // since when its evidence was gathered, if the job has recovered before
+  std::optional<WallTime> began;  // of a stall, which has no time of failure
 };
 
 // Joins the digests that are fresh with the pods' states and their nodes' facts. The members are left as they were.

@@ -22,7 +22,11 @@ NodeFault confirmed_fault(const Finding& finding) {
 NodeObject node_object_of(const Json& object) {
   NodeObject node{.name = json_string(object, {"metadata", "name"}),
                   .uid = json_string(object, {"metadata", "uid"}),
-                  .version = json_string(object, {"metadata", "resourceVersion"})};
+                  .version = json_string(object, {"metadata", "resourceVersion"}),
+                  .gpus = jobs::all_gpus_of(object),
+                  .record = jobs::record_on(object),
+                  .checked_at = parse_time(json_string(object, {"metadata", "annotations", names::kCheckedAnnotation})),
+                  .request = json_string(object, {"metadata", "annotations", names::kRequestAnnotation})};
   for (const auto& [resource, quantity] : json_object(object, {"status", "capacity"}).items()) {
     node.has_gpus |= jobs::is_gpu(resource);
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/base/clock.h"
+#include "lib/jobs/node_record.h"
 #include "lib/model/finding.h"
 #include "lib/model/node_facts.h"
 
@@ -22,6 +23,11 @@ struct NodeObject {
   Json other_taints = Json::array();
   std::string fault_reason;  // of our condition, while it is true
   std::string fault_message;
+
+  Json gpus = Json::object();  // as resource limits
+  std::optional<jobs::NodeRecord> record;
+  std::optional<WallTime> checked_at;
+  std::string request;
 };
 
 NodeObject node_object_of(const Json& object);
@@ -45,13 +51,15 @@ struct Node {
   std::optional<std::vector<Finding>> findings;  // the agent's; empty until it has reported
   SteadyTime reported_at;
   bool is_agent_silent = false;
+  std::string fabric_url;
   std::map<std::string, SteadyTime> failing_since;  // by check
   std::vector<DatedKernelLine> kernel_log;
 
   std::map<std::pair<std::string, std::string>, Claim> claims;  // by check and namespace
   std::optional<SteadyTime> inherited_at;  // when this leader found a condition whose claims an earlier one had heard
 
-  std::string planned;  // what was last queued, and when
+  std::string withheld;  // why it has no taint, though it deserves one
+  std::string planned;   // what was last queued, and when
   SteadyTime planned_at{};
 };
 

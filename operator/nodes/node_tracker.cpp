@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -14,7 +15,6 @@ namespace whichrank::op {
 namespace {
 
 constexpr Seconds kClaimSeconds = 3600s;
-constexpr Seconds kAtOnceSeconds = 600s;
 constexpr Seconds kReplanSeconds = 10s;
 constexpr Seconds kKernelLineDelay = 5s;  // by which a line's time may follow the exit that it explains
 constexpr Seconds kAgentSilence = 5min;   // after which its last findings no longer confirm or rule out a cause
@@ -47,9 +47,9 @@ void plan_condition(const NodeObject& node, const std::optional<NodeFault>& faul
 }
 
 // Taints are one list with no merge key, so the version guards the others'.
-Write taint_write(const NodeObject& node, const std::optional<NodeFault>& fault) {
+Write taint_write(const NodeObject& node, const std::optional<std::string>& check) {
   Json taints = node.other_taints;
-  if (fault) taints.push_back({{"key", names::kFaultTaint}, {"value", fault->check}, {"effect", "NoSchedule"}});
+  if (check) taints.push_back({{"key", names::kFaultTaint}, {"value", *check}, {"effect", "NoSchedule"}});
   return {.verb = Write::Verb::merge_patch,
           .priority = Write::Priority::diagnosis,
           .key = "node-taint/" + node.name,
@@ -77,6 +77,7 @@ void NodeTracker::on_agent_report(const std::string& name, const protocol::NodeR
   node.findings.emplace();
   node.reported_at = now.steady;
   node.is_agent_silent = false;
+  node.fabric_url = report.fabric_url;
   for (const Finding& finding : report.findings) {
     if (!is_check_id(finding.id)) continue;
     if (finding.status == Status::fail) {
@@ -137,7 +138,7 @@ void NodeTracker::add_facts(const jobs::Pod& pod, PodState& state) const {
 
 std::vector<std::string> NodeTracker::demoted(const std::string& kube_namespace) const {
   std::vector<std::string> checks;
-  for (const auto& [check, scope] : tripped_) {
+  for (const auto& [check, scope] : tripped()) {
     if (scope.empty() || scope == kube_namespace) checks.push_back(check);
   }
   return checks;
@@ -149,52 +150,87 @@ std::size_t NodeTracker::fleet_size() const {
   return with_gpus > 0 ? with_gpus : nodes_.size();
 }
 
-void NodeTracker::plan_breaker(const Now& now, Writes& writes) {
-  struct Count {
-    double all = 0;
-    double lately = 0;
-  };
-  std::map<Scope, Count> failing;
-  const auto count = [&](const Scope& scope, SteadyTime since) {
-    ++failing[scope].all;
-    if (now.steady - since < kAtOnceSeconds) ++failing[scope].lately;
-  };
-  for (auto& [name, node] : nodes_) {
-    std::erase_if(node.claims, [&](const auto& claim) { return now.steady - claim.second.renewed > kClaimSeconds; });
-    if (node.inherited_at && now.steady - *node.inherited_at > kClaimSeconds) node.inherited_at.reset();
-    for (const auto& [check, since] : node.failing_since) count({check, ""}, since);
-    for (const auto& [scope, claim] : node.claims) count(scope, claim.since);
-  }
+std::size_t NodeTracker::budget() const {
+  const auto share = static_cast<std::size_t>(policy_.taint_share * static_cast<double>(fleet_size()) + 1e-9);
+  return policy_.taint_share > 0 ? std::max<std::size_t>(share, 1) : 0;
+}
 
-  const std::size_t fleet = fleet_size();
-  const double many = std::max<double>(policy_.breaker_nodes, policy_.breaker_share * static_cast<double>(fleet));
-  const auto announce = [&](const Scope& scope, bool trips) {
-    const std::string where = scope.second.empty() ? "every namespace" : "namespace " + scope.second;
-    const std::string message =
-        trips ? fmt::format(
-                    "Check {} began to fail on {} of {} nodes at once, so it only warns in {}: PODS ARE NOT BLOCKED "
-                    "BY IT, and no node is tainted for it. Next: kubectl get events -n default --field-selector "
-                    "involvedObject.kind=Node,source=whichrank",
-                    scope.first, failing[scope].all, fleet, where)
-              : fmt::format("Check {} blocks pods again in {}.", scope.first, where);
-    writes.push_back(event_write(
-        {install_, message + format_time(now.wall), trips ? "CheckDemoted" : "CheckRestored", message, trips}));
+std::vector<NodeView> NodeTracker::views(SteadyTime leading_since, const Now& now) const {
+  const auto is_failing = [](const Node& node) {
+    return !node.failing_since.empty() || (node.object.record && node.object.record->by_check_pod);
   };
-  for (const Scope& scope : std::set(tripped_)) {
-    if (failing[scope].all < many && tripped_.erase(scope) > 0) announce(scope, false);
+  const auto failing = std::ranges::count_if(std::views::values(nodes_), is_failing);
+  const bool many_fail =
+      static_cast<double>(failing) >= std::max(2.0, policy_.breaker_share * static_cast<double>(fleet_size()));
+  std::vector<NodeView> views;
+  for (const Node& node : std::views::values(nodes_)) {
+    const std::optional<NodeFault> fault = fault_of(node);
+    if (!fault && !node.object.record && !node.object.checked_at && node.object.request.empty() &&
+        policy_.idle_check_interval == 0s)
+      continue;
+    NodeView& view = views.emplace_back(NodeView{.object = node.object,
+                                                 .fault = fault,
+                                                 .agent_fails = !node.failing_since.empty(),
+                                                 .withheld = node.withheld,
+                                                 .is_fleet_known = now.steady - leading_since >= policy_.settle_time});
+    if (node.findings) view.heard_at = now.to_wall(node.reported_at);
+    if (many_fail && node.object.tainted) view.withheld = "It is not drained, because too many nodes fail at once.";
   }
-  for (const auto& [scope, nodes] : failing) {
-    if (nodes.lately >= many && tripped_.insert(scope).second) announce(scope, true);
+  return views;
+}
+
+std::vector<protocol::Responder> NodeTracker::responders(const jobs::Pod& pod,
+                                                         const std::vector<std::string>& peers_nodes) const {
+  // Rendezvous hashing spreads the pods of a large job over its nodes.
+  std::vector<std::tuple<bool, std::uint64_t, const Node*>> ranked;
+  const std::uint64_t own = stable_hash(pod.uid);
+  const auto consider = [&](const Node& node, bool is_stranger) {
+    if (node.object.name == pod.state.node || node.fabric_url.empty() || node.is_agent_silent || node.object.lost ||
+        node.object.tainted)
+      return;
+    const bool is_listed =
+        is_stranger && std::ranges::any_of(ranked, [&](const auto& entry) { return std::get<2>(entry) == &node; });
+    if (is_listed) return;
+    ranked.emplace_back(is_stranger, (stable_hash(node.object.name) ^ own) * 0x9e3779b97f4a7c15, &node);
+    std::ranges::sort(ranked);
+    ranked.erase(std::unique(ranked.begin(), ranked.end()), ranked.end());
+    ranked.resize(std::min<std::size_t>(ranked.size(), 2));
+  };
+  for (const std::string& name : peers_nodes) {
+    if (const auto found = nodes_.find(name); found != nodes_.end()) consider(found->second, false);
   }
+  if (ranked.size() < 2) {
+    for (const Node& node : std::views::values(nodes_)) consider(node, true);
+  }
+  std::vector<protocol::Responder> responders;
+  responders.reserve(ranked.size());
+  for (const auto& [is_stranger, weight, node] : ranked) responders.push_back({node->object.name, node->fabric_url});
+  return responders;
+}
+
+LinkTest NodeTracker::test_link(const std::string& node, const std::string& other) const {
+  const auto url_of = [&](const std::string& name) { return nodes_.contains(name) ? nodes_.at(name).fabric_url : ""; };
+  if (!test_urls_ || node == other || url_of(node).empty() || url_of(other).empty())
+    return std::vector<fabric::Measurement>();
+  return test_urls_(url_of(node), url_of(other));
 }
 
 void NodeTracker::plan_node(Node& node, bool may_taint, const Now& now, Writes& writes) {
   const NodeObject& object = node.object;
   const std::optional<NodeFault> fault = fault_of(node);
   faulty_ += fault ? 1 : 0;
-  const bool is_demoted = fault && tripped_.contains({fault->check, ""});
-  const bool deserves_taint = policy_.taint && fault && fault->confirmed && !is_demoted;
-  const bool taint = deserves_taint && (object.tainted || tainting_.contains(object.name) || may_taint);
+  const jobs::NodeRecord record = object.record.value_or(jobs::NodeRecord());
+  const bool is_demoted = fault && tripped().contains({fault->check, ""});
+  const bool is_exempt =
+      !policy_.taint || record.state == jobs::NodeState::released || (has_gpu_nodes_ && !object.has_gpus);
+  const bool deserves_taint = !is_exempt && (record.holds_node() || (fault && fault->confirmed));
+  const bool taint = deserves_taint && (record.holds_node() || !is_demoted) &&
+                     (object.tainted || tainting_.contains(object.name) || may_taint);
+  node.withheld.clear();
+  if (deserves_taint && !taint) {
+    node.withheld = is_demoted ? "It is not tainted, because this check fails on too many nodes at once."
+                               : "It is not tainted, because as many nodes are as nodes.maxTaintedPercent allows.";
+  }
   if (taint) tainting_.insert(object.name);
   if (!taint) tainting_.erase(object.name);
 
@@ -203,24 +239,31 @@ void NodeTracker::plan_node(Node& node, bool may_taint, const Now& now, Writes& 
   if (plan == node.planned && now.steady - node.planned_at < kReplanSeconds) return;
   node.planned = plan;
   node.planned_at = now.steady;
-  if (taint != object.tainted) return writes.push_back(taint_write(object, taint ? fault : std::nullopt));
+  if (taint != object.tainted)
+    return writes.push_back(
+        taint_write(object, taint ? std::optional(fault ? fault->check : record.check) : std::nullopt));
   if ((fault ? fault->message : "") != object.fault_message) plan_condition(object, fault, now, writes);
 }
 
 void NodeTracker::reconcile(const Now& now, Writes& writes) {
-  plan_breaker(now, writes);
+  for (Node& node : std::views::values(nodes_)) {
+    std::erase_if(node.claims, [&](const auto& claim) { return now.steady - claim.second.renewed > kClaimSeconds; });
+    if (node.inherited_at && now.steady - *node.inherited_at > kClaimSeconds) node.inherited_at.reset();
+  }
+  has_gpu_nodes_ = std::ranges::any_of(nodes_, [](const auto& entry) { return entry.second.object.has_gpus; });
+  breaker_.update(nodes_, fleet_size(), policy_, now, writes);
   std::erase_if(tainting_, [&](const std::string& name) { return !nodes_.contains(name); });
   for (const auto& [name, node] : nodes_) {
     if (node.object.tainted) tainting_.insert(name);
   }
-  const double most = std::floor(policy_.taint_share * static_cast<double>(fleet_size()) + 1e-9);
+  const std::size_t most = budget();
   faulty_ = 0;
   for (auto& [name, node] : nodes_) {
     node.is_agent_silent = now.steady - node.reported_at > kAgentSilence;
     // What an earlier leader wrote stands until this one has heard from the node.
     const bool is_unheard = !node.findings && (node.claims.empty() || !node.object.fault_reason.empty());
     if (is_unheard) faulty_ += node.object.fault_reason.empty() ? 0 : 1;
-    if (!is_unheard) plan_node(node, static_cast<double>(tainting_.size()) < most, now, writes);
+    if (!is_unheard) plan_node(node, tainting_.size() < most, now, writes);
   }
 }
 

@@ -4,17 +4,20 @@
 
 #include "lib/jobs/pod.h"
 #include "lib/protocol/node.h"
-#include "operator/nodes/node.h"
+#include "lib/protocol/peers.h"
+#include "operator/nodes/circuit_breaker.h"
+#include "operator/nodes/link_tester.h"
+#include "operator/nodes/way_back.h"
 #include "operator/publish/write.h"
 #include "operator/settings.h"
 
 namespace whichrank::op {
 
-// The fleet's health: conditions, taints, and the breaker for a check that fails everywhere. No I/O; one thread.
+// The fleet's health: findings, conditions and taints. No I/O; one thread.
 class NodeTracker {
  public:
   // `install` is the object on which fleet-wide Events go.
-  NodeTracker(NodePolicy policy, kube::ObjectRef install) : policy_(policy), install_(std::move(install)) {}
+  NodeTracker(NodePolicy policy, kube::ObjectRef install) : policy_(std::move(policy)), breaker_(std::move(install)) {}
 
   void node_changed(NodeObject object);
   void node_deleted(const std::string& uid);
@@ -29,21 +32,30 @@ class NodeTracker {
 
   void reconcile(const Now& now, Writes& writes);
 
-  // A check and a namespace. Agents' evidence trips the breaker for all, which is the empty namespace; a tenant's
-  // trips it for that tenant alone, so that nobody can switch off another's protection.
-  using Scope = std::pair<std::string, std::string>;
-  const std::set<Scope>& tripped() const { return tripped_; }
+  // How many nodes may be out of service at once.
+  std::size_t budget() const;
+  // The nodes that NodeActions may have something to do for.
+  std::vector<NodeView> views(SteadyTime leading_since, const Now& now) const;
+
+  // Two other nodes to answer a pod's RDMA test, for choice among those of its peers.
+  std::vector<protocol::Responder> responders(const jobs::Pod& pod, const std::vector<std::string>& peers_nodes) const;
+  using TestUrls = std::function<LinkTest(const std::string&, const std::string&)>;
+  void set_link_tester(TestUrls test) { test_urls_ = std::move(test); }
+  LinkTest test_link(const std::string& node, const std::string& other) const;
+
+  using Scope = CircuitBreaker::Scope;
+  const std::set<Scope>& tripped() const { return breaker_.tripped(); }
   std::size_t faulty() const { return faulty_; }
 
  private:
   std::size_t fleet_size() const;
-  void plan_breaker(const Now& now, Writes& writes);
   void plan_node(Node& node, bool may_taint, const Now& now, Writes& writes);
 
   const NodePolicy policy_;
-  const kube::ObjectRef install_;
+  CircuitBreaker breaker_;
+  TestUrls test_urls_;
   std::map<std::string, Node> nodes_;
-  std::set<Scope> tripped_;
+  bool has_gpu_nodes_ = false;
   std::set<std::string> tainting_;  // queued, and perhaps not yet seen on the node
   std::size_t faulty_ = 0;
 };

@@ -46,6 +46,8 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
   status["when"] = format_time(verdict.failed_at.value_or(published.at));
   status["published"] = format_time(published.at);
   status["pods"] = published.pods;
+  status["gpus"] = published.gpus;
+  status["began"] = format_time(published.began);
   status["job_key"] = published.job_key;
   if (published.epoch) status["epoch"] = format_time(*published.epoch);
   if (published.recovered) status["recovered"] = format_time(*published.recovered);
@@ -91,7 +93,8 @@ Published published_from(const Json& diagnosis) {
           .expires = parse_time(json_string(diagnosis, {"spec", "expires"})).value_or(WallTime::max()),
           .withdrawn = json_bool(status, {"withdrawn"}),
           .recovered = parse_time(json_string(status, {"recovered"})),
-          .live = json_bool(status, {"live"})};
+          .live = json_bool(status, {"live"}),
+          .began = parse_time(json_string(status, {"began"}, json_string(status, {"when"}))).value_or(WallTime())};
 }
 
 }  // namespace whichrank::op

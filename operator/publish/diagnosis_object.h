@@ -21,6 +21,8 @@ struct Published {
   bool withdrawn = false;
   std::optional<WallTime> recovered;
   bool live = false;  // a stall or a Pending peer, found while the job ran
+  WallTime began;     // when the job stopped making progress
+  double gpus = 0;
 };
 
 struct DiagnosisHeader {

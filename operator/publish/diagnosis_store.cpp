@@ -23,6 +23,22 @@ const Published* DiagnosisStore::find(const std::string& kube_namespace, const s
   return found == stored_.end() ? nullptr : &found->second.published;
 }
 
+std::string DiagnosisStore::find_repeat(const std::string& kube_namespace, const std::string& job_key,
+                                        const jobs::VerdictSummary& summary) const {
+  if (summary.reason != reasons::kPreflightFailed) return "";
+  const auto fault = [](const jobs::VerdictSummary& of) {
+    return std::tie(of.reason, of.owner, of.culprit_node, of.cause);
+  };
+  for (auto entry = stored_.lower_bound({kube_namespace, ""});
+       entry != stored_.end() && entry->first.first == kube_namespace; ++entry) {
+    const Published& earlier = entry->second.published;
+    if (!earlier.withdrawn && !entry->second.removing && earlier.job_key == job_key &&
+        fault(earlier.summary) == fault(summary))
+      return entry->first.second;
+  }
+  return "";
+}
+
 std::map<std::string, std::optional<WallTime>> DiagnosisStore::epochs() const {
   std::map<std::string, std::optional<WallTime>> epochs;
   for (const auto& [name, stored] : stored_) {

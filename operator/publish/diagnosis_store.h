@@ -16,6 +16,9 @@ class DiagnosisStore {
 
   // Null if there is none.
   const Published* find(const std::string& kube_namespace, const std::string& name) const;
+  // The Diagnosis that stands for this job's earlier pods, if the same fault blocked them on the same node; or "".
+  std::string find_repeat(const std::string& kube_namespace, const std::string& job_key,
+                          const jobs::VerdictSummary& summary) const;
   // For each job key that has a Diagnosis: when the job last recovered, if it has.
   std::map<std::string, std::optional<WallTime>> epochs() const;
 

@@ -15,6 +15,7 @@ namespace {
 constexpr std::size_t kLongestStem = 50;
 // Events have names that repeat, so a later leader may post them again, but only while they are news.
 constexpr Seconds kRepostEventsFor = 10min;
+constexpr Seconds kLossInterval = 5s;
 
 }  // namespace
 
@@ -70,6 +71,23 @@ void VerdictPublisher::write_diagnosis(bool is_news, Writes& writes) const {
   context_.diagnoses.queued(kube_namespace, name_, *published_);
 }
 
+double VerdictPublisher::gpus_of(bool running_pods_only) const {
+  double gpus = 0;
+  for (const TrackedPod& tracked : std::views::values(pods_)) {
+    if (running_pods_only ? tracked.is_running() : !tracked.is_left_behind()) gpus += tracked.pod.gpus;
+  }
+  return gpus;
+}
+
+void VerdictPublisher::count_loss(const Now& now) {
+  if (!has_diagnosis()) return loss_counted_at_.reset();
+  const Seconds elapsed = now.steady - loss_counted_at_.value_or(now.steady);
+  if (loss_counted_at_ && elapsed < kLossInterval) return;
+  loss_counted_at_ = now.steady;
+  if (const double gpus = gpus_of(true); gpus > 0)
+    context_.counters.loss(subject_.kube_namespace, published_->summary, gpus * elapsed.count());
+}
+
 void VerdictPublisher::publish(Judgement judgement, Kind kind, const Now& now, Writes& writes) {
   jobs::VerdictSummary summary = jobs::summary_of(judgement.verdict);
   summary.tentative = kind == Kind::pause;
@@ -77,14 +95,27 @@ void VerdictPublisher::publish(Judgement judgement, Kind kind, const Now& now, W
   const bool is_same =
       shown != nullptr && summary.dedup_key == shown->dedup_key && summary.tentative == shown->tentative;
   if (is_same && summary == *shown && judgement.digests <= published_->digests) return;
-  if (!is_same && !summary.tentative) context_.counters.verdict(judgement.verdict);
+  const bool is_first = !has_diagnosis() && !summary.tentative;
+  const std::string repeated =
+      is_first ? context_.diagnoses.find_repeat(subject_.kube_namespace, subject_.job_key, summary) : "";
+  const bool is_news = !is_same && repeated.empty();
+  if (is_news && !summary.tentative) context_.counters.verdict(judgement.verdict);
 
   // A large job's pods are not all rewritten for better wording.
   const bool matters = !is_same || summary.owner != shown->owner || summary.certainty != shown->certainty;
   if (matters || pods_.size() <= kSmallJob) ++revision_;
-  if (!has_diagnosis() && !summary.tentative) {
+  WallTime began = has_diagnosis()
+                       ? published_->began
+                       : std::min(judgement.began.value_or(judgement.verdict.failed_at.value_or(now.wall)), now.wall);
+  if (is_first) {
     name_ = first_name();
     while (stored(name_) != nullptr) name_ = name_from(name_);
+    context_.counters.verdict_delay(now.wall - began);
+    context_.counters.loss(subject_.kube_namespace, summary, gpus_of(false) * (now.wall - began).count());
+  }
+  if (!repeated.empty()) {
+    name_ = repeated;
+    began = stored(name_)->began;
   }
   const auto is_present = [](const auto& entry) { return !entry.second.is_left_behind(); };
   published_ = Published{.summary = std::move(summary),
@@ -94,9 +125,11 @@ void VerdictPublisher::publish(Judgement judgement, Kind kind, const Now& now, W
                          .epoch = judgement.epoch,
                          .at = has_diagnosis() ? published_->at : now.wall,
                          .expires = now.wall + context_.policy.diagnosis_lifetime,
-                         .live = kind != Kind::failure};
+                         .live = kind != Kind::failure,
+                         .began = began,
+                         .gpus = gpus_of(false)};
   own_verdict_ = std::move(judgement.verdict);
-  if (has_diagnosis()) write_diagnosis(!is_same, writes);
+  if (has_diagnosis()) write_diagnosis(is_news, writes);
 }
 
 void VerdictPublisher::withdraw(WallTime recovered, Writes& writes) {
@@ -138,6 +171,7 @@ bool VerdictPublisher::has_container_died() const {
 }
 
 void VerdictPublisher::reconcile(bool moves, const Now& now, Writes& writes) {
+  count_loss(now);
   if (const bool died = has_diagnosis() && has_container_died(); died != container_died_) {
     container_died_ = died;
     ++revision_;

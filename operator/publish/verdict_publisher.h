@@ -47,6 +47,8 @@ class VerdictPublisher {
   const Published* stored(const std::string& name) const;
   bool has_stale_marks(const TrackedPod& tracked, bool moves) const;
   bool has_container_died() const;
+  double gpus_of(bool running_pods_only) const;
+  void count_loss(const Now& now);
   void write_diagnosis(bool is_news, Writes& writes) const;
 
   const AttemptContext& context_;
@@ -58,6 +60,7 @@ class VerdictPublisher {
   std::optional<Published> published_;
   std::optional<Verdict> own_verdict_;  // only if this leader reached it
   std::uint64_t revision_ = 0;          // of the marks on pods
+  std::optional<SteadyTime> loss_counted_at_;
   bool container_died_ = false;
   std::string announced_key_;
 };

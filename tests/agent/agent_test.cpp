@@ -20,7 +20,8 @@ class Agent : public ::testing::Test {
   test::Scratch logs;
   NodeMonitor monitor{test::source_path("examples/faulty-host"), 600s};
   PodStacks stacks{{}};
-  Routes routes{"node", logs.path(), monitor, stacks};
+  probes::FabricService fabric{[this] { return monitor.facts(); }};
+  Routes routes{"node", logs.path(), monitor, stacks, fabric, {"ours", "whichrank"}};
   kube::Caller caller{"ns", "default", "pod", "uid", "node"};
 };
 
@@ -46,6 +47,23 @@ TEST_F(Agent, GivesFactsOnlyToPodsOfItsNode) {
   EXPECT_FALSE(node_facts_from_json(*parse_json(routes(caller, request).body)).pci.empty());
   caller.node = "another";
   EXPECT_EQ(routes(caller, request).status, 403);
+}
+
+TEST_F(Agent, LetsATenantOnlyBeAnsweredAndOnlyTwiceAtOnce) {
+  const auto post = [&](const char* path, const std::string& body = "{}") {
+    return routes(caller, {.method = "POST", .path = path, .body = body});
+  };
+  caller.node = "another";
+  for (const char* path : {fabric::kPortsPath, fabric::kOpenPath, fabric::kRunPath}) EXPECT_EQ(post(path).status, 403);
+  const std::string session = post(fabric::kAnswerPath).body;
+  EXPECT_EQ(post(fabric::kAnswerPath).status, 200);
+  EXPECT_EQ(post(fabric::kAnswerPath).status, 429);
+  caller.uid = "a neighbour";
+  EXPECT_EQ(post(fabric::kClosePath, session).body, "false");
+  caller.uid = "uid";
+  EXPECT_EQ(post(fabric::kClosePath, session).body, "true");
+  caller = {"ours", "whichrank", "operator", "its uid", "another"};
+  EXPECT_THAT(post(fabric::kPortsPath).body, ::testing::HasSubstr("mlx5_0:1"));
 }
 
 TEST(NodeMonitor, ReportsAMissingDriverAfterAGracePeriod) {

@@ -35,6 +35,8 @@ tests:
     input_series:
       - {series: 'whichrank_job_straggler_rank{job_name="llm"}', values: 0x20}
       - {series: 'whichrank_socket_fallback{namespace="slow"}', values: 0x9 1x10}
+      - {series: 'whichrank_node_state{node="a",state="in-repair"}', values: 1x8 stale}
+      - {series: 'whichrank_node_state{node="a",state="needs-person"}', values: _x9 1x10}
       - {series: 'whichrank_socket_fallback{namespace="fast"}', values: 0x20}
     promql_expr_test:
       - {<<: *quiet, eval_time: 14m}
@@ -82,6 +84,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="WhichrankNodeFault"}', value: 1}
           - {labels: '{alertname="WhichrankCheckDemoted"}', value: 1}
+          - {labels: '{alertname="WhichrankNodeNeedsPerson"}', value: 1}
 
   - name: the operator changes leader, then has none, then is gone
     interval: 1m

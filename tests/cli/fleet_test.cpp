@@ -19,6 +19,19 @@ class Fleet : public FakeCluster {
   }
 };
 
+TEST_F(Fleet, ReportCountsGpuHoursFromTheLastProgressToTheRecovery) {
+  const Json stall =
+      with(diagnosis(), R"(status: {gpus: 16, began: '2026-01-01T10:00:00Z', published: '2026-01-01T10:05:00Z',
+    recovered: '2026-01-01T10:30:00Z', culprits: [{node: gpu-7}]})");
+  add(kDiagnoses, stall);
+  add(kDiagnoses, with(stall, "status: {gpus: 12, recovered: null, culprits: []}"));
+  const Json report = json("report");
+  EXPECT_EQ(report["gpu_hours_lost"], 9);
+  EXPECT_EQ(report["by"]["node"][0], with({}, "{name: gpu-7, gpu_hours_lost: 8, incidents: 1}"));
+  EXPECT_EQ(report["median_seconds"]["fault_to_verdict"], 300);
+  EXPECT_THAT(run("whichrank report").out, StartsWith("9.0 GPU-hours were lost in 2 incidents."));
+}
+
 class Nodes : public Fleet {
  protected:
   Nodes() {

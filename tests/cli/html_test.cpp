@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "cli/render/heat_map.h"
+
 namespace whichrank::cli {
 namespace {
 
@@ -35,6 +37,15 @@ TEST(Html, StaysSmallAndMarksTheCulpritAmongManyRanks) {
   EXPECT_LT(page.size(), 32 << 10);
   EXPECT_THAT(page, HasSubstr("<title>rank 9001: culprit</title></circle>"));
   EXPECT_THAT(page, HasSubstr("no evidence<td class=count>383<td>16001-16383"));
+}
+
+TEST(Html, StacksAndTheHeatMapKeepUsersTextAsText) {
+  const std::string stacks =
+      cli::to_html({.reason = "CollectiveStalled", .stacks = {{.count = 2, .where = "in <b>", .frames = {"<i>"}}}});
+  EXPECT_THAT(stacks, testing::ContainsRegex("Stacks.*2 processes.*in &#60;b&#62;.*&#60;i&#62;"));
+  const std::string map =
+      cli::heat_map(*parse_json(R"({"ports": [{"node": "<script>", "port": "a", "links": 2, "failed": 2}]})"));
+  EXPECT_THAT(map, testing::ContainsRegex("&#60;script&#62;<td[^>]*>fails"));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Shared by the tests on the cluster, which has two nodes with eight make-believe GPUs and a Soft-RoCE port each.
+# fabric.sh adds a third.
 
 set -euo pipefail
 source tests/support/lib.sh
@@ -109,6 +110,13 @@ set_port() {
   cluster exec "$1" ip link set eth1 "$2"
   eventually 30 "$1's RDMA port is $2" \
     cluster exec "$1" grep -q "$([[ $2 == up ]] && echo ACTIVE || echo DOWN)" /sys/class/infiniband/rxe0/ports/1/state
+}
+
+equip() {
+  kubectl patch node "$1" --subresource status --type merge \
+    --patch '{"status": {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "8"}}}'
+  cluster exec "$1" rdma link add rxe0 type rxe netdev eth1
+  set_port "$1" up
 }
 
 # Two pods of a gang with one hostname, the second started once the first runs.

@@ -23,7 +23,7 @@ silent_job() {
     command: ["'"$python"'", "-S", "/train.py", "$(INDEX)", "'"$2"'", "'"$3"'"]} |
     trainer.env += [{name: "INDEX", valueFrom: {fieldRef: {fieldPath: "metadata.annotations['"'batch.kubernetes.io/job-completion-index'"']"}}}] |
     trainer.volumeMounts += [{name: "shm", mountPath: "/dev/shm"}] | trainer.securityContext.readOnlyRootFilesystem = true |
-    pod.volumes += [{name: "shm", emptyDir: {medium: "Memory"}}] | '"$4"
+    pod.terminationGracePeriodSeconds = 1 | pod.volumes += [{name: "shm", emptyDir: {medium: "Memory"}}] | '"$4"
 }
 
 use_tenant ranks
@@ -53,5 +53,5 @@ eventually 120 "a neighbour runs" has_pods 1 neighbour "$is_running"
 answer=$(stacks_for "$(pods_of neighbour)")
 [[ $answer == *'"ranks"'* && $answer != *train.py* ]] || fail "the neighbour got: $answer"
 echo "ok: and its neighbour gets none of them"
-clear_namespace
+k delete job neighbour --wait=false >/dev/null
 namespace=ranks clear_namespace

@@ -61,7 +61,10 @@ runs_through no-operator
 eventually 120 "so does a pod that is created meanwhile" job_is not-injected Complete
 expect_match "a pod that never reported says so" "$(annotation "$(pods_of no-operator)" preflight)" 'No report yet'
 
+kubectl taint node node-2 whichrank.dev/node-fault=rdma-ports:NoSchedule >/dev/null # as if it were quarantined now
 helm --namespace whichrank uninstall whichrank --wait >/dev/null
 runs_through no-chart
 expect_equal "uninstalling keeps the verdicts" "$(k get diagnoses -o name | wc -l)" 1
 expect_equal "and no Secret but the one that the administrator made" "$(ours get secrets -o name)" secret/chat
+expect_equal "and nothing on any node" "$(kubectl get nodes -o yaml | grep -c 'whichrank\.dev/')" 0
+expect_equal "or of its repairs" "$(ours get jobs -o name)" ""

@@ -6,11 +6,6 @@ need_root
 
 cluster down 2>/dev/null
 scripts/image --no-build
-cluster up 2
+CLUSTER_SPARES=1 cluster up 2
 cluster load build/whichrank.tar
-for node in node-1 node-2; do
-  kubectl patch node "$node" --subresource status --type merge \
-    --patch '{"status": {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "8"}}}'
-  cluster exec "$node" rdma link add rxe0 type rxe netdev eth1
-  set_port "$node" up
-done
+for node in node-1 node-2; do equip "$node"; done

@@ -10,7 +10,7 @@ trap 'rm -r "$work"' EXIT
 in_image() { chroot --userspec 65532:65532 "$work/$1" "${@:2}"; }
 
 scripts/image --no-build --root "$work/default"
-for program in whichrank whichrank-{preflight,sidecar,agent,operator}; do
+for program in whichrank whichrank-{preflight,sidecar,agent,operator,fabric}; do
   expect_match "$program starts" "$(in_image default "/usr/bin/$program" --version)" '[0-9]+\.[0-9]+'
 done
 expect_equal "it has the CUDA module and no other, the NCCL plugin and py-spy" \

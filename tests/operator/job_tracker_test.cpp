@@ -240,5 +240,47 @@ TEST_F(Job, IsStillWatchedAfterARestartThatIsOlderThanAnyDiagnosis) {
   EXPECT_THAT(only(after(15), "diagnosis"), SizeIs(1));
 }
 
+TEST_F(Job, PodsThatOneFaultBlocksInTurnShareADiagnosis) {
+  std::set<std::string> names;
+  int messages = 0;
+  const auto block = [&](int retry, const std::string& node) {
+    jobs::Pod blocked = pod(0, PodOutcome::blocked);
+    if (retry > 0) blocked.uid = blocked.state.pod = "retry-" + std::to_string(retry);
+    if (retry > 0) blocked.created = now.wall;
+    blocked.state.node = node;
+    blocked.state.exit_code = 91;
+    blocked.state.ended_at = now.wall;
+    tracker->pod_changed(blocked, now);
+    for (const Write& write : only(after(10), "diagnosis")) {
+      names.insert(write.key);
+      messages += write.notify ? 1 : 0;
+    }
+  };
+  for (int retry = 0; retry < 4; ++retry) block(retry, "gpu-0");
+  EXPECT_EQ(names.size(), 1);
+  EXPECT_EQ(messages, 1);
+  block(4, "gpu-9");
+  EXPECT_EQ(names.size(), 2);
+}
+
+TEST_F(Job, AnRdmaErrorsLinkIsTestedAndConfirmedOrRuledOut) {
+  TrackedPods pods;
+  for (const int index : {0, 1}) pods[name_of(index)].pod = pod(index);
+  DiagnosisStore store;
+  LinkTest result;
+  const AttemptContext context{
+      .catalogue = catalogue(), .diagnoses = store, .test_link = [&](const auto&, const auto&) { return result; }};
+  const Verdict error{.reason = "RdmaCompletionError",
+                      .causes = {{.id = "mtu-mismatch"}, {.id = "link-fault"}, {.id = "firmware"}}};
+  Verdict verdict = error;
+  EXPECT_FALSE(SuspectedLink().settle(verdict, pods, context));
+  result = {{{.port = "mlx5_0:1", .result = fabric::Delivery::unreachable}}};
+  EXPECT_TRUE(SuspectedLink().settle(verdict, pods, context));
+  EXPECT_EQ(verdict.causes.front().why, "A test between gpu-0 and gpu-1 failed too, on mlx5_0:1.");
+  result = {{{.port = "mlx5_0:1", .result = fabric::Delivery::ok}}};
+  SuspectedLink().settle(verdict = error, pods, context);
+  EXPECT_EQ(verdict.causes.back().status, CauseStatus::ruled_out);
+}
+
 }  // namespace
 }  // namespace whichrank::op

@@ -150,5 +150,26 @@ TEST_F(Fleet, ADeadAgentsFindingsRuleNothingOut) {
   EXPECT_EQ(findings_after(5min), 0);
 }
 
+TEST_F(Fleet, ATaintThatTheBudgetWithholdsIsReported) {
+  for (int i = 0; i < 3; ++i) agent_says(i, Status::fail);
+  settle();
+  EXPECT_THAT(tracker.views(SteadyTime(), now).at(2).withheld, HasSubstr("maxTaintedPercent"));
+  EXPECT_EQ(tracker.views(SteadyTime(), now).at(0).withheld, "");
+  EXPECT_EQ(NodeTracker({}, {}).budget(), 1);
+}
+
+TEST_F(Fleet, APodsRdmaTestGoesToItsPeersNodesFirstAndNeverToItsOwn) {
+  for (int i = 0; i < 8; ++i) tracker.on_agent_report(std::to_string(i), {.fabric_url = "url"}, now);
+  std::set<std::string> seconds;
+  for (int i = 0; i < 50; ++i) {
+    const auto responders =
+        tracker.responders({.uid = std::to_string(i), .state = {.node = "0"}}, {"0", "5", "5", "9"});
+    ASSERT_EQ(responders.size(), 2);
+    EXPECT_EQ(responders[0].node, "5");
+    seconds.insert(responders[1].node);
+  }
+  EXPECT_THAT(seconds, ElementsAre("1", "2", "3", "4", "6", "7"));
+}
+
 }  // namespace
 }  // namespace whichrank::op

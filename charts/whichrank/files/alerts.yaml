@@ -59,6 +59,12 @@ groups:
         annotations:
           summary: "RDMA port {{ $labels.port }} of node {{ $labels.node }} keeps counting link errors."
           description: Reseat or replace its cable or transceiver.
+      - alert: WhichrankNodeNeedsPerson
+        expr: max by (node) (whichrank_node_state{state="needs-person"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} could not be brought back, and stays out of service."
+          description: "Its Events say why. Then: kubectl whichrank acknowledge {{ $labels.node }}"
       - alert: WhichrankCheckDemoted
         expr: max(whichrank_checks_demoted) > 0
         labels: {severity: warning}

@@ -31,6 +31,7 @@ spec:
           env:
             - {name: WHICHRANK_POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: WHICHRANK_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: WHICHRANK_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: WHICHRANK_TOKEN_FILE, value: /var/run/secrets/whichrank.dev/token}
           ports:
             - {name: pods, containerPort: 8443}

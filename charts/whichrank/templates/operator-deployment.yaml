@@ -46,6 +46,8 @@ spec:
             - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: WHICHRANK_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             - {name: WHICHRANK_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: WHICHRANK_POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: WHICHRANK_TOKEN_FILE, value: /var/run/secrets/whichrank.dev/token}
             {{- with (.Values.notify).secretName }}
             - {name: WHICHRANK_NOTIFY_SECRET, value: {{ quote . }}}
             # Optional, so that a lost Secret costs the notifications and not the operator.
@@ -65,6 +67,8 @@ spec:
           {{- include "whichrank.unprivileged" . | nindent 10 }}
           volumeMounts:
             - {name: settings, mountPath: /etc/whichrank, readOnly: true}
+            - {name: token, mountPath: /var/run/secrets/whichrank.dev, readOnly: true}
       volumes:
+        - {name: token, projected: {sources: [{serviceAccountToken: {audience: whichrank.dev, path: token}}]}}
         - name: settings
           downwardAPI: {items: [{path: settings.json, fieldRef: {fieldPath: "metadata.annotations['whichrank.dev/settings']"}}]}

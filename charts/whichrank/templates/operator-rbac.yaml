@@ -18,10 +18,31 @@ rules:
     resources: [pods]
     verbs: [patch]
   {{- end }}
-  {{- if .Values.nodes.taint }}
+  {{- /* After tainting is switched off, the right stays for as long as there is a taint to remove. */}}
+  {{- $taints := .Values.nodes.taint }}
+  {{- if and (not $taints) .Release.IsUpgrade }}
+  {{- range (lookup "v1" "Node" "" "").items }}{{ range .spec.taints }}
+  {{- $taints = or $taints (eq .key "whichrank.dev/node-fault") }}
+  {{- end }}{{ end }}
+  {{- end }}
+  {{- if $taints }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
+  {{- end }}
+  {{- if .Values.nodes.drain }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
+  {{- with .Values.nodes.remediationTemplate }}
+  - apiGroups: [{{ splitList "/" .apiVersion | first | quote }}]
+    resources: [{{ print (lower .kind) "s" | quote }}]
+    resourceNames: [{{ quote .name }}]
+    verbs: [get]
+  - apiGroups: [{{ splitList "/" .apiVersion | first | quote }}]
+    resources: [{{ print (trimSuffix "Template" .kind | lower) "s" | quote }}]
+    verbs: [get, create, delete]
   {{- end }}
   - apiGroups: [""]
     resources: [events]
@@ -64,3 +85,18 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
+  {{- if or .Values.nodes.drain .Values.nodes.checkIdleHours }}
+  # To check a node. The pod is privileged.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    resourceNames: [{{ $name }}-check]
+    verbs: [get]
+  {{- end }}
+  {{- if .Values.nodes.repairJob }}
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, create]
+  {{- end }}

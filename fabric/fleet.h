@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "lib/fabric/faults.h"
+#include "lib/http/client.h"
+#include "lib/kube/api.h"
+
+namespace whichrank::fabric {
+
+// The nodes to test, and where each answers.
+struct Fleet {
+  std::vector<Node> nodes;  // their ports are not known yet
+  std::map<std::string, http::Endpoint> endpoints;
+  std::map<std::string, std::string> uids;
+  std::vector<std::string> notes;
+};
+
+// `release` is the name of the chart's objects. With no `names`, all nodes that have an agent.
+Result<Fleet> find_fleet(const kube::Api& api, const std::string& release, const std::vector<std::string>& names,
+                         const std::string& switch_label);
+
+// Returns the report. Busy nodes are put under load only if `force`.
+Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
+                  const std::function<void(const std::string&)>& show_progress);
+
+}  // namespace whichrank::fabric

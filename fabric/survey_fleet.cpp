@@ -1,0 +1,86 @@
+#include <fmt/core.h>
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "fabric/fleet.h"
+#include "lib/base/output.h"
+#include "lib/base/text.h"
+#include "lib/fabric/report.h"
+#include "lib/kube/fabric_client.h"
+
+namespace whichrank::fabric {
+namespace {
+
+constexpr std::size_t kPairsAtOnce = 256;
+constexpr Seconds kCallTimeout = 20s;
+constexpr std::size_t kMostNotes = 20;
+
+void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::jthread> threads(std::min(count, kPairsAtOnce));
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (std::size_t i = next++; i < count; i = next++) work(i);
+    });
+  }
+}
+
+std::vector<std::string> names_in(const Json& ports, std::string_view key) {
+  std::vector<std::string> names;
+  for (const Json& name : json_array(ports, {key})) names.push_back(printable(json_string(name, {})));
+  return names;
+}
+
+}  // namespace
+
+Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
+                  const std::function<void(const std::string&)>& show_progress) {
+  std::mutex mutex;
+  std::set<std::string> notes(fleet.notes.begin(), fleet.notes.end());
+  const auto note = [&](std::string text) {
+    const std::lock_guard lock(mutex);
+    if (notes.size() < kMostNotes) notes.insert(std::move(text));
+  };
+  const auto client = [&](const Node& node) { return kube::FabricClient(fleet.endpoints.at(node.name), kCallTimeout); };
+
+  in_parallel(fleet.nodes.size(), [&](std::size_t i) {
+    Node& node = fleet.nodes[i];
+    const Result<Json> ports = client(node).call(kPortsPath, Json::object());
+    if (!ports) return note(fmt::format("{} did not answer: {}", node.name, ports.error().message));
+    node.ports = names_in(*ports, "active");
+    node.down_ports = names_in(*ports, "down");
+    if (!names_in(*ports, "skipped").empty())
+      note("EFA and iWARP ports were skipped: they do not offer the kind of connection that this test makes.");
+  });
+  std::erase_if(fleet.nodes, [](const Node& node) { return node.ports.empty() && node.down_ports.empty(); });
+
+  Survey survey(std::move(fleet.nodes));
+  for (std::vector<Survey::Test> tests = survey.next_round(); !tests.empty(); tests = survey.next_round()) {
+    const bool is_repeat = survey.rounds() > survey.planned_rounds();
+    show_progress(fmt::format("Round {}{}: {}", survey.rounds(),
+                              is_repeat ? ", to repeat what failed" : fmt::format(" of {}", survey.planned_rounds()),
+                              counted(tests.size(), "pair")));
+    in_parallel(tests.size(), [&](std::size_t i) {
+      const Node& a = survey.nodes()[tests[i].a];
+      const Node& b = survey.nodes()[tests[i].b];
+      const bool under_load = load_time > 0s && (force || (!a.is_busy && !b.is_busy));
+      if (!under_load && load_time > 0s)
+        note("Nodes that run GPU pods got the light test, which measures no bandwidth; see --force.");
+      const auto measured = kube::test_pair(client(a), client(b), tests[i].ports, under_load ? load_time : 0s);
+      if (!measured)
+        return note(fmt::format("A test between {} and {} did not run: {}", a.name, b.name, measured.error().message));
+      for (const Measurement& port : *measured) {
+        if (port.result == Delivery::untested)
+          note(fmt::format("{} was not tested between {} and {}: {}.", port.port, a.name, b.name, port.detail));
+      }
+      const std::lock_guard lock(mutex);
+      survey.add(tests[i], *measured, under_load);
+    });
+  }
+  return report_of(survey, {notes.begin(), notes.end()});
+}
+
+}  // namespace whichrank::fabric

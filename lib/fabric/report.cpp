@@ -1,0 +1,194 @@
+#include "lib/fabric/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "lib/base/output.h"
+#include "lib/base/text.h"
+
+namespace whichrank::fabric {
+namespace {
+
+using Part = Fault::Part;
+
+constexpr std::size_t kMostNodesWithLinks = 64;
+constexpr std::size_t kMostRows = 32;
+constexpr std::array kParts = {"port", "node", "link", "group", "rail", "unclear"};
+
+struct Wording {
+  const char* id;
+  const char* symptom;
+  const char* next;
+};
+constexpr std::array<Wording, 7> kTroubles{{
+    {"none", "", ""},
+    {"unreachable", "no RDMA write arrives",
+     "Check the cable, the switch port, the route and any filter on UDP port 4791."},
+    {"drops-large", "small writes arrive, and full packets do not",
+     "Raise the MTU of the switch ports on the way to that of the hosts."},
+    {"corrupts", "data arrives wrong", "Take it out of service, and replace the card or its firmware."},
+    {"slow", "it is slow", "Look for errors and pauses in the ports' counters, a narrow PCIe link, or a rate limit."},
+    {"smaller-mtu", "its MTU is smaller", "Give its network interface the same MTU as the others."},
+    {"down", "it is down", "Check the cable and the switch port."},
+}};
+
+const Wording& wording_of(Trouble trouble) { return kTroubles.at(static_cast<std::size_t>(trouble)); }
+
+std::string subject_of(const Fault& fault, const std::vector<std::string>& names) {
+  const std::string ports = join(fault.ports, ", ");
+  switch (fault.part) {
+    case Part::port:
+      return fmt::format("Port {} of {}", ports, names.front());
+    case Part::node:
+      return fmt::format("Node {}, on all of its ports", names.front());
+    case Part::link:
+      return fmt::format("The link between {} and {}, on {}", names.front(), names.back(), ports);
+    case Part::group:
+      return fmt::format("The way out of switch {}, with {}, on {}", fault.group, counted(names.size(), "node"), ports);
+    case Part::rail:
+      return fmt::format("The whole rail {}", ports);
+    case Part::unclear:
+      break;
+  }
+  return fmt::format("The tests cannot tell which part is at fault. Among {}, on {}", shorten(join(names, ", "), 200),
+                     ports);
+}
+
+Json fault_json(const Fault& fault, const std::vector<Node>& nodes) {
+  std::vector<std::string> names;
+  names.reserve(fault.nodes.size());
+  for (const int node : fault.nodes) names.push_back(nodes[node].name);
+  const Wording& wording = wording_of(fault.trouble);
+  Json json = Json::object();
+  json["part"] = kParts.at(static_cast<std::size_t>(fault.part));
+  json["trouble"] = wording.id;
+  json["nodes"] = names;
+  json["ports"] = fault.ports;
+  json["group"] = fault.group;
+  json["summary"] = fmt::format("{}: {}{}.", subject_of(fault, names), wording.symptom,
+                                fault.figures.empty() ? "" : " (" + fault.figures + ")");
+  json["next"] =
+      fault.part == Part::unclear ? "Test them with more nodes, and label each node with its switch." : wording.next;
+  return json;
+}
+
+// Each port's tests, with the best figures that it reached.
+void add_ports(const Survey& survey, double usual_efficiency, Json& report) {
+  struct Tally {
+    int links = 0;
+    int failed = 0;
+    double gigabits = 0;
+    double microseconds = 0;
+  };
+  const std::vector<Node>& nodes = survey.nodes();
+  std::map<std::pair<int, std::string>, Tally> ports;
+  for (int node = 0; node < std::ssize(nodes); ++node) {
+    for (const std::string& port : nodes[node].ports) ports[{node, port}];
+  }
+  for (const auto& [rail, links] : survey.rails()) {
+    for (const Link& link : links) {
+      const Trouble trouble = trouble_of(link, usual_efficiency);
+      const double gigabits = link.is_rated ? link.best.gigabits : 0;
+      for (const int end : {link.a, link.b}) {
+        Tally& tally = ports[{end, rail}];
+        ++tally.links;
+        tally.failed += trouble == Trouble::none ? 0 : 1;
+        tally.gigabits = std::max(tally.gigabits, gigabits);
+        if (link.best.microseconds > 0 && (tally.microseconds == 0 || link.best.microseconds < tally.microseconds))
+          tally.microseconds = link.best.microseconds;
+      }
+      if (nodes.size() > kMostNodesWithLinks) continue;
+      report["links"].push_back({{"nodes", Json::array({nodes[link.a].name, nodes[link.b].name})},
+                                 {"port", rail},
+                                 {"trouble", wording_of(trouble).id},
+                                 {"gigabits", gigabits},
+                                 {"microseconds", link.best.microseconds}});
+    }
+  }
+  for (const auto& [port, tally] : ports) {
+    report["ports"].push_back({{"node", nodes[port.first].name},
+                               {"port", port.second},
+                               {"links", tally.links},
+                               {"failed", tally.failed},
+                               {"gigabits", tally.gigabits},
+                               {"microseconds", tally.microseconds}});
+  }
+}
+
+std::string figure(const Json& json, std::string_view key) {
+  const double value = json_amount(json, key);
+  return value == 0 ? "-" : value >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
+}
+
+}  // namespace
+
+Json report_of(const Survey& survey, std::vector<std::string> notes) {
+  const Analysis analysis = analyse(survey.nodes(), survey.rails());
+  Json report = {{"schema", 1},
+                 {"nodes", survey.nodes().size()},
+                 {"rounds", survey.rounds()},
+                 {"faults", Json::array()},
+                 {"ports", Json::array()},
+                 {"links", Json::array()}};
+  for (const Fault& fault : analysis.faults) report["faults"].push_back(fault_json(fault, survey.nodes()));
+  add_ports(survey, analysis.usual_efficiency, report);
+
+  const auto untested = std::ranges::count_if(report["ports"], [](const Json& port) { return port["links"] == 0; });
+  if (untested > 0)
+    notes.push_back(fmt::format("{} could be tested with no port of the same name.", counted(untested, "port")));
+  if (const auto doubtful = std::ranges::distance(std::views::values(analysis.doubtful) | std::views::join);
+      doubtful > 0) {
+    notes.push_back(fmt::format("{} failed fewer than {} times, and could not be tested again.",
+                                counted(doubtful, "link"), kFailuresToName));
+  }
+  report["notes"] = notes;
+  return report;
+}
+
+int exit_code_of(const Json& report) {
+  if (!json_array(report, {"faults"}).empty()) return 1;
+  return std::ranges::any_of(json_array(report, {"ports"}),
+                             [](const Json& port) { return json_int(port, {"links"}) > 0; })
+             ? 0
+             : 2;
+}
+
+std::string report_text(const Json& report) {
+  const Json& faults = json_array(report, {"faults"});
+  std::string text = fmt::format("{} in {}: {}.\n", counted(json_int(report, {"nodes"}), "node"),
+                                 counted(json_int(report, {"rounds"}), "round"),
+                                 exit_code_of(report) == 2 ? "no link could be tested"
+                                 : faults.empty()          ? "no fault"
+                                                           : counted(faults.size(), "fault"));
+  for (const Json& fault : faults) {
+    text += fmt::format("\n{}\nNext: {}\n", printable(json_string(fault, {"summary"})),
+                        printable(json_string(fault, {"next"})));
+  }
+
+  std::vector<const Json*> rows;
+  std::size_t width = 0;
+  for (const Json& port : json_array(report, {"ports"})) {
+    rows.push_back(&port);
+    width = std::max({width, json_string(port, {"node"}).size(), json_string(port, {"port"}).size()});
+  }
+  std::ranges::stable_sort(rows, std::greater(), [](const Json* port) { return json_int(*port, {"failed"}); });
+  const auto row = [&](auto... cells) {
+    text += fmt::format("{1:<{0}}{2:<{0}}{3:<8}{4:<8}{5:<10}{6}\n", width + 3, cells...);
+  };
+  if (!rows.empty()) {
+    text += "\n";
+    row("NODE", "PORT", "LINKS", "FAILED", "GBIT/S", "MICROSECONDS");
+  }
+  for (const Json* port : rows | std::views::take(kMostRows)) {
+    row(printable(json_string(*port, {"node"})), printable(json_string(*port, {"port"})), json_int(*port, {"links"}),
+        json_int(*port, {"failed"}), figure(*port, "gigabits"), figure(*port, "microseconds"));
+  }
+  if (rows.size() > kMostRows) text += fmt::format("and {} more ports\n", rows.size() - kMostRows);
+  for (const Json& note : json_array(report, {"notes"})) text += "Note: " + printable(json_string(note, {})) + "\n";
+  return text;
+}
+
+}  // namespace whichrank::fabric

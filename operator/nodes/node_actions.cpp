@@ -1,0 +1,133 @@
+#include "operator/nodes/node_actions.h"
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+#include "lib/kube/event.h"
+#include "lib/model/names.h"
+
+namespace whichrank::op {
+namespace {
+
+using jobs::NodeRecord;
+using jobs::NodeState;
+
+constexpr Seconds kIdleCheckWait = 2min;  // a check pod that has not started by then is on a node that is not idle
+
+// "NodeInRepair"
+std::string event_reason(NodeState state) {
+  std::string reason = "Node";
+  for (const std::string& word : split(to_string(state), '-')) reason += upper_first(word);
+  return reason;
+}
+
+}  // namespace
+
+NodeActions::NodeActions(const kube::Api& api, const Settings& settings, http::Metrics& metrics)
+    : api_(api),
+      settings_(settings),
+      tasks_(api_, settings),
+      states_(metrics.gauges("node_state", "1 for each node that is not in service, by its state.")),
+      returns_(metrics.counters("nodes_returned_total", "Nodes that came back into service.").Add({})),
+      time_out_of_service_(metrics.counters("node_return_seconds_total", "Their time from fault to return.").Add({})) {}
+
+Result<> NodeActions::step(const std::vector<NodeView>& nodes, std::size_t budget) {
+  std::erase_if(checking_since_, [&](const auto& entry) {
+    return std::ranges::none_of(nodes, [&](const NodeView& node) { return node.object.name == entry.first; });
+  });
+  Result<> outcome;
+  for (const NodeView& node : nodes) {
+    const std::optional<NodeRecord>& record = node.object.record;
+    if (record && record->state != NodeState::in_service)
+      states_.set({{"node", node.object.name}, {"state", std::string(to_string(record->state))}}, 1);
+    if (const Result<> done = act(node, budget); !done) outcome = Error{node.object.name + ": " + done.error().message};
+  }
+  states_.drop_others();
+  return outcome;
+}
+
+Result<> NodeActions::act(const NodeView& node, std::size_t budget) {
+  const NodePolicy& policy = settings_.nodes;
+  const NodeObject& object = node.object;
+  if (!policy.taint && policy.idle_check_interval == 0s)
+    return object.record || object.checked_at ? store(object, std::nullopt) : Result<>();
+
+  // Work that fails still runs out of time, and so ends in a call for a person.
+  NodeWork work;
+  const Result<> worked = object.request.empty() ? do_work(node, budget, work) : Result<>();
+  const NodeRecord before = object.record.value_or(NodeRecord());
+  const NodeRecord after = next_record(node, work, policy, wall_now());
+  if (after == before)
+    return object.request.empty() ? worked : patch(object, {{"annotations", {{names::kRequestAnnotation, nullptr}}}});
+  if (Result<> stored = store(object, after); !stored) return stored;
+
+  if (before.state == NodeState::in_repair) tasks_.end_repair(object);
+  if (before.state == NodeState::retesting || checking_since_.erase(object.name) > 0) tasks_.end_check(object);
+  if (after.state == NodeState::in_service) {
+    returns_.Increment();
+    time_out_of_service_.Increment((after.since - after.began).count());
+  }
+  const std::string reason = after.state == before.state ? "ActionWithheld" : event_reason(after.state);
+  const kube::Reply posted = kube::post_event(api_, {.about = {.kind = "Node", .name = object.name, .uid = object.uid},
+                                                     .key = dump_json(to_json(after)),
+                                                     .reason = reason,
+                                                     .message = after.note,
+                                                     .warning = after.state != NodeState::in_service});
+  return posted.ok() ? worked : Error{posted.error};
+}
+
+Result<> NodeActions::do_work(const NodeView& node, std::size_t budget, NodeWork& work) {
+  const NodeState state = node.object.record.value_or(NodeRecord()).state;
+  if (state == NodeState::in_service) return check_if_idle(node, budget, work);
+  if (state == NodeState::retesting) return tasks_.check(node.object, passes_again(node), work);
+  if (state == NodeState::draining && settings_.nodes.drain) {
+    const Result<bool> drained = tasks_.drain(node.object);
+    if (!drained) return drained.error();
+    work.is_drained = *drained;
+  } else if (state == NodeState::in_repair) {
+    const Result<TaskState> repair = tasks_.repair(node);
+    if (!repair) return repair.error();
+    work.repair = *repair;
+  }
+  return {};
+}
+
+Result<> NodeActions::check_if_idle(const NodeView& node, std::size_t budget, NodeWork& work) {
+  const NodeObject& object = node.object;
+  const Seconds interval = settings_.nodes.idle_check_interval;
+  const bool is_due =
+      interval > 0s && !object.gpus.empty() && !object.lost && object.checked_at < wall_now() - interval;
+  if (!is_due || (!checking_since_.contains(object.name) && checking_since_.size() >= budget)) return {};
+  const auto [entry, is_new] = checking_since_.try_emplace(object.name, steady_now());
+  const Seconds waited = steady_now() - entry->second;
+  Result<> checked = tasks_.check(object, is_new, work);
+
+  // One that has gone gave way to a job. One that failed is kept until its node's record has been stored.
+  const bool goes_on = (work.check == TaskState::waiting && waited < kIdleCheckWait) ||
+                       (work.check == TaskState::running && waited < settings_.nodes.step_time);
+  if (goes_on || work.check == TaskState::failed) return checked;
+  tasks_.end_check(object);
+  checking_since_.erase(entry);
+  const Result<> marked = patch(object, {{"annotations", {{names::kCheckedAnnotation, format_time(wall_now())}}}});
+  return checked ? marked : checked;
+}
+
+Result<> NodeActions::store(const NodeObject& node, const std::optional<NodeRecord>& record) {
+  Json metadata = Json::object();
+  metadata["resourceVersion"] = node.version;  // never a step from a state that has been left
+  metadata["labels"][names::kStateLabel] =
+      record && record->state != NodeState::in_service ? Json(to_string(record->state)) : Json();
+  metadata["annotations"][names::kRecordAnnotation] = record ? Json(dump_json(to_json(*record))) : Json();
+  metadata["annotations"][names::kRequestAnnotation] = nullptr;
+  if (!record || record->by_check_pod)
+    metadata["annotations"][names::kCheckedAnnotation] = record ? Json(format_time(record->began)) : Json();
+  return patch(node, std::move(metadata));
+}
+
+Result<> NodeActions::patch(const NodeObject& node, Json metadata) const {
+  const kube::Reply reply = api_.merge_patch(kube::object_path("v1", "", "nodes", node.name) + "/status",
+                                             {{"metadata", std::move(metadata)}});
+  return reply.ok() ? Result<>() : Error{reply.error};
+}
+
+}  // namespace whichrank::op

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "lib/kube/api.h"
+#include "operator/nodes/way_back.h"
+
+namespace whichrank::op {
+
+// Drains, repairs and checks a node. Each call looks at the cluster and does what is missing, so it may be repeated by
+// any leader.
+class NodeTasks {
+ public:
+  NodeTasks(const kube::Api& api, const Settings& settings) : api_(api), settings_(settings) {}
+
+  // Asks to evict each pod that `kubectl drain` would. True once there is none.
+  Result<bool> drain(const NodeObject& node) const;
+
+  Result<TaskState> repair(const NodeView& node) const;
+  void end_repair(const NodeObject& node) const;
+
+  // Starts the check pod if there is none and `may_start`.
+  Result<> check(const NodeObject& node, bool may_start, NodeWork& work) const;
+  void end_check(const NodeObject& node) const;
+
+ private:
+  Result<TaskState> repair_by_job(const NodeObject& node) const;
+  Result<TaskState> repair_by_template(const NodeView& node) const;
+  std::string task_name(const char* task, const NodeObject& node) const;
+  std::string remediation_path(const std::string& name, bool of_template) const;
+
+  const kube::Api& api_;
+  const Settings& settings_;
+};
+
+// Removes all that whichrank has put on nodes, and its check pods and repair Jobs.
+Result<> clean_up(const kube::Api& api, const std::string& own_namespace);
+
+}  // namespace whichrank::op

@@ -1,0 +1,1 @@
+whichrank_test(fabric_test fabric)
