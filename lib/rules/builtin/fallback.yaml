@@ -78,6 +78,17 @@ rules:
   regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>(?:OS|IO|FileNotFound|Permission|Connection|HTTP|HfHubHTTP|Client|URL|SSL|EndpointConnection)Error): (?P<detail>.*)'
   causes: [storage-or-network, program-bug]
   examples: "OSError: [Errno 116] Stale file handle"
+- id: refused-call
+  # A call that refuses its arguments has not waited, even if it is a collective.
+  reason: ApplicationError
+  traits: vague
+  fact: exception
+  text: ["ValueError: ", "AssertionError: ", "Failed: Assertion error "]
+  regex: '(?:^|[^\w.])(?P<exception>ValueError|AssertionError|RuntimeError): (?P<detail>.*)'
+  unless: '(?i)timed? ?out'
+  examples:
+  - "ValueError: Tensors must be contiguous"
+  - "RuntimeError: Failed: Assertion error /src/csrc/deep_ep.cpp:100 'num_experts % num_ranks == 0'"
 - id: exception
   reason: ApplicationError
   traits: vague
@@ -85,7 +96,7 @@ rules:
   fact: exception
   text: ["Error: ", "Exception: ", ".error: ", ".gaierror: ", "Error\n", "Exception\n", "StopIteration\n"]
   regex: '(?:^|[^\w.])(?:\w+\.)*(?P<exception>[A-Z]\w*Error|[a-z]\w*\.(?:E|e|gaie)rror|(?:[A-Z]\w*)?Exception|StopIteration)(?:: (?P<detail>.*)|$)'
-  examples: ["ValueError: expected 3 channels, got 4", "AssertionError\n"]
+  examples: ["RuntimeError: expected 3 channels, got 4", "AssertionError\n"]
 - id: exception-while-waiting
   role: follow-on
   reason: CollectiveTimeout
@@ -133,6 +144,16 @@ rules:
   causes: [p2p-broken, acs-enabled, iommu-enabled, gpu-fault]
   next: "Run again with NCCL_P2P_DISABLE=1. If that cures it, check ACS and the IOMMU"
   examples: "# Out of bounds values : 12 FAILED"
+- id: ucx-out-of-memory
+  role: warning  # UCX does not say whether the host's memory or a GPU's
+  reason: Unrecognized
+  weight: 41
+  traits: last-words
+  text: "UCX  ERROR "
+  regex: 'UCX  ERROR (?P<detail>.*: Out of memory|[Ff]ailed to allocate .*)'
+  says: had UCX fail to allocate memory<< ({detail})>>
+  causes: [gpu-memory, host-memory, memlock-limit, transport-setting]
+  examples: "[1700000000.000001] [n1:7    :0]  mpool.c:200  UCX  ERROR Failed to allocate memory pool (name=ucp_requests) chunk: Out of memory"
 - id: unknown-warning
   role: warning  # many are printed on the way to a fallback that works
   reason: Unrecognized

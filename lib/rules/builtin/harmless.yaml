@@ -24,6 +24,15 @@ rules:
          hostname of the client socket cannot be retrieved, "The server socket has failed to ", to perform barrier as devices used, An unbatched P2P op,
          Guessing device ID, "waitForInput: "]
   examples: "[W socket.cpp:464] [c10d] The server socket cannot be initialized on [::]:29500 (errno: 97 - Address family not supported by protocol)."
+- id: ray-advice
+  role: harmless
+  text: [metrics exporter agent, Export metrics to agent failed, retries to initialize the metrics agent]
+  examples: "[2025-01-01 10:00:00,000 E 7 7] (raylet) main.cc:100: Failed to establish connection to the metrics exporter agent."
+- id: xla-advice
+  role: harmless
+  text: ["hlo_lexer.cc:", "slow_operation_alarm.cc:", "cuda_timer.cc:", "gpu_timer.cc:", "buffer_comparator.cc:"]
+  unless: 'Check failed|^F\d{4} |: F '
+  examples: "E0101 10:00:00.000000 7 hlo_lexer.cc:100] Failed to parse int literal: 123456789012345678901234"
 - id: framework-advice
   role: harmless
   text: ["OVERFLOW! Rank", "Unable to register cu", Could not load dynamic library, "TF-TRT Warning", "'MessageFactory' object has no attribute"]

@@ -21,6 +21,18 @@ rules:
   examples:
   - "UNAVAILABLE: The following tasks are unhealthy (stopped sending heartbeats):"
   - "E0101 10:00:00.000000 7 coordination_service_agent.cc:332] Polled an error from coordination service (this can be an error from this or another task)."
+- id: jax-coordinator-unreachable
+  role: warning  # it tries again
+  reason: RendezvousFailed
+  weight: 32
+  traits: last-words
+  text: failed to connect to all addresses
+  regex: 'CoordinationService|coordination|WatchTasks|WatchJobState|RegisterTask|PollForError'
+  fields: {framework: jax}
+  says: could not reach JAX's coordinator
+  causes: [peer-died, rendezvous-config, firewall-or-routing]
+  next: "Check that process 0 is running, and that every process names its address and port as the coordinator"
+  examples: "WatchTasksAsync failed for task 9: UNAVAILABLE: failed to connect to all addresses"
 - id: xla-rendezvous-timeout
   role: follow-on
   reason: CollectiveTimeout
@@ -45,6 +57,20 @@ rules:
   text: [Thread is unstuck]
   source: xla 1656956 xla/service/rendezvous.cc
   examples: "E rendezvous.cc:43] Thread is unstuck! Warning above was a false-positive."
+- id: jax-without-gpu
+  role: warning  # it goes on, on the CPU
+  reason: GpuUnavailable
+  text: "CUDA backend failed to initialize: "
+  capture: 'to initialize: (?P<detail>.*)'
+  says: could not start CUDA, and fell back to the CPU<< ({detail})>>
+  causes: [library-version, driver-version, gpu-not-exposed]
+  examples: "CUDA backend failed to initialize: Unable to load cuFFT."
+- id: tensorflow-collective-mismatch
+  reason: CollectiveMismatch
+  text: [Shape mismatch in the collective instance, " is joining a group with size", " is joining a group with incompatible"]
+  says: found that devices disagree on a collective's shape or members
+  confirms: rank-divergence
+  examples: "Shape mismatch in the collective instance 7. Op at device /job:worker/replica:0/task:1/device:GPU:0 expected shape [8]"
 - id: xla-dnn-unusable
   reason: LibraryMismatch
   weight: 62

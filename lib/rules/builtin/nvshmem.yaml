@@ -43,11 +43,21 @@ rules:
 - id: nvshmem-transport-skipped
   role: warning
   reason: TransportUnavailable
-  text: [init failed for transport, init failed for remote transport, "neither nv_peer_mem, or nvidia_peermem detected"]
+  text: [init failed for transport, init failed for remote transport, "neither nv_peer_mem, or nvidia_peermem detected",
+         GPU cannot map UAR of device, cannot allocate buffer on the specified memory type]
   says: could not use one of NVSHMEM's transports
   causes: [peermem-missing, transport-setting, rdma-device-not-exposed]
   source: nvshmem 2d7d25f src/host/transport/transport.cpp
   examples: "src/host/transport/transport.cpp:275: init failed for transport: IBGDA"
+- id: nvshmem-start-unanswered
+  reason: RendezvousFailed
+  weight: 42
+  text: ["Connection timed out, exiting", "Connection refused, exiting", "No route to host, exiting"]
+  regex: non-zero status
+  says: could not reach its peers as NVSHMEM started
+  causes: [wrong-socket-interface, firewall-or-routing, wrong-gid-index, peer-died]
+  next: "Set NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME to an interface that reaches the other nodes: {exec|}ls /sys/class/net"
+  examples: "include/host/nvshmemx_api.h:50: non-zero status: 7: No route to host, exiting..."
 - id: nvshmem-bootstrap
   reason: RendezvousFailed
   text: [bootstrap_init failed, nvshmem_bootstrap failed, bootstrap barrier failed]

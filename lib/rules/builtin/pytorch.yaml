@@ -124,7 +124,7 @@ rules:
   weight: 32
   traits: last-words
   text: ["The client socket has failed to connect to [", Waiting in store based barrier, " network addresses of (", failed to connect/validate to host]
-  unless: 'errno: 9[79]|IPv6 network'
+  unless: 'errno: (?:22|9[79])|IPv6 network'  # an address that this host cannot use; the next is tried
   capture: ['connect to \[(?P<peer>[^\]]+)\]\S* \(errno: \d+ - (?P<detail>[^)]+)', '(?P<detail>world_size=\d+, \w+=\d+)']
   says: tried to reach the rendezvous<< at {peer}>><< ({detail})>>
   causes: [rendezvous-config, firewall-or-routing, peer-died]
@@ -163,6 +163,14 @@ rules:
   says: could not create the flight recorder's pipe, as when two processes have one rank or its folder is missing
   next: "Unset TORCH_NCCL_DEBUG_INFO_PIPE_FILE. If whichrank set it, annotate the pod whichrank.dev/evidence: disabled"
   examples: "what():  Error creating named pipe /var/run/whichrank/pipes/rank_0.pipe, Error: File exists"
+- id: rendezvous-gone
+  role: warning  # the launcher tries again
+  reason: PeerLost
+  traits: [last-words, parting]
+  text: failed to send a keep-alive heartbeat
+  regex: RendezvousConnectionError
+  says: lost the connection to the rendezvous
+  examples: "The node 'n2_7_0' has failed to send a keep-alive heartbeat to the rendezvous '1' due to an error of type RendezvousConnectionError."
 - id: rendezvous-heartbeat
   role: warning  # the launcher tries again
   reason: PeerLost

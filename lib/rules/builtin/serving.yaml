@@ -164,6 +164,39 @@ rules:
   next: "Look for a kill or a GPU fault at that time on {the_node|the node}: dmesg -T | grep -iE 'out of memory|xid|segfault'"
   source: [vllm 0.10.2 vllm/v1/executor/multiproc_executor.py, sglang 0.5.17 python/sglang/srt/utils/watchdog.py]
   examples: "ERROR 01-01 10:00:00 [multiproc_executor.py:149] Worker proc VllmWorker-2 died unexpectedly, shutting down executor."
+- id: tgi-shard-killed
+  reason: ProcessKilled
+  weight: 54
+  fatal: true
+  traits: final
+  text: Shard process was signaled to shutdown with signal 9
+  capture: 'rank=(?P<rank>\d+)'
+  says: was killed by SIGKILL
+  examples: "ERROR shard-manager: text_generation_launcher: Shard process was signaled to shutdown with signal 9 rank=3"
+- id: tgi-shard-signalled
+  role: follow-on  # a watchdog aborts the shards that waited
+  reason: ProcessCrashed
+  weight: 15
+  blame: none
+  fatal: true
+  traits: final
+  text: "Shard process was signaled to shutdown with signal "
+  regex: 'signal (?P<signal>4|6|7|8|11)\b'
+  subject: A shard
+  says: died of signal {signal}
+  examples: "ERROR shard-manager: text_generation_launcher: Shard process was signaled to shutdown with signal 11 rank=3"
+- id: tgi-shard-failed
+  role: follow-on
+  reason: ApplicationError
+  weight: 13
+  blame: none
+  fatal: true
+  traits: final
+  text: "text_generation_launcher: Shard "
+  regex: 'Shard \d+ (?:crashed|failed to start)'
+  subject: A shard
+  says: ended with an error
+  examples: "ERROR text_generation_launcher: Shard 2 failed to start"
 - id: vllm-engine-dead
   role: follow-on
   reason: PeerLost

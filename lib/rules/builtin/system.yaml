@@ -74,6 +74,18 @@ rules:
   examples:
   - "[n1:7    :0:7] Caught signal 11 (Segmentation fault: address not mapped to object at address (nil))"
   - "Fatal Python error: Segmentation fault"
+- id: native-assertion
+  reason: ProcessCrashed
+  fatal: true
+  text: [": Assertion `", "Assertion failed in file "]
+  regex:
+  - '\S: \S+:\d+: .*: (?P<detail>Assertion `.*'' failed)\.'
+  - '(?P<detail>Assertion failed in file \S+ at line \d+: .*)'
+  says: aborted in native code<< ({detail})>>
+  causes: [program-bug, library-version]
+  examples:
+  - "solver: src/grid.c:40: refine: Assertion `cells > 0' failed."
+  - "Assertion failed in file src/mpid/ch4/src/ch4_init.c at line 100: rank >= 0"
 - id: shell-killed
   reason: ProcessKilled
   fatal: true

@@ -16,6 +16,15 @@ rules:
   causes: [transport-setting, wrong-hca, rdma-device-not-exposed]
   source: ucx 9466d10 src/ucp/core/ucp_context.c
   examples: "[1700000000.000001] [n1:7    :0]  ucp_context.c:1100 UCX  WARN  network device 'mlx5_9:1' is not available, please use one or more of: 'eth0'(tcp)"
+- id: ucx-copies-gpu-buffer
+  reason: SharedMemoryFailed
+  blame: none
+  text: [process_vm_readv, process_vm_writev]
+  regex: 'UCX  ERROR.*Bad address'
+  says: gave UCX a buffer that is not in host memory, and UCX copied it as if it were
+  causes: [transport-setting, library-version, program-bug]
+  next: "If the buffer is on a GPU, set UCX_MEMTYPE_CACHE=n, and check that UCX has a cuda or rocm transport: {exec|}ucx_info -d"
+  examples: "[1700000000.000001] [n1:7    :0]  cma_ep.c:100  UCX  ERROR process_vm_writev delivered 0 instead of 4096, error message Bad address"
 - id: ucx-shm-access
   reason: SharedMemoryFailed
   blame: none
@@ -55,6 +64,20 @@ rules:
   causes: [library-version, transport-setting, peermem-missing]
   source: ucx 9466d10 src/uct/rocm/copy/rocm_copy_md.c
   examples: "[1700000000.000001] [n1:7    :0]  rocm_base.c:210  UCX  ERROR failed to detect memory type for addr 0x7f0000000000 len 8"
+- id: ucx-gpu-call-failed
+  role: warning
+  reason: GpuProgramError
+  owner: unknown
+  weight: 41
+  blame: none
+  traits: last-words
+  text: ["UCX  ERROR cu", "UCX  ERROR hsa_"]
+  regex: 'ERROR (?P<call>(?:cuda|cu)[A-Z]\w+|hsa_\w+).* failed'
+  unless: '(?i)destroy|free|release|close|unregister|deinitialized|shutting down|unloading'
+  says: had {call} fail inside UCX
+  causes: [device-assignment, library-version, program-bug]
+  next: "Select the GPU before MPI or UCX starts, and in every thread that communicates"
+  examples: "[1700000000.000001] [n1:7    :0]  cuda_copy_ep.c:100  UCX  ERROR cuMemcpyAsync(dst, src, length, *stream) failed: invalid device context"
 - id: ucc-timeout
   role: follow-on
   reason: CollectiveTimeout
