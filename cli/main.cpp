@@ -129,7 +129,7 @@ class CommandLine {
         ->check(CLI::IsMember({"gang", "service"}));
     command.add_option("--alarm-seconds", run_.alarm_seconds, "The least that a stall lasts to be an alarm")
         ->type_name("SECONDS")
-        ->check(CLI::Range(0, 604800).description(""))
+        ->check(CLI::Range(0.0, 604800.0).description(""))
         ->capture_default_str();
     add_rules_option(command, run_.rule_files);
     command.footer("Exits as the command does, or with 91 or 92 if the preflight blocks it.");
@@ -169,7 +169,7 @@ class CommandLine {
     command.add_option("NODE", fabric_.nodes, "By default all");
     add_output_option(command, fabric_.output, {"text", "json", "html"});
     command.add_option("--seconds", fabric_.seconds, "Of load each way; 0 for the light test")
-        ->check(CLI::Range(0, 5).description(""))
+        ->check(CLI::Range(0.0, 5.0).description(""))
         ->capture_default_str();
     command.add_flag("--force", fabric_.force, "Put nodes that run GPU pods under load too");
     command.add_option("--switch-label", fabric_.switch_label, "The node label that names its switch")

@@ -105,7 +105,7 @@ int main(int argc, char** argv) {
   app.add_option("--listen", options.listen, "Answer tests here, until stopped")->type_name("[HOST]:PORT");
   app.add_option("--token-file", options.token_file, "A secret that the hosts share")->check(CLI::ExistingFile);
   app.add_option("--seconds", options.seconds, "Of load each way; 0 for the light test")
-      ->check(CLI::Range(0, 5))
+      ->check(CLI::Range(0.0, 5.0))
       ->capture_default_str();
   app.add_option("-o,--output", options.output)->check(CLI::IsMember({"text", "json", "lines"}))->capture_default_str();
   app.add_option("--release", options.release, "In the operator's pod: the name of the chart's objects");

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <ranges>
 #include <set>
 #include <thread>
 
@@ -44,7 +45,14 @@ Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
     const std::lock_guard lock(mutex);
     if (notes.size() < kMostNotes) notes.insert(std::move(text));
   };
-  const auto client = [&](const Node& node) { return kube::FabricClient(fleet.endpoints.at(node.name), kCallTimeout); };
+  // A kept connection spares a handshake in each round, but a large fleet's would take too much memory.
+  std::map<std::string, kube::FabricClient> kept;
+  for (const Node& node : fleet.nodes | std::views::take(kPairsAtOnce))
+    kept.try_emplace(node.name, fleet.endpoints.at(node.name), kCallTimeout);
+  const auto client = [&](const Node& node) {
+    return kept.contains(node.name) ? kept.at(node.name)
+                                    : kube::FabricClient(fleet.endpoints.at(node.name), kCallTimeout);
+  };
 
   in_parallel(fleet.nodes.size(), [&](std::size_t i) {
     Node& node = fleet.nodes[i];

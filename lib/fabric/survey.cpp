@@ -42,7 +42,7 @@ std::vector<std::pair<int, int>> Survey::planned_pairs(int round) const {
     if (a < b && b < size) pairs.emplace_back(a, b);
   }
   // The last nodes would have too few partners to be judged, so they take one from a pair that has enough.
-  if (left_over.size() % 2 == 1 && left_over.back() >= size / 2) {
+  if (left_over.size() % 2 == 1 && left_over.back() >= 1 << (planned_rounds_ - 1)) {
     std::pair<int, int>& taken = pairs[static_cast<std::size_t>(round) % (pairs.size() / 2)];
     taken.second = left_over.back();
     left_over.pop_back();

@@ -123,6 +123,8 @@ SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, c
       if (!tracked.activity) tracked.activity.emplace();
       tracked.activity->set(*std::move(activity), now.steady);
       stall_detector_.on_activity(*tracked.activity);
+      // A failing job's digests need the memory.
+      if (incident_.is_failing()) tracked.activity.reset();
     } else {
       tracked.activity.reset();
     }

@@ -28,7 +28,7 @@ preflight_of() {
 filter() { cluster exec "$1" iptables -t raw -A PREROUTING -p udp --dport 4791 "${@:2}" -j DROP; }
 unfilter() { cluster exec "$1" iptables -t raw -F PREROUTING; }
 
-plugin_says "a healthy fabric has no fault" 0 '3 nodes in [0-9]+ rounds: no fault.*node-3 +rxe0:1 +2 +0 ' fabric
+plugin_says "a healthy fabric has no fault" 0 '3 nodes in [0-9]+ rounds: no fault.*node-3 +rxe0:1 +2 +0 ' fabric --seconds 0.5
 rdma_job healthy node-3
 expect_match "and blocks nothing" "$(preflight_of healthy)" '^0 pass +rdma-fabric +Verified a write to node-[12]'
 
@@ -51,14 +51,15 @@ unfilter node-3
 filter node-2 -m length --length 900:9000
 plugin_says "it names a path that drops full packets" 1 '1 fault.*Port rxe0:1 of node-2: small writes arrive' fabric --seconds 0
 unfilter node-2
-cluster exec node-2 ip link set eth1 mtu 700
-plugin_says "and a port with a wrong MTU" 1 '1 fault.*Port rxe0:1 of node-2: its MTU is smaller .512, where others have 1024' fabric --seconds 0
-cluster exec node-2 ip link set eth1 mtu 1500
 
+cluster exec node-2 ip link set eth1 mtu 700
 # On the way in, because a queue that holds Soft-RoCE's own packets can crash the node's kernel.
-cluster exec node-1 sh -ec 'ip link add slow up type ifb; tc qdisc add dev slow root tbf rate 10mbit burst 16kb limit 4mb
+cluster exec node-1 sh -ec 'ip link add slow up type ifb; tc qdisc add dev slow root tbf rate 8mbit burst 16kb limit 4mb
   tc qdisc add dev eth1 ingress; tc filter add dev eth1 ingress matchall action mirred egress redirect dev slow'
-plugin_says "it names a throttled rail, on a heat map too" 1 'Port rxe0:1 of node-1: it is slow.*Links on rxe0:1' fabric --force --seconds 0.5 -o html
+plugin_says "it names a throttled rail and a wrong MTU at once, on a heat map too" 1 \
+  'Port rxe0:1 of node-1: it is slow.*Port rxe0:1 of node-2: its MTU is smaller .512, where others have 1024.*Links on rxe0:1' \
+  fabric --force --seconds 0.5 -o html
+cluster exec node-2 ip link set eth1 mtu 1500
 cluster exec node-1 sh -ec 'tc qdisc delete dev eth1 ingress; ip link delete slow'
 
 # The operator still names these agents, as it does for a while after they have gone.

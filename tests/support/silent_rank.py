@@ -1,6 +1,7 @@
 """One rank of a job that prints nothing, and calls the profiler plugin as NCCL 2.27 does. It needs no GPU.
 
-usage: silent_rank.py RANK SIZE CULPRIT    after 20 steps the culprit blocks, and the others wait for it
+usage: silent_rank.py RANK SIZE CULPRIT    after 20 steps the culprit blocks, and the others wait for it.
+With no culprit it ends after $STEPS (25).
 """
 import _thread
 import ctypes
@@ -39,6 +40,6 @@ def all_reduce(step):
         never.acquire()
 
 
-for step in range(25):
+for step in range(int(os.environ.get("STEPS", 25))):
     load_batch(step)
     all_reduce(step)

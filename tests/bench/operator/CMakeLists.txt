@@ -1,3 +1,3 @@
 add_executable(operator_bench main.cpp failure.cpp webhook.cpp)
-target_link_libraries(operator_bench PRIVATE diagnosis jobs kube test_support)
+target_link_libraries(operator_bench PRIVATE diagnosis stall jobs kube test_support)
 target_compile_options(operator_bench PRIVATE -O1)

@@ -12,6 +12,7 @@
 #include "lib/kube/watch.h"
 #include "lib/model/names.h"
 #include "tests/bench/operator/bench.h"
+#include "tests/lib/stall/simulated_job.h"
 #include "tests/support/paths.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"
@@ -124,6 +125,26 @@ class Job {
   const test::Scratch tokens_;
 };
 
+// Each rank is in the world, in its pod's group and in one across pods.
+Json activity_of(int pod, int pods, bool stands_still) {
+  test::SimulatedJob job(kRanksPerPod, stands_still ? 600s : 0s);
+  if (!stands_still) job.set_arrivals([](int, int) { return 0s; });
+  job.for_each([&](RankActivity& rank) {
+    const int local = rank.rank.value_or(0);
+    rank.rank = pod * kRanksPerPod + local;
+    CommunicatorCount count = rank.communicators.front();
+    if (!stands_still) count.recent.clear();
+    if (stands_still) rank.stack = test::SimulatedJob::stack(Stack::State::unknown, "step (train.py:30)");
+    rank.communicators.clear();
+    for (const auto& [id, place, size] :
+         {std::tuple{1, *rank.rank, pods * kRanksPerPod}, {100 + pod, local, kRanksPerPod}, {2 + local, pod, pods}}) {
+      std::tie(count.id, count.rank, count.size) = std::tuple(id, place, size);
+      rank.communicators.push_back(count);
+    }
+  });
+  return to_json(job.pods().front());
+}
+
 }  // namespace
 
 void measure_failure(const Rig& rig, int pods) {
@@ -135,9 +156,13 @@ void measure_failure(const Rig& rig, int pods) {
   std::vector<std::string> healthy(pods);
   std::vector<std::string> failed(pods);
   in_parallel(pods, 2, [&](int i) {
-    healthy[i] = dump_json({{"digest", digest_of(catalogue, i, pods, guilty, false)}, {"preflight", preflight}});
-    failed[i] = dump_json(
-        {{"digest", digest_of(catalogue, i, pods, guilty, true)}, {"preflight", preflight}, {"failed", true}});
+    healthy[i] = dump_json({{"digest", digest_of(catalogue, i, pods, guilty, false)},
+                            {"preflight", preflight},
+                            {"activity", activity_of(i, pods, false)}});
+    failed[i] = dump_json({{"digest", digest_of(catalogue, i, pods, guilty, true)},
+                           {"preflight", preflight},
+                           {"failed", true},
+                           {"activity", activity_of(i, pods, true)}});
   });
   const Job job(rig, pods);
   const auto heartbeat = [&] { in_parallel(pods, 8, [&](int i) { job.send(i, healthy[i]); }); };

@@ -78,8 +78,13 @@ def measure(name, folder, settings, inputs):
     folder.mkdir()
     sidecar = subprocess.Popen(
         [ROOT / "build/bin/whichrank-sidecar", "--log=*.log", "--dumps=trace_*", "--pipes=pipes/rank_",
-         "--ras-address=off", f"--metrics-address=127.0.0.1:{port}", *(["--injected"] if settings else [])],
+         "--ras-address=off", f"--metrics-address=127.0.0.1:{port}",
+         *(["--injected", "--watch-ranks", "--counters=."] if settings else [])],
         cwd=folder, env=settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    job = {"NCCL_PROFILER_PLUGIN": ROOT / "build/lib/whichrank/libnccl-profiler-whichrank.so", "STEPS": "99999",
+           "WHICHRANK_COUNTERS": folder}
+    ranks = [subprocess.Popen([sys.executable, ROOT / "tests/support/silent_rank.py", str(rank), "8", "-1"], env=job)
+             for rank in range(8 if settings else 0)]
     met = True
 
     def worker():
@@ -123,7 +128,8 @@ def measure(name, folder, settings, inputs):
         show("eight full dumps")
         assert not any(name.startswith("errors_total") for name in scrape(port)), "the sidecar had trouble"
     finally:
-        sidecar.kill()
+        for process in [sidecar, *ranks]:
+            process.kill()
     return met
 
 
