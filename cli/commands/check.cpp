@@ -86,8 +86,8 @@ Result<int> check(const Kubectl& kubectl, const NodeOptions& options) {
   int status = kExitFine;
   std::vector<Check> checks;
   for (const Json& node : *nodes) {
-    Result<Check> started = start(ours, *pattern, node, options);
-    if (started) checks.push_back(*std::move(started));
+    const Result<Check> started = start(ours, *pattern, node, options);
+    if (started) checks.push_back(*started);
     if (!started) log(name_of(node) + ": " + started.error().message);
     if (!started) status = kExitBadInput;
   }

@@ -18,6 +18,7 @@ cluster image localhost/python:test "$root" >"$root.tar"
 cluster load "$root.tar"
 
 # silent_job NAME PODS CULPRIT JQ-FILTER: with the /dev/shm that most GPU jobs have.
+# shellcheck disable=SC2016 # for the kubelet
 silent_job() {
   plain_job "$1" "$2" none '' 'trainer += {image: "localhost/python:test",
     command: ["'"$python"'", "-S", "/train.py", "$(INDEX)", "'"$2"'", "'"$3"'"]} |

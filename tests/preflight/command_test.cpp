@@ -40,7 +40,7 @@ class Command : public testing::Test {
 TEST_F(Command, ExitsWith91ForTheNodeAnd92WhenTheJobIsAtFaultToo) {
   EXPECT_EQ(run().status, 91);
   EXPECT_TRUE(run().report.blocked);
-  EXPECT_EQ(run().report.checks.size(), 14);
+  EXPECT_EQ(run().report.checks.size(), 15);
   EXPECT_EQ(run("", "NCCL_SOCKET_IFNAME=bond0").status, 92);
   EXPECT_EQ(run("", "NCCL_IB_DISABLE=1").status, 0);
   EXPECT_EQ(run("", "WHICHRANK_DECLARED='NCCL_DEBUG=WARN;NCCL_IB_DISABLE=1'").status, 0);

@@ -95,7 +95,7 @@ TEST(CounterReader, TrustsNothingInTheFile) {
   struct flock whole{.l_type = F_WRLCK};
   ASSERT_EQ(::fcntl(lock.get(), F_OFD_SETLK, &whole), 0);
   host::CounterReader reader(folder.path());
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::size_t ranks = 0;
   for (int round = 0; round < 200; ++round) {
     // Small numbers get past the first checks, and large ones try the rest.

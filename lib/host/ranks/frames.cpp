@@ -139,7 +139,7 @@ Stack describe_stack(const PythonThread* thread, const KernelState& kernel) {
     add_frames(*thread, stack);
     stack.in_loader = passes(*thread, kLoader);
     stack.holds_gil = thread->holds_gil;
-    if (stack.in_loader || ends_at(*thread, kLeaving)) {
+    if (stack.in_loader || ends_at(*thread, kLeaving)) {  // NOLINT(bugprone-branch-clone): the order matters
       stack.state = State::busy;
     } else if (ends_at(*thread, kWaitsForPeers)) {
       stack = {.state = State::waiting,

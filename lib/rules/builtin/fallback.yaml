@@ -83,7 +83,7 @@ rules:
   reason: ApplicationError
   traits: vague
   fact: exception
-  text: ["ValueError: ", "AssertionError: ", "Failed: Assertion error "]
+  text: ["ValueError: ", "AssertionError: ", "RuntimeError: Failed: Assertion error "]
   regex: '(?:^|[^\w.])(?P<exception>ValueError|AssertionError|RuntimeError): (?P<detail>.*)'
   unless: '(?i)timed? ?out'
   examples:

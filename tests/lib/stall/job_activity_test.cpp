@@ -138,7 +138,7 @@ TEST(Standstill, NobodyIsBlamedByCountsWhileAPodIsUnheard) {
 }
 
 std::string straggler(SimulatedJob& job, const std::function<Seconds(int, int)>& delay) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   job.set_arrivals([&](int rank, int step) { return delay(rank, step) + random() % 2000 * 1us; });
   const JobActivity activity = job.judge();
   return activity.lateness() ? to_text(*activity.lateness()) : "nobody";
