@@ -75,8 +75,8 @@ tests:
       - {series: 'whichrank_node_check{node="a",check="driver",status="fail"}', values: _x5 1x15}
       - {series: 'whichrank_node_check{node="b",check="acs",status="warn"}', values: 1x20}
       - {series: 'whichrank_checks_demoted', values: 0x9 1x10}
-      - {series: 'whichrank_node_state{node="a",state="in-repair"}', values: 1x8 stale}
-      - {series: 'whichrank_node_state{node="a",state="needs-person"}', values: _x9 1x10}
+      - {series: 'whichrank_node_state{node="a",state="in-repair"}', values: 1x9 stale}
+      - {series: 'whichrank_node_state{node="a",state="needs-person"}', values: _x10 1x10}
     promql_expr_test:
       - *quiet
       - expr: *firing
