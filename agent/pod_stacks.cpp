@@ -8,6 +8,8 @@ namespace {
 constexpr Seconds kProcessTimeLimit = 5s;
 constexpr Seconds kPodTimeLimit = 10s;
 constexpr Seconds kListLifetime = 2s;
+constexpr Seconds kLongestListLifetime = 30s;
+constexpr double kListingCost = 50;  // on a slow or crowded node, listing takes at most one part in so many of a core
 
 }  // namespace
 
@@ -21,9 +23,9 @@ std::vector<int> PodStacks::processes_of(const std::string& pod_uid, bool may_be
   std::vector<int> pids;
   {
     const std::lock_guard lock(mutex_);
-    if (!listed_at_ || (may_be_new && steady_now() - *listed_at_ > kListLifetime)) {
+    if (const SteadyTime began = steady_now(); !list_expires_ || (may_be_new && began > *list_expires_)) {
       processes_ = host::processes_by_pod();
-      listed_at_ = steady_now();
+      list_expires_ = began + std::clamp(kListingCost * (steady_now() - began), kListLifetime, kLongestListLifetime);
     }
     if (const auto found = processes_.find(pod_uid); found != processes_.end()) pids = found->second;
   }

@@ -25,7 +25,7 @@ class PodStacks {
   const host::PySpy spy_;
   std::mutex mutex_;
   std::map<std::string, std::vector<int>> processes_;
-  std::optional<SteadyTime> listed_at_;
+  std::optional<SteadyTime> list_expires_;
   std::map<std::string, SteadyTime> next_turn_;  // SteadyTime::max() while it is being read
 };
 
