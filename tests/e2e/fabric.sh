@@ -53,13 +53,13 @@ plugin_says "it names a path that drops full packets" 1 '1 fault.*Port rxe0:1 of
 unfilter node-2
 
 cluster exec node-2 ip link set eth1 mtu 700
+plugin_says "and a port with a wrong MTU" 1 '1 fault.*Port rxe0:1 of node-2: its MTU is smaller .512, where others have 1024' fabric --seconds 0
+cluster exec node-2 ip link set eth1 mtu 1500
+
 # On the way in, because a queue that holds Soft-RoCE's own packets can crash the node's kernel.
 cluster exec node-1 sh -ec 'ip link add slow up type ifb; tc qdisc add dev slow root tbf rate 8mbit burst 16kb limit 4mb
   tc qdisc add dev eth1 ingress; tc filter add dev eth1 ingress matchall action mirred egress redirect dev slow'
-plugin_says "it names a throttled rail and a wrong MTU at once, on a heat map too" 1 \
-  'Port rxe0:1 of node-1: it is slow.*Port rxe0:1 of node-2: its MTU is smaller .512, where others have 1024.*Links on rxe0:1' \
-  fabric --force --seconds 0.5 -o html
-cluster exec node-2 ip link set eth1 mtu 1500
+plugin_says "it names a throttled rail, on a heat map too" 1 'Port rxe0:1 of node-1: it is slow.*Links on rxe0:1' fabric --force -o html
 cluster exec node-1 sh -ec 'tc qdisc delete dev eth1 ingress; ip link delete slow'
 
 # The operator still names these agents, as it does for a while after they have gone.
