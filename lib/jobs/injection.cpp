@@ -7,6 +7,7 @@
 
 #include "lib/base/text.h"
 #include "lib/jobs/container.h"
+#include "lib/jobs/container_spec.h"
 #include "lib/jobs/evidence.h"
 #include "lib/jobs/job.h"
 #include "lib/jobs/preflight_settings.h"
@@ -37,30 +38,6 @@ constexpr std::array kFileSettings = {"NCCL_DEBUG_FILE", "UCX_LOG_FILE", "TORCH_
 constexpr const char* kRayFolder = "/tmp/ray";
 constexpr std::array kRayLogs = {"/tmp/ray/session_latest/logs/worker-*.out",
                                  "/tmp/ray/session_latest/logs/worker-*.err"};
-
-// The kubelet would expand $(NAME) in it.
-std::string literal(const std::string& text) {
-  std::string escaped;
-  for (const char c : text) escaped.append(c == '$' ? 2 : 1, c);
-  return escaped;
-}
-
-Json named(const std::string& name) {
-  Json object = Json::object();
-  object["name"] = name;
-  return object;
-}
-
-void set(Json& container, const char* name, const std::string& value) {
-  if (!value.empty()) container["env"].emplace_back(named(name))["value"] = literal(value);
-}
-
-Json mount(const char* volume, const char* path, bool read_only) {
-  Json entry = named(volume);
-  entry["mountPath"] = path;
-  entry["readOnly"] = read_only;
-  return entry;
-}
 
 bool has_entry(const Json& list, std::string_view key, std::string_view value) {
   return std::any_of(list.begin(), list.end(), [&](const Json& entry) { return json_string(entry, {key}) == value; });
@@ -304,7 +281,7 @@ class Injection {
       if (std::any_of(kDeviceFolders.begin(), kDeviceFolders.end(), holds)) container["volumeMounts"].push_back(entry);
     }
     container = with_common_parts(std::move(container), names::kPreflightContainer, true);
-    if (main_relies_on_root()) container["securityContext"]["runAsUser"] = 0;
+    if (relies_on_root(pod_, main_)) container["securityContext"]["runAsUser"] = 0;
     container["resources"] = std::move(resources);
     // No agent has pulled the ROCm image.
     const bool has_amd_gpus = parse_quantity(json_at(container, {"resources", "limits", "amd.com/gpu"})) > 0;
@@ -330,15 +307,6 @@ class Injection {
     set(container, "WHICHRANK_DECLARED", annotation(names::kEnvironmentAnnotation));
     set(container, "WHICHRANK_NETWORK_SECONDS", std::to_string(settings_.network_seconds));
     return container;
-  }
-
-  // The image's user is not in the spec. Added capabilities work only for root, so a job that has them is root.
-  bool main_relies_on_root() const {
-    const Json& own = json_at(main_, {"securityContext"});
-    for (const Json* context : {&own, &json_at(pod_, {"spec", "securityContext"})}) {
-      if (!json_at(*context, {"runAsUser"}).is_null() || json_bool(*context, {"runAsNonRoot"})) return false;
-    }
-    return json_bool(own, {"privileged"}) || !json_array(own, {"capabilities", "add"}).empty();
   }
 
   Json sidecar(Json resources) {
@@ -378,7 +346,7 @@ class Injection {
     set(container, "WHICHRANK_RULES", settings_.rules);
     container["restartPolicy"] = "Always";
     container["resources"] = std::move(resources);
-    drop_privileges(container["securityContext"]);
+    drop_privileges(pod_, main_, container["securityContext"]);
     return container;
   }
 
@@ -419,20 +387,6 @@ class Injection {
       mounts.push_back(std::move(shared));
     }
     container["env"] = variables_needed(main_, variables, logs);
-  }
-
-  // The job's own user, so that its files can be read, unless that is root.
-  void drop_privileges(Json& context) const {
-    context["runAsNonRoot"] = true;
-    context["allowPrivilegeEscalation"] = false;
-    context["capabilities"]["drop"].push_back("ALL");
-    // Pod Security is content if the job's container needed none, and some of OpenShift's constraints forbid any.
-    if (!json_at(main_, {"securityContext", "seccompProfile"}).is_null()) {
-      context["seccompProfile"]["type"] = "RuntimeDefault";
-    }
-    for (const char* key : {"runAsUser", "runAsGroup"}) {
-      if (const auto id = security_id(pod_, main_, key)) context[key] = *id == 0 ? names::kImageUser : *id;
-    }
   }
 
   struct Additions {

@@ -56,6 +56,15 @@ class CheckTest : public testing::Test {
         GpuInfo{.index = index, .name = "H100", .address = "0000:" + address, .units = 132, .cumem = true});
   }
 
+  // Both under one PCIe switch, and the port active.
+  void gpu_beside_a_card() {
+    host.one_switch(0, 0);
+    host.nvidia_gpu("03:00.0", "02:00.0");
+    host.card("04:00.0", "02:01.0");
+    host.port("mlx5_0", "4: ACTIVE", "04:00.0");
+    running_gpu("03:00.0");
+  }
+
   FakeHost host;
   ProbeResults probes;
   Thresholds thresholds;

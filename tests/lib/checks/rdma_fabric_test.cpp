@@ -6,13 +6,7 @@ namespace {
 using fabric::Delivery;
 
 struct RdmaFabric : CheckTest {
-  RdmaFabric() : CheckTest("rdma-fabric") {
-    host.one_switch(0, 0);
-    host.nvidia_gpu("03:00.0", "02:00.0");
-    host.card("04:00.0", "02:01.0");
-    host.port("mlx5_0", "4: ACTIVE", "04:00.0");
-    running_gpu("03:00.0");
-  }
+  RdmaFabric() : CheckTest("rdma-fabric") { gpu_beside_a_card(); }
 
   FabricTests::WithNode test_with(const char* node, Delivery result) const {
     return {node,

@@ -148,13 +148,7 @@ TEST_F(RdmaPorts, NamesStayTextInCommands) {
 }
 
 struct RdmaTransfer : CheckTest {
-  RdmaTransfer() : CheckTest("rdma-transfer") {
-    host.one_switch(0, 0);
-    host.nvidia_gpu("03:00.0", "02:00.0");
-    host.card("04:00.0", "02:01.0");
-    host.port("mlx5_0", "4: ACTIVE", "04:00.0");
-    running_gpu("03:00.0");
-  }
+  RdmaTransfer() : CheckTest("rdma-transfer") { gpu_beside_a_card(); }
 
   Finding check_across_nodes(Settings settings = {}) const {
     settings.emplace(kSpansNodesSetting, "1");
