@@ -17,6 +17,7 @@
 #include <ctime>
 #include <initializer_list>
 
+#include "lib/model/process_rank.h"
 #include "profiler/interface.h"
 
 namespace whichrank::profiler {
@@ -144,7 +145,7 @@ bool is_unsafe_release() {
 }
 
 int rank_in_environment() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+  for (const char* name : kProcessRankVariables) {
     if (const long rank = number_in(name); rank >= 0) return static_cast<int>(rank);
   }
   return -1;

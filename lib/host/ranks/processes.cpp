@@ -9,6 +9,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/model/process_rank.h"
 #include "lib/model/rank_set.h"
 
 namespace whichrank::host {
@@ -19,9 +20,8 @@ using Kind = KernelState::Kind;
 
 constexpr std::size_t kMostThreads = 1024;
 constexpr std::size_t kUidLength = 36;
-// The first that is set is the global rank. The others only tell a rank's process from its parent.
-constexpr std::array kRankVariables = {"RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="};
-constexpr std::array kLocalRankVariables = {"LOCAL_RANK=", "JAX_PROCESS_ID="};
+// These only tell a rank's process from its parent.
+constexpr std::array kLocalRankVariables = {"LOCAL_RANK", "JAX_PROCESS_ID"};
 
 std::string proc_file(int pid, std::string_view name) {
   return read_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
@@ -58,10 +58,11 @@ std::int64_t last_number_of(std::string_view status, std::string_view key) {
 void read_environment(ProcessInfo& process) {
   const std::vector<std::string> variables = split(proc_file(process.pid, "environ"), '\0');
   const auto value_of = [&](std::string_view name) -> std::optional<std::int64_t> {
-    const auto found = std::ranges::find_if(variables, [&](const std::string& v) { return v.starts_with(name); });
-    return found == variables.end() ? std::nullopt : parse_int(std::string_view(*found).substr(name.size()));
+    const std::string start = fmt::format("{}=", name);
+    const auto found = std::ranges::find_if(variables, [&](const std::string& v) { return v.starts_with(start); });
+    return found == variables.end() ? std::nullopt : parse_int(std::string_view(*found).substr(start.size()));
   };
-  for (const char* name : kRankVariables) {
+  for (const char* name : kProcessRankVariables) {
     const std::int64_t rank = value_of(name).value_or(-1);
     if (rank < 0 || rank > kMaxRank) continue;
     process.rank = static_cast<int>(rank);
