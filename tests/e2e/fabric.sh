@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Faults between three nodes whose Soft-RoCE ports all stay ACTIVE.
 source tests/e2e/lib.sh
+source tests/e2e/nodes.sh
 source tests/e2e/plugin.sh
 need_cluster
 
@@ -25,8 +26,6 @@ preflight_of() {
   eventually 60 "$1 has been checked" has_checked "$1" >&2
   echo "$(has_checked "$1" | jq .exitCode) $(k logs "$(pods_of "$1")" -c whichrank-preflight | grep -A1 ' rdma-fabric ')"
 }
-filter() { cluster exec "$1" iptables -t raw -A PREROUTING -p udp --dport 4791 "${@:2}" -j DROP; }
-unfilter() { cluster exec "$1" iptables -t raw -F PREROUTING; }
 
 plugin_says "a healthy fabric has no fault" 0 '3 nodes in [0-9]+ rounds: no fault.*node-3 +rxe0:1 +2 +0 ' fabric --seconds 0.5
 rdma_job healthy node-3

@@ -1,14 +1,11 @@
 #!/usr/bin/env bash
 # A node's way back, with the three nodes and the values that fabric.sh left.
 source tests/e2e/lib.sh
+source tests/e2e/nodes.sh
 source tests/e2e/plugin.sh
 need_cluster
 use_tenant repair
 
-state_of() { kubectl get node "$1" -o json | jq -r '.metadata.annotations["whichrank.dev/record"] // "{}" | fromjson.state'; }
-is_in() { [[ $(state_of "$1") =~ ^($2)$ ]]; }
-taints() { kubectl get nodes -o 'jsonpath={.items[*].spec.taints[*].key}'; }
-events_of() { kubectl get events --field-selector "source=whichrank,involvedObject.name=$1" -o json | jq -r '.items[].reason'; }
 repairs() { kubectl -n whichrank get jobs -l whichrank.dev/node-task=repair -o name | wc -l; }
 
 k run resident --image localhost/busybox:test --labels app=resident --restart Never --overrides '{"spec": {"nodeName": "node-2",

@@ -1,0 +1,7 @@
+nodes:
+  checkIdleHours: 24
+  drain: true
+  settleSeconds: 5
+  remediationTemplate: {apiVersion: remediation.example.com/v1, kind: RebootRemediationTemplate, namespace: upkeep, name: reboot}
+fabric:
+  schedule: "0 3 29 2 *" # the test starts its Job by hand
