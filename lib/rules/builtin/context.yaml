@@ -10,6 +10,7 @@ rules:
   fact: stack
   text: ["hread 0x", '): "MainThread"']
   regex: 'hread 0x\w+ .*\(most recent call first\)|Thread \w+ \([\w+]+\): "MainThread"'
+  source: cpython 0119b6a Python/traceback.c
   examples: ["Current thread 0x00007f0000000000 (most recent call first):", 'Thread 77 (idle): "MainThread"']
 - id: py-spy-frame
   role: context
@@ -21,6 +22,7 @@ rules:
   fact: frame
   text: 'File "'
   capture: 'File "(?P<file>[^"]+)", line (?P<line>\d+)(?:,? in (?P<function>\S+))?'
+  source: cpython 0119b6a Python/traceback.c
   examples: '  File "/app/train.py", line 40, in main'
 - id: python-traceback
   role: context
@@ -36,12 +38,14 @@ rules:
   role: context
   fact: chained
   text: [During handling of the above exception, was the direct cause of the following exception]
+  source: cpython 0089761 Lib/traceback.py
   examples: "During handling of the above exception, another exception occurred:"
 - id: collective-frame
   role: context
   fact: waiting-code
   text: [" from /"]
   regex: '#\d+ (?P<function>\S+) from (?P<file>\S+\.py):(?P<line>\d+)'
+  source: pytorch 009798f torch/csrc/distributed/c10d/TraceUtils.h
   examples: "#2 train_step from /app/train.py:40"
 - id: nccl-banner
   role: context
@@ -76,18 +80,21 @@ rules:
   fact: setting
   text: ["Selected Provider is cxi", "Selected provider is cxi"]
   fields: {fabric: Slingshot}
+  source: aws-ofi-nccl 2daf7d3 src/nccl_ofi_net.cpp
   examples: "n1:7:7 [0] NCCL INFO NET/OFI Selected Provider is cxi (found 4 nics)"
 - id: nccl-network-efa
   role: context
   fact: transport
   text: ["Selected Provider is efa", "Selected provider is efa"]
   fields: {transport: EFA}
+  source: aws-ofi-nccl 2daf7d3 src/nccl_ofi_net.cpp
   examples: "n1:7:7 [0] NCCL INFO NET/OFI Selected Provider is efa"
 - id: nccl-network-other
   role: context
   fact: transport
   text: ["INFO Using network "]
   fields: {transport: other}
+  source: nccl 5067397 src/init.cc
   examples: "n1:7:7 [0] NCCL INFO Using network FasTrak"
 - id: preflight-report
   role: context
@@ -99,6 +106,7 @@ rules:
   fact: success
   text: ["# Avg bus bandwidth", Training completed, Training complete, Training finished, "'train_runtime'", "[after training is done]", "`Trainer.fit` stopped",
          "Final:    ", Hello world from, "Hello, world, I am", "Final validation metrics: ", "[exiting program at iteration"]
+  source: nccl-tests a0b82b2 src/util.cu
   examples: "# Avg bus bandwidth    : 180.5"
 - id: mlperf-finished
   role: context
@@ -112,4 +120,5 @@ rules:
   text: [IPC not possible between, P2P is disabled between connected GPUs]
   says: found GPUs with no direct path between them, which is normal across CPU sockets
   causes: [no-p2p-path]
+  source: nccl 5067397 src/graph/paths.cc
   examples: "CUDA IPC not possible between GPU1 and GPU6"

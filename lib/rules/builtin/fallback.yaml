@@ -6,6 +6,7 @@ rules:
   text: ["Cuda failure ", "HIP failure "]
   says: had a CUDA call fail inside NCCL<< ({detail})>>
   causes: [driver-version, library-version, gpu-memory, p2p-broken]
+  source: [nccl 5067397 src/include/checks.h, nccl 5067397 src/include/cudawrap.h]
   examples: "n1:7:7 [0] enqueue.cc:100 NCCL WARN Cuda failure 'invalid argument'"
 - id: nccl-invalid-usage
   role: follow-on
@@ -14,6 +15,7 @@ rules:
   text: [", invalid usage", ncclInvalidUsage]
   says: had NCCL refuse a call
   causes: [device-assignment, transport-setting, rank-divergence]
+  source: [pytorch 011ab45 torch/csrc/distributed/c10d/NCCLUtils.cpp, nccl 5067397 src/init.cc]
   examples: "RuntimeError: NCCL error in: ProcessGroupNCCL.cpp:825, invalid usage, NCCL version 2.7.8"
 - id: nccl-error
   role: follow-on
@@ -24,6 +26,10 @@ rules:
   unless: 'NCCL error(?:s| handling)|ERROR_HANDLING'
   says: had NCCL fail
   causes: [shm-too-small, wrong-socket-interface, driver-version, peer-died]
+  source:
+  - pytorch 011ab45 torch/csrc/distributed/c10d/NCCLUtils.cpp
+  - nccl 5067397 src/init.cc
+  - nccl-tests a0b82b2 src/common.h
   examples: "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.hpp:275, unhandled system error, NCCL version 2.21.5"
 - id: cuda-error
   reason: GpuProgramError
@@ -34,6 +40,7 @@ rules:
          "CUDA runtime error in "]
   unless: 'driver shutting down|(?i:warning)'
   says: had a CUDA call fail<< near {code}>><< ({detail})>>
+  source: [pytorch 05083ee c10/cuda/CUDAException.cpp, nccl-tests a0b82b2 src/common.h]
   examples: "RuntimeError: CUDA error: invalid argument"
 - id: connection-exception
   # What a program sees when the process at the other end has died.
@@ -114,6 +121,7 @@ rules:
   fatal: true
   text: ["terminate called ", "Fatal Python error: ", "UCX  FATAL", "] Check failed: ", "Fatal: ", " Test failure "]
   unless: 'Fatal: (?:[Nn]ot a git|No names)'
+  source: [nccl-tests a0b82b2 src/common.h, ucx 9466d10 src/ucs/debug/assert.h]
   examples: "terminate called after throwing an instance of 'std::runtime_error'"
 - id: failed-check
   reason: Unrecognized
@@ -143,6 +151,7 @@ rules:
   says: got wrong results from a collective
   causes: [p2p-broken, acs-enabled, iommu-enabled, gpu-fault]
   next: "Run again with NCCL_P2P_DISABLE=1. If that cures it, check ACS and the IOMMU"
+  source: nccl-tests a0b82b2 src/util.cu
   examples: "# Out of bounds values : 12 FAILED"
 - id: ucx-out-of-memory
   role: warning  # UCX does not say whether the host's memory or a GPU's
@@ -153,6 +162,7 @@ rules:
   regex: 'UCX  ERROR (?P<detail>.*: Out of memory|[Ff]ailed to allocate .*)'
   says: had UCX fail to allocate memory<< ({detail})>>
   causes: [gpu-memory, host-memory, memlock-limit, transport-setting]
+  source: ucx 9466d10 src/ucs/datastruct/mpool.c
   examples: "[1700000000.000001] [n1:7    :0]  mpool.c:200  UCX  ERROR Failed to allocate memory pool (name=ucp_requests) chunk: Out of memory"
 - id: unknown-warning
   role: warning  # many are printed on the way to a fallback that works
@@ -160,6 +170,7 @@ rules:
   weight: 41
   text: [" NCCL WARN ", "UCX  ERROR ", "UCC  ERROR "]
   says: printed a warning that no rule knows<< ({detail})>>
+  source: nccl 5067397 src/debug.cc
   examples: "n1:7:7 [0] group.cc:100 NCCL WARN Something new went wrong"
 - id: nvshmem-unknown-error
   role: warning

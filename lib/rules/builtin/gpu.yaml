@@ -8,6 +8,7 @@ rules:
   - 'Xid \([^)]*\): (?P<xid>48|62|64|74|79|94|95|109|119|120|136|140|143|14[4-9]|150|154|155|156|158),'
   - 'caused by previous Xid (?P<xid>48|62|64|74|79|94|95|109|119|120|14\d|15\d)\b'
   causes: [gpu-fault, driver-version]
+  source: open-gpu-kernel-modules df1c9a3 src/nvidia/src/kernel/gpu/rc/kernel_rc.c
   examples:
   - "NVRM: Xid (PCI:0000:3b:00): 79, pid=0, GPU has fallen off the bus."
   - "NVRM: Xid (PCI:0000:3b:00): 45, pid=7, name=python, Ch 00000008 caused by previous Xid 145"
@@ -17,6 +18,7 @@ rules:
   text: "NVRM: Xid"
   regex: 'Xid \([^)]*\): (?P<xid>13|31|43|69),'
   says: had a GPU kernel fail with Xid {xid}
+  source: open-gpu-kernel-modules df1c9a3 src/nvidia/src/kernel/gpu/rc/kernel_rc.c
   examples: "NVRM: Xid (PCI:0000:3b:00): 31, pid=7, name=python, Ch 00000008, intr 00000000. MMU Fault"
 - id: xid-other
   role: warning
@@ -25,6 +27,7 @@ rules:
   text: "NVRM: Xid"
   regex: 'Xid \([^)]*\): (?P<xid>\d+)'
   says: logged Xid {xid}, which is no failure by itself
+  source: open-gpu-kernel-modules df1c9a3 src/nvidia/src/kernel/gpu/rc/kernel_rc.c
   examples: "NVRM: Xid (PCI:0000:3b:00): 63, pid=0, Row Remapper: New row marked for remapping"
 - id: nvswitch-fatal
   reason: GpuHardwareError
@@ -32,6 +35,7 @@ rules:
   regex: '\): \d+, Fatal'
   says: had an NVSwitch fail
   causes: [gpu-fault, fabric-manager]
+  source: open-gpu-kernel-modules df1c9a3 src/common/nvswitch/kernel/inc/common_nvswitch.h
   examples: "nvidia-nvswitch2: SXid (PCI:0000:c6:00.0): 20034, Fatal, Link 30 LTSSM Fault Up"
 - id: gpu-ecc
   reason: GpuHardwareError
@@ -54,6 +58,9 @@ rules:
   reason: GpuHardwareError
   text: [fallen off the bus, GPU is lost, Unable to determine the device handle for, GPU requires reset, RmInitAdapter failed]
   says: lost a GPU
+  source:
+  - open-gpu-kernel-modules df1c9a3 src/nvidia/arch/nvalloc/unix/src/osinit.c
+  - open-gpu-kernel-modules df1c9a3 src/nvidia/arch/nvalloc/unix/src/osapi.c
   examples: "Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error"
 - id: amd-gpu-hang
   reason: GpuHardwareError
@@ -70,6 +77,7 @@ rules:
   capture: ['allocate (?P<size>[\d.]+ [KMGT]iB).*?(?P<free>[\d.]+ (?:[KMGT]iB|bytes))(?: is)? free', 'allocate (?P<size>[\d.]+ [KMGT]iB)']
   says: ran out of GPU memory<< asking for {size}>><< with {free} free>><< at {code}>>
   confirms: gpu-memory
+  source: pytorch 001074d c10/cuda/CUDACachingAllocator.cpp
   examples: "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 1 has a total capacity of 79.15 GiB"
 - id: pinned-memory
   reason: HostOutOfMemory
@@ -77,6 +85,7 @@ rules:
   text: [Failed to CUDA host alloc, could not allocate pinned host memory]
   says: could not pin host memory
   causes: [host-memory, memlock-limit, gpu-memory]
+  source: nccl 5067397 src/include/alloc.h
   examples: "n1:7:7 [0] include/alloc.h:40 NCCL WARN Failed to CUDA host alloc 4194304 bytes"
 - id: gpu-allocation-retried
   role: warning  # TensorFlow and XLA ask for less until it fits
@@ -100,6 +109,7 @@ rules:
          "failed: out of memory", "[CUDA]: out of memory",
          "Error: out of memory", HSA_STATUS_ERROR_OUT_OF_RESOURCES, "error (2) : out of memory",
          "): out of memory"]
+  source: nccl 5067397 src/include/alloc.h
   examples: "n1:7:7 [0] include/alloc.h:123 NCCL WARN Cuda failure 2 'out of memory'"
 
 - id: device-assert
@@ -153,6 +163,9 @@ rules:
          API call is not supported in the installed CUDA driver, installed CUDA driver is older than]
   confirms: driver-version
   causes: [library-version]
+  source:
+  - pytorch 00b27fd c10/cuda/CUDAFunctions.cpp
+  - open-gpu-kernel-modules df1c9a3 src/nvidia/arch/nvalloc/unix/src/osapi.c
   examples:
   - "n1:7:7 [0] init.cc:1690 NCCL WARN Cuda failure 'CUDA driver version is insufficient for CUDA runtime version'"
   - "Failed to initialize NVML: Driver/library version mismatch"
@@ -171,6 +184,7 @@ rules:
   reason: PeerAccessUnavailable
   text: [peer access is not supported between, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, peer mapping resources exhausted,
          failed to peer with device, hipErrorPeerAccessUnsupported]
+  source: nccl 5067397 src/transport/p2p.cc
   examples: "n1:7:9 [0] transport/p2p.cc:275 NCCL WARN Cuda failure 217 'peer access is not supported between these two devices'"
 - id: rocm-ipc-export
   reason: GpuIpcFailed
@@ -179,6 +193,7 @@ rules:
   regex: '(?i)fail|error|invalid'
   says: could not export AMD GPU memory to another process
   causes: [amdgpu-inbox-driver, ipc-mode-setting, library-version, iommu-enabled]
+  source: ucx 9466d10 src/uct/rocm/ipc/rocm_ipc_md.c
   examples:
   - "[1700000000.000001] [n1:7    :0]    rocm_ipc_md.c:79   UCX  ERROR Failed to create ipc for 0x7f0000000000/8000"
   - "n1:7:9 [1] p2p.cc:240 NCCL WARN hipIpcGetMemHandle failed : invalid argument"
@@ -187,12 +202,14 @@ rules:
   text: [hipIpcOpenMemHandle, fail to attach ipc mem, failed to open HIP IPC handle]
   regex: '(?i)fail|error|invalid'
   causes: [ipc-mode-setting, namespace-isolation, amdgpu-inbox-driver, no-p2p-path]
+  source: ucx 9466d10 src/uct/rocm/ipc/rocm_ipc_ep.c
   examples: "[1700000000.000001] [n1:7    :0]  rocm_ipc_ep.c:90   UCX  ERROR fail to attach ipc mem 0x7f0000000000 4097"
 - id: cuda-ipc-handle
   reason: GpuIpcFailed
   text: [failed to open CUDA IPC handle, failed to get CUDA IPC handle, IpcGetMemHandle, IpcOpenMemHandle, failed to open ipc mem handle,
          cuMemImportFromShareableHandle, pidfd_getfd, "CUDA error: mapping of buffer object failed"]
   regex: '(?i)fail|error|not permitted'
+  source: nccl 5067397 src/transport/p2p.cc
   examples:
   - "n1:7:9 [0] transport/p2p.cc:238 NCCL WARN failed to open CUDA IPC handle : 1 invalid argument"
   - "[1700000000.000001] [n1:7    :0] cuda_ipc_cache.c:97   UCX  ERROR cuIpcOpenMemHandle() failed: invalid device context"
@@ -203,6 +220,7 @@ rules:
   regex: 'transport/p2p\w*\.cc:\d+ '
   unless: operation not permitted
   causes: [namespace-isolation, ipc-mode-setting, no-p2p-path, driver-version, device-assignment]
+  source: [nccl 5067397 src/include/checks.h, nccl 5067397 src/include/cudawrap.h]
   examples: "n1:7:9 [0] transport/p2p.cc:283 NCCL WARN Cuda failure 101 'invalid device ordinal'"
 
 - id: wrong-device-number
@@ -232,6 +250,7 @@ rules:
          CUDA driver is a stub library, No visible GPU devices, Unexpected error from cudaGetDeviceCount,
          "libcuda.so.1: cannot open shared object", "nvmlInit_v2() failed", "nvmlInit() failed", "Failed to open libnvidia-ml"]
   unless: 'Could not load dynamic library|Failed to import|Could not dlopen|^(?:/\S*/)?libcuda\.so\.1: cannot'
+  source: [pytorch 00b27fd c10/cuda/CUDAFunctions.cpp, nccl 5067397 src/os/linux.cc, nccl 5067397 src/misc/nvmlwrap.cc]
   examples:
   - "RuntimeError: No CUDA GPUs are available"
   - "Failed to initialize NVML: Unknown Error"
@@ -242,6 +261,7 @@ rules:
   regex: 'nvmlDeviceGet\w+\([^)]*\) failed'
   says: could not query a GPU
   causes: [gpu-fault, gpu-not-exposed, driver-version]
+  source: nccl 5067397 src/misc/nvmlwrap.cc
   examples: "n1:7:7 [0] misc/nvmlwrap.cc:127 NCCL WARN nvmlDeviceGetHandleByIndex(3) failed: Unknown Error"
 - id: cuda-initialization
   reason: GpuUnavailable

@@ -7,6 +7,7 @@ rules:
   unless: Shutdown
   fields: &jax {framework: jax}
   says: gave up waiting for JAX's other processes
+  source: xla a4771e3 xla/tsl/distributed_runtime/coordination/coordination_service.cc
   examples: "XlaRuntimeError: DEADLINE_EXCEEDED: Barrier timed out. Barrier_id: PjRT_Client_Connect"
 - id: jax-task-lost
   role: follow-on
@@ -18,6 +19,7 @@ rules:
          Polled an error from coordination service, unexpectedly tried to connect with a different incarnation]
   fields: *jax
   says: lost another of JAX's processes
+  source: xla a4771e3 xla/tsl/distributed_runtime/coordination/coordination_service.cc
   examples:
   - "UNAVAILABLE: The following tasks are unhealthy (stopped sending heartbeats):"
   - "E0101 10:00:00.000000 7 coordination_service_agent.cc:332] Polled an error from coordination service (this can be an error from this or another task)."
@@ -64,6 +66,7 @@ rules:
   capture: 'to initialize: (?P<detail>.*)'
   says: could not start CUDA, and fell back to the CPU<< ({detail})>>
   causes: [library-version, driver-version, gpu-not-exposed]
+  source: jax cec06d1 jax/_src/xla_bridge.py
   examples: "CUDA backend failed to initialize: Unable to load cuFFT."
 - id: tensorflow-collective-mismatch
   reason: CollectiveMismatch

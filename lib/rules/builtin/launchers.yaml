@@ -11,6 +11,10 @@ rules:
   - 'exitcode  : (?P<exit_code>-?\d+) \(pid: (?P<pid>\d+)'
   - '[Pp]rocess (?P<local_rank>\d+) terminated with'
   says: was killed by SIGKILL
+  source:
+  - pytorch 0068f5a torch/distributed/elastic/multiprocessing/api.py
+  - pytorch 017943b torch/distributed/elastic/multiprocessing/errors/__init__.py
+  - pytorch 04dd8db torch/multiprocessing/spawn.py
   examples:
   - "E0101 10:00:00.000000 1 api.py:869] failed (exitcode: -9) local_rank: 2 (pid: 77) of binary: /usr/bin/python"
   - "  exitcode  : -9 (pid: 77)"
@@ -22,6 +26,10 @@ rules:
   capture: *exit
   says: died of SIGBUS
   causes: [shm-too-small, storage-or-network, program-bug]
+  source:
+  - pytorch 0068f5a torch/distributed/elastic/multiprocessing/api.py
+  - pytorch 017943b torch/distributed/elastic/multiprocessing/errors/__init__.py
+  - pytorch 04dd8db torch/multiprocessing/spawn.py
   examples: "  exitcode  : -7 (pid: 77)"
 - id: worker-crashed
   reason: ProcessCrashed
@@ -31,6 +39,10 @@ rules:
          terminated with signal SIGSEGV, terminated with signal SIGILL, terminated with signal SIGFPE]
   capture: *exit
   says: crashed<< with exit code {exit_code}>>
+  source:
+  - pytorch 0068f5a torch/distributed/elastic/multiprocessing/api.py
+  - pytorch 017943b torch/distributed/elastic/multiprocessing/errors/__init__.py
+  - pytorch 04dd8db torch/multiprocessing/spawn.py
   examples: "torch.multiprocessing.spawn.ProcessExitedException: process 1 terminated with signal SIGSEGV"
 - id: worker-aborted
   role: follow-on  # a watchdog aborts the ranks that waited
@@ -41,6 +53,10 @@ rules:
   text: ["failed (exitcode: -6)", "exitcode  : -6 ", terminated with signal SIGABRT]
   capture: *exit
   says: aborted
+  source:
+  - pytorch 0068f5a torch/distributed/elastic/multiprocessing/api.py
+  - pytorch 017943b torch/distributed/elastic/multiprocessing/errors/__init__.py
+  - pytorch 04dd8db torch/multiprocessing/spawn.py
   examples: "  exitcode  : -6 (pid: 77)"
 - id: worker-terminated
   role: follow-on
@@ -52,6 +68,10 @@ rules:
   capture: *exit
   says: was stopped by SIGTERM
   causes: [stopped-from-outside]
+  source:
+  - pytorch 0068f5a torch/distributed/elastic/multiprocessing/api.py
+  - pytorch 017943b torch/distributed/elastic/multiprocessing/errors/__init__.py
+  - pytorch 04dd8db torch/multiprocessing/spawn.py
   examples: "  exitcode  : -15 (pid: 77)"
 - id: worker-failed
   role: follow-on
@@ -64,23 +84,32 @@ rules:
   capture: *exit
   says: exited with {exit_code|an error}
   next: &own-error "The worker's own error is not in this output. Add its standard error and the other nodes' output to what whichrank reads<<. What led up to it: {context}>>"
+  source:
+  - pytorch 0068f5a torch/distributed/elastic/multiprocessing/api.py
+  - pytorch 017943b torch/distributed/elastic/multiprocessing/errors/__init__.py
+  - pytorch 04dd8db torch/multiprocessing/spawn.py
   examples: "ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: 1) local_rank: 0 (pid: 77) of binary: /usr/bin/python"
 - id: worker-row
   role: context
   fact: worker-row
   text: "  rank      : "
   regex: 'rank      : (?P<rank>\d+) \(local_rank: (?P<local_rank>\d+)\)'
+  source: pytorch 017943b torch/distributed/elastic/multiprocessing/errors/__init__.py
   examples: "  rank      : 10 (local_rank: 2)"
 - id: launcher-summary
   role: context
   fact: launcher-summary
   text: Root Cause (first observed failure)
+  source: pytorch 017943b torch/distributed/elastic/multiprocessing/errors/__init__.py
   examples: "Root Cause (first observed failure):"
 - id: worker-stopped
   role: context
   fact: worker-stopped
   text: [" closing signal SIG", Unable to shutdown process, "Terminating process "]
   regex: 'process (?P<pid>\d+) (?:closing|via)'
+  source:
+  - pytorch 0068f5a torch/distributed/elastic/multiprocessing/api.py
+  - pytorch 04dd8db torch/multiprocessing/spawn.py
   examples: "W0101 10:00:00.000000 1 api.py:897] Sending process 78 closing signal SIGTERM"
 - id: launcher-signalled
   # Lighter than a timeout: without clocks, a signal is more often the clean-up than the cause.
@@ -93,6 +122,7 @@ rules:
   regex: ['SignalException: Process \d+ got signal: (?P<signal>\d+)', 'Received (?P<signal>\S+) death signal']
   says: was stopped from outside<<, by signal {signal}>>
   confirms: stopped-from-outside
+  source: pytorch 05f814f torch/distributed/elastic/agent/server/api.py
   examples: "W0101 10:00:00.000000 1 api.py:704] Received Signals.SIGTERM death signal, shutting down workers"
 - id: interrupted
   reason: ProcessKilled
@@ -114,6 +144,7 @@ rules:
   text: ["exits with return code = -9", "died with <Signals.SIGKILL", returned non-zero exit status 137, "terminated with code -9", "exited with code 137"]
   subject: The launcher
   says: reported a worker killed by SIGKILL
+  source: [DeepSpeed edaa722 deepspeed/launcher/launch.py, cpython 001699d Lib/subprocess.py]
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py', '--local_rank=7'] exits with return code = -9"
 - id: subprocess-bus-error
   reason: ProcessCrashed
@@ -125,6 +156,7 @@ rules:
   subject: The launcher
   says: reported that a worker died of SIGBUS
   causes: [shm-too-small, storage-or-network, program-bug]
+  source: [DeepSpeed edaa722 deepspeed/launcher/launch.py, cpython 001699d Lib/subprocess.py]
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py'] exits with return code = -7"
 - id: subprocess-crashed
   reason: ProcessCrashed
@@ -135,6 +167,7 @@ rules:
   text: ["exits with return code = -11", "exits with return code = -4", "died with <Signals.SIGSEGV", "terminated with code -11", returned non-zero exit status 139]
   subject: The launcher
   says: reported that a worker crashed
+  source: [DeepSpeed edaa722 deepspeed/launcher/launch.py, cpython 001699d Lib/subprocess.py]
   examples: "subprocess.CalledProcessError: Command '['python', 'train.py']' died with <Signals.SIGSEGV: 11>."
 - id: subprocess-aborted
   role: follow-on
@@ -145,6 +178,7 @@ rules:
   text: ["exits with return code = -6", "died with <Signals.SIGABRT"]
   subject: The launcher
   says: reported that a worker aborted
+  source: [DeepSpeed edaa722 deepspeed/launcher/launch.py, cpython 001699d Lib/subprocess.py]
   examples: "[ERROR] [launch.py:325:sigkill_handler] ['python', 'train.py'] exits with return code = -6"
 - id: subprocess-failed
   role: follow-on
@@ -172,6 +206,7 @@ rules:
   fact: exception
   text: [CalledProcessError]
   says: ran a command that failed
+  source: cpython 001699d Lib/subprocess.py
   examples: "subprocess.CalledProcessError: Command '['torchrun', 'train.py']' returned non-zero exit status 1."
 
 # These have no text: they stand for a pod's state in the cluster.

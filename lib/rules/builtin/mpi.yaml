@@ -7,6 +7,7 @@ rules:
   text: ["exited on signal 9", " died from signal 9"]
   capture: &rank ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)', '^(?P<host>\S+): rank (?P<rank>\d+) died']
   says: was killed by SIGKILL
+  source: ompi 439b23d orte/tools/orterun/help-orterun.txt
   examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 9 (Killed)."
 - id: mpi-rank-crashed
   reason: ProcessCrashed
@@ -15,6 +16,7 @@ rules:
   text: ["exited on signal 11", "exited on signal 7 ", "exited on signal 4 ", "exited on signal 8 ", "KILLED BY SIGNAL: 11",
          " died from signal 11"]
   capture: *rank
+  source: ompi 439b23d orte/tools/orterun/help-orterun.txt
   examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 11 (Segmentation fault)."
 - id: mpi-connect-failed
   reason: SocketConnectFailed
@@ -78,6 +80,7 @@ rules:
   says: ran out of room in a Slingshot adapter's queues
   causes: [transport-setting]
   next: Set FI_CXI_RX_MATCH_MODE=hybrid and FI_CXI_DEFAULT_CQ_SIZE=131072
+  source: libfabric af8ddbe prov/cxi/src/cxip_msg_hpc.c
   examples: "libfabric:7:cxi:core:cxip_ux_onload_cb():2600<warn> LE resources not recovered during flow control. FI_CXI_RX_MATCH_MODE=[hybrid|software] is required"
 - id: mpich-cannot-read-neighbour
   reason: SharedMemoryFailed
@@ -167,6 +170,7 @@ rules:
   regex: 'missing ranks: ?(?P<ranks>[\d, ]+)'
   says: never submitted the tensors that Horovod is waiting for
   causes: [rank-divergence, slow-rank]
+  source: horovod 42c0977 horovod/common/operations.cc
   examples: "HorovodAllreduce_gradients_0 [missing ranks: 2, 3]"
 - id: horovod-stall
   reason: CollectiveStalled
@@ -189,4 +193,5 @@ rules:
   says: could not start PMIx, which joins it to its launcher
   causes: [library-version, rendezvous-config]
   next: "Use an MPI whose PMIx fits the launcher's, or under Slurm try PMIX_MCA_psec=^munge or srun --mpi=pmi2"
+  source: ompi 439b23d opal/mca/pmix/pmix3x/pmix/src/runtime/help-pmix-runtime.txt
   examples: "It looks like pmix_init failed for some reason; your parallel process is"

@@ -36,6 +36,7 @@ rules:
   text: "Cuda failure 800 "
   says: was not allowed to share GPU memory over the NVLink fabric
   causes: [imex, ipc-mode-setting, fabric-manager]
+  source: nccl 5067397 src/include/cudawrap.h
   examples: "n1:7:9 [0] transport/p2p.cc:277 NCCL WARN Cuda failure 800 'operation not permitted'"
 - id: nccl-handle-passing
   reason: GpuIpcFailed
@@ -60,6 +61,7 @@ rules:
   regex: 'shm|shared memory|posix_fallocate|</torch_|Not enough memory to write'
   says: ran out of room in /dev/shm
   confirms: shm-too-small
+  source: [pytorch 0d8c3e0 torch/csrc/DataLoader.cpp, nccl 5067397 src/os/linux.cc]
   examples:
   - "n1:7:9 [0] misc/shmutils.cc:72 NCCL WARN Error: failed to extend /dev/shm/nccl-AbCdEf to 9637892 bytes"
   - "ERROR: Unexpected bus error encountered in worker. This might be caused by insufficient shared memory (shm)."
@@ -71,6 +73,7 @@ rules:
   unless: Permission denied
   says: could not attach to a neighbour's shared memory
   causes: [namespace-isolation, duplicate-hostname, shm-too-small, peer-died, library-version]
+  source: nccl 5067397 src/os/linux.cc
   examples: "n1:7:9 [0] misc/shmutils.cc:114 NCCL WARN Error while attaching to shared memory segment /dev/shm/nccl-AbCdEf (size 4096)"
 - id: nccl-shm-create
   reason: SharedMemoryFailed
@@ -141,6 +144,7 @@ rules:
   - '[Cc]onnect to (?P<peer>[^\s<]+)<\d+> (?:failed|returned)'
   - 'Call to connect (?:timeout|failed)|Connect: exceeded|SocketPollConnect to|socketPollConnect'
   unless: 'retrying'
+  source: nccl 5067397 src/os/linux.cc
   examples:
   - "n1:7:7 [0] misc/socket.cc:467 NCCL WARN socketStartConnect: Connect to 10.0.0.2<40000> failed : Software caused connection abort"
   - "socketPollConnect: connect to 10.0.0.2<40000> returned No route to host, exceeded error retry count after 35 attempts"
@@ -150,6 +154,7 @@ rules:
   says: could not open a socket
   causes: [wrong-socket-interface, rendezvous-config, resource-limit]
   unless: 'Too many open files|ras/'
+  source: [nccl 5067397 src/include/checks.h, nccl 5067397 src/misc/socket.cc]
   examples: "n1:7:7 [0] misc/socket.cc:393 NCCL WARN Call to bind failed : Cannot assign requested address"
 - id: nccl-connect-retried
   role: warning
@@ -167,6 +172,7 @@ rules:
   text: [wrong magic, "Accept: wrong type"]
   says: was contacted by something that is not of this job
   causes: [library-version, firewall-or-routing, wrong-socket-interface]
+  source: rccl 0cbce2a src/misc/socket.cc
   examples: "n1:7:9 [0] misc/socket.cc:440 NCCL WARN socketFinalizeAccept: wrong magic 20544547 != 564ab9f2fc4b9d6c"
 - id: nccl-peer-closed
   role: follow-on
@@ -202,11 +208,13 @@ rules:
   text: "group.cc:"
   regex: 'NCCL INFO \S*group\.cc:\d+ (?:\(\w+\) )?-> [1-6]\b'
   says: had NCCL fail
+  source: [nccl 5067397 src/include/checks.h, nccl 5067397 src/group.cc]
   examples: ["n1:7:9 [0] NCCL INFO group.cc:64 -> 2 [Async thread]", "n1:7:9 [0] NCCL INFO src/group.cc:80 (ncclAsyncJobMain) -> 3 [Async thread]"]
 - id: nccl-last-error
   role: context
   fact: echo
   text: "Last error:\n"
+  source: pytorch 011ab45 torch/csrc/distributed/c10d/NCCLUtils.cpp
   examples: "Last error:\n"
 - id: nccl-diagnostics
   role: warning
@@ -219,4 +227,5 @@ rules:
   text: ['Missing "iommu=pt"']
   says: was advised by RCCL to boot with iommu=pt
   causes: [iommu-enabled]
+  source: rccl 0cbce2a src/init.cc
   examples: 'n1:7:7 [0] init.cc:115 NCCL WARN Missing "iommu=pt" from kernel command line which can lead to system instablity or hang!'

@@ -57,6 +57,7 @@ rules:
   says: could not reach its peers as NVSHMEM started
   causes: [wrong-socket-interface, firewall-or-routing, wrong-gid-index, peer-died]
   next: "Set NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME to an interface that reaches the other nodes: {exec|}ls /sys/class/net"
+  source: nvshmem 2d7d25f src/include/non_abi/nvshmemx_error.h
   examples: "include/host/nvshmemx_api.h:50: non-zero status: 7: No route to host, exiting..."
 - id: nvshmem-bootstrap
   reason: RendezvousFailed

@@ -7,6 +7,7 @@ rules:
   fatal: true
   text: [caught collective operation timeout, Caught collective operation timeout]
   capture: 'WorkNCCL\((?:SeqNum=(?P<sequence>\d+), )?OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?'
+  source: pytorch 0007e75 torch/csrc/distributed/c10d/ProcessGroupNCCL.cpp
   examples: "[rank3]:[E101 10:00:00.000000000 ProcessGroupNCCL.cpp:616] [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=90, OpType=ALLREDUCE, NumelIn=8, NumelOut=8, Timeout(ms)=600000) ran for 600010 milliseconds before timing out."
 - id: watchdog-counters
   role: context
@@ -39,6 +40,7 @@ rules:
   regex: '\[(?P<ranks>[\d, ]+)\] (?:finished collective|are the lagging)'
   says: never joined the collective that timed out
   causes: [slow-rank, rank-divergence]
+  source: pytorch 009798f torch/csrc/distributed/c10d/TraceUtils.h
   examples: "     [2] finished collective #89, but didn't join collective #90 (count from 1)"
 - id: monitored-barrier
   reason: CollectiveTimeout
@@ -48,6 +50,7 @@ rules:
   regex: 'Ranks? (?P<ranks>[\d, ]+) failed to pass'
   says: never reached a monitored barrier
   causes: [slow-rank, rank-divergence, peer-died]
+  source: pytorch 012a359 torch/csrc/distributed/c10d/ProcessGroupGloo.cpp
   examples: "RuntimeError: [Rank 0]: Ranks 2, 3 failed to pass monitoredBarrier in 30000 ms"
 - id: other-timeout
   role: follow-on
@@ -56,6 +59,11 @@ rules:
   fatal: true
   text: ["ms for recv operation", "ms for send operation", timeout watchdog detected operation timeout, Work timed out, "Timeout at collective: ",
          NCCL timeout in, "Operation timed out!", timed out in call to wait, "successfully reached monitoredBarrier"]
+  source:
+  - pytorch 011ab45 torch/csrc/distributed/c10d/NCCLUtils.cpp
+  - pytorch 009798f torch/csrc/distributed/c10d/TraceUtils.h
+  - pytorch 012a359 torch/csrc/distributed/c10d/ProcessGroupGloo.cpp
+  - gloo 70dc360 gloo/transport/tcp/unbound_buffer.cc
   examples: "RuntimeError: [../third_party/gloo/gloo/transport/tcp/unbound_buffer.cc:81] Timed out waiting 1800000ms for recv operation to complete"
 - id: watchdog-stuck
   reason: WatchdogHang
@@ -69,20 +77,26 @@ rules:
          Forward order differs across ranks, disagreement between rank0 and rank, Detected a disagreement on list]
   says: found that ranks made different collective calls<< ({detail})>>
   confirms: rank-divergence
+  source:
+  - pytorch 0542569 torch/csrc/distributed/c10d/ProcessGroupWrapper.cpp
+  - DeepSpeed edaa722 deepspeed/runtime/zero/utils.py
   examples: "RuntimeError: Detected mismatch between collectives on ranks. Rank 1 is running collective: CollectiveFingerPrint(OpType=BROADCAST)"
 - id: gloo-size-mismatch
   reason: CollectiveMismatch
   text: ["op.preamble.length <= op.nbytes"]
   says: received a message of another size than it expected
+  source: gloo 70dc360 gloo/transport/tcp/pair.cc
   examples: "what():  [enforce fail at gloo/transport/tcp/pair.cc:446] op.preamble.length <= op.nbytes. 1024 vs 8"
 - id: gloo-no-interface
   reason: NoUsableInterface
   text: [Unable to find address for, Unable to find interface for]
+  source: gloo 70dc360 gloo/transport/tcp/device.cc
   examples: "RuntimeError: [enforce fail at gloo/transport/tcp/device.cc:83] ifa != nullptr. Unable to find address for: ib7"
 - id: gloo-connect-failed
   reason: SocketConnectFailed
   text: [connectFullMesh failed, "] connect [", "] Connect timeout", "SO_ERROR: "]
   unless: '(?:closed|reset) by peer|willRetry=1'
+  source: [gloo 70dc360 gloo/transport/tcp/pair.h, gloo 70dc360 gloo/transport/tcp/helpers.h]
   examples: "RuntimeError: Gloo connectFullMesh failed with [gloo/transport/tcp/pair.cc:144] no error"
 - id: gloo-peer-lost
   role: follow-on
@@ -91,6 +105,7 @@ rules:
   text: [Connection closed by peer, "] Read error ", "] Socket closed ", Socket unexpectedly closed, "] writev "]
   regex: 'gloo|by peer'
   capture: '(?:peer|error|closed|writev) \[(?P<peer>[^\]\s]+)\]'
+  source: gloo 70dc360 gloo/transport/tcp/pair.cc
   examples: "RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:40000"
 
 - id: store-port-taken
@@ -101,6 +116,7 @@ rules:
   says: could not listen on the rendezvous port, which is in use
   causes: [rendezvous-config]
   next: "Choose another MASTER_PORT, start only one launcher in each pod, and end what is left of an earlier run: {exec|}ss -ltnp"
+  source: pytorch 0542569 torch/csrc/distributed/c10d/socket.cpp
   examples: "torch.distributed.DistNetworkError: The server socket has failed to listen on any local network address. port: 29500, useIpv6: 0"
 - id: store-clients-missing
   reason: RendezvousFailed
@@ -109,6 +125,7 @@ rules:
   capture: '(?P<joined>\d+)/(?P<expected>\d+) clients joined'
   says: gave up waiting for the job's other processes<<, with {joined} of {expected} there>>
   causes: [rendezvous-config, peer-died, firewall-or-routing, slow-rank]
+  source: pytorch 00321a0 torch/csrc/distributed/c10d/TCPStore.cpp
   examples: "torch.distributed.DistStoreError: Timed out after 901 seconds waiting for clients. 7/8 clients joined."
 - id: store-unreachable
   reason: RendezvousFailed
@@ -117,6 +134,7 @@ rules:
   unless: 'retrying|keep-alive|failed to shutdown|has failed to send'
   says: could not reach the rendezvous
   causes: [rendezvous-config, firewall-or-routing, wrong-socket-interface, peer-died]
+  source: pytorch 0542569 torch/csrc/distributed/c10d/socket.cpp
   examples: "torch.distributed.DistNetworkError: The client socket has timed out after 600s while trying to connect to (trainer-0, 29500)."
 - id: store-retried
   role: warning
@@ -128,6 +146,7 @@ rules:
   capture: ['connect to \[(?P<peer>[^\]]+)\]\S* \(errno: \d+ - (?P<detail>[^)]+)', '(?P<detail>world_size=\d+, \w+=\d+)']
   says: tried to reach the rendezvous<< at {peer}>><< ({detail})>>
   causes: [rendezvous-config, firewall-or-routing, peer-died]
+  source: pytorch 0542569 torch/csrc/distributed/c10d/socket.cpp
   examples: "[W socket.cpp:601] [c10d] The client socket has failed to connect to [trainer-0]:29500 (errno: 111 - Connection refused)."
 - id: rendezvous-setting
   reason: RendezvousFailed
@@ -135,6 +154,7 @@ rules:
   text: [Error initializing torch.distributed using, "Error: Name or service not known"]
   says: lacks a valid setting for the rendezvous
   causes: [rendezvous-config]
+  source: pytorch 013a31b torch/distributed/rendezvous.py
   examples: "ValueError: Error initializing torch.distributed using env:// rendezvous: environment variable MASTER_ADDR expected, but not set"
 - id: store-wait-timeout
   role: follow-on
@@ -144,6 +164,7 @@ rules:
   unless: 'should dump|dump key'
   says: waited in vain for another rank at the store
   causes: [slow-rank, rendezvous-config, rank-divergence, peer-died, firewall-or-routing]
+  source: pytorch 00321a0 torch/csrc/distributed/c10d/TCPStore.cpp
   examples: "DistBackendError: [3] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d key-value store by key '0', but store->get('0') got error: Socket Timeout"
 - id: store-heartbeat-lost
   # Every rank's monitor polls the store, so this does not show that the rank itself was waiting.
@@ -170,12 +191,14 @@ rules:
   text: failed to send a keep-alive heartbeat
   regex: RendezvousConnectionError
   says: lost the connection to the rendezvous
+  source: pytorch 0140b62 torch/distributed/elastic/rendezvous/dynamic_rendezvous.py
   examples: "The node 'n2_7_0' has failed to send a keep-alive heartbeat to the rendezvous '1' due to an error of type RendezvousConnectionError."
 - id: rendezvous-heartbeat
   role: warning  # the launcher tries again
   reason: PeerLost
   text: [failed to send a keep-alive heartbeat, failed to shutdown the rendezvous]
   says: lost touch with the rendezvous
+  source: pytorch 0140b62 torch/distributed/elastic/rendezvous/dynamic_rendezvous.py
   examples: "The node 'n1_7_0' has failed to send a keep-alive heartbeat to the rendezvous '1' due to an error of type RendezvousTimeoutError."
 - id: store-lost
   role: follow-on
@@ -184,6 +207,7 @@ rules:
   text: [retrieving ncclUniqueId from, DistNetworkError, RendezvousClosedError, "RuntimeError: Connection reset by peer", "RuntimeError: Broken pipe"]
   unless: 'Exception raised from|^\s*\S*\s*frame #'
   says: lost the connection to the store, which rank 0 or its launcher holds
+  source: pytorch 0007e75 torch/csrc/distributed/c10d/ProcessGroupNCCL.cpp
   examples: "torch.distributed.DistNetworkError: Failed to recv, got 0 bytes. Connection was likely closed."
 
 - id: nccl-remote-error
@@ -194,6 +218,7 @@ rules:
   text: [remote process exited or there was a network error, ncclRemoteError]
   capture: 'WorkNCCL\(SeqNum=(?P<sequence>\d+), OpType=(?P<operation>\w+)(?:, NumelIn=(?P<elements>\d+))?'
   unless: 'ncclSystemError'
+  source: [pytorch 011ab45 torch/csrc/distributed/c10d/NCCLUtils.cpp, nccl 5067397 src/init.cc]
   examples: "torch.distributed.DistBackendError: NCCL error: remote process exited or there was a network error, NCCL version 2.21.5"
 - id: collective-failed
   role: follow-on
@@ -212,6 +237,9 @@ rules:
   text: [NCCL communicator was aborted, Some NCCL operations have failed or timed out, we are taking the entire process down,
          Observed flight recorder dump signal, First PG on this rank to signal dumping, Terminating the process after attempting to dump]
   says: gave up on a collective that had failed or timed out
+  source:
+  - pytorch 0007e75 torch/csrc/distributed/c10d/ProcessGroupNCCL.cpp
+  - pytorch 011ab45 torch/csrc/distributed/c10d/NCCLUtils.cpp
   examples: "[Rank 1] To avoid data inconsistency, we are taking the entire process down."
 
 - id: loader-worker-bus-error
@@ -221,12 +249,14 @@ rules:
   unless: Too many open files
   says: had a data-loader worker run out of shared memory
   causes: [shm-too-small, resource-limit, host-memory]
+  source: pytorch 0d8c3e0 torch/csrc/DataLoader.cpp
   examples: "RuntimeError: DataLoader worker (pid 77) is killed by signal: Bus error."
 - id: loader-worker-killed
   reason: ProcessKilled
   weight: 64
   text: ["killed by signal: Killed"]
   says: had a data-loader worker killed by SIGKILL
+  source: pytorch 0d8c3e0 torch/csrc/DataLoader.cpp
   examples: "RuntimeError: DataLoader worker (pid 77) is killed by signal: Killed."
 - id: loader-worker-stopped
   role: follow-on
@@ -235,12 +265,14 @@ rules:
   text: ["killed by signal: Terminated", "killed by signal: Hangup", "killed by signal: Interrupt"]
   says: had a data-loader worker stopped
   causes: [stopped-from-outside]
+  source: pytorch 0d8c3e0 torch/csrc/DataLoader.cpp
   examples: "RuntimeError: DataLoader worker (pid 77) is killed by signal: Terminated."
 - id: loader-worker-crashed
   reason: ProcessCrashed
   weight: 63
   text: ["killed by signal: ", Unexpected segmentation fault encountered in worker]
   says: had a data-loader worker crash
+  source: pytorch 0d8c3e0 torch/csrc/DataLoader.cpp
   examples: "RuntimeError: DataLoader worker (pid 77) is killed by signal: Segmentation fault."
 - id: loader-worker-gone
   reason: ApplicationError
@@ -249,4 +281,5 @@ rules:
   regex: DataLoader worker|Pin memory
   says: lost a data-loader worker
   causes: [host-memory, shm-too-small, program-bug]
+  source: pytorch 0d8c3e0 torch/csrc/DataLoader.cpp
   examples: "RuntimeError: DataLoader worker (pid(s) 77, 78) exited unexpectedly"

@@ -8,6 +8,7 @@ rules:
   - 'NET/IB ?: (?:(?P<device>[\w.-]+):\d+ )?.*port error'
   - 'IB Async event on (?P<device>[\w.-]+)'
   - 'IBV_EVENT_PORT_ERR|mlx5_core.*[Ll]ink down'
+  source: [nccl 5067397 src/transport/net_ib/common.cc, rdma-core 691953d libibverbs/enum_strs.c]
   examples:
   - "n1:7:9 [0] transport/net_ib.cc:200 NCCL WARN NET/IB : mlx5_2:1 Got async error event: port error"
   - "[1700000000.000001] [n1:7    :a]  ib_device.c:450  UCX  WARN  IB Async event on mlx5_0: port error on port 1"
@@ -17,6 +18,7 @@ rules:
   text: [local catastrophic error, device fatal error, IBV_EVENT_DEVICE_FATAL, "device's health compromised"]
   says: had an RDMA adapter fail
   causes: [firmware, link-fault]
+  source: [nccl 5067397 src/transport/net_ib/common.cc, rdma-core 691953d libibverbs/enum_strs.c]
   examples: "n1:7:9 [0] transport/net_ib.cc:170 NCCL WARN NET/IB : mlx5_2:1 async fatal event: local catastrophic error"
 - id: rdma-local-protection
   reason: RdmaCompletionError
@@ -110,6 +112,7 @@ rules:
   weight: 45
   text: "got completion with error:"
   causes: [acs-enabled, iommu-enabled, peermem-missing, firmware]
+  source: rdma-core 691953d providers/mlx5/cq.c
   examples: "mlx5: n1: got completion with error:"
 - id: rdma-queue-event
   reason: RdmaCompletionError
@@ -127,6 +130,7 @@ rules:
   fields: {fabric: EFA}
   says: got no answer from a peer over EFA
   causes: [firewall-or-routing, peer-died, link-fault]
+  source: libfabric af8ddbe prov/efa/src/efa_errno.h
   examples: "NET/OFI Request 0x7f0000001000 completed with error. RC: 103. Error: 4126 (Unresponsive receiver). Completed length: 0"
 - id: ofi-completion-error
   reason: RdmaCompletionError
@@ -185,6 +189,7 @@ rules:
   reason: RdmaRegistrationFailed
   text: [ibv_reg_mr, ibv_exp_reg_mr, "ERROR failed to register ", "Couldn't allocate MR", "ibv_reg_dmabuf_mr"]
   regex: '(?i)fail|Couldn'
+  source: [nccl 5067397 src/misc/ibvwrap.cc, ucx 9466d10 src/ucp/core/ucp_mm.c]
   examples: "n1:7:9 [0] misc/ibvwrap.cc:252 NCCL WARN Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory"
 - id: queue-allocation
   reason: RdmaSetupFailed

@@ -172,6 +172,7 @@ rules:
   text: Shard process was signaled to shutdown with signal 9
   capture: 'rank=(?P<rank>\d+)'
   says: was killed by SIGKILL
+  source: text-generation-inference db931fc launcher/src/main.rs
   examples: "ERROR shard-manager: text_generation_launcher: Shard process was signaled to shutdown with signal 9 rank=3"
 - id: tgi-shard-signalled
   role: follow-on  # a watchdog aborts the shards that waited
@@ -184,6 +185,7 @@ rules:
   regex: 'signal (?P<signal>4|6|7|8|11)\b'
   subject: A shard
   says: died of signal {signal}
+  source: text-generation-inference db931fc launcher/src/main.rs
   examples: "ERROR shard-manager: text_generation_launcher: Shard process was signaled to shutdown with signal 11 rank=3"
 - id: tgi-shard-failed
   role: follow-on
@@ -196,6 +198,7 @@ rules:
   regex: 'Shard \d+ (?:crashed|failed to start)'
   subject: A shard
   says: ended with an error
+  source: text-generation-inference db931fc launcher/src/main.rs
   examples: "ERROR text_generation_launcher: Shard 2 failed to start"
 - id: vllm-engine-dead
   role: follow-on

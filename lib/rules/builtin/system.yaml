@@ -13,6 +13,7 @@ rules:
   weight: 79
   text: ["DefaultCPUAllocator: ", "std::bad_alloc", "[Errno 12] Cannot allocate memory", MemoryError, "Failed to malloc "]
   unless: 'except |OutOfMemoryError|(?i:warning)'
+  source: [pytorch 02c45be c10/core/impl/alloc_cpu.cpp, nccl 5067397 src/include/alloc.h]
   examples: "RuntimeError: [enforce fail at alloc_cpu.cpp:117] err == 0. DefaultCPUAllocator: can't allocate memory: you tried to allocate 9000000000 bytes."
 - id: disk-full
   reason: ApplicationError
@@ -23,6 +24,7 @@ rules:
   unless: 'inotify|Warning|ibv_\w+\('  # verbs calls leave a stale errno
   says: could not write a file<< at {code}>><< ({detail})>>
   causes: [disk-full, shm-too-small, storage-or-network]
+  source: pytorch 0089550 caffe2/serialize/inline_container.cc
   examples: "OSError: [Errno 28] No space left on device"
 - id: nccl-out-of-descriptors
   reason: SocketConnectFailed

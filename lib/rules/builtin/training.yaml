@@ -62,6 +62,7 @@ rules:
          were compiled with different CUDA, doesn't have NCCL built in, Torch not compiled with CUDA, cuDNN version incompatibility,
          Loaded runtime CuDNN library, "but GTL library is not linked", "Version mismatch: The cluster was started with"]
   unless: Warning
+  source: DeepSpeed edaa722 op_builder/builder.py
   examples: "RuntimeError: Distributed package doesn't have NCCL built in"
 - id: megatron-signalled
   reason: ProcessKilled

@@ -24,6 +24,7 @@ rules:
   says: gave UCX a buffer that is not in host memory, and UCX copied it as if it were
   causes: [transport-setting, library-version, program-bug]
   next: "If the buffer is on a GPU, set UCX_MEMTYPE_CACHE=n, and check that UCX has a cuda or rocm transport: {exec|}ucx_info -d"
+  source: ucx 9466d10 src/uct/sm/scopy/cma/cma_ep.c
   examples: "[1700000000.000001] [n1:7    :0]  cma_ep.c:100  UCX  ERROR process_vm_writev delivered 0 instead of 4096, error message Bad address"
 - id: ucx-shm-access
   reason: SharedMemoryFailed
@@ -41,11 +42,13 @@ rules:
   text: ["shmget(size=", "with mm for ", Failed to allocate receive FIFO]
   regex: '(?i)failed'
   causes: [shm-too-small, resource-limit, shm-permissions]
+  source: [ucx 9466d10 src/ucs/sys/sys.c, ucx 9466d10 src/uct/sm/mm/sysv/mm_sysv.c]
   examples: "[1700000000.000001] [n1:7    :0]  sys.c:915  UCX  ERROR shmget(size=2097152 flags=0x7b0) for mm_recv_desc failed: Operation not permitted"
 - id: ucx-connect-failed
   reason: SocketConnectFailed
   text: ["connect(fd=", "try to increase \"net.core.somaxconn\""]
   regex: ['dest_addr=(?P<peer>[^\s)]+):\d+\) failed', 'somaxconn']
+  source: [ucx 9466d10 src/ucs/sys/sock.c, ucx 9466d10 src/uct/tcp/tcp_ep.c]
   examples: "[1700000000.000001] [n1:7    :0]  sock.c:325  UCX  ERROR connect(fd=40, dest_addr=10.0.0.2:40000) failed: No route to host"
 - id: ucx-peer-lost
   role: follow-on
@@ -77,10 +80,12 @@ rules:
   says: had {call} fail inside UCX
   causes: [device-assignment, library-version, program-bug]
   next: "Select the GPU before MPI or UCX starts, and in every thread that communicates"
+  source: ucx 9466d10 src/uct/cuda/base/cuda_util.h
   examples: "[1700000000.000001] [n1:7    :0]  cuda_copy_ep.c:100  UCX  ERROR cuMemcpyAsync(dst, src, length, *stream) failed: invalid device context"
 - id: ucc-timeout
   role: follow-on
   reason: CollectiveTimeout
   waited: true
   text: ["UCC  WARN  timeout ", "UCC  ERROR timeout "]
+  source: ucc 8263de4 src/schedule/ucc_schedule.h
   examples: "[1700000000.000001] [n1:7    :0]  ucc_schedule.h:200  UCC  WARN  timeout 600 sec. has expired on req 0x5600, seq_num 9"
