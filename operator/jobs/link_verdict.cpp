@@ -14,10 +14,17 @@ std::vector<std::string> nodes_in_question(const Verdict& verdict, const Tracked
   const auto add = [&](const std::string& node) {
     if (!node.empty() && nodes.size() <= 2 && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
   };
-  for (const Culprit& culprit : verdict.culprits) add(culprit.node);
-  for (const Evidence& item : verdict.evidence) {
-    for (const TrackedPod& tracked : std::views::values(pods)) {
-      if (tracked.pod.state.pod == item.pod) add(tracked.pod.state.node);
+  // A peer on a secondary network is named by an address that no pod is known to have. Its victims are no pair.
+  const auto is_placed = [&](const Culprit& culprit) {
+    return std::ranges::any_of(std::views::values(pods),
+                               [&](const TrackedPod& tracked) { return tracked.pod.state.node == culprit.node; });
+  };
+  if (std::ranges::all_of(verdict.culprits, is_placed)) {
+    for (const Culprit& culprit : verdict.culprits) add(culprit.node);
+    for (const Evidence& item : verdict.evidence) {
+      for (const TrackedPod& tracked : std::views::values(pods)) {
+        if (tracked.pod.state.pod == item.pod) add(tracked.pod.state.node);
+      }
     }
   }
   if (nodes.size() >= 2) return {nodes[0], nodes[1]};
