@@ -32,6 +32,7 @@ std::size_t character_start(std::string_view text, std::size_t at) {
 }  // namespace
 
 std::string printable(std::string_view text) {
+  if (std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; })) return std::string(text);
   const std::string valid = utf8::replace_invalid(text, U'?');
   text = valid;
   std::string out;

@@ -1,5 +1,7 @@
 #include "lib/evidence/decode/line_reader.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 #include <vector>
@@ -22,29 +24,45 @@ bool may_have_prefix(std::string_view text) { return !text.empty() && (text[0] =
 
 bool may_have_envelope(std::string_view text) { return may_have_prefix(text) || text.starts_with('{'); }
 
-// Most lines must have a label, and labels must recur: a numbered list is not the output of srun.
-bool has_labels(const std::vector<std::string>& lines, LabelStyle style) {
-  std::size_t labelled = 0;
-  std::set<std::string_view> labels;
-  std::size_t unlabelled = 0;
-  for (const std::string& line : lines) {
+// Whether a file's first lines carry labels of one style.
+class LabelTally {
+ public:
+  static constexpr std::size_t kSample = 400;  // lines
+
+  explicit LabelTally(LabelStyle style) : style_(style) {}
+
+  LabelStyle style() const { return style_; }
+
+  void see(std::string_view line) {
+    if (is_decided()) return;
     Record record{.text = line};
-    peel_prefixes(record, style);
-    const std::string_view label = style == LabelStyle::srun   ? record.task
-                                   : style == LabelStyle::pdsh ? record.host
-                                                               : record.pod;
-    labelled += label.empty() ? 0 : 1;
-    unlabelled += label.empty() ? 1 : 0;
-    if (5 * unlabelled > 2 * lines.size()) return false;
-    if (!label.empty()) labels.insert(label);
+    peel_prefixes(record, style_);
+    const std::string_view label = style_ == LabelStyle::srun   ? record.task
+                                   : style_ == LabelStyle::pdsh ? record.host
+                                                                : record.pod;
+    ++(label.empty() ? unlabelled_ : labelled_);
+    if (!label.empty()) labels_.emplace(label);
   }
-  return labels.size() < labelled || labelled == 1;
-}
+
+  bool is_decided() const { return labelled_ + unlabelled_ >= kSample || lacks_labels(kSample); }
+
+  // Most lines must have a label, and labels must recur: a numbered list is not the output of srun.
+  bool has_labels() const {
+    return !lacks_labels(labelled_ + unlabelled_) && (labels_.size() < labelled_ || labelled_ == 1);
+  }
+
+ private:
+  bool lacks_labels(std::size_t lines) const { return 5 * unlabelled_ > 2 * lines; }
+
+  LabelStyle style_;
+  std::size_t labelled_ = 0;
+  std::size_t unlabelled_ = 0;
+  std::set<std::string> labels_;
+};
 
 }  // namespace
 
 void LineReader::learn(std::string_view head) {
-  constexpr std::size_t kSample = 400;
   is_live_ = false;
   std::vector<std::string_view> lines;
   for (std::string_view rest = head; !rest.empty();) {
@@ -54,13 +72,17 @@ void LineReader::learn(std::string_view head) {
   }
   if (!head.starts_with('{')) wrapping_ = Wrapping::learn(lines);
 
-  std::vector<std::string> texts;
-  LineReader trial([&](const Record& record, std::int64_t) { texts.emplace_back(record.text); });
+  std::array tallies{LabelTally(LabelStyle::srun), LabelTally(LabelStyle::pdsh), LabelTally(LabelStyle::stern),
+                     LabelTally(LabelStyle::stern_with_namespace)};
+  LineReader trial([&](const Record& record, std::int64_t) {
+    for (LabelTally& tally : tallies) tally.see(record.text);
+  });
   trial.wrapping_ = wrapping_;
-  for (std::size_t i = 0; i < lines.size() && texts.size() < kSample; ++i) trial.take_raw(lines[i]);
+  for (std::size_t i = 0; i < lines.size() && !std::ranges::all_of(tallies, &LabelTally::is_decided); ++i)
+    trial.take_raw(lines[i]);
   trial.finish();
-  for (const auto style : {LabelStyle::srun, LabelStyle::pdsh, LabelStyle::stern, LabelStyle::stern_with_namespace}) {
-    if (style_ == LabelStyle::none && has_labels(texts, style)) style_ = style;
+  for (const LabelTally& tally : tallies) {
+    if (style_ == LabelStyle::none && tally.has_labels()) style_ = tally.style();
   }
 }
 
