@@ -33,6 +33,13 @@ class Batch {
     if (end >= text_.size()) text_.resize(2 * end + 1);
     std::copy(record.text.begin(), record.text.end(), text_.data() + size_);
     text_[end] = '\n';
+    // Open MPI 5 breaks this message between the rank and its signal.
+    if (record.text.starts_with("signal ") && text().ends_with(" exited on\n")) {
+      text_[size_ - 1] = ' ';
+      lines_.back().end = end;
+      size_ = end + 1;
+      return;
+    }
     Line& line = lines_.emplace_back(size_, end, number);
     size_ = end + 1;
     if (!record.task.empty()) line.task = Cursor(record.task).number();

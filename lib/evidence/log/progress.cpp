@@ -160,7 +160,9 @@ bool is_result_row(std::string_view line) {
     return cell.find_first_not_of("0123456789.") == std::string::npos && std::count(cell.begin(), cell.end(), '.') < 2;
   };
   const auto numbers = static_cast<std::size_t>(std::count_if(cells.begin(), cells.end(), is_number));
-  return numbers >= 2 && is_number(cells.front()) && 2 * numbers > cells.size() && contains(line, ".");
+  // Two numbers and a word are more often a list of processes, as under Ray's report of a kill.
+  const bool is_numeric = numbers == 2 ? cells.size() == 2 : numbers > 2 && 2 * numbers > cells.size();
+  return is_numeric && is_number(cells.front()) && contains(line, ".");
 }
 
 }  // namespace whichrank::diagnosis

@@ -49,8 +49,9 @@ rules:
   weight: 19
   fact: exception
   in-own-code: own-connection-exception
-  text: [ConnectionResetError, BrokenPipeError, ConnectionRefusedError, "EOFError\n", DistStoreError, HorovodInternalError, RayActorError]
-  capture: '(?P<exception>\w+Error)(?:: (?P<detail>.*))?'
+  text: [ConnectionResetError, BrokenPipeError, ConnectionRefusedError, "EOFError\n", DistStoreError, HorovodInternalError, RayActorError,
+         "errors.ServerClosed: "]
+  capture: '(?P<exception>\w+Error|ServerClosed)(?:: (?P<detail>.*))?'
   examples: "ConnectionResetError: [Errno 104] Connection reset by peer"
 - {id: own-connection-exception, reason: ApplicationError, causes: [storage-or-network, program-bug]}
 - id: file-missing
@@ -124,7 +125,9 @@ rules:
   source: [nccl-tests a0b82b2 src/common.h, ucx 9466d10 src/ucs/debug/assert.h]
   examples: "terminate called after throwing an instance of 'std::runtime_error'"
 - id: failed-check
-  reason: Unrecognized
+  reason: ProcessCrashed
+  weight: 20
+  blame: none  # it may have aborted over another process's failure
   fatal: true
   text: [" Check failed: ", ": F external/", ": F tensorflow/", ": F xla/", ": F ./"]
   regex: '(?:[ \[]C \d+ \d+\].*?|\.(?:cc|h):\d+: .*?)(?P<detail>Check failed: .*)|: F \S+:\d+\] (?P<detail>.*)'
@@ -134,8 +137,9 @@ rules:
   - "[2025-01-01 10:00:00,000 C 7 7] core_worker.cc:100:  Check failed: found"
   - "2025-01-01 10:00:00.000000: F external/xla/xla/service/new.cc:100] Something impossible"
 - id: native-exception
-  reason: Unrecognized
+  reason: ProcessCrashed
   weight: 21
+  blame: none
   fatal: true
   text: " what():  "
   capture: 'what\(\): +(?P<detail>.*)'

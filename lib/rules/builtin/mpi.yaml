@@ -7,7 +7,7 @@ rules:
   text: ["exited on signal 9", " died from signal 9"]
   capture: &rank ['process rank (?P<rank>\d+) with PID (?P<pid>\d+) on node (?P<host>\S+)', '^(?P<host>\S+): rank (?P<rank>\d+) died']
   says: was killed by SIGKILL
-  source: ompi 439b23d orte/tools/orterun/help-orterun.txt
+  source: [ompi 439b23d orte/tools/orterun/help-orterun.txt, prrte 52d5e4b src/mca/schizo/prte/help-prun.txt]
   examples: "mpirun noticed that process rank 5 with PID 0 on node n2 exited on signal 9 (Killed)."
 - id: mpi-rank-crashed
   reason: ProcessCrashed
@@ -75,7 +75,7 @@ rules:
   reason: RdmaSetupFailed
   weight: 62
   blame: none
-  text: [LE resources not recovered during flow control, Cassini Event Queue overflow]
+  text: [LE resources not recovered during flow control, Event Queue overflow]
   fields: {fabric: Slingshot}
   says: ran out of room in a Slingshot adapter's queues
   causes: [transport-setting]

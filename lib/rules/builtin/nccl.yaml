@@ -169,10 +169,10 @@ rules:
 - id: nccl-stranger
   role: warning
   reason: SocketConnectFailed
-  text: [wrong magic, "Accept: wrong type"]
+  text: [wrong magic, socket magic mismatch, "Accept: wrong type"]
   says: was contacted by something that is not of this job
   causes: [library-version, firewall-or-routing, wrong-socket-interface]
-  source: rccl 0cbce2a src/misc/socket.cc
+  source: [nccl 5067397 src/misc/socket.cc, rccl 0cbce2a src/misc/socket.cc]
   examples: "n1:7:9 [0] misc/socket.cc:440 NCCL WARN socketFinalizeAccept: wrong magic 20544547 != 564ab9f2fc4b9d6c"
 - id: nccl-peer-closed
   role: follow-on

@@ -32,14 +32,22 @@ rules:
   causes: [link-fault, peer-died, wrong-gid-index, acs-enabled]
   source: nvshmem 2d7d25f src/modules/transport/ibrc/ibrc.cpp
   examples: "src/modules/transport/ibrc/ibrc.cpp:900: non-zero status: 12 ibv_poll_cq failed, status: 12"
-- id: nvshmem-transport
+- id: nvshmem-transport-map
   reason: TransportUnavailable
-  text: [building transport map failed, Unable to initialize any transports, "Peer GPU ", "nvshmem detect topo failed", "connect EPS failed"]
-  regex: 'transport|is not accessible|topo failed|EPS failed'
+  weight: 29  # it also fails when a peer is lost during start-up
+  text: building transport map failed
   says: could not set up NVSHMEM's transports
-  causes: [transport-setting, peermem-missing, rdma-device-not-exposed, wrong-hca, no-p2p-path]
+  causes: &transport-causes [transport-setting, peermem-missing, rdma-device-not-exposed, wrong-hca, no-p2p-path]
   source: nvshmem 2d7d25f src/host/init/init.cu
   examples: "src/host/init/init.cu:1035: non-zero status: 7 building transport map failed"
+- id: nvshmem-transport
+  reason: TransportUnavailable
+  text: [Unable to initialize any transports, "Peer GPU ", "nvshmem detect topo failed", "connect EPS failed"]
+  regex: 'transport|is not accessible|topo failed|EPS failed'
+  says: could not set up NVSHMEM's transports
+  causes: *transport-causes
+  source: nvshmem 2d7d25f src/host/init/init.cu
+  examples: "src/host/init/init.cu:1035: non-zero status: 7 nvshmem detect topo failed"
 - id: nvshmem-transport-skipped
   role: warning
   reason: TransportUnavailable

@@ -16,6 +16,13 @@ rules:
   regex:
   - '(?:sequence id|at work|at NCCL work): (?P<sequence>\d+),? (?:PG status: )?last enqueued (?:NCCL )?work: (?P<enqueued>-?\d+), last completed (?:NCCL )?work: (?P<completed>-?\d+)'
   examples: "[PG ID 0 PG GUID 0(default_pg) Rank 1]  failure detected by watchdog at work sequence id: 90 PG status: last enqueued work: 92, last completed work: 89"
+- id: watchdog-timeout-cut-off
+  # What is left of a timeout in a log that lacks its first line.
+  role: follow-on
+  reason: CollectiveTimeout
+  weight: 14
+  text: ["WorkNCCL::checkTimeout("]
+  examples: "frame #1: c10d::ProcessGroupNCCL::WorkNCCL::checkTimeout(std::optional<std::chrono::milliseconds>) + 0x100"
 - id: dump-signal
   # The rank in the text is the one that reported, so it is a victim.
   role: follow-on

@@ -171,12 +171,13 @@ rules:
   examples: "n1:7:9 [0] NCCL WARN NET/OFI Couldn't enable endpoint. RC: -12, ERROR: Cannot allocate memory"
 - id: efa-fork
   reason: RdmaSetupFailed
-  text: [Libfabric EFA provider is operating in a condition]
+  text: [ibfabric EFA provider is operating in]
   fields: {fabric: EFA}
   says: forked while using EFA
   causes: [transport-setting]
   next: Set FI_EFA_FORK_SAFE=1
-  examples: "to the fork() system call. As a result, the Libfabric EFA provider is operating in a condition that could"
+  source: libfabric af8ddbe prov/efa/src/efa_fork_support.c
+  examples: ["the Libfabric EFA provider is operating in", "the libfabric EFA provider is operating in a condition"]
 
 - id: gpu-memory-registration
   reason: RdmaRegistrationFailed

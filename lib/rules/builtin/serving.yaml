@@ -233,7 +233,7 @@ rules:
   weight: 17
   fatal: true
   traits: final
-  text: [Received sigquit from a child process, " scheduler is dead", scheduler died during initialization, Child process unexpectedly failed,
+  text: [Received sigquit from a child proces, " scheduler is dead", scheduler died during initialization, Child process unexpectedly failed,
          "Initialization failed. warmup error", Executor worker returned error]
   says: lost a worker process
   causes: [peer-died, host-memory]
@@ -288,6 +288,17 @@ rules:
   next: "Diagnose the output of the other side, prefill or decode, and check that both name working adapters in --disaggregation-ib-device"
   source: sglang 0.5.17 python/sglang/srt/disaggregation/decode.py, prefill.py, common/conn.py
   examples: "[2025-01-01 10:00:00 TP0] Decode transfer failed for request rank=0 decode_req.req.rid='a1' with exception KVTransferError"
+- id: kv-transfer-cannot-connect
+  role: warning
+  reason: SocketConnectFailed
+  weight: 33
+  traits: last-words
+  text: "ASIO exception: connect: "
+  capture: 'connect: (?P<detail>.*)'
+  says: could not connect to the other side of a KV cache's transfer<< ({detail})>>
+  causes: [peer-died, firewall-or-routing, wrong-socket-interface]
+  next: "Check that the other side, prefill or decode, is running, and that the address it gave Mooncake can be reached from here"
+  examples: "E0101 10:00:00.000000 7 tcp_transport.cpp:300] TcpTransport: ASIO exception: connect: No route to host"
 
 - id: request-refused
   role: context
@@ -311,6 +322,11 @@ rules:
   fact: ready
   text: [Application startup complete, The server is fired up and ready, All distributed processes registered, Ray runtime started, Connected to Ray cluster]
   examples: "INFO:     Application startup complete."
+- id: vllm-warmed-up
+  role: context
+  fact: ready
+  text: [profiling/warmup run took, Graph capturing finished in, "warmup model) took"]
+  examples: "INFO 01-01 10:00:00 [gpu_model_runner.py:3000] Graph capturing finished in 70 secs, took 0.50 GiB"
 - id: prompts-answered
   role: context
   fact: done

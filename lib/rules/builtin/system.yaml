@@ -52,11 +52,12 @@ rules:
 - id: library-missing
   reason: LibraryMismatch
   text: ["undefined symbol: ", cannot open shared object file, "' not found (required by", "not defined in file lib"]
-  regex: '(?:ImportError|OSError|RuntimeError|AttributeError): |symbol lookup error|error while loading shared|^\S+: /\S+: version '
+  regex: '(?:ImportError|OSError|RuntimeError|AttributeError): |symbol lookup error|error while loading shared|^\S+: /\S+: version |^\[rank\d+\]: /'
   unless: '(?i)warn|ignored|Failed to (?:import|load image)'
   capture: ['(?P<detail>[^\s/:]+: (?:undefined symbol|cannot open shared|version ).*)']
   examples:
   - "ImportError: /opt/torch/lib/libtorch_cuda.so: undefined symbol: ncclCommRegister"
+  - "[rank2]: /opt/lib/attention.so: undefined symbol: _ZN3c104cuda9SetDeviceEi"
   - "all_reduce_perf: error while loading shared libraries: libnccl.so.2: cannot open shared object file"
 - id: bus-error
   reason: ProcessCrashed
@@ -91,6 +92,7 @@ rules:
 - id: shell-killed
   reason: ProcessKilled
   fatal: true
+  traits: stop  # a watchdog may kill its whole process tree
   text: [" Killed  ", "Killed\n"]
   regex: '^Killed$|line \d+: +\d+ Killed|\]\+? +Killed'
   says: was killed by SIGKILL

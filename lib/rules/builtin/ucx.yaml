@@ -39,7 +39,7 @@ rules:
   examples: "[1700000000.000001] [n1:7    :0]  mm_posix.c:207  UCX  ERROR open(file_name=/proc/8/fd/30 flags=0x0) failed: Permission denied"
 - id: ucx-shm-allocation
   reason: SharedMemoryFailed
-  text: ["shmget(size=", "with mm for ", Failed to allocate receive FIFO]
+  text: ["shmget(size=", "with mm for ", ailed to allocate receive FIFO]
   regex: '(?i)failed'
   causes: [shm-too-small, resource-limit, shm-permissions]
   source: [ucx 9466d10 src/ucs/sys/sys.c, ucx 9466d10 src/uct/sm/mm/sysv/mm_sysv.c]

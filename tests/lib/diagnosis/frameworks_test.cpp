@@ -58,6 +58,18 @@ TEST(Servers, SglangNamesTheWorkerOnATracebacksFirstLineOnly) {
   EXPECT_THAT(verdict.next, HasSubstr("--mem-fraction-static"));
 }
 
+TEST(Servers, AWatchdogThatKillsItsOwnProcessesLeadsTheKill) {
+  const std::string fired = "[2025-01-01 10:00:00 TP1] Watchdog timeout (self.watchdog_timeout=300)\n";
+  EXPECT_EQ(diagnose_log(fired + "Killed\n").reason, "CollectiveTimeout");
+  EXPECT_EQ(diagnose_log("Killed\n" + fired).reason, "ProcessKilled");
+}
+
+TEST(Servers, AWaitForWorkersEndsWithTheirWarmUp) {
+  const std::string waits = "INFO [a.py:1] No available shared memory broadcast block found in 60 seconds.\n";
+  EXPECT_EQ(diagnose_log(waits).reason, "CollectiveStalled");
+  EXPECT_FALSE(diagnose_log(waits + "(Worker_TP0 pid=7) INFO [b.py:1] Graph capturing finished in 70 secs\n").failed());
+}
+
 TEST(Servers, TheWorkersOfTwoEnginesAreNoRanks) {
   const Verdict verdict = diagnose({{"a.log", "(Worker_TP1 pid=7) " + kOutOfMemory + "\n"},
                                     {"b.log", "(Worker_TP1 pid=7) EngineDeadError: gone\n"}});
@@ -94,6 +106,15 @@ TEST(Nvshmem, TheCallThatFailedLeadsItsCallers) {
   EXPECT_EQ(diagnose_log("ibgda.cpp:9: non-zero status: 7 rtr2rts failed\n" + caller).reason, "RdmaSetupFailed");
   EXPECT_EQ(diagnose_log("nvls.cpp:9: non-zero status: 1 cuMulticastCreate failed\n" + caller).reason,
             "FabricNotReady");
+}
+
+TEST(Nvshmem, APeerThatIsLostAtStartUpIsNoMissingTransport) {
+  const std::string lost =
+      "ncclsocket_socket.cpp:socketProgressOpt:39: socketProgressOpt: Call to recv from 10.0.0.2<40> failed : Broken "
+      "pipe\n";
+  const std::string no_map = "src/host/init/init.cu:998: non-zero status: 7 building transport map failed\n";
+  EXPECT_EQ(diagnose_log(no_map).reason, "TransportUnavailable");
+  EXPECT_EQ(diagnose_log(lost + no_map).reason, "PeerLost");
 }
 
 TEST(Ray, AWorkerWhoseRayletDiedIsAVictim) {

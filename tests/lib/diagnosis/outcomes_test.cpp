@@ -66,6 +66,13 @@ TEST(Outlived, AChildsCrashIsANoteOnceTheJobHasGoneOnForLong) {
   EXPECT_EQ(diagnose_log(crash + steps(6) + exit_of(1) + kGaveUp).reason, "ProcessCrashed");
 }
 
+TEST(Outlived, ByABenchmarksResultsButNotByAListOfProcesses) {
+  const std::string killed =
+      "ray.exceptions.OutOfMemoryError: Task was killed due to the node running low on memory.\n";
+  EXPECT_FALSE(diagnose_log(killed + "1024  3.45\n").failed());
+  EXPECT_EQ(diagnose_log(killed + "PID  MEM(GB)  COMMAND\n77  50.25  ray::Worker.step\n").reason, "HostOutOfMemory");
+}
+
 TEST(Outlived, NotByOutputThatWasFlushedAtExit) {
   EXPECT_TRUE(
       diagnose_log(traceback("[rank0]: ", "a.py", "KeyError: 'x'") + steps(50) + "Training completed\n").failed());
@@ -164,6 +171,14 @@ TEST(Mpi, AFailedStartYieldsToItsCause) {
       "*** An error occurred in MPI_Init\nmpirun: 1 or more processes exited with non-zero status\n";
   EXPECT_EQ(diagnose_log(failed).reason, "RendezvousFailed");
   EXPECT_EQ(diagnose_log("UCX  ERROR ibv_create_cq(cqe=8) failed\n" + failed).reason, "RdmaSetupFailed");
+}
+
+TEST(Mpi, PrrteGivesTheSignalOnTheLineAfterTheRank) {
+  const std::string noticed = "prterun noticed that process rank 5 with PID 70 on node n2 exited on\n";
+  const Verdict killed = diagnose_log(noticed + "signal 9 (Killed).\n");
+  EXPECT_EQ(killed.reason, "ProcessKilled");
+  EXPECT_THAT(guilty_ranks(killed), ElementsAre(5));
+  EXPECT_EQ(diagnose_log(noticed + "signal 11 (Segmentation fault).\n").reason, "ProcessCrashed");
 }
 
 TEST(Mpi, HydraKillsTheRanksThatDidNotCrash) {
