@@ -117,6 +117,7 @@ struct Reader {
       }
     } else if constexpr (List<T>) {
       if (!json.is_array()) return false;
+      value.reserve(std::min(json.size(), kMaxItems));  // the operator holds thousands of these
       for (std::size_t i = 0; i < std::min(json.size(), kMaxItems); ++i) {
         if (!read(json[i], value.emplace_back())) value.pop_back();
       }

@@ -193,7 +193,7 @@ lifecycle::Assessment Attempt::assess(const Siblings& siblings, const Now& now) 
     facts.died_at = last_death_;
   }
   facts.moved_at = siblings.last_move;
-  facts.moving = stall_detector_.is_moving();
+  facts.moving = stall_detector_.is_moving() && !stall_detector_.has_long_stood_still();
   if (facts.moved_at) facts.restarted_at.reset();
   if (shows(reasons::kPeerPending) || shows(reasons::kPreflightFailed)) {
     const auto has_started = [](const lifecycle::PodView& view) {

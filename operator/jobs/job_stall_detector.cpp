@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "lib/lifecycle/incident.h"
+
 namespace whichrank::op {
 namespace {
 
@@ -26,6 +28,8 @@ void JobStallDetector::on_activity(const stall::ReportedActivity& reported) {
   const Activity& activity = reported.activity();
   has_activity_ |= !activity.ranks.empty();
   has_new_activity_ = true;
+  if (activity.is_overdue && activity.still_for >= lifecycle::kLongProgressSpan)
+    long_still_at_ = std::max(long_still_at_, std::optional(reported.at()));
   if (activity.has_stepped && activity.still_for && !activity.is_overdue) {
     moves_.changed_at = std::max(moves_.changed_at, std::optional(reported.at() - *activity.still_for));
   }

@@ -30,6 +30,9 @@ class JobStallDetector {
   const std::optional<Verdict>& verdict() const { return verdict_; }
   // Its next call or its next line of progress is not overdue.
   bool is_moving() const { return activity_.is_moving() || (moves_.printed_at && !moves_.is_quiet() && !verdict_); }
+  // A pod's counters have stood for as long as a job gets to step on after an error, and nothing has moved since.
+  // Unlike is_moving(), this is kept up while a failure is being collected.
+  bool has_long_stood_still() const { return long_still_at_ > moves_.last(); }
   bool is_alarm() const { return alarm_; }
   const stall::Stalls& stalls() const { return stalls_; }
   std::optional<SteadyTime> last_move() const { return moves_.last(); }
@@ -47,6 +50,7 @@ class JobStallDetector {
   bool has_activity_ = false;
   bool has_new_activity_ = false;
   SteadyTime activity_judged_at_;
+  std::optional<SteadyTime> long_still_at_;
 
   stall::Stalls stalls_;
   std::optional<Verdict> verdict_;

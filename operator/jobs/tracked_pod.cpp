@@ -109,6 +109,8 @@ void set_preflight(TrackedPod& tracked, PreflightReport report) {
     finding.id = shorten(finding.id, 40);
     finding.summary = shorten(finding.summary, is_quiet ? (finding.rules_out.empty() ? 0 : 160) : 600);
     finding.next = shorten(finding.next, is_quiet ? 0 : 600);
+    finding.summary.shrink_to_fit();
+    finding.next.shrink_to_fit();
     finding.details = Json();
     finding.confirms.resize(std::min(finding.confirms.size(), kMaxFindings));
     finding.rules_out.resize(std::min(finding.rules_out.size(), kMaxFindings));

@@ -69,6 +69,24 @@ TEST_F(Silent, PodsThatAreNoLongerHeardRaiseNoAlarm) {
   EXPECT_TRUE(diagnosis.is_null());
 }
 
+TEST_F(Silent, ATimeoutWaitsForTheNextStepsOnlyIfTheCountersHaveLatelyMoved) {
+  const auto time_out = [&](Seconds still_for) {
+    for (int index = 0; index < 4; ++index) {
+      SidecarReport report = recorded(index);
+      report.activity = SimulatedJob(4, still_for).pods().front();
+      report.activity->at = report.activity->sent_at = now.wall;
+      tracker->on_report(name_of(index), std::move(report), now);
+    }
+    after(4);
+  };
+  report(20, moving);
+  time_out(0s);
+  time_out(4s);
+  EXPECT_TRUE(diagnosis.is_null());
+  time_out(600s);
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+}
+
 TEST_F(Silent, ALateRanksPodSaysSo) {
   const Writes writes = report(3, [](Seconds) {
     SimulatedJob job(4, 0s);

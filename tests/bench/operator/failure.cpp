@@ -142,7 +142,9 @@ Json activity_of(int pod, int pods, bool stands_still) {
       rank.communicators.push_back(count);
     }
   });
-  return to_json(job.pods().front());
+  Activity& activity = job.pods().front();
+  activity.at = activity.sent_at = wall_now() + (stands_still ? 600s : 0s);
+  return to_json(activity);
 }
 
 }  // namespace
