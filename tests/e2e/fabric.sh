@@ -5,11 +5,7 @@ source tests/e2e/nodes.sh
 source tests/e2e/plugin.sh
 need_cluster
 
-if ! kubectl get node node-3 &>/dev/null; then
-  cluster start node-3
-  equip node-3
-  cluster load build/whichrank.tar
-fi
+add_third_node
 # For repair.sh too. Its repair brings the port up, unless the node has the file /var/lib/unrepairable.
 chart upgrade --reuse-values --values tests/e2e/manifests/values-repair.yaml --wait --timeout 5m
 eventually 60 "a replica leads" leader_pod .metadata.name

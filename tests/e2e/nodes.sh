@@ -9,3 +9,10 @@ events_of() { kubectl get events --field-selector "source=whichrank,involvedObje
 # filter NODE [IPTABLES-MATCH...]: drops the RoCE packets that reach it.
 filter() { cluster exec "$1" iptables -t raw -A PREROUTING -p udp --dport 4791 "${@:2}" -j DROP; }
 unfilter() { cluster exec "$1" iptables -t raw -F PREROUTING; }
+
+add_third_node() {
+  ! kubectl get node node-3 &>/dev/null || return 0
+  cluster start node-3
+  equip node-3
+  cluster load build/whichrank.tar
+}

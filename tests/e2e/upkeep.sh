@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# What is done to nodes and links unasked, and switching it off. It needs the third node, which fabric.sh adds.
+# What is done to nodes and links unasked, and switching it off.
 source tests/e2e/lib.sh
 source tests/e2e/nodes.sh
 source tests/e2e/plugin.sh
 need_cluster
+add_third_node
 use_tenant upkeep
 
 upgrade() { chart upgrade --values tests/e2e/values.yaml "$@" --wait --timeout 5m; }
@@ -20,7 +21,7 @@ expect_match "by a pod that ran there" "$(started_checks)" '^[3-9]$'
 expect_equal "and stays in service" "$(kubectl get nodes -l whichrank.dev/state -o name)" ""
 
 filter node-3 -s 10.201.0.101
-kubectl -n whichrank create job scheduled --from cronjob/whichrank-fabric >/dev/null
+kubectl -n whichrank create job scheduled --from cronjob/whichrank >/dev/null
 completion='NCCL WARN NET/IB : Got completion from peer 10.0.0.2<40000> with error 12, opcode 0, len 0, vendor err 129 (Recv)'
 for node in node-1 node-3; do kubectl label node "$node" pair=cut >/dev/null; done
 plain_job cut 2 none "echo 'n1:7:9 [0] transport/net_ib.cc:1700 $completion'; hang" 'pod.nodeSelector.pair = "cut" |
