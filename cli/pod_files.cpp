@@ -5,6 +5,7 @@
 
 #include "lib/base/json.h"
 #include "lib/base/text.h"
+#include "lib/base/yaml.h"
 #include "lib/jobs/pod.h"
 
 namespace whichrank::cli {
@@ -30,7 +31,7 @@ Result<std::vector<Json>> objects_of_yaml(const std::string& text) {
   int budget = 2'000'000;
   std::vector<Json> objects;
   try {
-    for (const YAML::Node& document : YAML::LoadAll(text)) objects.push_back(to_json(document, 0, budget));
+    for (const YAML::Node& document : load_documents(text)) objects.push_back(to_json(document, 0, budget));
   } catch (const YAML::Exception& error) {
     return Error{"line " + std::to_string(error.mark.line + 1) + ": " + error.msg};
   }

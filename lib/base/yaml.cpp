@@ -46,16 +46,19 @@ struct FirstValue : YAML::EventHandler {
   std::optional<YAML::Mark> value;
 };
 
-// Not by yaml-cpp's LoadAll, which finds empty documents without end in some malformed texts.
-void refuse_second_document(const std::string& text) {
+// Where each document's value begins, if it has one. In some malformed texts yaml-cpp finds empty documents without
+// end, so LoadAll must not be the first to read one.
+std::vector<std::optional<YAML::Mark>> find_documents(const std::string& text) {
   constexpr int kMostEmptyDocuments = 64;
   std::istringstream stream(text);
   YAML::Parser parser(stream);
-  for (int index = 0;; ++index) {
+  std::vector<std::optional<YAML::Mark>> values;
+  for (int empty = 0;;) {
     FirstValue first;
-    if (!parser.HandleNextDocument(first)) return;
-    if (index > 0 && first.value) throw YAML::Exception(*first.value, "a second YAML document, which would be ignored");
-    if (index > kMostEmptyDocuments) throw YAML::Exception(first.document, "this is not valid YAML");
+    if (!parser.HandleNextDocument(first)) return values;
+    empty = first.value ? 0 : empty + 1;
+    if (empty > kMostEmptyDocuments) throw YAML::Exception(first.document, "this is not valid YAML");
+    values.push_back(first.value);
   }
 }
 
@@ -77,8 +80,17 @@ Result<> catch_yaml_errors(const std::string& source, const std::function<void()
 
 YAML::Node load_document(const std::string& text) {
   const std::string lines = with_plain_line_ends(text);
-  refuse_second_document(lines);
+  const auto values = find_documents(lines);
+  for (std::size_t i = 1; i < values.size(); ++i) {
+    if (values[i]) throw YAML::Exception(*values[i], "a second YAML document, which would be ignored");
+  }
   return YAML::Load(lines);
+}
+
+std::vector<YAML::Node> load_documents(const std::string& text) {
+  const std::string lines = with_plain_line_ends(text);
+  find_documents(lines);
+  return YAML::LoadAll(lines);
 }
 
 Result<> read_yaml(const std::string& text, const std::string& source,

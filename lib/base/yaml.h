@@ -20,6 +20,7 @@ Result<> catch_yaml_errors(const std::string& source, const std::function<void()
 
 // Refuses a text with a second document, which yaml-cpp would ignore.
 YAML::Node load_document(const std::string& text);
+std::vector<YAML::Node> load_documents(const std::string& text);
 
 // Calls `read` with the text's one document.
 Result<> read_yaml(const std::string& text, const std::string& source,
