@@ -58,7 +58,8 @@ void fuzz_log(std::string_view bytes) {
   const bool whole_files = bytes.size() % 2 == 0;
   const std::vector<Digest> digests = read_log(bytes, whole_files, bytes.size() + 1);
   const std::vector<Digest> in_chunks = read_log(bytes, whole_files, 61);
-  require(to_json(digests.back()) == to_json(in_chunks.back()), "chunk boundaries change nothing");
+  const Json difference = Json::diff(to_json(digests.back()), to_json(in_chunks.back()));
+  require(difference.empty(), ("chunk boundaries change nothing: " + dump_json(difference)).c_str());
   check_verdict(digests);
   check_wire(digests.front());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <functional>
+#include <map>
 #include <span>
 #include <utility>
 
@@ -75,11 +76,14 @@ const Literals& Progress::words() {
 
 void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std::int64_t order, LiteralScanner& words) {
   std::vector<Mark> found;  // newest first
-  for (std::size_t block = 2 * kMarks; first < end && found.size() < kMarks; block *= 4) {
+  // Any bar is work once training has begun, which only the lines before it can show.
+  std::map<std::int64_t, Word> other_bars;  // by order
+  const auto wants_more = [&] { return found.size() < kMarks || !other_bars.empty(); };
+  for (std::size_t block = 2 * kMarks; first < end && wants_more(); block *= 4) {
     const std::size_t start = end - std::min(block, end - first);
     const std::size_t base = batch.lines()[start].begin;
     std::span<const Hit> hits = words.scan(batch.text().substr(base, batch.lines()[end - 1].end - base));
-    while (!hits.empty() && found.size() < kMarks) {
+    while (!hits.empty() && wants_more()) {
       const std::size_t index = batch.line_before(base + hits.back().end, start);
       const Batch::Line& line = batch.lines()[index];
       std::size_t earlier = hits.size();
@@ -99,12 +103,16 @@ void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std:
                        .is_step = reading->word <= slow_rate,
                        .time = parse_stamp(line.stamp()),
                        .line = line.number});
-      if (!is_bar || advances_.training || is_training_bar(batch.text(line)))
+      if (!is_bar || advances_.training || is_training_bar(batch.text(line))) {
         found.back().training_word = reading->word;
+      } else {
+        other_bars.emplace(line_order, reading->word);
+      }
     }
     end = start;
   }
   for (auto mark = found.rbegin(); mark != found.rend(); ++mark) {
+    if (!mark->training_word && advances_.training) mark->training_word = other_bars.at(mark->order);
     if (!marks_.empty() && marks_.back().value == mark->value) {
       mark->first_order = marks_.back().first_order;
       marks_.pop_back();
