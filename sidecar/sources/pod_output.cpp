@@ -17,16 +17,18 @@ PodOutput::Fetch PodOutput::from_folder(const std::string& folder, const std::ve
 }
 
 PodOutput::Fetch PodOutput::from_agent(const http::Endpoint& agent, const std::vector<std::string>& containers) {
-  // An agent that has never answered is likely cut off by a network policy, and must not delay the pod's end.
-  return [client = http::Client(agent), containers, patience = 2.0](
+  return [client = http::Client(agent), containers, has_answered = false](
              const LogCursor& cursor, double wait, const std::stop_token& stop) mutable -> Result<LogBatch> {
+    // An agent that has never answered is likely cut off by a network policy, and must not delay the pod's end. Only
+    // the last read can do that, so the others leave a busy node time for its handshake.
+    const double patience = has_answered || stop.stop_possible() ? 8 : 2;
     const protocol::OutputRequest request{.cursor = cursor, .containers = containers, .wait = Seconds(wait)};
     const auto body = kube::body_of(client.send({.method = "POST",
                                                  .path = protocol::kOutputPath,
                                                  .body = dump_json(to_json(request)),
                                                  .timeout = Seconds(wait + patience),
                                                  .stop = stop}));
-    if (body) patience = 8;
+    if (body) has_answered = true;
     if (!body) return Error{"the agent: " + body.error().message};
     return protocol::decode_batch(*body);
   };

@@ -36,13 +36,15 @@ expect_silence() {
 
 start one-pod-pending
 eventually 60 "one pod of the gang has its GPUs" has_pods 1 gang .spec.nodeName
-start handled-error-then-evicted notebook-typo server-handled-oom restarts-in-place suspend inference-rollout sweep
+start handled-error-then-evicted notebook-typo server-handled-oom restarts-in-place suspend inference-rollout
 
 eventually 300 "the Job has handled an error" has_printed job/embed 'shard 2 '
 eventually 120 "so has the notebook" has_printed notebook 'Saving file'
 eventually 120 "and the server" has_printed deployment/serve '200 OK'
 eventually 120 "the healthy Job trains" has_printed job/queued 'step 2 '
 eventually 120 "the other server is up" has_printed deployment/infer serving
+# While nine pods start, an emulated node can take longer over a TLS handshake than this trial lives.
+start sweep
 
 eventually 120 "a container that restarts and trains on has its Diagnosis withdrawn" \
   has_diagnoses once '"\(.withdrawn) \(.recovered != null)"' 'true true'
@@ -50,6 +52,7 @@ eventually 30 "and its pod loses its marks" is_unmarked "$(pods_of once)"
 eventually 30 "the Job says so" shows 'Normal +Recovered' describe job once
 plugin_says "a job that recovered" 0 'was withdrawn' diagnose job/once
 
+eventually 30 "the sweep has its pods" has_pods 2 sweep true
 bad=$(pods_of sweep 1) good=$(pods_of sweep 0)
 eventually 120 "one trial's bug is its own" has_diagnoses sweep '"\(.reason) \(.pods) \(.culprits[].pod)"' "ApplicationError 1 $bad"
 plugin_says "the failed trial" 1 "^ApplicationError.*$bad.*1 of 2 failed" diagnose job/sweep
