@@ -89,7 +89,7 @@ YAML::Node load_document(const std::string& text) {
 
 std::vector<YAML::Node> load_documents(const std::string& text) {
   const std::string lines = with_plain_line_ends(text);
-  find_documents(lines);
+  find_documents(lines);  // throws where LoadAll would never end
   return YAML::LoadAll(lines);
 }
 

@@ -41,7 +41,8 @@ ReportKind report_kind(std::string_view head) {
     if (has("\"checks\":") && has("\"blocked\":")) return ReportKind::preflight;
     return ReportKind::none;
   }
-  if (!has("ommunicator")) return ReportKind::none;  // spares most logs three more searches
+  // Every RAS text has "Communicator" or "communicator", so one search rules out most logs.
+  if (!has("ommunicator")) return ReportKind::none;
   const bool ras = (has("Job summary") && has("Communicators...")) || has("  Communicator ranks have different ") ||
                    has("  Missing communicator data from ");
   return ras ? ReportKind::ras_text : ReportKind::none;

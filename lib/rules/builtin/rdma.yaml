@@ -170,6 +170,7 @@ rules:
   source: aws-ofi-nccl 2daf7d3 src/nccl_ofi_net.cpp
   examples: "n1:7:9 [0] NCCL WARN NET/OFI Couldn't enable endpoint. RC: -12, ERROR: Cannot allocate memory"
 - id: efa-fork
+  # The text lacks its first letter, whose case differs between releases.
   reason: RdmaSetupFailed
   text: [ibfabric EFA provider is operating in]
   fields: {fabric: EFA}

@@ -228,6 +228,7 @@ rules:
   source: vllm 0.10.2 vllm/v1/engine/core_client.py
   examples: "ERROR 01-01 10:00:00 [core_client.py:564] Engine core proc EngineCore_DP0 died unexpectedly, shutting down client."
 - id: engine-child-failed
+  # Older SGLang releases misspell "process".
   role: follow-on
   reason: PeerLost
   weight: 17

@@ -38,6 +38,7 @@ rules:
   source: ucx 9466d10 src/uct/sm/mm/base/mm_ep.c
   examples: "[1700000000.000001] [n1:7    :0]  mm_posix.c:207  UCX  ERROR open(file_name=/proc/8/fd/30 flags=0x0) failed: Permission denied"
 - id: ucx-shm-allocation
+  # The last text lacks its first letter, to match "Failed" and "failed".
   reason: SharedMemoryFailed
   text: ["shmget(size=", "with mm for ", ailed to allocate receive FIFO]
   regex: '(?i)failed'
