@@ -100,7 +100,7 @@ shows() {
 release() {
   local pod waits=()
   for pod in $(pods_of "$1"); do
-    k exec "$pod" -c trainer -- touch /tmp/go &
+    k exec "$pod" -c trainer -- sh -c ': >/tmp/go' &
     waits+=("$!")
   done
   wait "${waits[@]}" || true # a pod may end before its exec does
