@@ -25,6 +25,8 @@ expect_equal "after one pod was blocked on node-2, and the retry kept off it" \
   "$(count_pods retried ".spec.nodeName == \"node-2\" and $(blocked_with 91)") $(count_pods retried '.spec.nodeName != "node-2"')" "1 1"
 
 eventually 60 "the node is being drained" is_in node-2 draining
+# The drain evicts the operator too, if it runs there. The replica to kill is the one that leads after that.
+eventually 60 "a replica on another node leads" leader_pod 'select(.spec.nodeName != "node-2")'
 leader=$(leader_pod .metadata.name)
 expect_equal "but a disruption budget holds its pod" "$(k get pod resident -o 'jsonpath={.metadata.deletionTimestamp}')$(repairs)" 0
 cluster exec "$(leader_pod .spec.nodeName)" ctr --namespace k8s.io tasks kill --signal KILL \
@@ -49,7 +51,7 @@ eventually 20 "without its taint" eval "[[ -z \$(taints) ]]"
 for node in node-{1,2,3}; do cluster exec "$node" ip link set eth1 down & done
 wait
 eventually 30 "when every node fails, the operator says what it withholds" eval "events_of node-1 | grep ActionWithheld"
-sleep 20
+sleep 32 # longer than nodes.settleSeconds
 for node in node-{1,2,3}; do expect_match "$node is not drained" "$(state_of "$node")" '^(suspect|quarantined)$'; done
 for node in node-{1,2,3}; do set_port "$node" up; done
 eventually 30 "all are back" is_in node-1 in-service

@@ -15,12 +15,13 @@ served_serial() {
 
 # A server that has restarted no longer has the version from which a watch would go on, and answers 410 Gone.
 before=$(relists)
+restarted=$(restarts) # repair.sh has killed a replica
 cluster api-server stop
 cluster api-server start
 eventually 90 "the operator lists again after 410 Gone" eval "((\$(relists) > $before))"
 eventually 240 "the certificate has been replaced" eval \
   "[[ \$(served_serial) == serial=* && \$(served_serial) != '$(openssl x509 -noout -serial -in "$CLUSTER_STATE/first.crt")' ]]"
-expect_equal "all without a restart" "$(restarts)" 0
+expect_equal "all without a restart" "$(restarts)" "$restarted"
 
 # The victims end at once, while the leader is dead and the other replica has yet to take over.
 # shellcheck disable=SC2016 # for the pod's shell
@@ -32,7 +33,7 @@ release stall
 cluster exec "$node" ctr --namespace k8s.io tasks kill --signal KILL "$container"
 eventually 180 "the verdict reaches all four after the leader is killed" \
   has_pods 4 stall ".metadata.annotations[\"whichrank.dev/diagnosis\"] // \"\" | contains(\"$(pods_of stall 2)\")"
-eventually 60 "the leader was killed" eval "((\$(restarts) == 1))"
+eventually 60 "the leader was killed" eval "((\$(restarts) == $restarted + 1))"
 eventually 60 "the victims have ended" has_pods 3 stall '.status.phase == "Failed"'
 for object in stall $(pods_of stall); do eventually 30 "$object has an Event" has_events "$object"; done
 expect_equal "there is one Diagnosis" "$(k get diagnoses -o name | wc -l)" 1

@@ -1,7 +1,7 @@
 # The repair brings the node's RDMA port up, unless the node has the file /var/lib/unrepairable.
 nodes:
   drain: true
-  settleSeconds: 12
+  settleSeconds: 25 # time for a pod to start and be blocked before the drain evicts it
   repairJob:
     template:
       spec:
