@@ -36,15 +36,13 @@ expect_silence() {
 
 start one-pod-pending
 eventually 60 "one pod of the gang has its GPUs" has_pods 1 gang .spec.nodeName
-start handled-error-then-evicted notebook-typo server-handled-oom restarts-in-place suspend inference-rollout
+start handled-error-then-evicted notebook-typo server-handled-oom restarts-in-place suspend inference-rollout sweep
 
 eventually 300 "the Job has handled an error" has_printed job/embed 'shard 2 '
 eventually 120 "so has the notebook" has_printed notebook 'Saving file'
 eventually 120 "and the server" has_printed deployment/serve '200 OK'
 eventually 120 "the healthy Job trains" has_printed job/queued 'step 2 '
 eventually 120 "the other server is up" has_printed deployment/infer serving
-# While nine pods start, an emulated node can take longer over a TLS handshake than this trial lives.
-start sweep
 
 eventually 120 "a container that restarts and trains on has its Diagnosis withdrawn" \
   has_diagnoses once '"\(.withdrawn) \(.recovered != null)"' 'true true'
