@@ -13,36 +13,36 @@ std::optional<std::int64_t> DumpValue::Value::integer() const {
   return kind == Kind::text && size <= 20 ? parse_int(text()) : std::nullopt;
 }
 
-std::span<const DumpValue::Value> DumpValue::items(Value container) const {
+DumpValue::Items DumpValue::items(Value container, std::size_t most) const {
   if (!container.is_container()) return {};
-  const Range range = containers_[container.number];
-  return std::span(items_).subspan(range.begin, range.size);
+  return {values_.data(), std::span(items_).subspan(container.number, std::min<std::size_t>(container.size, most))};
 }
 
 DumpValue::Value DumpValue::field(Value dictionary, std::string_view key) const {
-  const auto pairs = dictionary.kind == Value::Kind::dictionary ? items(dictionary) : std::span<const Value>();
-  for (std::size_t i = 0; i + 1 < std::min(pairs.size(), 2 * kMostKeys); i += 2) {
+  const Items pairs = dictionary.kind == Value::Kind::dictionary ? items(dictionary, 2 * kMostKeys) : Items();
+  for (std::size_t i = 0; i + 1 < pairs.size(); i += 2) {
     if (pairs[i].text() == key) return pairs[i + 1];
   }
   return {};
 }
 
-bool DumpValue::append(Value container, std::span<const Value> added) {
-  Range& range = containers_[container.number];
-  const bool must_move = range.begin + range.size != items_.size();
-  if (!spend(added.size() + (must_move ? range.size : 0))) return false;
+bool DumpValue::append(Index container, std::span<const Index> added) {
+  Value& held = values_[container];
+  const std::size_t begin = held.number;
+  const std::size_t end = items_.size();
+  const bool must_move = begin + held.size != end;
+  if (!spend(added.size() + (must_move ? held.size : 0))) return false;
   if (must_move) {
-    const std::size_t end = items_.size();
-    items_.resize(end + range.size);
-    std::copy_n(items_.data() + range.begin, range.size, items_.data() + end);
-    range.begin = end;
+    items_.resize(end + held.size);
+    std::copy_n(items_.data() + begin, held.size, items_.data() + end);
+    held.number = static_cast<std::int64_t>(end);
   }
   items_.insert(items_.end(), added.begin(), added.end());
-  range.size += added.size();
+  held.size += added.size();
   return true;
 }
 
-bool DumpValue::spend(std::size_t values) { return (values_ += values) <= kMaxReportValues; }
+bool DumpValue::spend(std::size_t values) { return (spent_ += values) <= kMaxReportValues; }
 
 // nlohmann's event interface, which needs a fraction of the memory of its document.
 class JsonReader {
@@ -61,8 +61,9 @@ class JsonReader {
   bool end_object() { return end_array(); }
 
   bool string(const std::string& text) {
-    const auto [kept, is_new] = tree.texts_.insert(text);
-    return tree.spend(is_new ? 4 : 0) && add(Value::of(*kept));
+    const auto [kept, is_new] = tree.texts_.try_emplace(text);
+    if (is_new) kept->second = tree.add(Value::of(kept->first));
+    return tree.spend(is_new ? 4 : 0) && push(kept->second);
   }
 
   bool end_array() {
@@ -82,7 +83,11 @@ class JsonReader {
   std::string problem = "it holds too many values";
 
  private:
-  bool add(Value value) {
+  using Index = DumpValue::Index;
+
+  bool add(Value value) { return push(tree.add(value)); }
+
+  bool push(Index value) {
     if (stack_.empty()) tree.root_ = value;
     stack_.push_back(value);
     return stack_.size() <= kMaxReportValues;
@@ -93,12 +98,12 @@ class JsonReader {
       problem = "it is nested more than " + std::to_string(kMaxReportDepth) + " deep";
       return false;
     }
-    const bool added = add(tree.add_container(kind));
+    const bool added = tree.spend(2) && add({.kind = kind});
     open_.push_back(stack_.size());
     return added;
   }
 
-  std::vector<Value> stack_;       // each open container, followed by its items so far
+  std::vector<Index> stack_;       // each open container, followed by its items so far
   std::vector<std::size_t> open_;  // where those items start
 };
 

@@ -1,26 +1,29 @@
 #pragma once
 
+#include <boost/iterator/permutation_iterator.hpp>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_set>
+#include <unordered_map>
 #include <vector>
 
 #include "lib/base/result.h"
 
 namespace whichrank::diagnosis {
 
-// Plain data from a pickle or from JSON. A container that a pickle names twice is held once, so nothing can expand.
+// Plain data from a pickle or from JSON. A value that a pickle names twice is held once, so nothing can expand.
 class DumpValue {
+  using Index = std::uint32_t;  // into `values_`
+
  public:
   struct Value {
     enum class Kind : std::uint8_t { none, number, text, list, dictionary };
     Kind kind = Kind::none;
-    std::uint32_t size = 0;  // of a text
+    std::uint32_t size = 0;  // of a text or a container
     union {
-      std::int64_t number = 0;  // or the index of a container
+      std::int64_t number = 0;  // or where a container's items begin in `items_`
       const char* data;
     };
 
@@ -34,14 +37,27 @@ class DumpValue {
     std::optional<std::int64_t> integer() const;  // a text of digits counts
   };
 
+  struct Items {
+    const Value* values = nullptr;
+    std::span<const Index> indexes;
+
+    std::size_t size() const { return indexes.size(); }
+    bool empty() const { return indexes.empty(); }
+    Value operator[](std::size_t i) const { return values[indexes[i]]; }
+    Value front() const { return values[indexes.front()]; }
+    Value back() const { return values[indexes.back()]; }
+    auto begin() const { return boost::make_permutation_iterator(values, indexes.begin()); }
+    auto end() const { return boost::make_permutation_iterator(values, indexes.end()); }
+  };
+
   // Reads data only: an opcode that would import or call anything is an error. `bytes` must outlive the result.
   static Result<DumpValue> from_pickle(std::string_view bytes);
   static Result<DumpValue> from_json(std::string_view text);
 
-  Value root() const { return root_; }
+  Value root() const { return values_[root_]; }
 
-  // A list's items, or a dictionary's keys and values in turn. Empty for anything else.
-  std::span<const Value> items(Value container) const;
+  // A list's items, or a dictionary's keys and values in turn: the first `most` of them. Empty for anything else.
+  Items items(Value container, std::size_t most = SIZE_MAX) const;
 
   static constexpr std::size_t kMostKeys = 64;  // a record has no more
 
@@ -52,28 +68,21 @@ class DumpValue {
   friend class PickleReader;
   friend class JsonReader;
 
-  // A container's place in `items_`. A dump has tens of thousands, and an allocation for each would cost most of the
-  // time.
-  struct Range {
-    std::uint32_t begin = 0;
-    std::uint32_t size = 0;
-  };
-
-  Value add_container(Value::Kind kind) {
-    containers_.emplace_back();
-    values_ += 2;
-    return {.kind = kind, .number = static_cast<std::int64_t>(containers_.size() - 1)};
+  Index add(Value value) {
+    values_.push_back(value);
+    return static_cast<Index>(values_.size() - 1);
   }
 
   // Both are false once the dump holds too many values.
-  bool append(Value container, std::span<const Value> added);
+  bool append(Index container, std::span<const Index> added);
   bool spend(std::size_t values);
 
-  Value root_;
-  std::vector<Range> containers_;
-  std::vector<Value> items_;
-  std::unordered_set<std::string> texts_;
-  std::size_t values_ = 0;
+  Index root_ = 0;
+  std::vector<Value> values_;
+  // The items of every container. Most of a dump's items repeat an earlier value, so they are kept as indexes.
+  std::vector<Index> items_;
+  std::unordered_map<std::string, Index> texts_;  // of JSON
+  std::size_t spent_ = 0;
 };
 
 }  // namespace whichrank::diagnosis

@@ -118,8 +118,8 @@ class DumpReader {
   Entry fields_of(Value dictionary) const {
     Entry entry;
     if (dictionary.kind != Value::Kind::dictionary) return entry;
-    const auto pairs = dump_.items(dictionary);
-    for (std::size_t i = 0; i + 1 < std::min(pairs.size(), 2 * DumpValue::kMostKeys); i += 2) {
+    const auto pairs = dump_.items(dictionary, 2 * DumpValue::kMostKeys);
+    for (std::size_t i = 0; i + 1 < pairs.size(); i += 2) {
       const std::string_view key = pairs[i].text();
       const Value value = pairs[i + 1];
       if (key == "process_group"sv) entry.process_group = value;
@@ -232,13 +232,11 @@ class DumpReader {
   }
 
   std::string shape(Value entry) const {
-    const auto first_few = [&](Value list) {
-      return dump_.items(list).first(std::min<std::size_t>(dump_.items(list).size(), 64));
-    };
-    const auto tensors = first_few(dump_.field(entry, "input_sizes"));
+    constexpr std::size_t kMostDimensions = 64;
+    const auto tensors = dump_.items(dump_.field(entry, "input_sizes"));
     if (tensors.size() != 1) return "";
     std::uint64_t elements = 1;
-    for (const Value size : first_few(tensors[0])) elements *= count_of(size);
+    for (const Value size : dump_.items(tensors[0], kMostDimensions)) elements *= count_of(size);
     const auto types = dump_.items(dump_.field(entry, "input_dtypes"));
     return std::to_string(elements) + (types.empty() ? "" : " " + name_of(types[0]));
   }
@@ -253,9 +251,10 @@ class DumpReader {
 
   // The innermost frame that is the user's, or else the innermost outside PyTorch.
   std::string user_code(Value entry) const {
-    const auto frames = dump_.items(dump_.field(entry, "frames"));
+    constexpr std::size_t kMostFrames = 256;
+    const auto frames = dump_.items(dump_.field(entry, "frames"), kMostFrames);
     for (const bool strict : {true, false}) {
-      for (const Value frame : frames.first(std::min<std::size_t>(frames.size(), 256))) {
+      for (const Value frame : frames) {
         const std::string_view file = dump_.field(frame, "filename").text().substr(0, 4096);
         if (!file.ends_with(".py") || (strict ? is_library_code(file) : contains(file, "/torch/"))) continue;
         return code_place(file, std::to_string(count_of(dump_.field(frame, "line"))),
@@ -271,7 +270,7 @@ class DumpReader {
   }
 
   const DumpValue& dump_;
-  std::span<const Value> entries_;
+  DumpValue::Items entries_;
   std::map<std::string, Value> configs_;
   std::map<std::string, Group> groups_;
   std::map<std::string_view, std::pair<const std::string, Group>*> by_raw_name_;

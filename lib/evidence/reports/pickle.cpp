@@ -11,8 +11,12 @@ namespace whichrank::diagnosis {
 class PickleReader {
  public:
   explicit PickleReader(std::string_view bytes) : bytes_(bytes) {
-    constexpr std::size_t kBytesPerValue = 2;  // most values of a dump are references to earlier ones
-    tree_.items_.reserve(std::min(bytes.size() / kBytesPerValue, kMaxReportValues));
+    // Enough for a real dump, so that neither is copied as it grows. Pages that stay unused cost nothing.
+    constexpr std::size_t kBytesPerItem = 2;
+    constexpr std::size_t kBytesPerValue = 6;
+    tree_.items_.reserve(std::min(bytes.size() / kBytesPerItem, kMaxReportValues));
+    tree_.values_.reserve(std::min(bytes.size() / kBytesPerValue, kMaxReportValues));
+    tree_.add({});  // index 0, which a key that the pickle skipped recalls
   }
 
   Result<DumpValue> read() {
@@ -27,6 +31,7 @@ class PickleReader {
 
  private:
   using Value = DumpValue::Value;
+  using Index = DumpValue::Index;
   using Kind = Value::Kind;
 
   static constexpr const char* kDamaged = "is damaged";
@@ -37,14 +42,14 @@ class PickleReader {
     switch (opcode) {
       case '\x80': take(1); break;  // PROTO
       case '\x95': take(8); break;  // FRAME
-      case 'N': push({}); break;
+      case 'N': push(Value()); break;
       case '\x88': push(Value::of(1)); break;
       case '\x89': push(Value::of(0)); break;
       case 'K': push(Value::of(take_number(1))); break;
       case 'M': push(Value::of(take_number(2))); break;
       case 'J': push(Value::of(take_signed(4))); break;
       case '\x8a': push(Value::of(take_signed(take_number(1)))); break;  // LONG1
-      case 'G': take(8); push({}); break;  // a float, which nothing here needs
+      case 'G': take(8); push(Value()); break;  // a float, which nothing here needs
       case 'X': case 'B': case 'T': push(Value::of(take(take_number(4)))); break;
       case '\x8c': case 'C': case 'U': push(Value::of(take(take_number(1)))); break;
       case '}': push(add_container(Kind::dictionary)); break;
@@ -96,14 +101,16 @@ class PickleReader {
     return (number ^ sign) - sign;
   }
 
-  [[gnu::always_inline]] void push(const Value& value) {
+  [[gnu::always_inline]] void push(const Value& value) { push(tree_.add(value)); }
+
+  [[gnu::always_inline]] void push(Index value) {
     if (stack_.size() == stack_.capacity() && stack_.size() >= kMaxReportValues) fail(kTooLarge);
     stack_.push_back(value);
   }
 
-  Value add_container(Kind kind) {
-    if (tree_.values_ > kMaxReportValues) fail(kTooLarge);
-    return tree_.add_container(kind);
+  Index add_container(Kind kind) {
+    if (!tree_.spend(2)) fail(kTooLarge);
+    return tree_.add({.kind = kind});
   }
 
   void mark() {
@@ -118,22 +125,22 @@ class PickleReader {
     return count;
   }
 
-  void move_top(std::size_t count, Value container) {
+  void move_top(std::size_t count, Index container) {
     if (!tree_.append(container, std::span(stack_).last(count))) fail(kTooLarge);
     stack_.resize(stack_.size() - count);
   }
 
   void make_tuple(std::size_t count) {
     if (count > stack_.size()) fail(kDamaged);
-    const Value tuple = add_container(Kind::list);
+    const Index tuple = add_container(Kind::list);
     move_top(count, tuple);
     push(tuple);
   }
 
   void extend(std::size_t count, Kind kind) {
     if (count >= stack_.size() || (kind == Kind::dictionary && count % 2 != 0)) fail(kDamaged);
-    const Value container = stack_[stack_.size() - count - 1];
-    if (container.kind != kind) fail(kDamaged);
+    const Index container = stack_[stack_.size() - count - 1];
+    if (tree_.values_[container].kind != kind) fail(kDamaged);
     move_top(count, container);
   }
 
@@ -155,9 +162,9 @@ class PickleReader {
   std::string_view bytes_;
   std::size_t at_ = 0;
   DumpValue tree_;
-  std::vector<Value> stack_;
+  std::vector<Index> stack_;
   std::vector<std::size_t> marks_;
-  std::vector<Value> memo_;
+  std::vector<Index> memo_;
 };
 
 Result<DumpValue> DumpValue::from_pickle(std::string_view bytes) { return PickleReader(bytes).read(); }

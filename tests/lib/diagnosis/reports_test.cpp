@@ -164,6 +164,22 @@ TEST(Pickle, IsReadAsData) {
   EXPECT_EQ(list[1].integer(), 256);
 }
 
+TEST(Pickle, ShowsAListWholeWhereverItIsNamed) {
+  // [a, b, a], where a is named again before its last item is added, and b recalls a key that was never set.
+  const std::string bytes = "\x80\x02](]q\x02K\x07"s + "ah\x01h\x02K\x08" + "ae.";
+  const auto tree = DumpValue::from_pickle(bytes);
+  ASSERT_TRUE(tree) << tree.error().message;
+  const auto outer = tree->items(tree->root());
+  ASSERT_EQ(outer.size(), 3);
+  EXPECT_EQ(outer[1].kind, DumpValue::Value::Kind::none);
+  for (const DumpValue::Value list : {outer[0], outer[2]}) {
+    ASSERT_EQ(tree->items(list).size(), 2);
+    EXPECT_EQ(tree->items(list)[0].integer(), 7);
+    EXPECT_EQ(tree->items(list)[1].integer(), 8);
+    EXPECT_EQ(tree->items(list, 1).size(), 1);
+  }
+}
+
 TEST(Pickle, ThatWouldRunCodeOrIsBrokenIsRefused) {
   const auto refusal = [](const std::string& bytes) {
     return DumpValue::from_pickle("\x80\x02" + bytes).error().message;
