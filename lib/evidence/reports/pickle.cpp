@@ -11,11 +11,11 @@ namespace whichrank::diagnosis {
 class PickleReader {
  public:
   explicit PickleReader(std::string_view bytes) : bytes_(bytes) {
-    // Enough for a real dump, so that neither is copied as it grows. Pages that stay unused cost nothing.
-    constexpr std::size_t kBytesPerItem = 2;
-    constexpr std::size_t kBytesPerValue = 6;
-    tree_.items_.reserve(std::min(bytes.size() / kBytesPerItem, kMaxReportValues));
-    tree_.values_.reserve(std::min(bytes.size() / kBytesPerValue, kMaxReportValues));
+    // Ample, so that neither is copied as it grows and malloc keeps the space for the next dump. Unused pages are free.
+    constexpr std::size_t kBytesPerItem = 2;  // most items of a dump are references to earlier values
+    const std::size_t expected = std::min(bytes.size() / kBytesPerItem, kMaxReportValues);
+    tree_.items_.reserve(expected);
+    tree_.values_.reserve(expected);
     tree_.add({});  // index 0, which a key that the pickle skipped recalls
   }
 
