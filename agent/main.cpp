@@ -95,7 +95,10 @@ Error run(const Options& options, const std::stop_token& stop) {
     if (std::ranges::any_of(facts.rdma_ports, can_answer)) {
       report.fabric_url = http::https_url(environment("WHICHRANK_POD_IP"), std::to_string((*server)->port()));
     }
-    const auto reply = link->post(protocol::kNodePath, to_json(report), kReportTimeout, stop);
+    const auto send = [&] { return link->post(protocol::kNodePath, to_json(report), kReportTimeout, stop); };
+    Result<Json> reply = send();
+    // The leader may have changed. The second try goes through the Service, and saves the new one a whole interval.
+    if (!reply && !stop.stop_requested()) reply = send();
     if (reply) delay = interval;
     if (!reply && !stop.stop_requested()) metrics.error("report", reply.error().message);
   }
