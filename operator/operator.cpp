@@ -223,6 +223,7 @@ class Operator {
     if (!leading_) inventory.running.clear();
     job_metrics_.show(inventory, both_clocks());
     faulty_nodes_.Set(static_cast<double>(state_.nodes.faulty()));
+    reporting_nodes_.Set(leading_ ? static_cast<double>(state_.nodes.reporting()) : 0);
     demoted_.Set(static_cast<double>(state_.nodes.tripped().size()));
     leads_.Set(leading_ ? 1 : 0);
   }
@@ -237,6 +238,7 @@ class Operator {
   http::Metrics metrics_;
   JobMetrics job_metrics_{metrics_};
   prometheus::Gauge& faulty_nodes_ = gauge("nodes_faulty", "Nodes with a fault.");
+  prometheus::Gauge& reporting_nodes_ = gauge("nodes_reporting", "Nodes whose agent reports to the leader.");
   prometheus::Gauge& demoted_ = gauge("checks_demoted", "Checks that only warn, because they failed on many nodes.");
   prometheus::Gauge& leads_ = gauge("leader", "1 on the replica that leads.");
   prometheus::Gauge& expiry_ = gauge("certificate_expiry_seconds", "When the webhook's certificate expires.");

@@ -150,6 +150,11 @@ std::size_t NodeTracker::fleet_size() const {
   return with_gpus > 0 ? with_gpus : nodes_.size();
 }
 
+std::size_t NodeTracker::reporting() const {
+  return std::ranges::count_if(std::views::values(nodes_),
+                               [](const Node& node) { return node.findings && !node.is_agent_silent; });
+}
+
 std::size_t NodeTracker::budget() const {
   const auto share = static_cast<std::size_t>(policy_.taint_share * static_cast<double>(fleet_size()) + 1e-9);
   return policy_.taint_share > 0 ? std::max<std::size_t>(share, 1) : 0;

@@ -46,6 +46,8 @@ class NodeTracker {
   using Scope = CircuitBreaker::Scope;
   const std::set<Scope>& tripped() const { return breaker_.tripped(); }
   std::size_t faulty() const { return faulty_; }
+  // The nodes whose agent has reported to this replica, and has not fallen silent since.
+  std::size_t reporting() const;
 
  private:
   std::size_t fleet_size() const;

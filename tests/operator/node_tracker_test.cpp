@@ -150,6 +150,15 @@ TEST_F(Fleet, ADeadAgentsFindingsRuleNothingOut) {
   EXPECT_EQ(findings_after(5min), 0);
 }
 
+TEST_F(Fleet, OnlyNodesWhoseAgentWasHeardLatelyCountAsReporting) {
+  tracker.node_changed({.name = "never-heard"});
+  EXPECT_EQ(tracker.reporting(), 10);
+  now.steady += 6min;
+  agent_says(0, Status::fail);
+  settle();
+  EXPECT_EQ(tracker.reporting(), 1);
+}
+
 TEST_F(Fleet, ATaintThatTheBudgetWithholdsIsReported) {
   for (int i = 0; i < 3; ++i) agent_says(i, Status::fail);
   settle();
