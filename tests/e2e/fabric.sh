@@ -8,7 +8,7 @@ need_cluster
 add_third_node
 # For repair.sh too. Its repair brings the port up, unless the node has the file /var/lib/unrepairable.
 chart upgrade --reuse-values --values tests/e2e/manifests/values-repair.yaml --wait --timeout 5m
-eventually 60 "a replica leads" leader_pod .metadata.name
+await_agents
 use_namespace fabric whichrank.dev/inject=enabled
 
 # rdma_job NAME NODE: one pod of a job that spans nodes. With no device plugin, only a privileged pod has the device.

@@ -11,6 +11,7 @@ upgrade() { chart upgrade --values tests/e2e/values.yaml "$@" --wait --timeout 5
 
 kubectl create -f tests/e2e/manifests/remediation.yaml >/dev/null
 upgrade --values tests/e2e/manifests/values-upkeep.yaml
+await_agents
 k create -f - >/dev/null <<<'{"apiVersion": "remediation.example.com/v1", "kind": "RebootRemediationTemplate",
   "metadata": {"name": "reboot"}, "spec": {"template": {"spec": {"strategy": "hard"}}}}'
 
