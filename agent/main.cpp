@@ -97,7 +97,7 @@ Error run(const Options& options, const std::stop_token& stop) {
     }
     const auto send = [&] { return link->post(protocol::kNodePath, to_json(report), kReportTimeout, stop); };
     Result<Json> reply = send();
-    // The leader may have changed. The second try goes through the Service, and saves the new one a whole interval.
+    // The leader may have changed. After a failure the link asks the Service which replica leads.
     if (!reply && !stop.stop_requested()) reply = send();
     if (reply) delay = interval;
     if (!reply && !stop.stop_requested()) metrics.error("report", reply.error().message);
