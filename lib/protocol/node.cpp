@@ -4,6 +4,21 @@
 
 namespace whichrank::protocol {
 
+Json to_json(const Hardware& hardware) {
+  return {{"gpus", hardware.gpus},
+          {"rdma_cards", hardware.rdma_cards},
+          {"active_ports", hardware.active_ports},
+          {"dead_ports", hardware.dead_ports}};
+}
+
+Hardware hardware_from_json(const Json& json) {
+  Hardware hardware{.gpus = json_int(json, {"gpus"}),
+                    .rdma_cards = json_int(json, {"rdma_cards"}),
+                    .active_ports = json_int(json, {"active_ports"})};
+  for (const Json& port : json_array(json, {"dead_ports"})) hardware.dead_ports.push_back(json_string(port, {}));
+  return hardware;
+}
+
 Json to_json(const NodeReport& report) {
   Json findings = Json::array();
   for (const Finding& finding : report.findings) findings.push_back(to_json(finding));
@@ -11,11 +26,15 @@ Json to_json(const NodeReport& report) {
   for (const NodeReport::KernelLine& line : report.kernel_log) {
     lines.push_back({{"age", std::llround(line.age.count())}, {"text", line.text}});
   }
-  return {{"findings", std::move(findings)}, {"kernel_log", std::move(lines)}, {"fabric", report.fabric_url}};
+  Json json = {{"findings", std::move(findings)}, {"kernel_log", std::move(lines)}, {"fabric", report.fabric_url}};
+  if (report.hardware) json["hardware"] = to_json(*report.hardware);
+  return json;
 }
 
 NodeReport node_report_from_json(const Json& json) {
   NodeReport report{.fabric_url = json_string(json, {"fabric"})};
+  if (const Json& hardware = json_at(json, {"hardware"}); hardware.is_object())
+    report.hardware = hardware_from_json(hardware);
   for (const Json& finding : json_array(json, {"findings"})) report.findings.push_back(finding_from_json(finding));
   for (const Json& line : json_array(json, {"kernel_log"})) {
     report.kernel_log.push_back({.age = Seconds(json_int(line, {"age"})), .text = json_string(line, {"text"})});

@@ -8,6 +8,16 @@ namespace whichrank::protocol {
 // An agent tells the leading operator about its node. The reply is an empty object.
 inline constexpr const char* kNodePath = "/v1/node";
 
+// What the agent counts on its node. Counts, because names and addresses can change with a reboot or a new card.
+struct Hardware {
+  std::int64_t gpus = 0;                // on the PCI bus
+  std::int64_t rdma_cards = 0;          // without virtual functions, which come and go with pods
+  std::int64_t active_ports = 0;        // of those cards
+  std::vector<std::string> dead_ports;  // down, though they were set up; such as "mlx5_0:1"
+
+  bool operator==(const Hardware&) const = default;
+};
+
 struct NodeReport {
   struct KernelLine {
     Seconds age = 0s;  // not a time, because the node's clock may be off; sent in whole seconds
@@ -17,8 +27,11 @@ struct NodeReport {
   std::vector<Finding> findings;
   std::vector<KernelLine> kernel_log;
   std::string fabric_url;  // where it answers RDMA tests; empty if it has no port for them
+  std::optional<Hardware> hardware;
 };
 
+Json to_json(const Hardware& hardware);
+Hardware hardware_from_json(const Json& json);
 Json to_json(const NodeReport& report);
 NodeReport node_report_from_json(const Json& json);
 
