@@ -4,8 +4,7 @@ add_dependencies(preflight_test whichrank-preflight)
 # fake_library(FILE SOURCE): found through LD_LIBRARY_PATH in place of the driver's.
 function(fake_library file source)
   add_library(fake_${file} MODULE fake_driver/${source})
-  target_link_libraries(fake_${file} PRIVATE whichrank_settings)
-  target_include_directories(fake_${file} SYSTEM PRIVATE ${WHICHRANK_CUDA_INCLUDE})
+  target_link_libraries(fake_${file} PRIVATE whichrank_settings cuda_headers)
   set_target_properties(fake_${file} PROPERTIES OUTPUT_NAME ${file} SUFFIX .so.1
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_driver)
   add_dependencies(preflight_test fake_${file})

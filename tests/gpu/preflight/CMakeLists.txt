@@ -4,8 +4,7 @@ if(TARGET cuda_module)
   whichrank_nvcc(${here}/neighbour ${CMAKE_CURRENT_SOURCE_DIR}/neighbour.cu)
 
   add_library(fault_shim MODULE fault_shim.cpp)
-  target_link_libraries(fault_shim PRIVATE whichrank_settings ${CMAKE_DL_LIBS})
-  target_include_directories(fault_shim SYSTEM PRIVATE ${WHICHRANK_CUDA_INCLUDE})
+  target_link_libraries(fault_shim PRIVATE whichrank_settings cuda_headers ${CMAKE_DL_LIBS})
   set_target_properties(fault_shim PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
 
   add_custom_target(gpu_test_tools ALL DEPENDS ${here}/faulty.fatbin ${here}/neighbour fault_shim)
