@@ -25,6 +25,7 @@ Json to_json(const NodeReport& report) {
   Json lines = Json::array();
   for (const NodeReport::KernelLine& line : report.kernel_log) {
     lines.push_back({{"age", std::llround(line.age.count())}, {"text", line.text}});
+    if (!line.owners.empty()) lines.back()["owners"] = line.owners;
   }
   Json json = {{"findings", std::move(findings)}, {"kernel_log", std::move(lines)}, {"fabric", report.fabric_url}};
   if (report.hardware) json["hardware"] = to_json(*report.hardware);
@@ -38,6 +39,8 @@ NodeReport node_report_from_json(const Json& json) {
   for (const Json& finding : json_array(json, {"findings"})) report.findings.push_back(finding_from_json(finding));
   for (const Json& line : json_array(json, {"kernel_log"})) {
     report.kernel_log.push_back({.age = Seconds(json_int(line, {"age"})), .text = json_string(line, {"text"})});
+    for (const auto& [uid, value] : json_object(line, {"owners"}).items())
+      report.kernel_log.back().owners[uid] = static_cast<int>(json_int(value, {}));
   }
   return report;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "lib/base/clock.h"
 #include "lib/model/finding.h"
 
@@ -22,6 +24,7 @@ struct NodeReport {
   struct KernelLine {
     Seconds age = 0s;  // not a time, because the node's clock may be off; sent in whole seconds
     std::string text;
+    std::map<std::string, int> owners;  // of a GPU's line: pods' UIDs, as lib/jobs/kernel_lines.h describes them
   };
 
   std::vector<Finding> findings;
