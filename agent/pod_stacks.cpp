@@ -13,6 +13,24 @@ constexpr double kListingCost = 50;  // on a slow or crowded node, listing takes
 
 }  // namespace
 
+// Gives a pod's place back, however its reading ends.
+class PodStacks::Turn {
+ public:
+  Turn(PodStacks& stacks, std::string pod_uid, SteadyTime began)
+      : stacks_(stacks), pod_uid_(std::move(pod_uid)), began_(began) {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    const std::lock_guard lock(stacks_.mutex_);
+    stacks_.next_turn_[pod_uid_] = steady_now() + (steady_now() - began_);
+  }
+
+ private:
+  PodStacks& stacks_;
+  const std::string pod_uid_;
+  const SteadyTime began_;
+};
+
 PodStacks::PodStacks(std::vector<std::string> hidden_folders)
     : spy_{.program = host::find_py_spy(),
            .time_limit = kProcessTimeLimit,
@@ -47,10 +65,8 @@ std::optional<Activity> PodStacks::read(const std::string& pod_uid, const StackQ
     }
     next_turn_[pod_uid] = SteadyTime::max();
   }
-  Activity activity = host::read_stacks(processes_of(pod_uid, true), query, spy_, kPodTimeLimit);
-  const std::lock_guard lock(mutex_);
-  next_turn_[pod_uid] = steady_now() + (steady_now() - began);
-  return activity;
+  const Turn turn(*this, pod_uid, began);
+  return host::read_stacks(processes_of(pod_uid, true), query, spy_, kPodTimeLimit);
 }
 
 }  // namespace whichrank::agent

@@ -20,6 +20,8 @@ class PodStacks {
   std::optional<Activity> read(const std::string& pod_uid, const StackQuery& query);
 
  private:
+  class Turn;
+
   std::vector<int> processes_of(const std::string& pod_uid, bool may_be_new);
 
   const host::PySpy spy_;

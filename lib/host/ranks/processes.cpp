@@ -1,6 +1,8 @@
 #include "lib/host/ranks/processes.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/capability.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -9,6 +11,8 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/host/node/host_fs.h"
+#include "lib/host/ranks/child.h"
 #include "lib/model/process_rank.h"
 #include "lib/model/rank_set.h"
 
@@ -55,8 +59,16 @@ std::int64_t last_number_of(std::string_view status, std::string_view key) {
   return parse_int(line.substr(line.find_last_of(" \t") + 1)).value_or(0);
 }
 
-void read_environment(ProcessInfo& process) {
-  const std::vector<std::string> variables = split(proc_file(process.pid, "environ"), '\0');
+// Only system calls, for a forked child.
+void print_file(const char* path) {
+  std::array<char, 4096> buffer{};
+  const int file = ::open(path, O_RDONLY | O_CLOEXEC);
+  for (ssize_t count = 0; (count = ::read(file, buffer.data(), buffer.size())) > 0;) {
+    if (::write(STDOUT_FILENO, buffer.data(), count) != count) return;
+  }
+}
+
+void take_rank_from(const std::vector<std::string>& variables, ProcessInfo& process) {
   const auto value_of = [&](std::string_view name) -> std::optional<std::int64_t> {
     const std::string start = fmt::format("{}=", name);
     const auto found = std::ranges::find_if(variables, [&](const std::string& v) { return v.starts_with(start); });
@@ -126,7 +138,7 @@ char state_of(int pid, int thread) {
 
 }  // namespace
 
-std::optional<ProcessInfo> read_process(int pid, bool details) {
+std::optional<ProcessInfo> read_process(int pid) {
   constexpr std::size_t kUserTime = 11;
   constexpr std::size_t kSystemTime = 12;
   const std::vector<std::string> stat = stat_fields(proc_file(pid, fmt::format("task/{}/stat", pid)));
@@ -141,10 +153,28 @@ std::optional<ProcessInfo> read_process(int pid, bool details) {
                       .runs = parse_int(stat[kUserTime]).value_or(0) + parse_int(stat[kSystemTime]).value_or(0) +
                               last_number_of(status, "voluntary_ctxt_switches") +
                               last_number_of(status, "nonvoluntary_ctxt_switches")};
-  if (!details) return process;
   process.is_python = fs::path(proc_link(pid, "exe")).filename().native().find("python") != std::string::npos;
-  read_environment(process);
   return process;
+}
+
+void read_rank_variables(ProcessInfo& process, Seconds time_limit) {
+  const std::string path = fmt::format("/proc/{}/environ", process.pid);
+  const Result<ChildOutcome> child = run_in_child([&] { print_file(path.c_str()); }, time_limit);
+  if (!child) return;
+  process.is_memory_locked = !child->has_ended && child->output.empty();
+  take_rank_from(split(child->output, '\0'), process);
+}
+
+std::vector<std::string> open_files_of(int pid) {
+  std::vector<std::string> paths;
+  for (const int descriptor : numbers_in(fmt::format("/proc/{}/fd", pid)))
+    paths.push_back(proc_link(pid, fmt::format("fd/{}", descriptor)));
+  return paths;
+}
+
+bool is_privileged(int pid) {
+  const auto bounds = parse_int(value_of(proc_file(pid, "status"), "CapBnd:"), 16);
+  return !bounds || (*bounds >> CAP_SYS_ADMIN & 1) != 0;
 }
 
 KernelState read_kernel_state(int pid, int thread) {

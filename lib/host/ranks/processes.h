@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
+
 // Other processes, as /proc shows them.
 namespace whichrank::host {
 
@@ -19,10 +21,21 @@ struct ProcessInfo {
   bool is_python = false;
   std::optional<int> rank;  // by its environment
   std::string rank_settings;
+  bool is_memory_locked = false;  // so neither its environment nor its stacks can be read
 };
 
-// Empty if it has ended. Without `details`, the last three fields are left out: reading them can wait on its memory.
-std::optional<ProcessInfo> read_process(int pid, bool details);
+// Empty if it has ended. The last three fields are left out.
+std::optional<ProcessInfo> read_process(int pid);
+
+// Fills those in. Reading a process's memory takes a lock that one stuck in the kernel may hold for ever, so this gives
+// up after `time_limit`.
+void read_rank_variables(ProcessInfo& process, Seconds time_limit);
+
+// The paths of the files that it has open, as it sees them.
+std::vector<std::string> open_files_of(int pid);
+
+// Whether it may have CAP_SYS_ADMIN, as the processes of a privileged container do.
+bool is_privileged(int pid);
 
 // What the kernel says of a process.
 struct KernelState {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/capability.h>
-#include <poll.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -14,19 +13,17 @@
 #include <array>
 #include <csignal>
 
-#include "lib/base/daemon.h"
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/base/text.h"
 #include "lib/host/installed.h"
+#include "lib/host/ranks/child.h"
 
 namespace whichrank::host {
 namespace {
 
-constexpr std::size_t kMostOutputBytes = 2 << 20;
 constexpr rlim_t kMostDataBytes = 128 << 20;
 constexpr std::size_t kMostFrames = 256;
-constexpr Seconds kExitTime = 1s;
 constexpr int kCannotConfine = 125;
 constexpr int kCannotStart = 127;
 
@@ -57,15 +54,9 @@ bool drop_rights(const ProcessInfo& target) {
          ::prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_PTRACE, 0, 0) == 0;
 }
 
-[[noreturn]] void become_py_spy(const PySpy& spy, const ProcessInfo& target, int pid_namespace, int output,
-                                const char* const* arguments) {
-  ::setsid();
-  if (::dup2(output, STDOUT_FILENO) < 0 || ::dup2(output, STDERR_FILENO) < 0) ::_exit(kCannotStart);
-  if (spy.is_confined && !enter_namespaces(pid_namespace, spy.hidden_folders)) ::_exit(kCannotConfine);
-  // Our connections must not be held by a process that the pod can see.
-  if (::close_range(STDERR_FILENO + 1, ~0U, 0) != 0) {
-    for (int descriptor = STDERR_FILENO + 1; descriptor < FD_SETSIZE; ++descriptor) ::close(descriptor);
-  }
+[[noreturn]] void become_py_spy(const PySpy& spy, const ProcessInfo& target, const char* const* arguments) {
+  if (spy.is_confined && !enter_namespaces(kKeptDescriptor, spy.hidden_folders)) ::_exit(kCannotConfine);
+  ::close(kKeptDescriptor);
   if (spy.is_confined) {
     // Only a child is in the new PID namespace. It is reaped here, and never left to the pod's own first process.
     const pid_t child = ::_Fork();
@@ -88,29 +79,6 @@ bool drop_rights(const ProcessInfo& target) {
   const std::array<char*, 1> no_variables{nullptr};
   ::execve(arguments[0], const_cast<char* const*>(arguments), no_variables.data());
   ::_exit(kCannotStart);
-}
-
-std::string read_until(const Descriptor& pipe, SteadyTime deadline) {
-  std::string text;
-  std::array<char, 16 << 10> buffer{};
-  for (pollfd wanted{.fd = pipe.get(), .events = POLLIN}; text.size() < kMostOutputBytes;) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - steady_now());
-    const int ready = ::poll(&wanted, 1, static_cast<int>(std::max<std::int64_t>(left.count(), 0)));
-    if (ready < 0 && errno == EINTR) continue;
-    const ssize_t got = ready > 0 ? ::read(pipe.get(), buffer.data(), buffer.size()) : 0;
-    if (got <= 0) break;
-    text.append(buffer.data(), got);
-  }
-  return text;
-}
-
-// A child that has closed its output is given a moment to exit.
-void reap(pid_t child, int& status) {
-  for (const SteadyTime deadline = steady_now() + kExitTime; steady_now() < deadline; sleep_for(1ms)) {
-    if (::waitpid(child, &status, WNOHANG) != 0) return;
-  }
-  ::kill(-child, SIGKILL);
-  ::waitpid(child, &status, 0);
 }
 
 std::vector<PythonThread> threads_in(const Json& dump) {
@@ -139,22 +107,15 @@ Result<std::vector<PythonThread>> PySpy::dump(const ProcessInfo& process) const 
                              "--full-filenames", "--pid", pid.c_str(),     static_cast<const char*>(nullptr)};
   const std::string namespace_path = fmt::format("/proc/{}/ns/pid", process.pid);
   const Descriptor pid_namespace(is_confined ? ::open(namespace_path.c_str(), O_RDONLY | O_CLOEXEC) : -1);
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return system_error("start", "py-spy");
-  const Descriptor output(ends[0]);
-  const pid_t child = ::_Fork();
-  if (child == 0) become_py_spy(*this, process, pid_namespace.get(), ends[1], arguments.data());
-  ::close(ends[1]);
-  if (child < 0) return system_error("start", "py-spy");
-
   // Its own alarm should end it first.
-  const std::string text = read_until(output, steady_now() + time_limit + 1s);
-  const Result<Json> parsed = parse_json(text);
-  int status = 0;
-  reap(child, status);
+  const Result<ChildOutcome> child =
+      run_in_child([&] { become_py_spy(*this, process, arguments.data()); }, time_limit + 1s, pid_namespace.get());
+  if (!child) return child.error();
+  const Result<Json> parsed = parse_json(child->output);
   if (parsed) return threads_in(*parsed);
-  if (WIFEXITED(status) && WEXITSTATUS(status) == kCannotConfine) return Error{"py-spy could not be confined"};
-  const std::vector<std::string> lines = split(text, '\n');
+  if (WIFEXITED(child->status) && WEXITSTATUS(child->status) == kCannotConfine)
+    return Error{"py-spy could not be confined"};
+  const std::vector<std::string> lines = split(child->output, '\n');
   if (lines.empty()) return Error{"py-spy gave no answer"};
   return Error{"py-spy says: " + shorten(printable(lines.front()), 160)};
 }

@@ -11,7 +11,8 @@ namespace {
 constexpr std::size_t kMostProcesses = 1024;
 constexpr std::size_t kMostRanks = 64;
 constexpr int kMostWorkersRead = 16;  // of one rank
-constexpr int kTries = 2;             // a process that is not paused can change under py-spy
+constexpr Seconds kVariablesTimeLimit = 1s;
+constexpr int kTries = 2;  // a process that is not paused can change under py-spy
 
 class StackReader {
  public:
@@ -19,9 +20,10 @@ class StackReader {
       : query_(query), spy_(spy), deadline_(steady_now() + time_limit) {
     for (const int pid : pids) {
       if (processes_.size() == kMostProcesses) break;
-      if (auto process = read_process(pid, query.with_stacks)) processes_.emplace(pid, *std::move(process));
+      if (auto process = read_process(pid)) processes_.emplace(pid, *std::move(process));
     }
     for (const auto& [pid, process] : processes_) children_.emplace(process.parent, &process);
+    if (query.with_stacks) read_variables();
   }
 
   Activity read() && {
@@ -41,6 +43,30 @@ class StackReader {
  private:
   bool is_known(const ProcessInfo& process) const { return query_.ranks.contains(process.inner_pid); }
 
+  // Processes that cannot be read may use up half of the time. After that each gets little, so that the others are
+  // read.
+  void read_variables() {
+    const SteadyTime halfway = steady_now() + (deadline_ - steady_now()) / 2;
+    for (auto& [pid, process] : processes_) {
+      if (!process.is_python && !is_known(process)) continue;
+      if (steady_now() >= deadline_) break;
+      read_rank_variables(process, steady_now() < halfway ? kVariablesTimeLimit : kVariablesTimeLimit / 10);
+    }
+    for (auto& [pid, process] : processes_) {
+      if (process.is_memory_locked) take_rank_from_workers(process);
+    }
+  }
+
+  // A rank's loader workers have its variables. A launcher's children differ from each other.
+  void take_rank_from_workers(ProcessInfo& process) const {
+    std::vector<const ProcessInfo*> workers = children_of(process);
+    std::erase_if(workers, [](const ProcessInfo* child) { return child->rank_settings.empty(); });
+    const auto differs = [&](const ProcessInfo* child) { return child->rank_settings != workers[0]->rank_settings; };
+    if (workers.empty() || std::ranges::any_of(workers, differs)) return;
+    process.rank = workers[0]->rank;
+    process.rank_settings = workers[0]->rank_settings;
+  }
+
   std::vector<const ProcessInfo*> children_of(const ProcessInfo& process) const {
     std::vector<const ProcessInfo*> children;
     for (auto [child, end] = children_.equal_range(process.pid); child != end; ++child)
@@ -50,6 +76,10 @@ class StackReader {
 
   const std::vector<PythonThread>& threads_of(const ProcessInfo& process) {
     const auto [entry, is_new] = threads_.try_emplace(process.pid);
+    if (process.is_memory_locked) {
+      errors_[process.pid] = "a process holds its memory's lock in the kernel";
+      return entry->second;
+    }
     for (int attempt = 0; is_new && process.is_python && attempt < kTries && steady_now() < deadline_; ++attempt) {
       Result<std::vector<PythonThread>> threads = spy_.dump(process);
       if (threads) return entry->second = *std::move(threads);
@@ -103,7 +133,7 @@ class StackReader {
     if (votes.empty()) return;
     const std::string script = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
     std::erase_if(ranks_, [&](const ProcessInfo* process) {
-      const bool is_numbered_and_unread = process->rank && script_of(process).empty();
+      const bool is_numbered_and_unread = (process->rank || process->is_memory_locked) && script_of(process).empty();
       return !is_known(*process) && !is_numbered_and_unread && script_of(process) != script;
     });
   }
