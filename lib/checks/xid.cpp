@@ -18,6 +18,7 @@ struct Kind {
 };
 
 constexpr int kRecoveryActionXid = 154;
+constexpr std::array kXidsOfOneProcess = {94, 109};
 
 // Fatal are those for which NVIDIA's catalogue asks for a reset or a restart. It does so for 109 too, but programs can
 // cause that one. Xid 74 is often the doing of the GPU at the link's other end.
@@ -105,9 +106,20 @@ std::optional<Xid> hardware_xid(std::string_view line) {
       std::ranges::find_if(kKinds, [&](const Kind& k) { return k.first <= xid.number && xid.number <= k.last; });
   if (kind == kKinds.end()) return std::nullopt;
   const bool says_fatal = last_field(line).find(" Fatal ") != std::string_view::npos;
+  const bool names_mig_instance = report.substr(0, report.find(')')).find("GPU-I:") != std::string_view::npos;
+  xid.is_contained = names_mig_instance || std::ranges::count(kXidsOfOneProcess, xid.number) > 0;
   xid.meaning = kind->meaning;
   xid.fatal = kind->severity == Severity::fatal || (kind->severity == Severity::as_stated && says_fatal);
   return xid;
+}
+
+// "NVRM: Xid (PCI:0000:3b:00): 31, pid=7, name=python, ...". The driver writes pid='<unknown>' if it knows none.
+std::optional<XidProcess> process_of_xid(std::string_view line) {
+  const std::string_view report = text_after(line, "NVRM: Xid (");
+  const std::string_view rest = text_after(report, ", pid=");
+  const auto pid = parse_int(rest.substr(0, rest.find(',')));
+  if (!pid) return std::nullopt;
+  return XidProcess{.pid = static_cast<int>(*pid), .address = leading_address(report)};
 }
 
 std::string describe(RecoveryAction action) {

@@ -25,12 +25,25 @@ std::string without_process(const std::string& xid) {
 
 }  // namespace
 
+bool is_owner(const FaultOwners& owners, const Pod& pod) {
+  const auto found = owners.find(pod.uid);
+  return found != owners.end() && pod.gpus >= found->second;
+}
+
+bool is_about(const Finding& finding, const Pod& pod) {
+  if (finding.id != "gpu-health") return true;
+  const auto gpus = static_cast<int>(json_int(finding.details, {kOwnersDetail, pod.uid}, -1));
+  return gpus >= 0 && is_owner({{pod.uid, gpus}}, pod);
+}
+
+bool is_gpu_line(const std::string& text) { return text.starts_with("NVRM: ") || text.starts_with("nvidia-nvswitch"); }
+
 KernelLineFilter::KernelLineFilter(const std::string& pod_uid) : pod_uid_(pod_uid), systemd_uid_(pod_uid) {
   std::replace(systemd_uid_.begin(), systemd_uid_.end(), '-', '_');
 }
 
 std::optional<std::string> KernelLineFilter::visible_part(const std::string& text) {
-  if (text.starts_with("NVRM: ") || text.starts_with("nvidia-nvswitch")) return without_process(text);
+  if (is_gpu_line(text)) return without_process(text);
   if (const std::size_t cgroup = text.find(",task_memcg="); cgroup != std::string::npos) {
     const bool is_own = !pod_uid_.empty() && (text.find("pod" + pod_uid_, cgroup) != std::string::npos ||
                                               text.find("pod" + systemd_uid_, cgroup) != std::string::npos);

@@ -23,15 +23,8 @@ bool concerns_us(std::string_view name) {
 }
 
 bool was_given(const HostFs& tree, const PciDevice& gpu) {
-  if (gpu.vendor == kNvidiaVendor) {
-    const std::string minor =
-        value_of(tree.text("/proc/driver/nvidia/gpus/" + gpu.address + "/information"), "Device Minor:");
-    return !minor.empty() && tree.can_use("/dev/nvidia" + minor);
-  }
-  return tree.exists("/dev/kfd") &&
-         std::ranges::any_of(tree.list("/sys/bus/pci/devices/" + gpu.address + "/drm"), [&](const std::string& node) {
-           return node.starts_with("renderD") && tree.can_use("/dev/dri/" + node);
-         });
+  if (gpu.vendor != kNvidiaVendor && !tree.exists("/dev/kfd")) return false;
+  return std::ranges::any_of(device_files_of(tree, gpu), [&](const std::string& file) { return tree.can_use(file); });
 }
 
 int gpu_device_files(const HostFs& tree) {
@@ -122,6 +115,20 @@ void read_shared_memory(PodFacts& facts) {
 }
 
 }  // namespace
+
+std::vector<std::string> device_files_of(const HostFs& tree, const PciDevice& gpu) {
+  std::vector<std::string> files;
+  if (gpu.vendor == kNvidiaVendor) {
+    const std::string minor =
+        value_of(tree.text("/proc/driver/nvidia/gpus/" + gpu.address + "/information"), "Device Minor:");
+    if (!minor.empty()) files.push_back("/dev/nvidia" + minor);
+    return files;
+  }
+  for (const std::string& node : tree.list("/sys/bus/pci/devices/" + gpu.address + "/drm")) {
+    if (node.starts_with("renderD")) files.push_back("/dev/dri/" + node);
+  }
+  return files;
+}
 
 Settings read_settings(std::string_view declared, std::string_view saved) {
   Settings settings;

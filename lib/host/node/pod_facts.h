@@ -10,6 +10,9 @@ namespace whichrank::host {
 // line ends or semicolons.
 Settings read_settings(std::string_view declared, std::string_view saved = "");
 
+// The files that a process opens to use this GPU, such as /dev/nvidia3. None if it has no driver.
+std::vector<std::string> device_files_of(const HostFs& tree, const PciDevice& gpu);
+
 // The lowest limit of this process's cgroup and those above it, or kUnlimited.
 std::int64_t memory_limit(const HostFs& tree);
 
