@@ -7,6 +7,7 @@
 #include "lib/base/daemon.h"
 #include "lib/base/file.h"
 #include "lib/base/flags.h"
+#include "lib/host/node/on_host.h"
 #include "lib/http/metrics.h"
 #include "lib/kube/pod_link.h"
 #include "lib/kube/serving_secret.h"
@@ -40,6 +41,9 @@ Error run(const Options& options, const std::stop_token& stop) {
   const std::string node = environment("WHICHRANK_NODE_NAME");
   if (kube_namespace.empty() || node.empty()) return {"WHICHRANK_POD_NAMESPACE and WHICHRANK_NODE_NAME must be set"};
 
+  if (const Result<> entered = host::run_on_host(options.root, host::HostParts::network_and_devices, [] {}); !entered)
+    log("RDMA ports may not be tested: " + entered.error().message);
+
   http::Metrics metrics;
   auto& requests = metrics.counters("agent_requests_total", "Requests from pods, by status.");
   NodeMonitor monitor(options.root, Seconds(options.driver_grace_seconds));
@@ -47,7 +51,7 @@ Error run(const Options& options, const std::stop_token& stop) {
   std::vector<std::string> hidden_folders{options.pod_logs, "/var/run/secrets", "/dev", "/sys"};
   if (options.root != "/") hidden_folders.push_back(options.root);
   PodStacks stacks(std::move(hidden_folders));
-  probes::FabricService fabric([&] { return monitor.facts(); });
+  probes::FabricService fabric(options.root, [&] { return monitor.facts(); });
   // The operator's Service and its service account have one name.
   const kube::Caller the_operator{kube_namespace, options.operator_name.substr(0, options.operator_name.find('.'))};
   const kube::PodAuthenticator::Handler routes = Routes(node, options.pod_logs, monitor, stacks, fabric, the_operator);
@@ -72,12 +76,13 @@ Error run(const Options& options, const std::stop_token& stop) {
   std::string trusted;
   const Seconds interval(options.report_seconds);
   Seconds delay = 0s;
-  while (sleep_for(delay, stop)) {
+  while (monitor.watch_gpu_users(delay, stop)) {
     delay = std::min(interval, 2 * delay + kFirstRetry);
     fabric.sweep();
     const NodeFacts facts = monitor.facts();
     const std::vector<Finding> findings = monitor.judge(facts, steady_now());
     node_metrics.observe(facts, findings);
+    protocol::NodeReport report = monitor.report(facts, findings);
     auto secret = kube::serve_secret(*api, kube_namespace, options.secret, {server->get()});
     if (!secret) {
       metrics.error("certificate", secret.error().message);
@@ -90,9 +95,7 @@ Error run(const Options& options, const std::stop_token& stop) {
       link.emplace(http::Endpoint{http::https_url(options.operator_name, "443"), trusted,
                                   environment("WHICHRANK_TOKEN_FILE"), options.operator_name});
     }
-    protocol::NodeReport report = node_report(facts, findings);
-    const auto can_answer = [](const RdmaPort& port) { return port.active() && probes::is_testable(port); };
-    if (std::ranges::any_of(facts.rdma_ports, can_answer)) {
+    if (std::ranges::any_of(facts.rdma_ports, checks::can_answer)) {
       report.fabric_url = http::https_url(environment("WHICHRANK_POD_IP"), std::to_string((*server)->port()));
     }
     const auto send = [&] { return link->post(protocol::kNodePath, to_json(report), kReportTimeout, stop); };

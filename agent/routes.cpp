@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "lib/checks/xid.h"
 #include "lib/host/logs/pod_logs.h"
 #include "lib/jobs/kernel_lines.h"
 #include "lib/protocol/output.h"
@@ -26,6 +27,10 @@ Response Routes::operator()(const kube::Caller& caller, const http::Request& req
   if (request.method != "GET" || request.path != "/v1/facts") return Response::text(404, "no such route");
   NodeFacts facts = monitor_.facts();
   facts.kernel_log = jobs::kernel_lines_for(caller.uid, facts.kernel_log);
+  // The preflight picks the faults of its own GPUs. What other pods' programs did is none of its business.
+  std::erase_if(facts.kernel_log, [](const KernelLine& line) {
+    return jobs::is_gpu_line(line.text) && !checks::hardware_xid(line.text);
+  });
   return {.body = dump_json(to_json(facts))};
 }
 

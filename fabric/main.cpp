@@ -30,7 +30,7 @@ Result<int> listen(const Options& options) {
   const Result<std::string> secret = read_file(options.token_file);
   if (!secret) return secret.error();
   if (trim(*secret).empty()) return Error{options.token_file + " is empty"};
-  probes::FabricService service([] { return host::read_node_facts(std::string("/")); });
+  probes::FabricService service("/", [] { return host::read_node_facts(std::string("/")); });
   const auto server = http::Server::start(
       {.address = options.listen, .workers = 8, .body_limit = 32 << 10}, [&](const http::Request& request) {
         if (request.token != trim(*secret)) return http::Response::text(401, "that is not this host's token");

@@ -54,15 +54,27 @@ Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
                                     : kube::FabricClient(fleet.endpoints.at(node.name), kCallTimeout);
   };
 
+  std::set<std::string> without_ports;
+  std::set<std::string> all_down;
   in_parallel(fleet.nodes.size(), [&](std::size_t i) {
     Node& node = fleet.nodes[i];
     const Result<Json> ports = client(node).call(kPortsPath, Json::object());
     if (!ports) return note(fmt::format("{} did not answer: {}", node.name, ports.error().message));
     node.ports = names_in(*ports, "active");
     node.down_ports = names_in(*ports, "down");
-    if (!names_in(*ports, "skipped").empty())
+    node.descriptions = session_from_json(*ports).ends;
+    if (!names_in(*ports, "skipped").empty()) {
       note("EFA and iWARP ports were skipped: they do not offer the kind of connection that this test makes.");
+    } else if (node.ports.empty()) {
+      const std::lock_guard lock(mutex);
+      (node.down_ports.empty() ? without_ports : all_down).insert(node.name);
+    }
   });
+  const auto note_nodes = [&](const std::string& trouble, const std::set<std::string>& names) {
+    if (!names.empty()) notes.insert(trouble + shorten(join({names.begin(), names.end()}, ", "), 200) + ".");
+  };
+  note_nodes("There is no RDMA port to test (see `rdma link`) on ", without_ports);
+  note_nodes("Every RDMA port is down on ", all_down);
   std::erase_if(fleet.nodes, [](const Node& node) { return node.ports.empty() && node.down_ports.empty(); });
 
   Survey survey(std::move(fleet.nodes));
@@ -77,7 +89,8 @@ Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
       const bool under_load = load_time > 0s && (force || (!a.is_busy && !b.is_busy));
       if (!under_load && load_time > 0s)
         note("Nodes that run GPU pods got the light test, which measures no bandwidth; see --force.");
-      const auto measured = kube::test_pair(client(a), client(b), tests[i].ports, under_load ? load_time : 0s);
+      const auto measured =
+          kube::test_pair(client(a), client(b), survey.pairs_of(tests[i]), under_load ? load_time : 0s);
       if (!measured)
         return note(fmt::format("A test between {} and {} did not run: {}", a.name, b.name, measured.error().message));
       for (const Measurement& port : *measured) {

@@ -2,55 +2,40 @@
 
 #include <algorithm>
 
-#include "lib/checks/finding_builder.h"
-#include "lib/checks/selection.h"
-#include "lib/checks/traffic.h"
+#include "lib/base/daemon.h"
+#include "lib/checks/rdma_fabric_tests.h"
 #include "lib/kube/fabric_client.h"
 #include "lib/kube/pod_link.h"
 #include "lib/probes/link_ends.h"
 
 namespace whichrank::preflight {
-namespace {
-
-using probes::LinkEnds;
-
-std::vector<LinkEnds::Choice> choices_of(const checks::Inputs& inputs) {
-  const auto pkey_index = static_cast<int>(parse_int(checks::setting(inputs.pod, "NCCL_IB_PKEY")).value_or(0));
-  std::vector<LinkEnds::Choice> choices;
-  for (const RdmaPort* port : checks::ports_in_use(inputs)) {
-    const Gid* gid = port->is_roce() ? checks::gid_in_force(*port, inputs.pod) : nullptr;
-    if (probes::is_testable(*port) && (gid != nullptr || !port->is_roce())) choices.push_back({port, gid, pkey_index});
-  }
-  choices.resize(std::min(choices.size(), fabric::kMostPorts));
-  return choices;
-}
-
-}  // namespace
 
 checks::FabricTests test_fabric(const checks::Inputs& inputs, const std::vector<protocol::Responder>& responders,
                                 ClusterLink& cluster) {
-  checks::FabricTests tests;
-  const std::vector<LinkEnds::Choice> choices = choices_of(inputs);
   std::optional<http::Endpoint> agent = kube::own_service("WHICHRANK_AGENT");
-  if (choices.empty() || !agent) return tests;
+  if (!agent) return {};
   Seconds patience = network_budget() / 2;
-  for (const protocol::Responder& responder : responders) {
-    agent->url = responder.url;
-    const kube::FabricClient client(*agent, patience);
-    LinkEnds ends(choices, LinkEnds::Role::initiator);
+  const auto test = [&](const std::string& node,
+                        const std::vector<checks::EndChoice>& choices) -> Result<checks::FabricTests::WithNode> {
+    agent->url = std::ranges::find(responders, node, &protocol::Responder::node)->url;
+    // Any test but the first follows a failure.
+    const kube::FabricClient client(*agent, std::exchange(patience, kFabricFaultPatience));
+    probes::LinkEnds ends(choices, probes::LinkEnds::Role::initiator);
     const Result<fabric::Session> session = client.answer(ends.invitations());
-    if (!session) {
-      tests.error = responder.node + ": " + session.error().message;
-      return tests;
-    }
-    tests.with_nodes.push_back({responder.node, ends.invitations(), session->ends, ends.measure(session->ends, 0s)});
+    if (!session) return session.error();
+    checks::FabricTests::WithNode tested{node, ends.invitations(), session->ends, ends.measure(session->ends, 0s)};
     client.close(*session);
-    if (std::ranges::none_of(tests.with_nodes.back().measurements, &fabric::Measurement::failed)) return tests;
-    patience = kFabricFaultPatience;
-  }
-  if (tests.with_nodes.size() == 2)
-    tests.between_them = cluster.ask_witness(responders.front().node, responders.back().node);
-  return tests;
+    return tested;
+  };
+
+  std::vector<std::string> nodes;
+  nodes.reserve(responders.size());
+  for (const protocol::Responder& responder : responders) nodes.push_back(responder.node);
+  return checks::run_fabric_tests(inputs, nodes,
+                                  {.test = test,
+                                   .witness = std::bind_front(&ClusterLink::ask_witness, &cluster),
+                                   .now = steady_now,
+                                   .wait = [](Seconds time) { sleep_for(time); }});
 }
 
 }  // namespace whichrank::preflight

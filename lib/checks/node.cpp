@@ -10,7 +10,7 @@ namespace {
 
 // A job that has every device of the node, and no settings.
 Inputs whole_node(const NodeFacts& facts) {
-  Inputs inputs{.node = facts, .pod = {.captured = true}};
+  Inputs inputs{.node = facts, .pod = {.captured = true, .is_whole_node = true}};
   for (const PciDevice* gpu : node_gpu_devices(facts)) inputs.pod.gpus.push_back(gpu->address);
   for (const RdmaPort& port : facts.rdma_ports) inputs.pod.rdma_devices.push_back(port.device);
   return inputs;

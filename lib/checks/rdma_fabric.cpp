@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lib/checks/finding_builder.h"
+#include "lib/checks/rdma_fabric_tests.h"
 #include "lib/checks/selection.h"
 #include "lib/checks/traffic.h"
 
@@ -10,18 +11,7 @@ namespace {
 using fabric::Delivery;
 using fabric::Measurement;
 
-constexpr int kIpv4Subnet = 96 + 24;
-constexpr int kIpv6Subnet = 64;
 constexpr double kFastEnoughGigabits = 10;  // above it, a test of 1 MiB measures the scheduler as much as the link
-
-// An agent has the node's own address. A pod on a network of its own may reach its peers, and no agent.
-bool shares_network(const Inputs& inputs, const FabricTests::WithNode& test, std::size_t i) {
-  const fabric::Invitation& own = test.own_ends.at(i);
-  const fabric::Invitation& its = test.its_ends.at(i);
-  const int subnet = own.gid.starts_with("::ffff:") ? kIpv4Subnet : kIpv6Subnet;
-  return own.port == its.port &&
-         ((inputs.peers && inputs.peers->self.host_network) || fabric::common_bits(own.gid, its.gid) >= subnet);
-}
 
 Problem failure_of(const Inputs& inputs, std::size_t i) {
   const std::vector<FabricTests::WithNode>& tests = inputs.fabric.with_nodes;
@@ -47,13 +37,17 @@ Problem failure_of(const Inputs& inputs, std::size_t i) {
     problem.summary +=
         fmt::format(" It reaches {}, so the fault is on that link or at {}.", tests.back().node, tests.front().node);
   }
-  const Measurement* witness = fabric::find_port(inputs.fabric.between_them, first.port);
-  if (!both_failed || witness == nullptr || witness->result != Delivery::ok) return problem;
+  if (!both_failed || !partners_reach_each_other(inputs.fabric, i)) return problem;
 
   problem.summary += " Those two reach each other.";
-  const bool is_comparable = shares_network(inputs, tests.front(), i) && shares_network(inputs, tests.back(), i);
-  if (!is_comparable) problem.summary += " The pod may be on a network that only its peers are on.";
-  if (!is_comparable || uses_rdma(inputs) != Answer::yes) return problem;
+  if (!first.caveat.empty()) {
+    problem.summary += " " + first.caveat;
+    return problem;
+  }
+  if (!is_cut_off(inputs, inputs.fabric, i)) {
+    if (uses_rdma(inputs) == Answer::yes) problem.summary += " The pod may be on a network that only its peers are on.";
+    return problem;
+  }
   problem.status = Status::fail;
   problem.cause = first.result == Delivery::drops_large ? "mtu-mismatch" : "link-fault";
   if (const std::string variable = gid_index_variable(inputs.pod); !variable.empty()) {
@@ -93,6 +87,8 @@ Finding judge_rdma_fabric(const Inputs& inputs, const Thresholds& thresholds) {
       builder.add({Status::unknown,
                    fmt::format("{} could not be tested with {}: {}.", measured.port, test.node, measured.detail),
                    next});
+    } else if (!measured.caveat.empty()) {
+      builder.add({Status::warn, measured.caveat, next});
     } else if (measured.mtu != measured.peer_mtu) {
       builder.add({Status::warn,
                    fmt::format("{} has an MTU of {}, and {} has {}.", measured.port, measured.mtu, test.node,

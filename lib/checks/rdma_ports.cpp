@@ -118,16 +118,37 @@ void judge_rate(const Rails& rails, const RdmaPort& port, const Thresholds& thre
                                    shell_word(port.device), port.number)});
 }
 
+// Whether the job would use the node's own address on this port. Any other comes with the pod's network attachment.
+bool uses_nodes_address(const Inputs& inputs, const RdmaPort& port) {
+  const bool is_in_kubernetes = inputs.peers && !inputs.peers->self.uid.empty();
+  if (is_in_kubernetes && !inputs.peers->self.host_network) return false;
+  // Every port has default GIDs. NVIDIA's OFED shows none outside the network namespace of the port's interface.
+  if (port.gids.empty()) return std::ranges::count(inputs.pod.interfaces, port.interface, &NetworkInterface::name) > 0;
+  return is_ours(port.gids.front(), inputs.pod);
+}
+
+// The agent judges only a port that lacks what others have. Many sites give addresses to pods alone, and a virtual
+// function's GIDs may be hidden in a pod.
+bool lacks_siblings_address(const RdmaPort& port, const Ports& in_use) {
+  const auto has_address = [](const RdmaPort* other) { return !std::ranges::all_of(other->gids, is_link_local); };
+  return !port.gids.empty() && !has_address(&port) && std::ranges::any_of(in_use, has_address);
+}
+
 // False if the port cannot be said to have a good GID.
 bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_port, FindingBuilder& builder) {
   const RdmaPort& port = *selected.port;
   const std::string table = shell_word(fmt::format("/sys/class/infiniband/{}/ports/{}/gids", port.device, port.number));
   const std::string variable = gid_index_variable(inputs.pod);
   const std::string index = variable + "=" + setting(inputs.pod, variable);
-  const std::string give_address =
-      port.interface.empty()
-          ? "Give its network interface an IP address; `grep -r . " + table + "` lists the GIDs."
-          : fmt::format("Give {0} an IP address; see `ip address show {0}` on the node.", shell_word(port.interface));
+  const bool is_nodes_address = uses_nodes_address(inputs, port);
+  const std::string attach = "Attach the pod to that port's network (SR-IOV or macvlan), or set hostNetwork: true.";
+  std::string give_address = attach;
+  if (is_nodes_address && port.interface.empty()) {
+    give_address = "Give its network interface an IP address; `grep -r . " + table + "` lists the GIDs.";
+  } else if (is_nodes_address) {
+    give_address =
+        fmt::format("Give {0} an IP address; see `ip address show {0}` on the node.", shell_word(port.interface));
+  }
   const Gid* gid = gid_in_force(port, inputs.pod);
   const auto routable = std::ranges::find_if(port.gids.rbegin(), port.gids.rend(), [&](const Gid& entry) {
     return !is_link_local(entry) && is_ours(entry, inputs.pod);
@@ -140,25 +161,31 @@ bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_por
 
   // NCCL reads a GID only when it connects to another node.
   const Status if_unusable = uses_rdma(inputs) == Answer::yes ? Status::fail : Status::warn;
+  const Status if_elsewhere = only_port || !selected.required_by.empty() ? if_unusable : Status::warn;
+  const Fault fault = is_nodes_address && !wrong_index ? Fault::node : Fault::job;
 
   if (!port.gids_read) {
     builder.add({.status = Status::unknown,
                  .summary = fmt::format("The GIDs of RoCE port {} could not be read.", port.name()),
                  .next = "Run `grep -r . " + table + "`"});
+  } else if (port.gids.empty() && !is_nodes_address) {
+    builder.add({.status = selected.can_open ? if_elsewhere : Status::warn,
+                 .summary = fmt::format("RoCE port {} has no GID in this pod's network.", port.name()),
+                 .next = attach,
+                 .cause = "wrong-gid-index",
+                 .fault = Fault::job});
   } else if (gid == nullptr) {
     builder.add(
         {.status = if_unusable,
          .summary = fmt::format("RoCE port {} has no GID{}.", port.name(), variable.empty() ? "" : " at " + index),
          .next = wrong_index ? change_index : give_address,
          .cause = "wrong-gid-index",
-         .fault = wrong_index ? Fault::job : Fault::node});
+         .fault = fault});
   } else if (selected.can_open && !is_ours(*gid, inputs.pod)) {
-    builder.add({.status = only_port || !selected.required_by.empty() ? if_unusable : Status::warn,
+    builder.add({.status = if_elsewhere,
                  .summary = fmt::format("GID {} of RoCE port {} belongs to {}, which is not in this pod's network.",
                                         gid->index, port.name(), gid->interface),
-                 .next = wrong_index
-                             ? change_index
-                             : "Attach the pod to that port's network (SR-IOV or macvlan), or set hostNetwork: true.",
+                 .next = wrong_index ? change_index : attach,
                  .cause = "wrong-gid-index",
                  .fault = Fault::job});
   } else if (is_link_local(*gid)) {
@@ -166,7 +193,7 @@ bool judge_gid(const Inputs& inputs, const SelectedPort& selected, bool only_por
                  .summary = fmt::format("RoCE port {} would use link-local GID {}, which reaches only its own segment.",
                                         port.name(), gid->index),
                  .next = wrong_index ? change_index : give_address,
-                 .fault = wrong_index ? Fault::job : Fault::node});
+                 .fault = fault});
   } else {
     return true;
   }
@@ -221,6 +248,7 @@ Finding judge_rdma_ports(const Inputs& inputs, const Thresholds& thresholds) {
     if (!selected.can_open) closed.push_back(port.device);
     if (is_used) judge_rate(rails, port, thresholds, builder);
     const bool is_named_but_closed = !selected.can_open && !selected.required_by.empty();
+    if (inputs.pod.is_whole_node && !lacks_siblings_address(port, in_use)) continue;
     if (port.is_roce() && (is_used || is_named_but_closed))
       gids_good &= judge_gid(inputs, selected, none_is_ours, builder);
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lib/checks/finding_builder.h"
+#include "lib/fabric/pairing.h"
 
 namespace whichrank::checks {
 namespace {
@@ -71,6 +72,18 @@ void add_missing(const NameFilter& filter, const NodeFacts& node, bool needs_por
       selection.missing.push_back(entry.port < 0 ? entry.name : fmt::format("{}:{}", entry.name, entry.port));
     }
   }
+}
+
+// NCCL_IB_ADDR_RANGE, such as 10.1.0.0/16. NCCL ignores one that is malformed, or of the other address family.
+bool is_in_address_range(const Gid& gid, const PodFacts& pod, bool wants_ipv4) {
+  const std::vector<std::string> parts = split(setting(pod, "NCCL_IB_ADDR_RANGE"), '/');
+  if (parts.size() != 2 || (parts[0].find(':') == std::string::npos) != wants_ipv4) return true;
+  const std::string first = wants_ipv4 ? "::ffff:" + parts[0] : parts[0];
+  const std::int64_t bits = parse_int(parts[1]).value_or(0);
+  const int prefix = wants_ipv4 ? fabric::kIpv4PrefixBits : 0;
+  const bool is_address = fabric::common_bits(first, first) > 0;
+  if (!is_address || bits <= 0 || bits > fabric::kGidBits - prefix) return true;
+  return fabric::common_bits(first, gid.value) >= prefix + bits;
 }
 
 }  // namespace
@@ -172,7 +185,8 @@ const Gid* gid_in_force(const RdmaPort& port, const PodFacts& pod) {
   const bool wants_ipv4 = setting(pod, "NCCL_IB_ADDR_FAMILY") != "AF_INET6";
   const bool wants_v2 = setting(pod, "NCCL_IB_ROCE_VERSION_NUM") != "1";
   const auto merit = [&](const Gid& gid) {
-    const bool fits = !is_link_local(gid) && gid.value.starts_with("0000:0000:0000:0000:0000:ffff") == wants_ipv4;
+    const bool fits =
+        !is_link_local(gid) && fabric::is_ipv4(gid.value) == wants_ipv4 && is_in_address_range(gid, pod, wants_ipv4);
     return std::tuple(is_ours(gid, pod), fits, fits && (gid.type == "RoCE v2") == wants_v2);
   };
   return port.gids.empty() ? nullptr : &*std::ranges::max_element(port.gids, {}, merit);

@@ -18,6 +18,12 @@ struct Node {
   std::vector<std::string> ports;
   std::vector<std::string> down_ports;
   bool is_busy = false;
+  std::vector<Invitation> descriptions;          // of its ports; an agent of release 0.1.0 gives none
+  std::map<std::string, std::string> own_names;  // by rail, where its port is not named as the rail is
+
+  const std::string& port_on(const std::string& rail) const {
+    return own_names.contains(rail) ? own_names.at(rail) : rail;
+  }
 };
 
 // The tests between two nodes, on one rail.
@@ -29,7 +35,7 @@ struct Link {
   Measurement best;
 };
 
-// A rail is the ports of one name.
+// By the rail's name; see assign_rails().
 using Rails = std::map<std::string, std::vector<Link>>;
 
 enum class Trouble { none, unreachable, drops_large, corrupts, slow, smaller_mtu, down };

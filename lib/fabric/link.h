@@ -22,9 +22,12 @@ inline constexpr std::size_t kMostPorts = 32;
 
 // What the other end needs to connect to a queue pair, and to reach its buffer.
 struct Invitation {
-  std::string port;  // "mlx5_0:1"
-  std::string gid;   // as sysfs prints it
-  std::string gid_type;
+  std::string port;   // "mlx5_0:1"
+  std::string place;  // "0000:19:00.0/1": the PCI address of its card or physical function, and its number
+  std::string gid;
+  std::string gid_type;   // empty on InfiniBand
+  int traffic_class = 0;  // both ends use the caller's
+  int service_level = 0;
   int lid = 0;
   int pkey = 0;
   int mtu = 0;
@@ -32,6 +35,9 @@ struct Invitation {
   std::uint32_t queue_pair = 0;
   std::uint32_t key = 0;
   std::uint64_t address = 0;
+
+  std::string wanted;               // the caller's: the port that should answer, or empty for the likeliest
+  std::vector<std::string> others;  // the responder's: its other ports that could have answered
 
   std::string error;  // why there is no queue pair
   bool has_no_route = false;
@@ -43,10 +49,17 @@ struct Session {
   std::vector<Invitation> ends;
 };
 
+// A port of the node that writes, and the port that it writes to.
+struct PortPair {
+  std::string from;
+  std::string to;
+};
+
 enum class Delivery { untested, ok, unreachable, drops_large, corrupts };
 
 struct Measurement {
   std::string port;
+  std::string peer_port;
   Delivery result = Delivery::untested;
   std::string detail;
   double gigabits = 0;
@@ -54,6 +67,7 @@ struct Measurement {
   double microseconds = 0;      // for a small write and its acknowledgement
   int mtu = 0;
   int peer_mtu = 0;
+  std::string caveat;  // a sentence: what further tests showed. It is not sent
 
   bool failed() const { return result != Delivery::untested && result != Delivery::ok; }
 };
@@ -66,9 +80,6 @@ std::vector<Measurement> measurements_from_json(const Json& json);
 
 // Null if there is none.
 const Measurement* find_port(const std::vector<Measurement>& measurements, const std::string& port);
-
-// How many leading bits two GIDs have in common.
-int common_bits(std::string_view gid, std::string_view other);
 
 // A number that others wrote; 0 if it is none, or negative.
 double json_amount(const Json& json, std::string_view key);

@@ -57,7 +57,10 @@ std::string subject_of(const Fault& fault, const std::vector<std::string>& names
                      ports);
 }
 
-Json fault_json(const Fault& fault, const std::vector<Node>& nodes) {
+Json fault_json(Fault fault, const std::vector<Node>& nodes) {
+  if (fault.part == Part::port || fault.part == Part::node) {
+    for (std::string& port : fault.ports) port = nodes[fault.nodes.front()].port_on(port);
+  }
   std::vector<std::string> names;
   names.reserve(fault.nodes.size());
   for (const int node : fault.nodes) names.push_back(nodes[node].name);
@@ -110,12 +113,26 @@ void add_ports(const Survey& survey, double usual_efficiency, Json& report) {
   }
   for (const auto& [port, tally] : ports) {
     report["ports"].push_back({{"node", nodes[port.first].name},
-                               {"port", port.second},
+                               {"port", nodes[port.first].port_on(port.second)},
                                {"links", tally.links},
                                {"failed", tally.failed},
                                {"gigabits", tally.gigabits},
                                {"microseconds", tally.microseconds}});
   }
+}
+
+std::size_t untested_ports(const Json& report) {
+  return std::ranges::count_if(json_array(report, {"ports"}),
+                               [](const Json& port) { return json_int(port, {"links"}) == 0; });
+}
+
+std::string outcome_of(const Json& report) {
+  if (exit_code_of(report) == 2) return "no link could be tested";
+  const std::size_t faults = json_array(report, {"faults"}).size();
+  std::string outcome = faults == 0 ? "no fault" : counted(faults, "fault");
+  if (const std::size_t untested = untested_ports(report); untested > 0)
+    outcome += fmt::format(", and {} not tested", counted(untested, "port"));
+  return outcome;
 }
 
 std::string figure(const Json& json, std::string_view key) {
@@ -136,9 +153,10 @@ Json report_of(const Survey& survey, std::vector<std::string> notes) {
   for (const Fault& fault : analysis.faults) report["faults"].push_back(fault_json(fault, survey.nodes()));
   add_ports(survey, analysis.usual_efficiency, report);
 
-  const auto untested = std::ranges::count_if(report["ports"], [](const Json& port) { return port["links"] == 0; });
-  if (untested > 0)
-    notes.push_back(fmt::format("{} could be tested with no port of the same name.", counted(untested, "port")));
+  if (const std::size_t untested = untested_ports(report); untested > 0) {
+    notes.push_back(
+        fmt::format("{} got no test with a port of the same rail on another node.", counted(untested, "port")));
+  }
   if (const auto doubtful = std::ranges::distance(std::views::values(analysis.doubtful) | std::views::join);
       doubtful > 0) {
     notes.push_back(fmt::format("{} failed fewer than {} times, and could not be tested again.",
@@ -159,10 +177,7 @@ int exit_code_of(const Json& report) {
 std::string report_text(const Json& report) {
   const Json& faults = json_array(report, {"faults"});
   std::string text = fmt::format("{} in {}: {}.\n", counted(json_int(report, {"nodes"}), "node"),
-                                 counted(json_int(report, {"rounds"}), "round"),
-                                 exit_code_of(report) == 2 ? "no link could be tested"
-                                 : faults.empty()          ? "no fault"
-                                                           : counted(faults.size(), "fault"));
+                                 counted(json_int(report, {"rounds"}), "round"), outcome_of(report));
   for (const Json& fault : faults) {
     text += fmt::format("\n{}\nNext: {}\n", printable(json_string(fault, {"summary"})),
                         printable(json_string(fault, {"next"})));

@@ -4,6 +4,8 @@
 #include <bit>
 #include <set>
 
+#include "lib/fabric/pairing.h"
+
 namespace whichrank::fabric {
 namespace {
 
@@ -18,6 +20,7 @@ bool is_better(const Measurement& later, const Measurement& best) {
 
 Survey::Survey(std::vector<Node> nodes) : nodes_(std::move(nodes)) {
   std::ranges::sort(nodes_, {}, [](const Node& node) { return std::tie(node.group, node.name); });
+  assign_rails(nodes_);
   const std::size_t size = nodes_.size();
   if (size > 1)
     planned_rounds_ = static_cast<int>(size <= kMostNodesInEveryPair ? size - 1 + size % 2 : std::bit_width(size - 1));
@@ -86,11 +89,21 @@ std::vector<Survey::Test> Survey::next_round() {
   return tests;
 }
 
+std::vector<PortPair> Survey::pairs_of(const Test& test) const {
+  std::vector<PortPair> pairs;
+  pairs.reserve(test.ports.size());
+  for (const std::string& rail : test.ports)
+    pairs.push_back({nodes_[test.a].port_on(rail), nodes_[test.b].port_on(rail)});
+  return pairs;
+}
+
 void Survey::add(const Test& test, const std::vector<Measurement>& measurements, bool under_load) {
-  for (const Measurement& measured : measurements) {
-    if (measured.result == Delivery::untested) continue;
-    std::vector<Link>& links = rails_[measured.port];
-    const auto [place, is_new] = places_[measured.port].try_emplace({test.a, test.b}, links.size());
+  for (const std::string& rail : test.ports) {
+    const Measurement* found = find_port(measurements, nodes_[test.a].port_on(rail));
+    if (found == nullptr || found->result == Delivery::untested) continue;
+    const Measurement& measured = *found;
+    std::vector<Link>& links = rails_[rail];
+    const auto [place, is_new] = places_[rail].try_emplace({test.a, test.b}, links.size());
     if (is_new) links.push_back({.a = test.a, .b = test.b, .is_rated = under_load, .best = measured});
     Link& link = links[place->second];
     ++link.tests;

@@ -16,13 +16,15 @@ class Survey {
   struct Test {
     int a = 0;
     int b = 0;
-    std::vector<std::string> ports;
+    std::vector<std::string> ports;  // by the names of their rails
   };
 
   explicit Survey(std::vector<Node> nodes);
 
   // Tests that share no port, and so may run at once. Empty when the survey is over.
   std::vector<Test> next_round();
+  // The test's ports, by the names that its two nodes have for them.
+  std::vector<PortPair> pairs_of(const Test& test) const;
   void add(const Test& test, const std::vector<Measurement>& measurements, bool under_load);
 
   const std::vector<Node>& nodes() const { return nodes_; }

@@ -21,8 +21,9 @@ class FabricClient {
   Seconds timeout_;
 };
 
-// Tests the named ports, or all, from one node to another. Under load it goes both ways, and gives the worse.
+// Tests these pairs, or each port with its likeliest partner, from one node to another. Under load it goes both ways,
+// and gives the worse.
 Result<std::vector<fabric::Measurement>> test_pair(const FabricClient& from, const FabricClient& to,
-                                                   const std::vector<std::string>& ports, Seconds load_time);
+                                                   const std::vector<fabric::PortPair>& pairs, Seconds load_time);
 
 }  // namespace whichrank::kube

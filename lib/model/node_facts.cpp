@@ -15,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DkmsModule, name, version, built
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Gid, index, value, type, interface)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RdmaPort, device, number, pci_address, driver, verbs_node, iwarp,
                                                 management, state, physical_state, link_layer, rate, interface,
-                                                gids_read, gids, counters)
+                                                gids_read, gids, infiniband_gid, counters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(KernelLine, seconds_since_boot, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(NodeFacts, boot_id, kernel_release, uptime, virtual_machine, arm_cpu,
                                                 amd_cpu, pci_read, pci, modules_read, modules, dkms, rdma_ports,

@@ -91,7 +91,8 @@ struct RdmaPort {
   std::string rate;
   std::string interface;
   bool gids_read = false;
-  std::vector<Gid> gids;  // the entries in use
+  std::vector<Gid> gids;       // of a RoCE port: the entries in use
+  std::string infiniband_gid;  // GID 0, which starts with the subnet's prefix
   std::map<std::string, std::int64_t> counters;
 
   std::string name() const { return device + ":" + std::to_string(number); }

@@ -32,7 +32,8 @@ struct DriverLibrary {
 
 // What this process was given of its node. An empty string or a negative number means "could not be read".
 struct PodFacts {
-  bool captured = false;  // read from a copy of a host, where no device can be used
+  bool captured = false;       // read from a copy of a host, where no device can be used
+  bool is_whole_node = false;  // the agent's stand-in for any job
   Settings settings;
   std::string hostname;
   std::vector<std::string> gpus;  // PCI addresses

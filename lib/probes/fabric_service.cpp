@@ -5,43 +5,15 @@
 #include <algorithm>
 #include <random>
 
-#include "lib/checks/selection.h"
+#include "lib/host/node/on_host.h"
 
 namespace whichrank::probes {
 namespace {
-
-using Choice = LinkEnds::Choice;
 
 constexpr Seconds kSessionLifetime = 30s;
 constexpr Seconds kLongestLoad = 5s;
 constexpr int kMostTenantSessions = 32;
 constexpr int kSessionsOfOneTenant = 2;
-
-bool is_ready(const RdmaPort& port) { return port.active() && is_testable(port); }
-
-// The port of the caller's name, or else the one in the nearest subnet; with a GID of the caller's type.
-Choice choose_for(const fabric::Invitation& caller, const NodeFacts& node) {
-  Choice best;
-  std::pair<bool, int> best_fit{false, -1};
-  for (const RdmaPort& port : node.rdma_ports) {
-    if (!is_ready(port) || port.is_roce() == caller.gid_type.empty()) continue;
-    for (const Gid& gid : port.gids) {
-      // The table also lists the addresses of pods on this node.
-      const bool is_own =
-          port.interface.empty() || gid.interface == port.interface || gid.interface.starts_with(port.interface + ".");
-      if (port.is_roce() && (gid.type != caller.gid_type || !is_own)) continue;
-      const std::pair fit{port.name() == caller.port, fabric::common_bits(gid.value, caller.gid)};
-      if (fit <= best_fit) continue;
-      best = {&port, port.is_roce() ? &gid : nullptr};
-      best_fit = fit;
-    }
-    if (!port.is_roce() && (best.port == nullptr || port.name() == caller.port)) {
-      best = {&port};
-      best_fit.first = port.name() == caller.port;
-    }
-  }
-  return best;
-}
 
 }  // namespace
 
@@ -60,27 +32,40 @@ void FabricService::sweep() {
   std::erase_if(sessions_, [now = steady_now()](const auto& session) { return session.second.expires <= now; });
 }
 
+void FabricService::on_host(const std::function<void()>& work) const {
+  // Without the host's parts a port says for itself why it cannot be tested, and the agent has logged the cause.
+  std::ignore = host::run_on_host(root_, host::HostParts::network_and_devices, work);
+}
+
 FabricService::Reply FabricService::ports() const {
+  const NodeFacts node = facts_();
   Json json = Json::object();
-  for (const RdmaPort& port : facts_().rdma_ports) {
-    if (!port.management)
-      json[!is_testable(port) ? "skipped" : port.active() ? "active" : "down"].push_back(port.name());
+  fabric::Session described;
+  for (const RdmaPort& port : node.rdma_ports) {
+    if (port.management) continue;
+    if (!checks::is_testable(port)) {
+      json["skipped"].push_back(port.name());
+    } else if (!port.active() || checks::can_answer(port)) {
+      json[port.active() ? "active" : "down"].push_back(port.name());
+      described.ends.push_back(checks::end_of_node(node, port).invitation);
+    }
   }
+  json.update(to_json(described));
   return {200, std::move(json)};
 }
 
 FabricService::Reply FabricService::open(const Json& body) {
   const NodeFacts node = facts_();
-  const PodFacts no_settings{.captured = true};
   const Json& names = json_array(body, {"ports"});
-  std::vector<Choice> choices;
+  std::vector<checks::EndChoice> choices;
   for (const RdmaPort& port : node.rdma_ports) {
     const bool is_wanted = names.empty() || std::ranges::count(names, Json(port.name())) > 0;
-    const Gid* gid = port.is_roce() ? checks::gid_in_force(port, no_settings) : nullptr;
-    if (is_wanted && is_ready(port) && (gid != nullptr || !port.is_roce())) choices.push_back({&port, gid});
+    if (is_wanted && checks::can_answer(port)) choices.push_back(checks::end_of_node(node, port));
   }
   choices.resize(std::min(choices.size(), fabric::kMostPorts));
-  return keep(std::make_shared<LinkEnds>(choices, LinkEnds::Role::initiator), "");
+  std::shared_ptr<LinkEnds> ends;
+  on_host([&] { ends = std::make_shared<LinkEnds>(choices, LinkEnds::Role::initiator); });
+  return keep(std::move(ends), "");
 }
 
 bool FabricService::admit(const std::string& tenant) {
@@ -98,11 +83,14 @@ bool FabricService::admit(const std::string& tenant) {
 FabricService::Reply FabricService::answer(const fabric::Session& asked, const std::string& tenant) {
   if (!tenant.empty() && !admit(tenant)) return {429, "this node answers enough tests just now"};
   const NodeFacts node = facts_();
-  std::vector<Choice> choices;
+  std::vector<checks::EndChoice> choices;
   choices.reserve(asked.ends.size());
-  for (const fabric::Invitation& end : asked.ends) choices.push_back(choose_for(end, node));
-  const auto ends = std::make_shared<LinkEnds>(choices, LinkEnds::Role::responder);
-  ends->answer(asked.ends);
+  for (const fabric::Invitation& end : asked.ends) choices.push_back(checks::end_to_answer(node, end));
+  std::shared_ptr<LinkEnds> ends;
+  on_host([&] {
+    ends = std::make_shared<LinkEnds>(choices, LinkEnds::Role::responder);
+    ends->answer(asked.ends);
+  });
   Reply reply = keep(ends, tenant);
   const std::lock_guard lock(mutex_);
   if (!tenant.empty()) --tenants_answering_;
@@ -113,7 +101,9 @@ FabricService::Reply FabricService::run(const Json& body) {
   const std::shared_ptr<LinkEnds> ends = take(json_string(body, {"id"}), "");
   if (ends == nullptr) return {404, "that test has expired"};
   const Seconds load = std::min(Seconds(fabric::json_amount(body, "load_seconds")), kLongestLoad);
-  return {200, to_json(ends->measure(fabric::session_from_json(json_at(body, {"peer"})).ends, load))};
+  std::vector<fabric::Measurement> measured;
+  on_host([&] { measured = ends->measure(fabric::session_from_json(json_at(body, {"peer"})).ends, load); });
+  return {200, to_json(measured)};
 }
 
 FabricService::Reply FabricService::keep(std::shared_ptr<LinkEnds> ends, const std::string& tenant) {

@@ -19,7 +19,9 @@ class FabricService {
     Json body;  // a string, if it is an error
   };
 
-  explicit FabricService(std::function<NodeFacts()> facts) : facts_(std::move(facts)) {}
+  // `root` is where the host's root is mounted.
+  FabricService(std::string root, std::function<NodeFacts()> facts)
+      : root_(std::move(root)), facts_(std::move(facts)) {}
 
   // `tenant` is a pod's UID, or empty for the operator.
   Reply handle(const std::string& path, const Json& body, const std::string& tenant);
@@ -34,6 +36,7 @@ class FabricService {
     SteadyTime expires;
   };
 
+  void on_host(const std::function<void()>& work) const;
   Reply ports() const;
   Reply open(const Json& body);
   Reply answer(const fabric::Session& asked, const std::string& tenant);
@@ -42,6 +45,7 @@ class FabricService {
   std::shared_ptr<LinkEnds> take(const std::string& id, const std::string& tenant);
   bool admit(const std::string& tenant);
 
+  const std::string root_;
   std::function<NodeFacts()> facts_;
   std::mutex mutex_;
   std::map<std::string, Kept> sessions_;

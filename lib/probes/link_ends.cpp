@@ -48,14 +48,10 @@ void on_each(std::size_t count, const Work& work) {
 
 class LinkEnds::End {
  public:
-  End(const Choice& choice, Role role) : pkey_index_(choice.pkey_index) {
-    if (choice.port == nullptr) {
-      own_.error = "that node has no such port active";
-      return;
-    }
-    own_ = {.port = choice.port->name(),
-            .gid_type = choice.gid != nullptr ? choice.gid->type : "",
-            .gigabits = choice.port->gigabits()};
+  End(const checks::EndChoice& choice, Role role) : pkey_index_(choice.pkey_index), own_(choice.invitation) {
+    if (choice.port == nullptr) return;
+    if (choice.port->verbs_node.empty())
+      own_.error = "it has no verbs device; run `sudo modprobe ib_uverbs` on its node";
     attempt([&] {
       port_.emplace(
           RdmaTarget{choice.port->device, choice.port->number, choice.gid != nullptr ? choice.gid->index : -1});
@@ -89,6 +85,7 @@ class LinkEnds::End {
 
   Measurement measure(const Invitation& peer, Seconds load_time) {
     Measurement measured{.port = own_.port,
+                         .peer_port = peer.port,
                          .nominal_gigabits = std::min(own_.gigabits, peer.gigabits),
                          .mtu = own_.mtu,
                          .peer_mtu = peer.mtu};
@@ -145,7 +142,7 @@ class LinkEnds::End {
                        .mtu = static_cast<ibv_mtu>(doublings)};
     if (::inet_pton(AF_INET6, peer.gid.c_str(), remote.gid.raw) != 1)
       throw Failure(Outcome::refused, "the other end gave no GID");
-    endpoint_->connect(remote, pkey_index_);
+    endpoint_->connect(remote, {pkey_index_, own_.traffic_class, own_.service_level});
   }
 
   Seconds transfer(ibv_wr_opcode operation, std::size_t bytes, const Invitation& peer) {
@@ -183,7 +180,7 @@ class LinkEnds::End {
   std::optional<RdmaEndpoint> endpoint_;
 };
 
-LinkEnds::LinkEnds(const std::vector<Choice>& choices, Role role) : ends_(choices.size()) {
+LinkEnds::LinkEnds(const std::vector<checks::EndChoice>& choices, Role role) : ends_(choices.size()) {
   on_each(ends_.size(), [&](std::size_t i) { ends_[i] = std::make_unique<End>(choices[i], role); });
 }
 
@@ -205,7 +202,5 @@ std::vector<Measurement> LinkEnds::measure(const std::vector<Invitation>& peers,
   on_each(all.size(), [&](std::size_t i) { all[i] = ends_[i]->measure(peers[i], load_time); });
   return all;
 }
-
-bool is_testable(const RdmaPort& port) { return !port.is_efa() && !port.iwarp && !port.management; }
 
 }  // namespace whichrank::probes

@@ -3,8 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "lib/fabric/link.h"
-#include "lib/model/node_facts.h"
+#include "lib/checks/rdma_ends.h"
 #include "lib/probes/rdma_endpoint.h"
 
 namespace whichrank::probes {
@@ -13,16 +12,10 @@ namespace whichrank::probes {
 // that fails says so in its Invitation or Measurement. Ports work side by side.
 class LinkEnds {
  public:
-  struct Choice {
-    const RdmaPort* port = nullptr;  // null if this node has none that fits
-    const Gid* gid = nullptr;        // null on InfiniBand
-    int pkey_index = 0;
-  };
-
   // Only a responder's buffer can be reached by the other side.
   enum class Role { initiator, responder };
 
-  LinkEnds(const std::vector<Choice>& choices, Role role);
+  LinkEnds(const std::vector<checks::EndChoice>& choices, Role role);
   ~LinkEnds();
 
   std::vector<fabric::Invitation> invitations() const;
@@ -37,8 +30,5 @@ class LinkEnds {
   class End;
   std::vector<std::unique_ptr<End>> ends_;
 };
-
-// Whether it offers reliable connections, and carries jobs' data. EFA and iWARP do not connect this way.
-bool is_testable(const RdmaPort& port);
 
 }  // namespace whichrank::probes

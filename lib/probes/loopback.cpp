@@ -17,8 +17,8 @@ Loopback::Loopback(const RdmaTarget& target)
       destination_(register_memory(reinterpret_cast<Address>(received_.data()))),
       sender_(port_, 1),
       receiver_(port_, 1) {
-  sender_.connect(receiver_.address(), target.pkey_index);
-  receiver_.connect(sender_.address(), target.pkey_index);
+  sender_.connect(receiver_.address(), {.pkey_index = target.pkey_index});
+  receiver_.connect(sender_.address(), {.pkey_index = target.pkey_index});
 }
 
 Owned<ibv_mr> Loopback::register_memory(Address address) const {

@@ -44,8 +44,11 @@ Owned<ibv_context> open_device(const std::string& name) {
   for (int i = 0; i < count; ++i) {
     if (name != ibv_get_device_name(devices.get()[i])) continue;
     if (ibv_context* context = ibv_open_device(devices.get()[i])) return {context, ibv_close_device};
+    throw Failure(Outcome::unsupported,
+                  fmt::format("ibv_open_device gave '{}'", std::generic_category().message(errno)));
   }
-  throw Failure(Outcome::unsupported, "our verbs provider cannot open it");
+  // The caller has seen its device file, so libibverbs left it out for want of a driver.
+  throw Failure(Outcome::unsupported, "whichrank's libibverbs has no provider for this kind of card");
 }
 
 }  // namespace
@@ -92,22 +95,25 @@ RdmaAddress RdmaEndpoint::address() const {
   return address;
 }
 
-void RdmaEndpoint::connect(const RdmaAddress& remote, int pkey_index) {
+void RdmaEndpoint::connect(const RdmaAddress& remote, RdmaRoute route) {
   const ibv_port_attr& link = port_.link_;
   const auto port = static_cast<std::uint8_t>(port_.target_.port);
   const ibv_mtu mtu = std::min(link.active_mtu, remote.mtu);
-  ibv_ah_attr path{.dlid = remote.lid, .port_num = port};
+  constexpr int kServiceLevelBits = 0xf;
+  ibv_ah_attr path{
+      .dlid = remote.lid, .sl = static_cast<std::uint8_t>(route.service_level & kServiceLevelBits), .port_num = port};
   if (link.link_layer == IBV_LINK_LAYER_ETHERNET || (link.flags & IBV_QPF_GRH_REQUIRED) != 0) {
     path.is_global = 1;
     path.grh = {.dgid = remote.gid,
                 .sgid_index = static_cast<std::uint8_t>(std::max(port_.target_.gid_index, 0)),
-                .hop_limit = 255};
+                .hop_limit = 255,
+                .traffic_class = static_cast<std::uint8_t>(route.traffic_class)};
   }
   modify(*pair_,
          {.qp_state = IBV_QPS_INIT,
           .path_mtu = mtu,
           .qp_access_flags = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
-          .pkey_index = static_cast<std::uint16_t>(pkey_index),
+          .pkey_index = static_cast<std::uint16_t>(route.pkey_index),
           .port_num = port},
          IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   modify(

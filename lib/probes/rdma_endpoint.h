@@ -50,6 +50,13 @@ struct RdmaAddress {
   ibv_mtu mtu = IBV_MTU_256;
 };
 
+// As NCCL_IB_PKEY, NCCL_IB_TC and NCCL_IB_SL.
+struct RdmaRoute {
+  int pkey_index = 0;
+  int traffic_class = 0;
+  int service_level = 0;
+};
+
 // One end of a reliable connection.
 class RdmaEndpoint {
  public:
@@ -57,7 +64,7 @@ class RdmaEndpoint {
 
   RdmaAddress address() const;
   // With the smaller of the two MTUs, as NCCL does. A peer to which there is no route is Outcome::hung.
-  void connect(const RdmaAddress& remote, int pkey_index);
+  void connect(const RdmaAddress& remote, RdmaRoute route);
 
   struct Remote {
     kernels::Address address = 0;

@@ -20,7 +20,7 @@ class Agent : public ::testing::Test {
   test::Scratch logs;
   NodeMonitor monitor{test::source_path("examples/faulty-host"), 600s};
   PodStacks stacks{{}};
-  probes::FabricService fabric{[this] { return monitor.facts(); }};
+  probes::FabricService fabric{"/", [this] { return monitor.facts(); }};
   Routes routes{"node", logs.path(), monitor, stacks, fabric, {"ours", "whichrank"}};
   kube::Caller caller{"ns", "default", "pod", "uid", "node"};
 };
@@ -66,6 +66,20 @@ TEST_F(Agent, LetsATenantOnlyBeAnsweredAndOnlyTwiceAtOnce) {
   EXPECT_THAT(post(fabric::kPortsPath).body, ::testing::HasSubstr("mlx5_0:1"));
 }
 
+TEST(NodeMonitor, CountsCardsAndActivePortsWithoutVirtualFunctions) {
+  const NodeFacts node{
+      .pci = {{.address = "0000:03:00.0", .vendor = kNvidiaVendor, .class_code = 0x030200},
+              {.address = "0000:04:00.2", .physical_function = "0000:04:00.0"}},
+      .rdma_ports = {
+          {.device = "mlx5_0", .pci_address = "0000:04:00.0", .state = "ACTIVE"},
+          {.device = "mlx5_1", .pci_address = "0000:05:00.0", .state = "DOWN", .counters = {{"link_downed", 1}}},
+          {.device = "mlx5_2", .pci_address = "0000:06:00.0", .state = "DOWN"},
+          {.device = "mlx5_3", .pci_address = "0000:04:00.2", .state = "ACTIVE"}}};
+  GpuOwners owners;
+  const protocol::Hardware expected{.gpus = 1, .rdma_cards = 3, .active_ports = 1, .dead_ports = {"mlx5_1:1"}};
+  EXPECT_EQ(node_report(node, {}, owners).hardware, expected);
+}
+
 TEST(NodeMonitor, ReportsAMissingDriverAfterAGracePeriod) {
   const test::Scratch host;
   ASSERT_EQ(test::shell("cp -a " + test::source_path("examples/faulty-host/.") + " " + host.path() + " && cd " +
@@ -74,7 +88,8 @@ TEST(NodeMonitor, ReportsAMissingDriverAfterAGracePeriod) {
             0);
   NodeMonitor monitor(host.path(), 600s);
   const auto status_at = [&](int now) {
-    const Json report = to_json(node_report(monitor.facts(), monitor.judge(monitor.facts(), SteadyTime(Seconds(now)))));
+    const Json report =
+        to_json(monitor.report(monitor.facts(), monitor.judge(monitor.facts(), SteadyTime(Seconds(now)))));
     for (const Json& finding : report["findings"]) {
       if (finding["id"] == "driver") return json_string(finding, {"status"});
     }

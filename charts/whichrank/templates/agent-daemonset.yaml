@@ -14,7 +14,7 @@ spec:
     spec:
       serviceAccountName: {{ $name }}-agent
       enableServiceLinks: false
-      # To read the stacks of a pod that asks for its own.
+      # To read the stacks of a pod that asks for its own, and to see whose process an Xid names.
       hostPID: true
       {{- include "whichrank.placement" (list . .Values.agent) | nindent 6 }}
       containers:
@@ -38,7 +38,7 @@ spec:
             - {name: metrics, containerPort: 8080}
           {{- include "whichrank.probes" . | nindent 10 }}
           resources: {{ toJson .Values.agent.resources }}
-          # PCI configuration space needs CAP_SYS_ADMIN, and /dev/kmsg needs the device.
+          # PCI configuration space and the host's network namespace need CAP_SYS_ADMIN; /dev/kmsg and RDMA need devices.
           securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
           volumeMounts:
             # The whole root, since a mount of /var/lib/dkms fails where there is none. Propagation lets a driver

@@ -89,6 +89,7 @@ void read_rdma_ports(const HostFs& tree, NodeFacts& facts) {
       port.link_layer = tree.text(at + "/link_layer");
       port.rate = tree.text(at + "/rate");
       if (port.is_roce()) read_gids(tree, at, port);
+      if (port.link_layer == "InfiniBand") port.infiniband_gid = tree.text(at + "/gids/0");
       port.interface = interface_of(tree, folder, port);
       for (const char* counter : kCounters) {
         if (const std::int64_t count = tree.number(at + "/" + counter); count >= 0)

@@ -10,8 +10,8 @@ struct RdmaFabric : CheckTest {
 
   FabricTests::WithNode test_with(const char* node, Delivery result) const {
     return {node,
-            {{.port = "mlx5_0:1", .gid = own_gid}},
-            {{.port = "mlx5_0:1", .gid = "::ffff:192.0.2.9"}},
+            {{.port = "mlx5_0:1", .gid = own_gid, .gid_type = "RoCE v2"}},
+            {{.port = "mlx5_0:1", .gid = "::ffff:192.0.2.9", .gid_type = "RoCE v2"}},
             {{.port = "mlx5_0:1", .result = result, .gigabits = 90, .mtu = 4096, .peer_mtu = 4096}}};
   }
 
