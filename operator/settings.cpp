@@ -1,5 +1,7 @@
 #include "operator/settings.h"
 
+#include <fmt/core.h>
+
 #include "lib/checks/config.h"
 #include "lib/jobs/resources.h"
 
@@ -12,6 +14,44 @@ void read_number(const Json& values, JsonPath path, double& number, double unit 
 
 void read_time(const Json& values, JsonPath path, Seconds& time, Seconds unit) {
   if (const Json& value = json_at(values, path); value.is_number()) time = value.get<double>() * unit;
+}
+
+// From `least` to just under `too_much`. The chart's schema has the same bounds.
+struct AmountRange {
+  const char* resource;
+  const char* least;
+  const char* too_much;
+};
+using AmountRanges = std::array<AmountRange, 3>;
+
+// What every node or GPU pod has to find room for. 10m is the kernel's smallest quota.
+constexpr AmountRanges kSmallAmounts = {
+    {{"cpu", "1m", "10"}, {"memory", "10M", "32Gi"}, {"ephemeral-storage", "10M", "100Gi"}}};
+constexpr AmountRanges kSidecarAmounts = {{{"cpu", "10m", "10"}, {"memory", "32Mi", "32Gi"}, kSmallAmounts[2]}};
+constexpr AmountRanges kLargeAmounts = {{{"cpu", "1m", "100"}, {"memory", "10M", "100Gi"}, kSmallAmounts[2]}};
+
+Result<> check_amounts(const Json& amounts, const std::string& path, const AmountRanges& ranges, bool may_be_zero) {
+  for (const AmountRange& range : ranges) {
+    const Json& quantity = json_at(amounts, {range.resource});
+    const std::optional<double> amount = jobs::parse_quantity(quantity);
+    if (quantity.is_null() || (may_be_zero && amount == 0)) continue;
+    if (amount >= jobs::parse_quantity(range.least) && amount < jobs::parse_quantity(range.too_much)) continue;
+    return Error{fmt::format("{}.{} must be at least {} and under {}, but is {}. Check its unit.", path, range.resource,
+                             range.least, range.too_much, dump_json(quantity))};
+  }
+  return {};
+}
+
+Result<> check_resources(const Settings& settings) {
+  for (const std::string component : {"agent", "operator"}) {
+    for (const std::string side : {"requests", "limits"}) {
+      const AmountRanges& ranges = component == "agent" && side == "requests" ? kSmallAmounts : kLargeAmounts;
+      const Json& amounts = json_at(settings.resources, {component, side});
+      Result<> checked = check_amounts(amounts, fmt::format("{}.resources.{}", component, side), ranges, true);
+      if (!checked) return checked;
+    }
+  }
+  return check_amounts(settings.injection.sidecar.wanted, "sidecar.resources", kSidecarAmounts, false);
 }
 
 }  // namespace
@@ -28,6 +68,7 @@ Settings settings_from_json(const Json& values) {
   if (ending == "annotated") settings.jobs.ending = JobPolicy::Ending::annotated;
   if (ending == "always") settings.jobs.ending = JobPolicy::Ending::always;
   read_number(values, {"operator", "writesPerSecond"}, settings.writes_per_second);
+  settings.resources = json_object(values, {"resources"});
 
   NodePolicy& nodes = settings.nodes;
   nodes.taint = json_bool(values, {"nodes", "taint"});
@@ -36,6 +77,8 @@ Settings settings_from_json(const Json& values) {
   nodes.breaker_nodes = json_int(values, {"nodes", "breakerNodes"}, nodes.breaker_nodes);
   nodes.steer_retries = json_bool(values, {"nodes", "steerRetries"}, true);
   nodes.drain = json_bool(values, {"nodes", "drain"});
+  nodes.drain_bare_pods = json_bool(values, {"nodes", "drainBarePods"});
+  nodes.drain_empty_dirs = json_bool(values, {"nodes", "drainEmptyDirs"});
   nodes.repair_job = json_at(values, {"nodes", "repairJob"});
   nodes.remediation = json_at(values, {"nodes", "remediationTemplate"});
   nodes.most_repairs = json_int(values, {"nodes", "maxRepairs"}, nodes.most_repairs);
@@ -56,9 +99,12 @@ Settings settings_from_json(const Json& values) {
   config.erase("networkSeconds");
   injection.preflight_config = dump_json(config);  // JSON is YAML
   injection.rules = json_string(values, {"rules"});
-  injection.add_evidence = json_bool(values, {"sidecar", "addEvidenceSettings"}, true);
+  if (const Json& add = json_at(values, {"sidecar", "addEvidenceSettings"}); add.is_boolean()) {
+    injection.evidence = add.get<bool>() ? jobs::EvidencePolicy::all_pods : jobs::EvidencePolicy::no_pod;
+  }
   injection.quote_logs = json_bool(values, {"sidecar", "quoteLogs"}, true);
   injection.ras = json_string(values, {"sidecar", "ras"}, injection.ras);
+  settings.jobs.samples_before_alarm = injection.ras == "after-silence";
   injection.detect_stalls = json_bool(values, {"stalls", "detect"}, true);
   injection.nccl_plugin = jobs::plugin_mode_named(json_string(values, {"stalls", "ncclPlugin"}), injection.nccl_plugin);
   injection.metrics_port = json_int(values, {"sidecar", "metricsPort"}, injection.metrics_port);
@@ -71,7 +117,6 @@ Settings settings_from_json(const Json& values) {
 }
 
 Result<> check_settings(const Settings& settings) {
-  constexpr double kLeastSidecarCpu = 0.01;  // the kernel's smallest quota
   const jobs::InjectionSettings& injection = settings.injection;
   const NodePolicy& nodes = settings.nodes;
   if (nodes.drain && !nodes.taint) return Error{"nodes.drain needs nodes.taint"};
@@ -80,13 +125,7 @@ Result<> check_settings(const Settings& settings) {
     return Error{"set nodes.repairJob or nodes.remediationTemplate, not both"};
   if (injection.image.empty()) return Error{"image is not set"};
   if (const auto config = checks::parse_config(injection.preflight_config, "preflight"); !config) return config.error();
-  if (jobs::parse_quantity(json_at(injection.sidecar.wanted, {"cpu"})) < kLeastSidecarCpu) {
-    return Error{"sidecar.resources.cpu must be at least 10m"};
-  }
-  if (jobs::parse_quantity(json_at(injection.sidecar.wanted, {"memory"})) < jobs::kLeastSidecarMemory) {
-    return Error{"sidecar.resources.memory must be at least 32Mi"};
-  }
-  return {};
+  return check_resources(settings);
 }
 
 }  // namespace whichrank::op

@@ -16,8 +16,10 @@ struct NodePolicy {
   bool steer_retries = true;
 
   bool drain = false;
-  Json repair_job;   // a JobSpec, or null
-  Json remediation;  // a reference to a remediation template, or null
+  bool drain_bare_pods = false;   // as `kubectl drain --force`
+  bool drain_empty_dirs = false;  // as `kubectl drain --delete-emptydir-data`
+  Json repair_job;                // a JobSpec, or null
+  Json remediation;               // a reference to a remediation template, or null
   int most_repairs = 2;
   Seconds settle_time = 2min;  // in quarantine, before it is drained
   Seconds step_time = 30min;   // for a drain, a repair or a re-test
@@ -32,6 +34,7 @@ struct JobPolicy {
   Seconds diagnosis_lifetime = std::chrono::days(7);
   Seconds alarm_seconds{stall::kDefaultAlarmSeconds};
   Ending ending = Ending::never;
+  bool samples_before_alarm = false;  // asks a silent job at once, which can crash one that is healthy
 };
 
 struct Settings {
@@ -43,6 +46,7 @@ struct Settings {
   JobPolicy jobs;
   NodePolicy nodes;
   whichrank::jobs::InjectionSettings injection;
+  Json resources;  // of the chart's own pods, by component
 
   std::string agent_name() const { return name + "-agent"; }
   std::string dns_name(const std::string& service) const { return service + "." + kube_namespace + ".svc"; }
@@ -51,7 +55,8 @@ struct Settings {
 // From the chart's values, which its schema has checked.
 Settings settings_from_json(const Json& values);
 
-// Names a value that would reach tenants' pods and there switch the checks off, or starve the sidecar.
+// Names a value that would reach tenants' pods and there switch the checks off, and an amount of a resource
+// whose unit must be a mistake.
 Result<> check_settings(const Settings& settings);
 
 }  // namespace whichrank::op

@@ -28,14 +28,15 @@ sidecar:
   addRequests: where-safe
   # Its emptyDir makes a plain `kubectl drain` refuse, so where-safe adds it only to pods that have one. Or always.
   addVolume: where-safe
-  # Sets NCCL_DEBUG=WARN and turns PyTorch's flight recorder on, where the user set nothing.
-  addEvidenceSettings: true
+  # Which pods get NCCL_DEBUG=WARN, PyTorch's flight recorder and its pipe. The recorder can hang a rank, and these
+  # override an image's ENV. Unset: those annotated whichrank.dev/evidence: enabled. true: all. false: none.
+  # addEvidenceSettings: true
   # false keeps the logs' own words out of annotations, Events and Diagnosis objects.
   quoteLogs: true
-  # When NCCL's RAS may be asked: after-failure, after-silence or never. after-silence names a stalled rank sooner, but
-  # asking has crashed healthy jobs.
+  # When NCCL's RAS may be asked: after-failure, after-silence or never. after-silence asks RAS, and for dumps, without
+  # waiting for the alarm. That names a stalled rank sooner, but both have crashed healthy jobs.
   ras: after-failure
-  # 0 serves no metrics.
+  # Opened once the job has started up. 0 serves no metrics.
   metricsPort: 19750
 
 stalls:
@@ -69,6 +70,9 @@ nodes:
   # Evicts the pods of a node that has been tainted for settleSeconds. See docs/nodes.md.
   drain: false
   settleSeconds: 120
+  # A drain spares pods with no controller, and pods with an emptyDir, and waits for them to end. These evict them too.
+  drainBarePods: false
+  drainEmptyDirs: false
   # Then repairs it, by a Job with this spec, or by a template {apiVersion, kind, namespace, name}.
   repairJob: {}
   remediationTemplate: {}
@@ -78,6 +82,8 @@ nodes:
   stepSeconds: 1800
   # Runs the preflight on each idle node this often; 0 never does.
   checkIdleHours: 0
+  # For the pods that check a node, where NVIDIA's runtime is not the default one.
+  checkRuntimeClassName: ""
 
 fabric:
   # A cron schedule for testing the links between all nodes. Faults become Events on the nodes.
@@ -99,12 +105,14 @@ operator:
     limits: {memory: 1Gi}
   nodeSelector: {}
   tolerations: []
+  # By default the chart's own class, which no job can pre-empt and which pre-empts no job.
   priorityClassName: ""
 
 agent:
   # It must run wherever an injected pod may, launchers' nodes included.
   nodeSelector: {}
   tolerations: [{operator: Exists}]
+  # As for the operator.
   priorityClassName: ""
   podLogs: /var/log/pods
   reportSeconds: 30
@@ -129,3 +137,6 @@ dashboard:
   enabled: false
   # By default, grafana_dashboard: "1".
   labels: {}
+
+# Do not set this. It tells these defaults from those of 0.1.0, which `helm upgrade --reuse-values` carries forward.
+defaultsVersion: 2

@@ -38,6 +38,20 @@ std::optional<std::int64_t> security_id(const Json& pod, const Json& container, 
   return id;
 }
 
+bool all_containers(const Json& pod, const std::function<bool(const Json&)>& test) {
+  const Json& containers = json_array(pod, {"spec", "containers"});
+  return std::all_of(containers.begin(), containers.end(), test);
+}
+
+bool command_mentions(const Json& container, std::string_view text) {
+  for (const char* list : {"command", "args"}) {
+    for (const Json& word : json_array(container, {list})) {
+      if (json_string(word, {}).find(text) != std::string::npos) return true;
+    }
+  }
+  return false;
+}
+
 bool is_within(std::string_view path, std::string_view folder) {
   while (folder.ends_with('/')) folder.remove_suffix(1);
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');

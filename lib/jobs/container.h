@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,12 @@ Json variables_needed(const Json& container, const std::vector<std::string>& nam
 
 // `runAsUser` or `runAsGroup`, the container's own or else its pod's; nothing if that is left to the image.
 std::optional<std::int64_t> security_id(const Json& pod, const Json& container, std::string_view key);
+
+// Whether `test` holds for each of the pod's own containers, init containers aside.
+bool all_containers(const Json& pod, const std::function<bool(const Json&)>& test);
+
+// Whether `text` is in the container's command or arguments.
+bool command_mentions(const Json& container, std::string_view text);
 
 bool is_within(std::string_view path, std::string_view folder);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "lib/base/text.h"
 #include "lib/jobs/container.h"
@@ -20,13 +21,33 @@ struct Setting {
   std::string value;
 };
 
-bool command_mentions(const Json& container, std::string_view text) {
-  for (const char* list : {"command", "args"}) {
-    for (const Json& word : json_array(container, {list})) {
-      if (json_string(word, {}).find(text) != std::string::npos) return true;
-    }
+std::string evidence_choice(const Json& pod) {
+  return json_string(pod, {"metadata", "annotations", names::kEvidenceAnnotation});
+}
+
+bool is_on_empty_dir(const Json& pod, const Json& container, const std::string& path) {
+  const Json& mount = mount_holding(container, path);
+  const Json& volumes = json_array(pod, {"spec", "volumes"});
+  return !mount.is_null() && std::any_of(volumes.begin(), volumes.end(), [&](const Json& volume) {
+    return volume.contains("emptyDir") && json_at(volume, {"name"}) == json_at(mount, {"name"});
+  });
+}
+
+// PyTorch's is $XDG_CACHE_HOME, or else ~/.cache. Where the spec names neither, the mounts say whose home it may be.
+std::set<std::string> possible_cache_folders(const Json& container) {
+  if (const std::string cache = json_string(variable_of(container, "XDG_CACHE_HOME"), {"value"}); !cache.empty()) {
+    return {cache};
   }
-  return false;
+  if (const std::string home = json_string(variable_of(container, "HOME"), {"value"}); !home.empty()) {
+    return {home + "/.cache"};
+  }
+  std::set<std::string> folders = {"/root/.cache"};
+  for (const Json& mount : json_array(container, {"volumeMounts"})) {
+    const std::vector<std::string> parts = split(json_string(mount, {"mountPath"}), '/');
+    if (parts.empty() || parts.front() != "home") continue;
+    folders.insert("/home/" + (parts.size() > 1 ? parts[1] : "*") + "/.cache");
+  }
+  return folders;
 }
 
 // TORCH_NCCL_DUMP_ON_TIMEOUT is not among them. PyTorch has it on from 2.7, and with it 2.4 aborts ranks that are
@@ -64,10 +85,25 @@ bool may_come_from_source(const Json& container, const std::string& name) {
 
 }  // namespace
 
+bool wants_evidence_settings(const Json& pod, EvidencePolicy policy) {
+  const std::string choice = evidence_choice(pod);
+  if (policy == EvidencePolicy::no_pod || choice == "disabled" || choice == "volume") return false;
+  return policy == EvidencePolicy::all_pods || choice == "enabled";
+}
+
+std::vector<std::string> default_dump_globs(const Json& pod, const Json& container) {
+  std::vector<std::string> globs = {"/tmp/nccl_trace_rank_[0-9]*"};  // older releases
+  for (const std::string& cache : possible_cache_folders(container)) {
+    globs.push_back(cache + "/torch/*_trace_rank_[0-9]*");
+  }
+  std::erase_if(globs, [&](const std::string& glob) { return !is_on_empty_dir(pod, container, glob); });
+  return globs;
+}
+
 SharedFiles shared_files(const Json& pod, const Json& main, bool always_on_volume) {
   const Json& volumes = json_array(pod, {"spec", "volumes"});
   const auto is_empty_dir = [](const Json& volume) { return !json_at(volume, {"emptyDir"}).is_null(); };
-  const bool asked = json_string(pod, {"metadata", "annotations", names::kEvidenceAnnotation}) == "enabled";
+  const bool asked = evidence_choice(pod) == "enabled" || evidence_choice(pod) == "volume";
   if (always_on_volume || asked || std::any_of(volumes.begin(), volumes.end(), is_empty_dir)) {
     const std::string folder = kEvidenceFolder;
     return {.on_volume = true,
@@ -93,9 +129,7 @@ bool is_server(const Json& pod, const Json& container) {
 }
 
 EvidenceSettings evidence_settings(const Json& pod, const Json& container, const SharedFiles& files, bool with_pipes) {
-  const std::string choice = json_string(pod, {"metadata", "annotations", names::kEvidenceAnnotation});
   EvidenceSettings evidence;
-  if (choice == "disabled") return evidence;
   for (const Setting& setting : free_settings(container, files, with_pipes)) {
     const auto any_name = [&](const auto& test) {
       return std::any_of(setting.names.begin(), setting.names.end(), test);
@@ -105,7 +139,7 @@ EvidenceSettings evidence_settings(const Json& pod, const Json& container, const
         })) {
       continue;
     }
-    if (choice != "enabled" &&
+    if (evidence_choice(pod) != "enabled" &&
         any_name([&](const std::string& name) { return may_come_from_source(container, name); })) {
       evidence.held_back = true;
       continue;

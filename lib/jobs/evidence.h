@@ -15,6 +15,16 @@ inline constexpr const char* kPipeFolderName = "pipes";
 inline constexpr const char* kPipeFolder = "/var/run/whichrank/pipes";
 inline constexpr const char* kPipeSetting = "TORCH_NCCL_DEBUG_INFO_PIPE_FILE";
 
+// Whose containers get NCCL_DEBUG, the flight recorder and its pipe. The recorder can hang a rank, and a variable in
+// `env` overrides the image's, so by default only a pod that asks gets them.
+enum class EvidencePolicy { no_pod, pods_that_ask, all_pods };
+
+bool wants_evidence_settings(const Json& pod, EvidencePolicy policy);
+
+// Globs for the dumps that PyTorch writes when no variable names their path. Only for folders on one of the pod's
+// emptyDirs: the sidecar cannot see the container's own files, and another volume may hold other jobs' dumps.
+std::vector<std::string> default_dump_globs(const Json& pod, const Json& container);
+
 // The paths by which the job, the preflight and the sidecar pass files. Each is empty if there is no place for it.
 struct SharedFiles {
   bool on_volume = false;  // in an emptyDir of ours, at kEvidenceFolder
@@ -37,7 +47,7 @@ struct EvidenceSettings {
   bool held_back = false;  // something was left out because `envFrom` might set it
 };
 
-// The settings that make a failure explain itself at no cost, less any that the user has touched.
+// The settings that make a failure explain itself, less any that the user has touched.
 EvidenceSettings evidence_settings(const Json& pod, const Json& container, const SharedFiles& files, bool with_pipes);
 
 }  // namespace whichrank::jobs

@@ -6,9 +6,9 @@
 #include <map>
 
 #include "lib/base/text.h"
+#include "lib/jobs/conformance.h"
 #include "lib/jobs/container.h"
 #include "lib/jobs/container_spec.h"
-#include "lib/jobs/evidence.h"
 #include "lib/jobs/job.h"
 #include "lib/jobs/preflight_settings.h"
 #include "lib/jobs/resources.h"
@@ -35,6 +35,11 @@ constexpr std::array kDeviceFolders = {"/dev", "/sys", "/usr/local/nvidia", "/ru
 constexpr std::array kFileSettings = {"NCCL_DEBUG_FILE", "UCX_LOG_FILE", "TORCH_FR_DUMP_TEMP_FILE",
                                       "TORCH_NCCL_DEBUG_INFO_TEMP_FILE", kPipeSetting};
 
+// For where a policy demands a sizeLimit. The plugin's volume is a tmpfs, which cannot outgrow it. The other would get
+// the pod evicted if it did, so it has room for 64 dumps of the largest size that the sidecar reads.
+constexpr const char* kPluginVolumeSize = "128Mi";
+constexpr const char* kEvidenceVolumeSize = "1Gi";
+
 constexpr const char* kRayFolder = "/tmp/ray";
 constexpr std::array kRayLogs = {"/tmp/ray/session_latest/logs/worker-*.out",
                                  "/tmp/ray/session_latest/logs/worker-*.err"};
@@ -58,9 +63,14 @@ bool has_our_parts(const Json& pod) {
   return false;
 }
 
-bool declares_port(const Json& pod, int port) {
+bool names_port(const Json& pod, int port) {
+  const std::string number = std::to_string(port);
   for (const char* list : {"initContainers", "containers"}) {
     for (const Json& container : json_array(pod, {"spec", list})) {
+      if (command_mentions(container, number)) return true;
+      for (const Json& variable : json_array(container, {"env"})) {
+        if (json_string(variable, {"value"}).find(number) != std::string::npos) return true;
+      }
       for (const Json& entry : json_array(container, {"ports"})) {
         if (json_int(entry, {"containerPort"}) == port) return true;
       }
@@ -101,7 +111,8 @@ class Injection {
   bool watches_ranks() const { return settings_.detect_stalls && uses_gpus_; }
 
   Result<> add_containers() {
-    if (settings_.kubelets_check_pull_secrets && !may_pull(pod_, settings_)) {
+    const bool needs_credentials = settings_.kubelets_check_pull_secrets || must_pull_always(pod_, limits_.policed);
+    if (needs_credentials && !may_pull(pod_, settings_)) {
       return Error{fmt::format("the pod could not pull whichrank's image without the imagePullSecret {}",
                                join(settings_.pull_secrets, " or "))};
     }
@@ -116,8 +127,9 @@ class Injection {
                             for_sidecar.error().message);
     }
     if (uses_hami(pod_)) notes_ += "The preflight checks no GPU, because HAMi cannot lend it the job's.\n";
+    note_unchecked_gpus();
     note_unknown_workload();
-    add_evidence();
+    if (wants_evidence_settings(pod_, settings_.evidence)) add_evidence();
     if (for_sidecar) share_ray_logs();
     if (for_sidecar && watches_ranks()) add_plugin();
     add_to_containers();
@@ -138,6 +150,15 @@ class Injection {
     return {};
   }
 
+  void note_unchecked_gpus() {
+    for (const Json& container : json_array(pod_, {"spec", "containers"})) {
+      if (&container == &main_ || !has_gpu_limit(container)) continue;
+      notes_ +=
+          fmt::format("The preflight checks only as many GPUs as container {} has.\n", json_string(main_, {"name"}));
+      return;
+    }
+  }
+
   void note_unknown_workload() {
     const char* key = names::kWorkloadAnnotation;
     const std::string value = json_string(pod_, {"metadata", "labels", key}, annotation(key));
@@ -150,13 +171,15 @@ class Injection {
     static const Json token = {{"serviceAccountToken", {{"audience", names::kTokenAudience}, {"path", "token"}}}};
     Json volumes = Json::array();
     if (files_.on_volume) {
-      // No sizeLimit, which would evict the pod.
+      const bool is_limited = must_limit_volumes(pod_, limits_.policed);
       volumes.emplace_back(named(kEvidenceVolume))["emptyDir"] = Json::object();
+      if (is_limited) volumes.back()["emptyDir"]["sizeLimit"] = kEvidenceVolumeSize;
       std::vector<std::string> evictable = split(annotation(kEvictableVolumes), ',');
       evictable.emplace_back(kEvidenceVolume);
       if (has_plugin_) {
         // In memory, so that counting a call never waits for a disk.
         volumes.emplace_back(named(kPluginVolume))["emptyDir"]["medium"] = "Memory";
+        if (is_limited) volumes.back()["emptyDir"]["sizeLimit"] = kPluginVolumeSize;
         evictable.emplace_back(kPluginVolume);
       }
       annotations_[kEvictableVolumes] = join(evictable, ",");
@@ -182,12 +205,13 @@ class Injection {
     const Json& containers = json_array(pod_, {"spec", "containers"});
     const bool wants_pipes = settings_.detect_stalls && uses_gpus_ && !is_server(pod_, main_);
     bool held_back = false;
-    for (std::size_t i = 0; i < containers.size() && settings_.add_evidence; ++i) {
+    for (std::size_t i = 0; i < containers.size(); ++i) {
       if (!runs_job(containers[i])) continue;
       // In /dev/shm one container's user could not replace another's pipe, and PyTorch would die of that.
       const bool with_pipes = wants_pipes && (files_.on_volume || &containers[i] == &main_);
       EvidenceSettings evidence = evidence_settings(pod_, containers[i], files_, with_pipes);
       held_back |= evidence.held_back;
+      has_dumps_ |= evidence.sets_dumps;
       has_pipes_ |= evidence.sets_pipes;
       additions_[&containers[i]].variables = std::move(evidence.variables);
       Json& mounts = additions_[&containers[i]].mounts;
@@ -203,8 +227,7 @@ class Injection {
           "annotate the pod {}: enabled\n",
           names::kEvidenceAnnotation);
     }
-    const bool could_sample = wants_pipes && settings_.add_evidence && !labels_.contains(names::kLeftOutLabel) &&
-                              annotation(names::kEvidenceAnnotation) != "disabled";
+    const bool could_sample = wants_pipes && !labels_.contains(names::kLeftOutLabel);
     if (could_sample && files_.pipe_stem.empty()) {
       notes_ += fmt::format("A stall cannot be sampled without an emptyDir. To add one, annotate the pod {}: enabled\n",
                             names::kEvidenceAnnotation);
@@ -228,7 +251,12 @@ class Injection {
   void share_ray_logs() {
     if (json_string(pod_, {"metadata", "labels", "ray.io/node-type"}).empty()) return;
     const Json& own = mount_holding(main_, kRayFolder);
-    if (own.is_null() && (!files_.on_volume || !settings_.add_evidence)) return;
+    if (own.is_null() && (!files_.on_volume || settings_.evidence == EvidencePolicy::no_pod)) return;
+    // Ray also spills objects there, which would outgrow any sizeLimit of ours.
+    if (own.is_null() && must_limit_volumes(pod_, limits_.policed)) {
+      notes_ += fmt::format("Ray's logs are not read. Mount a volume at {} to have them read.\n", kRayFolder);
+      return;
+    }
     ray_mount_ = own;
     if (!own.is_null()) return;
     ray_mount_ = mount(kEvidenceVolume, kRayFolder, false);
@@ -249,7 +277,8 @@ class Injection {
   Json with_common_parts(Json container, const char* name, bool writes_evidence) const {
     container["name"] = name;
     container["image"] = settings_.image;
-    container["imagePullPolicy"] = "IfNotPresent";  // the agent has pulled it
+    // The agent has pulled it.
+    container["imagePullPolicy"] = must_pull_always(pod_, limits_.policed) ? "Always" : "IfNotPresent";
     container["command"].push_back(std::string("/usr/bin/") + name);
     for (const auto& [variable, field] : {std::pair{"WHICHRANK_POD_NAME", "metadata.name"},
                                           {"WHICHRANK_POD_NAMESPACE", "metadata.namespace"},
@@ -270,7 +299,7 @@ class Injection {
     return container;
   }
 
-  Json preflight(Json resources) const {
+  Json preflight(Json resources) {
     Json container = Json::object();
     for (const char* key : {"env", "envFrom", "securityContext"}) {
       if (const Json& value = json_at(main_, {key}); !value.is_null()) container[key] = value;
@@ -281,7 +310,8 @@ class Injection {
       if (std::any_of(kDeviceFolders.begin(), kDeviceFolders.end(), holds)) container["volumeMounts"].push_back(entry);
     }
     container = with_common_parts(std::move(container), names::kPreflightContainer, true);
-    if (relies_on_root(pod_, main_)) container["securityContext"]["runAsUser"] = 0;
+    const bool needs_root = relies_on_root(pod_, main_);
+    if (needs_root && !limits_.policed.user_id) container["securityContext"]["runAsUser"] = 0;
     container["resources"] = std::move(resources);
     // No agent has pulled the ROCm image.
     const bool has_amd_gpus = parse_quantity(json_at(container, {"resources", "limits", "amd.com/gpu"})) > 0;
@@ -290,6 +320,11 @@ class Injection {
     }
 
     container["args"] = Json::array({"--injected", "--termination-log=/dev/termination-log"});
+    if (needs_root && limits_.policed.user_id) {
+      // Without the job's capabilities it could find faults that the job would not meet.
+      container["args"].push_back("--mode=observe");
+      notes_ += "The preflight blocks nothing, because an admission policy may not let it run as root.\n";
+    }
     if (!files_.report.empty()) container["args"].push_back("--report=" + files_.report);
     if (has_pipes_ && files_.on_volume) container["args"].push_back(fmt::format("--pipe-folder={}", kPipeFolder));
     if (has_plugin_) container["args"].push_back(fmt::format("--plugin-folder={}", counter_file::kDefaultFolder));
@@ -314,7 +349,7 @@ class Injection {
     Json& args = container["args"];
     args = Json::array({"--injected", "--termination-log=/dev/termination-log"});
     if (!files_.report.empty()) args.push_back("--preflight-report=" + files_.report);
-    if (!files_.dump_stem.empty()) args.push_back("--dumps=" + files_.dump_stem + "*");
+    if (has_dumps_) args.push_back("--dumps=" + files_.dump_stem + "*");
     const auto grace = json_int(pod_, {"spec", "terminationGracePeriodSeconds"}, kDefaultGraceSeconds);
     if (grace < kDefaultGraceSeconds) {
       args.push_back(fmt::format("--stop-within={}", std::max(grace - kGraceMarginSeconds, kLeastStopSeconds)));
@@ -324,8 +359,9 @@ class Injection {
     }
     // On the host's network the port may be the job's to use, and another job's RAS may answer.
     const bool host_network = json_bool(pod_, {"spec", "hostNetwork"});
-    const bool serves = !host_network && settings_.metrics_port > 0 && !declares_port(pod_, settings_.metrics_port);
+    const bool serves = !host_network && settings_.metrics_port > 0 && !names_port(pod_, settings_.metrics_port);
     args.push_back(serves ? fmt::format("--metrics-address=:{}", settings_.metrics_port) : "--metrics-address=off");
+    if (serves) args.push_back("--metrics-after-start-up");
     if (serves) container["ports"].emplace_back(named("whichrank"))["containerPort"] = settings_.metrics_port;
     if (host_network || settings_.ras == "never") {
       args.push_back("--ras-address=off");
@@ -347,6 +383,7 @@ class Injection {
     container["restartPolicy"] = "Always";
     container["resources"] = std::move(resources);
     drop_privileges(pod_, main_, container["securityContext"]);
+    conform_sidecar(pod_, main_, limits_.policed, container);
     return container;
   }
 
@@ -357,7 +394,9 @@ class Injection {
     std::vector<std::string> paths = split(logs, ',');
     if (!ray_mount_.is_null()) paths.insert(paths.end(), kRayLogs.begin(), kRayLogs.end());
     for (const std::string& path : paths) container["args"].push_back("--log=" + path);
-    for (const std::string& path : split(annotation(names::kDumpsAnnotation), ',')) {
+    std::vector<std::string> dumps = split(annotation(names::kDumpsAnnotation), ',');
+    if (!has_dumps_ && uses_gpus_) std::ranges::move(default_dump_globs(pod_, main_), std::back_inserter(dumps));
+    for (const std::string& path : dumps) {
       container["args"].push_back("--dumps=" + path);
       paths.push_back(path);
     }
@@ -407,6 +446,7 @@ class Injection {
   std::map<const Json*, Additions> additions_;  // by the job's container
   Json ray_mount_;
   std::string no_plugin_;
+  bool has_dumps_ = false;
   bool has_pipes_ = false;
   bool has_plugin_ = false;
 };

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lib/base/json.h"
+#include "lib/jobs/evidence.h"
 #include "lib/jobs/nccl_plugin.h"
 #include "lib/jobs/sidecar_resources.h"
 
@@ -22,7 +23,7 @@ struct InjectionSettings {
   std::string rules;
   int network_seconds = 2;
   int metrics_port = 19750;
-  bool add_evidence = true;
+  EvidencePolicy evidence = EvidencePolicy::pods_that_ask;
   bool always_add_volume = false;
   bool quote_logs = true;
   bool detect_stalls = true;

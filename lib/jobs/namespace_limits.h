@@ -6,12 +6,25 @@
 
 #include "lib/base/json.h"
 
-// What the API server's LimitRanger and ResourceQuota plugins will make of a pod. They judge it after the webhook.
+// What the API server's LimitRanger, ResourceQuota and policies will make of a pod. They judge it after the webhook.
 namespace whichrank::jobs {
+
+// The parts of a pod that some admission policy may judge.
+struct PolicySubjects {
+  bool resources = false;
+  bool security = false;
+  bool probes = false;
+  bool pull_policy = false;
+  bool volume_sizes = false;
+  bool user_id = false;
+
+  bool operator==(const PolicySubjects&) const = default;
+};
 
 struct NamespaceLimits {
   Json ranges = Json::array();  // the items of all its LimitRanges
   Json quotas = Json::array();  // its ResourceQuotas
+  PolicySubjects policed;
 };
 
 // What the LimitRanges ask of every container, for one resource.

@@ -10,10 +10,12 @@ namespace whichrank::jobs {
 namespace {
 
 // Debian's and Red Hat's loaders search these after LD_LIBRARY_PATH and their cache, and images keep no plugin there.
+// A mount under a dangling link stops the container. Unlike /usr/lib64, these two hold the dynamic loader, so they
+// resolve in any image that can run a program.
 std::vector<std::string> plugin_paths(const Json& container) {
   const bool is_amd = !json_at(container, {"resources", "limits", "amd.com/gpu"}).is_null();
   const std::string name = is_amd ? "librccl-profiler.so" : "libnccl-profiler.so";
-  return {"/usr/lib/" + name, "/usr/lib64/tls/" + name};
+  return {"/lib/" + name, "/lib64/tls/" + name};
 }
 
 }  // namespace
@@ -32,12 +34,14 @@ std::string obstacle_to_plugin(const Json& container, PluginMode mode, bool may_
   if (mode == PluginMode::disabled) return "the plugin is disabled";
   if (!variable_of(container, "NCCL_PROFILER_PLUGIN").is_null()) return "the job sets NCCL_PROFILER_PLUGIN";
   std::vector<std::string> paths = plugin_paths(container);
+  // In most images /lib and /lib64 are links into /usr.
+  for (const std::string& path : plugin_paths(container)) paths.push_back("/usr" + path);
   paths.emplace_back(counter_file::kDefaultFolder);
   for (const std::string& path : paths) {
     if (!mount_holding(container, path).is_null()) return fmt::format("a volume of the job's holds {}", path);
   }
   if (may_add_volume) return "";
-  return fmt::format("the plugin needs an emptyDir, which the annotation {}: enabled adds", names::kEvidenceAnnotation);
+  return fmt::format("the plugin needs an emptyDir, which the annotation {}: volume adds", names::kEvidenceAnnotation);
 }
 
 Json plugin_mounts(const Json& container) {

@@ -49,6 +49,13 @@ double gpus_of(const Json& container) {
   return count;
 }
 
+bool has_gpu_limit(const Json& container) {
+  for (const auto& [resource, quantity] : json_object(container, {"resources", "limits"}).items()) {
+    if (is_gpu(resource) && parse_quantity(quantity) > 0) return true;
+  }
+  return false;
+}
+
 bool uses_hami(const Json& pod) {
   if (json_string(pod, {"spec", "schedulerName"}).starts_with("hami")) return true;
   for (const Json& container : json_array(pod, {"spec", "containers"})) {
@@ -63,30 +70,24 @@ bool uses_hami(const Json& pod) {
 Result<Json> preflight_resources(const Json& pod, const Json& main, const NamespaceLimits& limits) {
   Json resources = json_object(main, {"resources"});
   resources.erase("claims");
-  std::map<std::string, double> devices;
   for (const Json& container : json_array(pod, {"spec", "containers"})) {
-    for (const auto& [resource, quantity] : json_object(container, {"resources", "limits"}).items()) {
-      if (!is_device(resource)) continue;
-      const double count = parse_quantity(quantity).value_or(0);
-      // The device plugin may refuse more than one slice of a shared GPU to a container.
-      devices[resource] =
-          resource.ends_with(".shared") ? std::max(devices[resource], count) : devices[resource] + count;
-    }
     for (const Json& claim : json_array(container, {"resources", "claims"})) {
       Json& claims = resources["claims"];
       if (std::find(claims.begin(), claims.end(), claim) == claims.end()) claims.push_back(claim);
     }
   }
+  if (!uses_hami(pod)) return resources;
+
   std::map<std::string, ContainerBounds> all_bounds = container_bounds(limits);
-  const bool takes_devices = !uses_hami(pod);
-  for (const auto& [resource, count] : devices) {
+  for (const auto& [resource, quantity] : json_object(main, {"resources", "limits"}).items()) {
+    if (!is_device(resource)) continue;
     const ContainerBounds& bounds = all_bounds[resource];
-    if (!takes_devices && (bounds.has_ratio || !bounds.least.is_null())) {
+    if (bounds.has_ratio || !bounds.least.is_null()) {
       return Error{"a LimitRange would make the preflight take the job's share of " + resource};
     }
     for (const char* side : {"requests", "limits"}) {
-      resources[side][resource] = bounds.clamp(std::to_string(takes_devices ? std::llround(count) : 0));
-      if (!takes_devices && !bounds.has_default_limit) resources[side].erase(resource);
+      resources[side][resource] = "0";
+      if (!bounds.has_default_limit) resources[side].erase(resource);
     }
   }
   return resources;

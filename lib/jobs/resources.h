@@ -20,12 +20,16 @@ bool is_gpu(const std::string& resource);
 // How many GPUs a container asks for. A DRA claim counts as one, since the pod does not say what it is for.
 double gpus_of(const Json& container);
 
+// Whether a device plugin hands it any GPU.
+bool has_gpu_limit(const Json& container);
+
 // Whether HAMi divides the pod's GPUs. Its device plugin would give an init container the job's share, and then fail
 // the job's container, or count both.
 bool uses_hami(const Json& pod);
 
-// All the devices of the pod's containers, with `main`'s processors and memory. An init container's request overlaps
-// theirs, so this adds nothing to the pod's, and the kubelet hands the same devices on. Under HAMi it has no device.
+// The resources of `main`, and the claims of all containers. An init container's request overlaps theirs, so this adds
+// nothing to the pod's, and the kubelet hands the same devices on. Adding the other containers' devices could get the
+// pod refused, by a Topology Manager or by a policy on each container. Under HAMi it has no device.
 // The error says why there are no such resources.
 Result<Json> preflight_resources(const Json& pod, const Json& main, const NamespaceLimits& limits);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lib/jobs/container.h"
 #include "lib/jobs/resources.h"
 
 namespace whichrank::jobs {
@@ -51,6 +52,15 @@ Json unpinned(const Json& cpu, const ContainerBounds& bounds) {
   return count == std::floor(count) ? bounds.clamp(fmt::format("{:.0f}m", count * 1000 + 1)) : cpu;
 }
 
+// What a policy may demand of the sidecar as one resource's `side`, "requests" or "limits": something, because all of
+// the pod's own containers have it, but no more than `main` has. Null if it may be zero.
+Json policed_amount(const Json& pod, const Json& main, const char* side, const std::string& resource,
+                    const Json& wanted) {
+  const auto own = [&](const Json& container) { return json_at(container, {"resources", side, resource}); };
+  if (!all_containers(pod, [&](const Json& container) { return amount(own(container)) > 0; })) return {};
+  return amount(own(main)) < amount(wanted) ? own(main) : wanted;
+}
+
 enum class Limits { as_wanted, only_if_required };
 
 // A resource is named wherever `main` names it, as a quota may demand, and wherever a LimitRange would else fill it in.
@@ -59,6 +69,7 @@ Result<Json> resources_with(Limits choice, const Json& pod, const Json& main, co
   const bool guaranteed = is_guaranteed_by_containers(pod);
   std::map<std::string, ContainerBounds> all_bounds = container_bounds(limits);
   for (const char* resource : {"cpu", "memory"}) all_bounds.try_emplace(resource);
+  if (limits.policed.resources) all_bounds.try_emplace("ephemeral-storage");
 
   Json resources = Json::object();
   for (const auto& [resource, bounds] : all_bounds) {
@@ -69,20 +80,31 @@ Result<Json> resources_with(Limits choice, const Json& pod, const Json& main, co
     if (!names_request) continue;
 
     const bool is_compute = resource == "cpu" || resource == "memory";
+    const bool is_usable = is_compute || resource == "ephemeral-storage";
     const bool must_be_equal = (guaranteed && is_compute) || bounds.has_ratio;
     const bool must_have_some = must_be_equal || !bounds.least.is_null();
-    if (must_have_some && !is_compute && resource != "ephemeral-storage") {
-      return Error{fmt::format("a LimitRange would make it take some {}", resource)};
-    }
+    if (must_have_some && !is_usable) return Error{fmt::format("a LimitRange would make it take some {}", resource)};
+
+    const Json size = is_compute ? json_at(wanted, {resource}) : Json(kEphemeralStorage);
+    const bool is_policed = limits.policed.resources && is_usable;
+    const Json policed_limit = is_policed ? policed_amount(pod, main, "limits", resource, size) : Json();
+    const Json policed_request = is_policed ? policed_amount(pod, main, "requests", resource, size) : Json();
     Json limit = "0";
-    if (must_have_some || (choice == Limits::as_wanted && is_compute && amount(jobs_limit) > 0)) {
-      limit = bounds.clamp(is_compute ? json_at(wanted, {resource}) : Json(kEphemeralStorage));
+    if (!policed_limit.is_null()) {
+      limit = bounds.clamp(policed_limit);
+    } else if (must_have_some || (!policed_request.is_null() && names_limit) ||
+               (choice == Limits::as_wanted && is_compute && amount(jobs_limit) > 0)) {
+      limit = bounds.clamp(size);
     }
     if (resource == "cpu" && guaranteed) limit = unpinned(limit, bounds);
     if (resource == "memory" && amount(limit) > 0 && amount(limit) < kLeastSidecarMemory) {
-      return Error{"a LimitRange allows it too little memory"};
+      return Error{"a LimitRange or an admission policy allows it too little memory"};
     }
-    resources["requests"][resource] = must_be_equal ? limit : bounds.clamp("0");
+    if (resource == "ephemeral-storage" && !policed_limit.is_null() && amount(limit) < amount(size)) {
+      return Error{"an admission policy may allow it too little ephemeral storage"};
+    }
+    const Json least_request = bounds.clamp(policed_request.is_null() ? Json("0") : policed_request);
+    resources["requests"][resource] = must_be_equal ? limit : least_request;
     if (names_limit) resources["limits"][resource] = std::move(limit);
   }
   return resources;

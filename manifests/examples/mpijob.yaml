@@ -25,7 +25,8 @@ spec:
           containers:
             - name: worker
               image: your-training-image
-              # Ranks start through ssh, which drops the container's variables, so each reads its pod's from this file.
+              # Ranks start through ssh, which drops the container's variables, so each reads its pod's from this file,
+              # whether they are your own or those of whichrank.dev/evidence: enabled.
               # `mpirun -x` would give them the launcher's, whose paths need not exist here.
               command: [sh, -c, "export -p | grep -E ' (NCCL|TORCH)_' >/tmp/rank.env; exec /usr/sbin/sshd -De"]
               resources:

@@ -54,7 +54,7 @@ void Webhook::forget(Objects& objects, const std::string& uid) {
 
 jobs::NamespaceLimits Webhook::limits_of(const std::string& kube_namespace) const {
   const std::lock_guard lock(mutex_);
-  jobs::NamespaceLimits limits;
+  jobs::NamespaceLimits limits{.policed = policies_.subjects_in(kube_namespace)};
   if (const auto ranges = limit_ranges_.find(kube_namespace); ranges != limit_ranges_.end()) {
     for (const auto& [uid, items] : ranges->second)
       limits.ranges.insert(limits.ranges.end(), items.begin(), items.end());

@@ -6,6 +6,7 @@
 
 #include "lib/http/metrics.h"
 #include "lib/jobs/injection.h"
+#include "operator/admission/policies.h"
 #include "operator/admission/steering.h"
 
 namespace whichrank::op {
@@ -24,6 +25,7 @@ class Webhook {
   void quota_changed(const Json& object);
   void quota_deleted(const std::string& uid);
 
+  AdmissionPolicies& policies() { return policies_; }
   Steering& steering() { return steering_; }
 
   http::Response review(const http::Request& request) const;
@@ -42,6 +44,7 @@ class Webhook {
   std::shared_ptr<const jobs::InjectionSettings> settings_;
   Objects limit_ranges_;
   Objects quotas_;
+  AdmissionPolicies policies_;
   Steering steering_;
 };
 

@@ -12,6 +12,24 @@ expect_match "so is a misspelt threshold" "$(refusal --values tests/e2e/manifest
 expect_match "and one that is no number" "$(refusal --set preflight.checks.gpu-health.expected_gpus=eight)" expected_gpus
 expect_equal "good ones are not" \
   "$(refusal --set preflight.checks.gpu-health.expected_gpus=8,preflight.checks.gpu-ipc.block_on_rocm=true)" ""
+expect_match "200 CPUs are refused" "$(refusal --values tests/e2e/manifests/values-forgotten-m.yaml)" 'sidecar.resources.cpu'
+for group in sidecar.resources {agent,operator}.resources.{requests,limits}; do
+  for amount in cpu=200 cpu=0.2m cpu=200M memory=128 memory=128m memory=128Gi memory=128Ti memory=1Mi; do
+    [[ $(refusal --set "$group.$amount") == *"${amount%=*}"* ]] || fail "$group.$amount is accepted"
+  done
+  for amounts in "cpu=2,$group.memory=2Gi" "cpu=0.5,$group.memory=268435456" "cpu=1500m,$group.memory=500M"; do
+    expect_equal "$group.$amounts is accepted" "$(refusal --set "$group.$amounts")" ""
+  done
+done
+expect_match "the chart's class is above every job, and pre-empts none" \
+  "$(render priority-class)" 'name: whichrank'$'\n''.*value: 1000000000.*preemptionPolicy: Never'
+for template in agent-daemonset operator-deployment; do
+  expect_match "$template has it" "$(render $template)" 'priorityClassName: whichrank'$'\n'
+done
+expect_equal "the clean-up, which outlives it, does not" "$(render clean-up | grep -c priorityClassName || true)" 0
+recorders() { render operator-deployment "$@" | grep -c 'addEvidenceSettings.":true' || true; }
+expect_equal "the flight recorder is switched on only if asked for" \
+  "$(recorders) $(recorders --set sidecar.addEvidenceSettings=true)" "0 1"
 expect_match "a tag of digits stays as it was written" \
   "$(render operator-deployment --values <(echo 'image: {tag: 20260101}'))" 'image: localhost/whichrank:20260101'
 expect_match "the operator starts only once the ROCm image has run" \
@@ -24,6 +42,9 @@ expect_match "the webhook's URL comes from a Secret, which the operator can star
 cp -r "$chart" "$work/chart"
 chart=$work/chart
 sed -Ei '/^(stalls|notify|prometheusRule|dashboard):/,/^$/d' "$chart/values.yaml"
+sed -Ei '/^defaultsVersion:/d; s/# (addEvidenceSettings: true)/\1/' "$chart/values.yaml"
+grep -q '^  addEvidenceSettings: true' "$chart/values.yaml"
+expect_equal "the old default does not switch the flight recorder on" "$(recorders)" 0
 expect_match "an older release upgrades" "$(helm template whichrank "$chart")" 'kind: Deployment'
 expect_equal "and gains no rights" "$(pod_patches)" 0
 expect_match "and can turn each newer part on" \

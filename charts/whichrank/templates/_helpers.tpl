@@ -62,7 +62,9 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $root.Release
 {{- $values := index . 1 -}}
 nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toJson }}
 tolerations: {{ toJson $values.tolerations }}
-{{- with $values.priorityClassName }}
+{{- /* The clean-up Job runs after the chart's own class has been deleted. */}}
+{{- $isCleanUp := hasSuffix "/clean-up.yaml" (index . 0).Template.Name }}
+{{- with $values.priorityClassName | default ($isCleanUp | ternary "" (include "whichrank.name" (index . 0))) }}
 priorityClassName: {{ . }}
 {{- end }}
 {{- with (index . 0).Values.image.pullSecrets }}
@@ -90,10 +92,19 @@ livenessProbe:
   timeoutSeconds: 10
 {{- end }}
 
+{{/* Not empty if addEvidenceSettings is true in values that --reuse-values has carried over from 0.1.0, where true was the default. */}}
+{{- define "whichrank.hasOldEvidenceDefault" -}}
+{{- if and .Values.sidecar.addEvidenceSettings (not .Values.defaultsVersion) }}true{{ end }}
+{{- end }}
+
 {{/* With --reuse-values, a section that is newer than the release has no defaults, so templates must do without it. */}}
 {{- define "whichrank.settings" -}}
 {{- $settings := pick .Values "preflight" "sidecar" "stalls" "rules" "nodes" "certificates" }}
 {{- $_ := set $settings "operator" (pick .Values.operator "diagnosisHours" "writesPerSecond") }}
+{{- if include "whichrank.hasOldEvidenceDefault" . }}
+{{- $_ = set $settings "sidecar" (omit .Values.sidecar "addEvidenceSettings") }}
+{{- end }}
+{{- $_ = set $settings "resources" (dict "agent" .Values.agent.resources "operator" .Values.operator.resources) }}
 {{- $_ = set $settings "name" (include "whichrank.name" .) }}
 {{- $_ = set $settings "namespace" .Release.Namespace }}
 {{- $_ = set $settings "image" (include "whichrank.image" .) }}

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include "lib/base/file.h"
 #include "lib/jobs/container.h"
 #include "lib/jobs/evidence.h"
@@ -25,6 +27,12 @@ const InjectionSettings kSettings = {.image = "whichrank:1",
                                      .ca_pem = "ROOTS",
                                      .preflight_config = "{}"};
 
+InjectionSettings with_recorder() {
+  InjectionSettings settings = kSettings;
+  settings.evidence = EvidencePolicy::all_pods;
+  return settings;
+}
+
 Json gpu_pod(const std::string& container = "{}", const std::string& rest = "{}") {
   Json pod = yaml(
       "{metadata: {name: p}, spec: {restartPolicy: Never,"
@@ -39,6 +47,8 @@ constexpr const char* kWithEmptyDir = "{spec: {volumes: [{name: scratch, emptyDi
 Json injected(const Json& pod, const InjectionSettings& settings = kSettings) {
   return pod.patch(injection_patch(pod, settings));
 }
+
+Json recorded(const Json& pod) { return injected(pod, with_recorder()); }
 
 std::string note_of(const Json& pod) { return json_string(pod, {"metadata", "annotations", "whichrank.dev/note"}); }
 Json preflight_of(const Json& pod) { return *(pod["spec"]["initContainers"].end() - 2); }
@@ -82,7 +92,7 @@ std::string mounts_of(const Json& container) {
 TEST(Injection, TheNcclPluginIsMountedUnderItsDefaultNameAndNoVariableNamesIt) {
   const Json pod = injected(gpu_pod("{}", kWithEmptyDir));
   EXPECT_THAT(mounts_of(pod["spec"]["containers"][0]),
-              HasSubstr("/var/run/whichrank-nccl /usr/lib/libnccl-profiler.so "));
+              HasSubstr("/var/run/whichrank-nccl /lib/libnccl-profiler.so /lib64/tls/libnccl-profiler.so "));
   EXPECT_EQ(setting(pod, "NCCL_PROFILER_PLUGIN"), "unset");
   EXPECT_EQ(setting(pod, "WHICHRANK_KERNEL_EVENTS"), "unset");
   EXPECT_THAT(preflight_of(pod)["args"], Contains("--plugin-folder=/var/run/whichrank-nccl"));
@@ -126,12 +136,13 @@ TEST(Injection, ALauncherIsCheckedOnlyForItsName) {
   EXPECT_THAT(sidecar_of(pod)["args"], Contains("--container=main"));
 }
 
-TEST(Injection, ThePreflightGetsEveryDeviceAndTheSidecarNone) {
+TEST(Injection, ThePreflightAsksForNoMoreThanOneContainerDoesAndTheSidecarForNoDevice) {
   Json pod = gpu_pod("{resources: {claims: [{name: nic}]}}");
   pod["spec"]["containers"].push_back(
       yaml("{name: b, resources: {limits: {nvidia.com/gpu: '2', rdma/ib: '1'}, claims: [{name: nic}]}}"));
   pod = injected(pod);
-  EXPECT_EQ(preflight_of(pod)["resources"]["limits"], yaml("{nvidia.com/gpu: '3', rdma/ib: '1'}"));
+  EXPECT_EQ(preflight_of(pod)["resources"]["limits"], yaml("{nvidia.com/gpu: '2', rdma/ib: '1'}"));
+  EXPECT_THAT(note_of(pod), HasSubstr("as many GPUs as container b"));
   EXPECT_EQ(preflight_of(pod)["resources"]["claims"], yaml("[{name: nic}]"));
   EXPECT_EQ(sidecar_of(pod)["resources"], Json::object());
 }
@@ -206,34 +217,105 @@ TEST(Injection, AddsAnEmptyDirOnlyWhereADrainMeetsOneAlready) {
 }
 
 TEST(Injection, WithoutAnEmptyDirFilesPassThroughThePodsOwnSharedMemory) {
-  const Json user = injected(gpu_pod("{securityContext: {runAsUser: 1000}}"));
+  const Json user = recorded(gpu_pod("{securityContext: {runAsUser: 1000}}"));
   EXPECT_EQ(setting(user, "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"), "/dev/shm/whichrank_rank_");
   EXPECT_THAT(sidecar_of(user)["args"], Contains("--dumps=/dev/shm/whichrank_trace_*"));
   EXPECT_EQ(note_of(user), "");
 
-  const Json root = injected(gpu_pod());
+  const Json root = recorded(gpu_pod());
   EXPECT_EQ(setting(root, "TORCH_FR_DUMP_TEMP_FILE"), "/dev/shm/whichrank_trace_");
   EXPECT_EQ(setting(root, "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"), "unset");
   EXPECT_THAT(note_of(root), HasSubstr("emptyDir"));
 
-  for (const Json& pod : {injected(gpu_pod("{}", "{spec: {hostIPC: true}}")),
-                          injected(gpu_pod("{volumeMounts: [{name: host, mountPath: /dev}]}"))}) {
+  for (const Json& pod : {recorded(gpu_pod("{}", "{spec: {hostIPC: true}}")),
+                          recorded(gpu_pod("{volumeMounts: [{name: host, mountPath: /dev}]}"))}) {
     EXPECT_THAT(dump_json(pod), Not(HasSubstr("/dev/shm")));
   }
 }
 
-TEST(Injection, SetsNothingThatHasHarmedAHealthyJob) {
-  const auto with = [](const char* container) { return injected(gpu_pod(container, kWithEmptyDir)); };
+TEST(Injection, TheRecorderIsLeftOutWhereItIsKnownToHarm) {
+  const auto with = [](const char* container) { return recorded(gpu_pod(container, kWithEmptyDir)); };
   EXPECT_NE(setting(with("{}"), kPipeSetting), "unset");
   EXPECT_EQ(setting(with("{}"), "TORCH_NCCL_DUMP_ON_TIMEOUT"), "unset");
   EXPECT_EQ(setting(with("{command: [vllm, serve]}"), kPipeSetting), "unset");
   EXPECT_EQ(
-      setting(injected(gpu_pod("{}", "{spec: {restartPolicy: Always, volumes: [{emptyDir: {}}]}}")), kPipeSetting),
+      setting(recorded(gpu_pod("{}", "{spec: {restartPolicy: Always, volumes: [{emptyDir: {}}]}}")), kPipeSetting),
       "unset");
   const Json megatron = with("{args: ['pretrain.py --flight-recorder-dump-path /data/fr']}");
   EXPECT_EQ(setting(megatron, "TORCH_FR_DUMP_TEMP_FILE"), "unset");
   EXPECT_EQ(setting(megatron, "NCCL_DEBUG"), "WARN");
-  EXPECT_THAT(sidecar_of(with("{ports: [{containerPort: 19750}]}"))["args"], Contains("--metrics-address=off"));
+}
+
+TEST(Injection, TheSidecarLeavesItsPortToAJobThatWantsIt) {
+  for (const char* container : {"{ports: [{containerPort: 19750}]}", "{args: ['--master-port=19750']}",
+                                "{env: [{name: MASTER_PORT, value: '19750'}]}"}) {
+    EXPECT_THAT(sidecar_of(injected(gpu_pod(container)))["args"], Contains("--metrics-address=off")) << container;
+  }
+  EXPECT_THAT(sidecar_of(injected(gpu_pod()))["args"],
+              ::testing::IsSupersetOf({"--metrics-address=:19750", "--metrics-after-start-up"}));
+}
+
+TEST(Injection, ByDefaultSetsNoVariableInAnyContainerOfTheJob) {
+  constexpr std::array kContainerParts = {"{securityContext: {runAsUser: 1000}}",
+                                          "{env: [{name: TORCH_FR_BUFFER_SIZE, value: '20'}]}",
+                                          "{envFrom: [{secretRef: {name: s}}]}",
+                                          "{command: [vllm, serve]}",
+                                          "{volumeMounts: [{name: scratch, mountPath: /tmp}]}",
+                                          "{resources: {limits: {cpu: '1', memory: 1Gi}}}"};
+  constexpr std::array kPodParts = {kWithEmptyDir, "{spec: {hostIPC: true}}", "{spec: {restartPolicy: Always}}",
+                                    "{metadata: {labels: {ray.io/node-type: worker}}}",
+                                    "{metadata: {annotations: {whichrank.dev/evidence: volume}}}"};
+  std::minstd_rand random(1);
+  int changed_by_recorder = 0;
+  for (int round = 0; round < 200; ++round) {
+    Json pod = gpu_pod();
+    for (const char* part : kContainerParts) {
+      if (random() % 3 == 0) pod["spec"]["containers"][0].merge_patch(yaml(part));
+    }
+    for (const char* part : kPodParts) {
+      if (random() % 3 == 0) pod.merge_patch(yaml(part));
+    }
+    const auto variables = [](const Json& of) { return json_at(of["spec"]["containers"][0], {"env"}); };
+    EXPECT_EQ(variables(injected(pod)), variables(pod)) << pod;
+    EXPECT_THAT(dump_json(injected(pod)), Not(HasSubstr("--pipe"))) << pod;
+    changed_by_recorder += variables(recorded(pod)) != variables(pod) ? 1 : 0;
+  }
+  EXPECT_GT(changed_by_recorder, 50);
+}
+
+TEST(Injection, APodCanAskForTheRecorderOrOnlyForThePluginsVolume) {
+  const auto asking = [](const std::string& choice) {
+    return gpu_pod("{}", "{metadata: {annotations: {whichrank.dev/evidence: " + choice + "}}}");
+  };
+  EXPECT_EQ(setting(injected(asking("enabled")), "TORCH_FR_BUFFER_SIZE"), "2000");
+  InjectionSettings forbidding = kSettings;
+  forbidding.evidence = EvidencePolicy::no_pod;
+  for (const Json& pod :
+       {injected(asking("volume")), recorded(asking("volume")), injected(asking("enabled"), forbidding)}) {
+    EXPECT_EQ(setting(pod, "TORCH_FR_BUFFER_SIZE"), "unset");
+    EXPECT_THAT(mounts_of(pod["spec"]["containers"][0]), HasSubstr("libnccl-profiler.so"));
+  }
+}
+
+TEST(Injection, PyTorchsDefaultDumpsAreReadWhereOnlyThisPodWritesThem) {
+  const auto globs = [](const std::string& volume, const std::string& path, const std::string& variables = "[]") {
+    const Json sidecar =
+        sidecar_of(injected(gpu_pod("{env: " + variables + ", volumeMounts: [{name: v, mountPath: " + path + "}]}",
+                                    "{spec: {volumes: [{name: v, " + volume + ": {}}]}}")));
+    std::string found;
+    for (const Json& argument : sidecar["args"]) {
+      if (json_string(argument, {}).starts_with("--dumps=")) found += json_string(argument, {}).substr(8);
+    }
+    EXPECT_EQ(mounts_of(sidecar).starts_with(path + " "), !found.empty());
+    return found;
+  };
+  EXPECT_EQ(globs("emptyDir", "/tmp"), "/tmp/nccl_trace_rank_[0-9]*");
+  EXPECT_EQ(globs("emptyDir", "/root/.cache"), "/root/.cache/torch/*_trace_rank_[0-9]*");
+  EXPECT_EQ(globs("emptyDir", "/home/ray"), "/home/ray/.cache/torch/*_trace_rank_[0-9]*");
+  EXPECT_EQ(globs("emptyDir", "/w", "[{name: HOME, value: /w}]"), "/w/.cache/torch/*_trace_rank_[0-9]*");
+  EXPECT_EQ(globs("emptyDir", "/w", "[{name: XDG_CACHE_HOME, value: /w}]"), "/w/torch/*_trace_rank_[0-9]*");
+  EXPECT_EQ(globs("emptyDir", "/w"), "");
+  EXPECT_EQ(globs("persistentVolumeClaim", "/root/.cache"), "");
 }
 
 TEST(Injection, TheSidecarHasASeccompProfileOnlyIfTheJobsContainerDoes) {
@@ -260,7 +342,7 @@ TEST(Injection, TheSidecarEndsWithinTheGracePeriod) {
 }
 
 TEST(Injection, OverridesNoSettingUnderEitherName) {
-  const Json pod = injected(
+  const Json pod = recorded(
       gpu_pod("{env: [{name: NCCL_DEBUG, value: INFO}, {name: TORCH_NCCL_TRACE_BUFFER_SIZE, value: '0'}]}",
               "{metadata: {annotations: {whichrank.dev/environment: 'A=1;TORCH_NCCL_DEBUG_INFO_TEMP_FILE=/x'}}}"));
   EXPECT_EQ(setting(pod, "NCCL_DEBUG"), "INFO");
@@ -269,7 +351,7 @@ TEST(Injection, OverridesNoSettingUnderEitherName) {
 }
 
 TEST(Injection, ThePipesFolderExistsWhateverThePreflightDoes) {
-  const Json pod = injected(gpu_pod("{}", kWithEmptyDir));
+  const Json pod = recorded(gpu_pod("{}", kWithEmptyDir));
   EXPECT_EQ(setting(pod, "TORCH_NCCL_DEBUG_INFO_PIPE_FILE"), "/var/run/whichrank/pipes/rank_");
   EXPECT_THAT(pod["spec"]["containers"][0]["volumeMounts"],
               Contains(yaml(
@@ -282,7 +364,7 @@ TEST(Injection, AsksNothingOfARunningJobUnlessAllowed) {
   const auto sidecar_args = [](const InjectionSettings& settings, const Json& pod) {
     return dump_json(sidecar_of(pod.patch(injection_patch(pod, settings)))["args"]);
   };
-  InjectionSettings settings = kSettings;
+  InjectionSettings settings = with_recorder();
   EXPECT_THAT(sidecar_args(settings, gpu_pod()), testing::Not(HasSubstr("--ras")));
   settings.ras = "after-silence";
   EXPECT_THAT(sidecar_args(settings, gpu_pod()), HasSubstr("--ras=after-silence"));
@@ -295,14 +377,14 @@ TEST(Injection, AsksNothingOfARunningJobUnlessAllowed) {
 
 TEST(Injection, EnvFromHoldsSettingsBackUntilTheUserChooses) {
   const std::string from = "{envFrom: [{secretRef: {name: s}}]}";
-  const Json cautious = injected(gpu_pod(from));
+  const Json cautious = recorded(gpu_pod(from));
   EXPECT_EQ(setting(cautious, "NCCL_DEBUG"), "unset");
   EXPECT_THAT(json_string(cautious, {"metadata", "annotations", "whichrank.dev/note"}), HasSubstr("envFrom"));
   EXPECT_EQ(
       setting(injected(gpu_pod(from, "{metadata: {annotations: {whichrank.dev/evidence: enabled}}}")), "NCCL_DEBUG"),
       "WARN");
   EXPECT_EQ(
-      setting(injected(gpu_pod("{}", "{metadata: {annotations: {whichrank.dev/evidence: disabled}}}")), "NCCL_DEBUG"),
+      setting(recorded(gpu_pod("{}", "{metadata: {annotations: {whichrank.dev/evidence: disabled}}}")), "NCCL_DEBUG"),
       "unset");
 }
 

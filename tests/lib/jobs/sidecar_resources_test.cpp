@@ -44,6 +44,16 @@ TEST_F(SidecarResources, AddNoRequestToABurstablePodAndNoLimitThatAQuotaCounts) 
   EXPECT_EQ(outcome(), yaml("{requests: {cpu: '0', memory: '0'}, limits: {memory: '0'}}"));
 }
 
+TEST_F(SidecarResources, AreNamedLikeTheJobsOwnAndNoLargerWhereAPolicyLooks) {
+  limits_.policed.resources = true;
+  job_has("{cpu: 100m, memory: 1Gi}", "{memory: 2Gi}");
+  EXPECT_EQ(outcome(), yaml("{requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 128Mi}}"));
+  quota("spec: {hard: {limits.memory: 8Gi}}");
+  EXPECT_THAT(refusal(), HasSubstr("quota team"));
+  job_has("{}", "{nvidia.com/gpu: '1'}");
+  EXPECT_EQ(outcome(), Json::object());
+}
+
 TEST_F(SidecarResources, KeepALimitRangeFromGivingItGpus) {
   job_has("{}", "{nvidia.com/gpu: '1'}");
   limits_.ranges = yaml("[{type: Container, max: {nvidia.com/gpu: '8'}, default: {nvidia.com/gpu: '8'}}]");
