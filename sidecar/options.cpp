@@ -54,7 +54,8 @@ Result<> check_paths(const Options& options) {
 Result<Options> parse_options(int argc, const char* const* argv) {
   Options options;
   options.ras_address = environment("NCCL_RAS_ADDR");
-  if (!http::parse_address(options.ras_address)) options.ras_address = "localhost:28028";
+  const bool job_names_ras = static_cast<bool>(http::parse_address(options.ras_address));
+  if (!job_names_ras) options.ras_address = "localhost:28028";
 
   options.pipes = environment("TORCH_NCCL_DEBUG_INFO_PIPE_FILE");
   std::string ras = "after-failure";
@@ -68,7 +69,8 @@ Result<Options> parse_options(int argc, const char* const* argv) {
       ->type_name("NAME");
   app.add_option("--dumps", options.dumps, "A glob for flight-recorder dumps")->type_name("PATH");
   app.add_option("--pipes", options.pipes,
-                 "Where to ask for dumps when the job falls silent, or off (default: TORCH_NCCL_DEBUG_INFO_PIPE_FILE)")
+                 "Ask for dumps here as soon as the job falls silent, which can crash it; or off (default: ask "
+                 "through TORCH_NCCL_DEBUG_INFO_PIPE_FILE, at the alarm)")
       ->type_name("STEM");
   app.add_flag("--watch-ranks", options.watch_ranks,
                "Send the operator the ranks' counters, and their stacks by the agent");
@@ -81,8 +83,10 @@ Result<Options> parse_options(int argc, const char* const* argv) {
   app.add_option("--rules", options.rules, "More rules, in YAML")->type_name("FILE");
   app.add_option("--metrics-address", options.metrics_address, "Where to serve /metrics, or off (default: :19750)")
       ->type_name("HOST:PORT");
+  app.add_flag("--metrics-after-start-up", options.metrics_after_start_up,
+               "Open that port only once the job has started up, in case the job wants it");
   app.add_option("--ras-address", options.ras_address,
-                 "NCCL's RAS, or off (default: NCCL_RAS_ADDR, else localhost:28028)")
+                 "NCCL's RAS, or off (default: NCCL_RAS_ADDR; else localhost:28028 with --ras or --injected)")
       ->type_name("HOST:PORT");
   app.add_option("--ras", ras, "When RAS may be asked, which has crashed healthy jobs (default: after-failure)")
       ->type_name("WHEN")
@@ -118,6 +122,9 @@ Result<Options> parse_options(int argc, const char* const* argv) {
   }
   if (const Result<> paths = check_paths(options); !paths && !options.injected) return paths.error();
   add_from_environment(options);
+  // Outside a pod of its own, the usual port may be that of another job, which is healthy.
+  const bool knows_ras = job_names_ras || options.injected || app.count("--ras-address") + app.count("--ras") > 0;
+  if (!knows_ras) options.ras_address.clear();
   if (ras == "after-silence") options.ras = RasPolicy::after_silence;
   if (ras == "never" || options.ras_address.empty()) options.ras = RasPolicy::never;
   if (options.pipes == "off") options.pipes.clear();
@@ -125,6 +132,7 @@ Result<Options> parse_options(int argc, const char* const* argv) {
     if (app.count("--pipes") > 0) return Error{"--pipes needs --dumps, or TORCH_FR_DUMP_TEMP_FILE"};
     options.pipes.clear();
   }
+  options.samples_before_alarm = app.count("--pipes") > 0 || options.ras == RasPolicy::after_silence;
   return options;
 }
 

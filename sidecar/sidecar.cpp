@@ -29,6 +29,8 @@ constexpr Seconds kSettleSeconds = 1s;  // one failure's lines come in a burst
 constexpr Seconds kLastReadSeconds = 10s;
 constexpr std::size_t kObservationsToSend = 96;  // no more fit in a digest, and each snapshot is copied
 constexpr int kRasPatienceSeconds = 5;
+constexpr Seconds kLeastStillnessToAskRas = 10s;
+constexpr Seconds kLongestWaitToListen = 10min;
 
 // A report is sent at once when any of this changes.
 struct ReportKey {
@@ -52,7 +54,8 @@ class Sidecar {
         stall_detector_(options, operator_.has_value(), dumps_, metrics_),
         ras_(options.ras != RasPolicy::never ? options.ras_address : "", protocol::kPodsThatAskRas,
              operator_.has_value(), metrics_) {
-    serve_metrics();
+    if (options.metrics_after_start_up) log("serving metrics once the job has started up");
+    serve_metrics_when_due(began_);
     const auto error = [this](const std::string& message) { metrics_.error("publish", message); };
     if (operator_) {
       // The monitor's thread may have news before there is a sender.
@@ -63,7 +66,8 @@ class Sidecar {
           sender_->hurry();
         });
       }
-      sender_.emplace(publish_to_operator(*operator_, inbox_, ranks_.get()), error);
+      sender_.emplace(publish_to_operator(*operator_, inbox_, ranks_.get()), error,
+                      Seconds(options.stop_within_seconds));
     } else if (!pod_.name.empty()) {
       const auto api = kube::Api::in_cluster();
       if (api) sender_.emplace(publish_to_pod(*api, pod_), error);
@@ -96,6 +100,7 @@ class Sidecar {
       judge();
     }
     exporter_.show_progress(stall_detector_, now);
+    serve_metrics_when_due(now);
 
     // Only a failure's lines need time to settle.
     const bool is_urgent =
@@ -105,7 +110,10 @@ class Sidecar {
   }
 
   void finish() {
-    collector_.finish(kLastReadSeconds);
+    const SteadyTime told_at = steady_now();
+    // Half of the time is kept for the verdict.
+    const Seconds time_to_read = sender_ ? (sender_->exit_deadline(told_at) - told_at) / 2 : kLastReadSeconds;
+    collector_.finish(std::min(kLastReadSeconds, time_to_read));
     is_ending_ = true;
     dumps_.poll(true);
     stall_detector_.step({collector_.advances(), !caught_up_, true, snapshot_.failed}, std::nullopt, steady_now());
@@ -117,12 +125,18 @@ class Sidecar {
           write_file(options_.termination_log, termination_message(snapshot_, operator_.has_value()));
       if (!written) log(written.error().message);
     }
-    if (sender_) sender_->finish(snapshot_, Seconds(options_.linger));
+    if (sender_) sender_->finish(snapshot_, Seconds(options_.linger), told_at);
   }
 
  private:
-  void serve_metrics() {
-    if (options_.metrics_address.empty()) return;
+  // The sidecar starts before the job and shares its ports. A job opens its own in start-up, so it gets to choose
+  // first.
+  void serve_metrics_when_due(SteadyTime now) {
+    if (options_.metrics_address.empty() || has_tried_to_listen_) return;
+    const bool has_started_up = stall_detector_.last_move() || snapshot_.failed || stall_detector_.is_stalled() ||
+                                now - began_ >= kLongestWaitToListen;
+    if (options_.metrics_after_start_up && !has_started_up) return;
+    has_tried_to_listen_ = true;
     const auto port = metrics_.serve(options_.metrics_address);
     log(port ? "serving metrics on port " + std::to_string(*port)
              : port.error().message + "; going on without metrics");
@@ -182,21 +196,22 @@ class Sidecar {
     lifecycle::mark_survived_errors(catalogue_, {&digest, 1}, {&state, 1});
   }
 
-  // A dump that we may have asked for shows only a moment, so it is no failure until the log or a second one agrees.
+  // A dump that was asked for shows only a moment, so it is no failure until the log or a second one agrees. With an
+  // operator every dump is taken so, since pods' states decide.
   void weigh(Snapshot& snapshot) const {
     Digest& digest = snapshot.digest;
     if (operator_) mark_survived_errors(digest);
-    const bool may_be_ours = !options_.pipes.empty();
-    if (!may_be_ours) add_report(digest, dumps_.report());
+    const bool may_be_a_moment = !options_.pipes.empty() || operator_.has_value();
+    if (!may_be_a_moment) add_report(digest, dumps_.report());
     if (ras_report_) add_report(digest, *ras_report_);
     snapshot.verdict = verdict_on(digest);
     snapshot.failed = snapshot.verdict.failed();
     if (snapshot.progress.sampling && !snapshot.failed) {
       stall_detector_.add_confirmed(digest);
-    } else if (may_be_ours) {
+    } else if (may_be_a_moment) {
       add_report(digest, dumps_.report());
     }
-    if (snapshot.failed ? may_be_ours && !digest.traces.empty() : snapshot.progress.held_for.has_value()) {
+    if (snapshot.failed ? may_be_a_moment && !digest.traces.empty() : snapshot.progress.held_for.has_value()) {
       snapshot.verdict = verdict_on(digest);
     }
   }
@@ -237,8 +252,10 @@ class Sidecar {
     if (sender_) sender_->offer(snapshot_, true);
     // After these PyTorch takes the job down whatever we do. After others it may still be going on.
     const std::string& reason = snapshot_.verdict.reason;
-    if ((reason == reasons::kCollectiveTimeout || reason == reasons::kWatchdogHang) && !ras_report_)
-      ras_.ask(kRasPatienceSeconds);
+    const bool is_fatal = reason == reasons::kCollectiveTimeout || reason == reasons::kWatchdogHang;
+    // Ranks that still call NCCL are alive, whatever some process has printed.
+    const bool still_calls = stall_detector_.last_call() > steady_now() - kLeastStillnessToAskRas;
+    if (is_fatal && !still_calls && !ras_report_) ras_.ask(kRasPatienceSeconds);
   }
 
   void print() {
@@ -258,6 +275,8 @@ class Sidecar {
   const kube::ObjectRef pod_ = kube::own_pod().value_or(kube::ObjectRef{});
   const std::optional<http::Endpoint> operator_ = kube::own_service("WHICHRANK_OPERATOR");
   const std::string node_ = environment("WHICHRANK_NODE_NAME");
+  const SteadyTime began_ = steady_now();
+  bool has_tried_to_listen_ = false;
   http::Metrics metrics_;
   Exporter exporter_{metrics_};
   Collector collector_;

@@ -54,6 +54,7 @@ Json to_json(const SidecarReply& reply, SteadyTime now) {
   json["hold"] = reply.hold;
   json["job"] = to_json(reply.directive, now);
   json["job_failed"] = reply.job_failed;
+  if (reply.is_stopping) json["stopping"] = true;
   if (reply.place) json["place"] = *reply.place;
   if (reply.epoch) json["epoch"] = {{"id", reply.epoch->id}, {"age", (now - reply.epoch->began).count()}};
   return json;
@@ -64,7 +65,8 @@ SidecarReply sidecar_reply_from_json(const Json& json, SteadyTime now) {
   SidecarReply reply{.again_in = Seconds(again_in),
                      .hold = json_bool(json, {"hold"}),
                      .directive = directive_from_json(json_at(json, {"job"}), now),
-                     .job_failed = json_bool(json, {"job_failed"})};
+                     .job_failed = json_bool(json, {"job_failed"}),
+                     .is_stopping = json_bool(json, {"stopping"})};
   if (const std::int64_t place = json_int(json, {"place"}, -1); place >= 0) reply.place = static_cast<int>(place);
   if (const Json& age = json_at(json, {"epoch", "age"}); age.is_number()) {
     reply.epoch = Epoch{.id = json_int(json, {"epoch", "id"}), .began = now - Seconds(age.get<double>())};

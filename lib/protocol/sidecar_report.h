@@ -42,6 +42,7 @@ struct SidecarReply {
   SamplingDirective directive;
   std::optional<Epoch> epoch;
   bool job_failed = false;   // so the errors in the pod's output are more than notes
+  bool is_stopping = false;  // the pod has been deleted or is past its deadline, so its grace period runs
   std::optional<int> place;  // among the pods that run, for the first kPodsThatAskRas; they may have no index
 };
 

@@ -21,7 +21,6 @@ spec:
           args:
             - --termination-log=/dev/termination-log
             - --report=/var/run/whichrank/preflight.json
-            - --pipe-folder=/var/run/whichrank/pipes
           # Repeat the trainer's NCCL and UCX settings here, and its devices below: they decide what is checked.
           env:
             - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -48,7 +47,8 @@ spec:
             - --pod-logs=/var/log/pod
             - --preflight-report=/var/run/whichrank/preflight.json
             - --dumps=/var/run/whichrank/trace_*
-            - --pipes=/var/run/whichrank/pipes/rank_
+            - --ras=after-failure # not with hostNetwork, where another job might answer
+            - --metrics-after-start-up
             - --termination-log=/dev/termination-log
           env:
             - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -72,16 +72,12 @@ spec:
           image: your-training-image
           command: [python, train.py]
           env:
-            - {name: NCCL_DEBUG, value: WARN}
-            - {name: TORCH_FR_BUFFER_SIZE, value: "2000"}
+            # Where the dumps go that PyTorch writes by itself. docs/dumps.md says how to have a stall named too.
             - {name: TORCH_FR_DUMP_TEMP_FILE, value: /var/run/whichrank/trace_}
-            - {name: TORCH_NCCL_TRACE_BUFFER_SIZE, value: "2000"} # PyTorch to 2.9 opens no pipe without the old name
-            - {name: TORCH_NCCL_DEBUG_INFO_PIPE_FILE, value: /var/run/whichrank/pipes/rank_}
           resources:
             limits: {nvidia.com/gpu: 1}
           volumeMounts:
             - {name: whichrank, mountPath: /var/run/whichrank}
-            - {name: whichrank, mountPath: /var/run/whichrank/pipes, subPath: pipes} # exists whatever the preflight does
       volumes:
         - {name: whichrank, emptyDir: {}}
         - {name: pod-logs, hostPath: {path: /var/log/pods, type: Directory}}

@@ -138,6 +138,7 @@ SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, c
   SidecarAdvice advice{.hang_up = pods_.size() >= kHugeJob};
   protocol::SidecarReply& reply = advice.reply;
   reply.job_failed = incident_.phase() == Phase::failed;
+  reply.is_stopping = is_told_to_stop;
   reply.place = place_among_first(pods_, uid);
   if (epoch_) reply.epoch = protocol::Epoch{.id = epoch_id(), .began = now.to_steady(*epoch_)};
   if (tracked.report && tracked.report->is_last) {
@@ -148,7 +149,8 @@ SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, c
 
   const bool is_awaited = incident_.phase() == Phase::collecting && !is_fresh(tracked);
   reply.again_in = is_awaited ? kSettleTime + 1s : heartbeat();
-  reply.directive = incident_.is_failing() ? SamplingDirective{.sample = false} : stall_detector_.directive();
+  reply.directive = incident_.is_failing() ? SamplingDirective{.sample = false}
+                                           : stall_detector_.directive(context_.policy, now.steady);
   return advice;
 }
 
@@ -259,7 +261,7 @@ void Attempt::watch_for_stall(const Now& now, Writes& writes) {
   }
   if (!is_alarm) return;
   incident_.on_stall_verdict(now.steady);
-  end_if_wanted(writes);
+  if (!stall_detector_.awaits_dumps(pods_, now.steady)) end_if_wanted(writes);
 }
 
 void Attempt::watch_for_pending_peer(const Siblings& siblings, const Now& now, Writes& writes) {

@@ -1,14 +1,17 @@
 #include "operator/jobs/job_stall_detector.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "lib/lifecycle/incident.h"
+#include "lib/stall/alarm_due.h"
 
 namespace whichrank::op {
 namespace {
 
 constexpr int kMissedHeartbeats = 4;          // after which a pod's activity is no longer known
 constexpr Seconds kLongestCountedGap = 1min;  // a longer one was spent in a failure
+constexpr Seconds kTimeForTwoDumps = 90s;
 
 }  // namespace
 
@@ -35,11 +38,22 @@ void JobStallDetector::on_activity(const stall::ReportedActivity& reported) {
   }
 }
 
-SamplingDirective JobStallDetector::directive() const {
+SamplingDirective JobStallDetector::directive(const JobPolicy& policy, SteadyTime now) const {
   SamplingDirective directive{.printed_at = moves_.printed_at, .stalled = verdict_.has_value(), .alarm = alarm_};
   const bool is_named = activity_.stall() && !activity_.stall()->verdict.culprits.empty();
-  if (moves_.printed_at || moves_.quiet_since) directive.sample = moves_.is_quiet() && !is_named;
+  if (!alarm_floor_ || (!moves_.printed_at && !moves_.quiet_since)) return directive;
+  const Seconds silence = now - moves_.last().value_or(moves_.quiet_since.value_or(now));
+  const bool may_ask = policy.samples_before_alarm || alarm_ || stall::is_alarm_due(stalls_, silence, *alarm_floor_);
+  directive.sample = moves_.is_quiet() && !is_named && may_ask;
   return directive;
+}
+
+bool JobStallDetector::awaits_dumps(const TrackedPods& pods, SteadyTime now) const {
+  if (!verdict_ || !verdict_->culprits.empty() || sampled_.verdict() || !moves_.is_quiet()) return false;
+  const auto can_sample = [](const TrackedPod& tracked) {
+    return tracked.is_live() && tracked.report->progress.can_sample;
+  };
+  return now - alarm_began_ < kTimeForTwoDumps && std::ranges::any_of(std::views::values(pods), can_sample);
 }
 
 void JobStallDetector::abandon() {
@@ -86,6 +100,9 @@ bool JobStallDetector::update(TrackedPods& pods, Seconds heartbeat, const Attemp
   const auto shown = [&] { return std::pair(verdict_ ? verdict_->summary + verdict_->waiting_code : "", alarm_); };
   const auto shown_before = shown();
   count_time(now.steady);
+  std::optional<Seconds> floor;
+  for (const TrackedPod& tracked : std::views::values(pods)) floor = std::max(floor, tracked.pod.alarm_seconds);
+  alarm_floor_ = floor.value_or(context.policy.alarm_seconds);
   const bool stood_still = activity_.stall().has_value();
   judge_activity(pods, heartbeat, now);
   const std::optional<stall::JobActivity::Stall>& seen = activity_.stall();
@@ -120,9 +137,10 @@ bool JobStallDetector::update(TrackedPods& pods, Seconds heartbeat, const Attemp
   if (!verdict_ || !alarm_ || verdict_->culprits.empty() || !verdict.culprits.empty()) verdict_ = verdict;
   stalls_.hold(verdict_->culprits, uses_samples ? *sampled_for : seen->held_for, now.steady,
                uses_samples ? stall::Stalls::Work::unknown : seen->work);
-  std::optional<Seconds> floor;
-  for (const TrackedPod& tracked : std::views::values(pods)) floor = std::max(floor, tracked.pod.alarm_seconds);
-  alarm_ |= stalls_.is_alarm(floor.value_or(context.policy.alarm_seconds));
+  if (!alarm_ && stalls_.is_alarm(*alarm_floor_)) {
+    alarm_ = true;
+    alarm_began_ = now.steady;
+  }
   return shown() != shown_before;
 }
 

@@ -6,7 +6,7 @@
 namespace whichrank::op {
 
 // One view of a running job: whether it moves, which rank it waits for, and whether that is an alarm.
-// Counters and stacks decide. Dumps are the fallback, for where those name nobody.
+// Counters and stacks decide. Dumps are the fallback, asked for at the alarm if those name nobody.
 class JobStallDetector {
  public:
   // The job's time since it first moved.
@@ -19,7 +19,7 @@ class JobStallDetector {
   // `before` is the same pod's last report, if there was one.
   void on_report(const ProgressReport& progress, const ProgressReport* before);
   void on_activity(const stall::ReportedActivity& reported);
-  SamplingDirective directive() const;
+  SamplingDirective directive(const JobPolicy& policy, SteadyTime now) const;
 
   // For a job with no failure. Returns true if the verdict or the alarm changed.
   bool update(TrackedPods& pods, Seconds heartbeat, const AttemptContext& context, const Now& now);
@@ -34,6 +34,8 @@ class JobStallDetector {
   // Unlike is_moving(), this is kept up while a failure is being collected.
   bool has_long_stood_still() const { return long_still_at_ > moves_.last(); }
   bool is_alarm() const { return alarm_; }
+  // The alarm names nobody yet, and dumps that may do so are on their way.
+  bool awaits_dumps(const TrackedPods& pods, SteadyTime now) const;
   const stall::Stalls& stalls() const { return stalls_; }
   std::optional<SteadyTime> last_move() const { return moves_.last(); }
   std::optional<stall::Straggler> straggler() const;
@@ -55,6 +57,8 @@ class JobStallDetector {
   stall::Stalls stalls_;
   std::optional<Verdict> verdict_;
   bool alarm_ = false;
+  SteadyTime alarm_began_;
+  std::optional<Seconds> alarm_floor_;  // unknown until the first update
   Times times_;
   std::optional<SteadyTime> counted_at_;
 };

@@ -98,7 +98,7 @@ Publish publish_to_operator(const http::Endpoint& service, DirectiveInbox& inbox
     if (!reply) return reply.error();
     const protocol::SidecarReply advice = protocol::sidecar_reply_from_json(*reply, steady_now());
     inbox.post(advice);
-    return Delivery{.again_in = advice.again_in, .hold = advice.hold};
+    return Delivery{.again_in = advice.again_in, .hold = advice.hold, .is_stopping = advice.is_stopping};
   };
 }
 

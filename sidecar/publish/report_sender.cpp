@@ -1,5 +1,6 @@
 #include "sidecar/publish/report_sender.h"
 
+#include <algorithm>
 #include <random>
 
 namespace whichrank::sidecar {
@@ -12,12 +13,14 @@ constexpr Seconds kLongestLastBackoff = 1s;
 constexpr int kHurriesPerHeartbeat = 5;
 constexpr int kHurriesInARow = 3;
 constexpr Seconds kLongestHeartbeat = 60s;
+constexpr Seconds kLeastTimeToExit = 1s;  // of the 2 s that the kubelet always gives
 
 }  // namespace
 
-ReportSender::ReportSender(Publish publish, std::function<void(const std::string&)> error)
+ReportSender::ReportSender(Publish publish, std::function<void(const std::string&)> error, std::optional<Seconds> grace)
     : publish_(std::move(publish)),
       on_error_(std::move(error)),
+      grace_(grace),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void ReportSender::offer(Snapshot snapshot, bool urgent) {
@@ -33,11 +36,24 @@ void ReportSender::hurry() {
   changed_.notify_all();
 }
 
-void ReportSender::finish(Snapshot last, Seconds limit) {
+// A deleted pod's own containers get SIGTERM first, and may use up the grace period before the sidecar gets its own.
+SteadyTime ReportSender::exit_deadline_locked(SteadyTime told_at) const {
+  return grace_ ? std::max(not_stopping_at_ + *grace_, told_at + kLeastTimeToExit) : SteadyTime::max();
+}
+
+SteadyTime ReportSender::exit_deadline(SteadyTime told_at) {
+  const std::lock_guard lock(mutex_);
+  return exit_deadline_locked(told_at);
+}
+
+void ReportSender::finish(Snapshot last, Seconds limit, SteadyTime told_at) {
   last.is_last = true;
   offer(std::move(last), true);
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, limit, [&] { return done_; });
+  const SteadyTime end = steady_now() + limit;
+  // Each delivery may move the exit deadline.
+  const auto time_left = [&] { return std::min(end, exit_deadline_locked(told_at)) - steady_now(); };
+  while (!done_ && time_left() > 0s) changed_.wait_for(lock, time_left());
 }
 
 void ReportSender::run(const std::stop_token& stop) {
@@ -62,10 +78,12 @@ void ReportSender::run(const std::stop_token& stop) {
     if (!snapshot) continue;
 
     lock.unlock();
+    const SteadyTime sent_at = steady_now();
     const Result<Delivery> delivery = publish_(*snapshot, stop);
     if (!delivery && !stop.stop_requested()) on_error_(delivery.error().message);
     lock.lock();
 
+    if (delivery && !delivery->is_stopping) not_stopping_at_ = sent_at;
     const Seconds longest = snapshot->is_last ? kLongestLastBackoff : kLongestBackoff;
     backoff = delivery ? Seconds() : std::min(2 * backoff + kFirstBackoff, longest);
     delay = delivery ? delivery->again_in : backoff;

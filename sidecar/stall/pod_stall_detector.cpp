@@ -1,6 +1,7 @@
 #include "sidecar/stall/pod_stall_detector.h"
 
 #include "lib/base/clock.h"
+#include "lib/stall/alarm_due.h"
 
 namespace whichrank::sidecar {
 namespace {
@@ -17,6 +18,7 @@ PodStallDetector::PodStallDetector(const Options& options, bool guided, Dumps& d
     : guided_(guided),
       can_ask_(!options.pipes.empty() || options.ras == RasPolicy::after_silence),
       asks_for_dumps_(!options.pipes.empty()),
+      samples_before_alarm_(options.samples_before_alarm),
       alarm_seconds_(options.alarm_seconds),
       dumps_(dumps),
       sampler_(options, guided, dumps, metrics) {}
@@ -30,10 +32,10 @@ void PodStallDetector::step(const Output& output, const std::optional<SamplingDi
   const bool quiet = output.advances.training && output.is_visible && deadline && now >= *deadline;
   progress_.quiet_since = quiet ? deadline : std::nullopt;
   const bool counters_suffice = called_at_ && now - *called_at_ < kSampleAfterLastCall;
-  const bool wanted =
-      can_ask_ && !output.failed && !counters_suffice && (guided_ ? directive_.sample.value_or(false) : quiet);
+  const bool is_time = guided_ ? directive_.sample.value_or(false) : quiet && may_ask_alone(now);
+  const bool wanted = can_ask_ && !output.failed && !counters_suffice && is_time;
   if (wanted && !sampler_.is_sampling()) {
-    sampler_.start(guided_ ? job_printed_at_.value_or(now) : timeout_.since().value_or(now));
+    sampler_.start(guided_ ? job_printed_at_.value_or(now) : silent_since(now));
   } else if (!wanted && sampler_.is_sampling()) {
     sampler_.stop();
     const bool traffic_resumed = !guided_ && !output.failed && output.is_visible;
@@ -50,10 +52,21 @@ void PodStallDetector::step(const Output& output, const std::optional<SamplingDi
   notice_news();
 }
 
+SteadyTime PodStallDetector::silent_since(SteadyTime now) const {
+  return std::max(timeout_.since(), sampler_.changed_at()).value_or(now);
+}
+
+bool PodStallDetector::may_ask_alone(SteadyTime now) const {
+  return samples_before_alarm_ || stall::is_alarm_due(stalls_, now - silent_since(now), alarm_seconds_);
+}
+
 void PodStallDetector::see_output(const Output& output, SteadyTime now) {
   if (advances_ == output.advances.count) return;
   advances_ = output.advances.count;
   if (output.is_backlog) return timeout_.see_old_progress(now);
+  // Nothing was asked in this silence, so it may have been a checkpoint, and the next may take a little longer.
+  const bool was_unsampled = !guided_ && can_ask_ && progress_.quiet_since && !sampler_.is_sampling();
+  if (was_unsampled) stalls_.learn_pause(now - silent_since(now));
   timeout_.see_progress(now, is_stalled());
   if (!output.advances.training) return;
   ++progress_.moves;

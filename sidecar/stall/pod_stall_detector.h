@@ -42,6 +42,7 @@ class PodStallDetector {
   const stall::Stalls& stalls() const { return stalls_; }
   bool is_stalled() const { return stalls_.is_stalled() || directive_.stalled; }
   bool is_alarm() const { return guided_ ? directive_.alarm : stalls_.is_alarm(alarm_seconds_); }
+  std::optional<SteadyTime> last_call() const { return called_at_; }
   bool has_rdma() const { return traffic_.has_rdma(); }
   std::optional<SteadyTime> last_move() const { return std::max({job_printed_at_, sampler_.changed_at(), called_at_}); }
 
@@ -56,6 +57,8 @@ class PodStallDetector {
 
  private:
   void see_output(const Output& output, SteadyTime now);
+  bool may_ask_alone(SteadyTime now) const;
+  SteadyTime silent_since(SteadyTime now) const;
   void see_traffic(SteadyTime now);
   void follow(const SamplingDirective& directive, bool failed, SteadyTime now);
   void job_printed(SteadyTime at, bool failed, SteadyTime now);
@@ -65,6 +68,7 @@ class PodStallDetector {
   const bool guided_;
   const bool can_ask_;
   const bool asks_for_dumps_;
+  const bool samples_before_alarm_;
   const Seconds alarm_seconds_;
   Dumps& dumps_;
   Sampler sampler_;

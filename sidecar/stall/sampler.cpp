@@ -15,6 +15,15 @@ std::string live_ras_address(const Options& options) {
 
 bool has_suspect(const Digest& report) { return !report.ras.empty() && !report.ras.front().suspects.empty(); }
 
+// When the newest call in any of the dumps was queued. Nothing if that is not on this machine's clock.
+std::optional<SteadyTime> newest_call_in(const Digest& dumps) {
+  std::optional<WallTime> newest;
+  for (const FlightRecord& trace : dumps.traces) newest = std::max(newest, trace.newest);
+  const Now now = both_clocks();
+  if (!newest || *newest > now.wall) return std::nullopt;
+  return now.to_steady(*newest);
+}
+
 }  // namespace
 
 Sampler::Sampler(const Options& options, bool guided, Dumps& dumps, http::Metrics& metrics)
@@ -35,6 +44,11 @@ void Sampler::sample_dumps(Samples& samples, bool stalled, SteadyTime now) {
     for (const int rank : unresponsive->ranks()) dumps_.forget(rank);
     samples.dumps = dumps_.report();
     samples.dumps.unresponsive = *unresponsive;
+    if (!samples.has_dumps) {
+      // The job may have worked without printing for most of the silence.
+      const SteadyTime still_since = std::max(samples.since, newest_call_in(samples.dumps).value_or(samples.since));
+      samples.dump_series = stall::SampleHistory(std::min(still_since, *samples.dumps_asked_at));
+    }
     samples.has_dumps = true;
     samples.dump_series.add(stall::fingerprint(samples.dumps), *samples.dumps_asked_at);
     samples.dumps_asked_at.reset();

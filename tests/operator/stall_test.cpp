@@ -1,5 +1,7 @@
 // A running job that stalls, as the operator sees it. Only the first pod prints progress.
 
+#include <random>
+
 #include "lib/evidence/reports/report.h"
 #include "tests/operator/job.h"
 
@@ -55,7 +57,36 @@ class Running : public Job {
   static Json label(const Write& write) { return write.body["metadata"]["labels"].at("whichrank.dev/reason"); }
 };
 
-TEST_F(Running, SilentPodsSampleOnlyOnceThePrintingOneHasFallenQuiet) {
+TEST_F(Running, NoPodIsAskedForADumpBeforeTheAlarmIsDue) {
+  std::minstd_rand random(1);
+  for (int round = 0; round < 20; ++round) {
+    policy.alarm_seconds = Seconds(10 + random() % 600);
+    start_replica();
+    step();
+    while (now.steady - printed_at < 2 * policy.alarm_seconds) {
+      after(static_cast<double>(3 + random() % 20));
+      const bool is_due = now.steady - printed_at > policy.alarm_seconds;
+      for (int i = 0; i < 4; ++i) EXPECT_EQ(send(i, {}).sample, is_due) << (now.steady - printed_at).count();
+    }
+    step();
+    EXPECT_EQ(send(1, {}).sample, false);
+  }
+}
+
+TEST_F(Running, AJobWithOnlyDumpsReachesItsAlarmAndVerdict) {
+  step();
+  while (send(0, {}).sample != true) {
+    ASSERT_LT(now.steady - printed_at, 310s);
+    after(5);
+  }
+  const Writes alarm = stand_still(30);
+  EXPECT_EQ(label(only(alarm, "notice").at(0)), "CollectiveStalled");
+  EXPECT_THAT(annotation(only(alarm, "notice").at(0)).get<std::string>(), HasSubstr("Rank 2 "));
+}
+
+TEST_F(Running, IfAllowedSilentPodsSampleOnceThePrintingOneHasFallenQuiet) {
+  policy.samples_before_alarm = true;
+  start_replica();
   EXPECT_EQ(send(1, {}).sample, std::nullopt);
   step();
   EXPECT_EQ(send(1, {}).sample, false);

@@ -27,6 +27,7 @@ metrics() { curl --silent --noproxy '*' "127.0.0.1:$port/metrics"; }
 has_metric() { metrics | grep -qxF "$1"; }
 
 # watch_job RECORDING RANKS [FLAG...]: a sidecar that prints to `out`, and a job that has found its rhythm.
+# The job has a pipe of its own.
 watch_job() {
   export TORCH_NCCL_DEBUG_INFO_PIPE_FILE=$PWD/pipes/rank_ TORCH_FR_DUMP_TEMP_FILE=$PWD/trace_
   start --log job.log "${@:3}" >out
@@ -34,6 +35,9 @@ watch_job() {
   job=$!
   eventually grep -qs 'step 6' job.log
 }
+
+# The same, with a sidecar that asks for dumps as soon as the job falls silent.
+sample_job() { watch_job "$@" --pipes "$PWD/pipes/rank_"; }
 
 # serve_ras REPORT: answers every question with that file, and notes each in `heard`. Sets $ras.
 serve_ras() {

@@ -13,9 +13,19 @@ using ::testing::Not;
 
 using Stall = Sidecar;
 
+TEST_F(Stall, IsNotAskedAboutBeforeTheAlarmThoughTheJobHasAPipe) {
+  const std::string out = run(R"sh(
+    watch_job live-stall 4 --alarm-seconds 8
+    touch stall; began=$SECONDS
+    eventually grep -q 'preparing to dump' job.log
+    ((SECONDS - began >= 7))
+    eventually has_metric 'whichrank_stall_alarm 1'; stop; cat out)sh");
+  EXPECT_THAT(out, HasSubstr("CollectiveStalled: Rank 1 has not entered ALLREDUCE #4"));
+}
+
 TEST_F(Stall, IsNamedAndThenWithdrawnWhenTheJobMovesAgain) {
   const std::string out = run(R"(
-    watch_job live-stall 4
+    sample_job live-stall 4
     has_metric 'whichrank_evidence_requests_total{kind="dump"} 0'
     touch stall; eventually has_metric 'whichrank_stalled 1'
     has_metric 'whichrank_diagnosis{owner="unknown",reason="CollectiveStalled"} 1'
@@ -33,7 +43,7 @@ TEST_F(Stall, IsNamedAndThenWithdrawnWhenTheJobMovesAgain) {
 
 TEST_F(Stall, OfAFrozenRankIsNamedThoughItGaveADumpInAnEarlierPause) {
   const std::string out = run(R"(
-    watch_job stall 4
+    sample_job stall 4
     touch stall; eventually has_metric 'whichrank_stalled 1'
     rm stall; eventually has_metric 'whichrank_stalled 0'; sleep 1
     echo 2 >frozen; touch stall; eventually grep -q 'does not answer' out
@@ -43,7 +53,7 @@ TEST_F(Stall, OfAFrozenRankIsNamedThoughItGaveADumpInAnEarlierPause) {
 }
 
 TEST_F(Stall, OfAPipelineStageIsNamed) {
-  EXPECT_THAT(run("watch_job pipeline-stall 4; touch stall; eventually test -s out; cat out"),
+  EXPECT_THAT(run("sample_job pipeline-stall 4; touch stall; eventually test -s out; cat out"),
               HasSubstr("CollectiveStalled: Rank 2 has not matched the "));
 }
 
@@ -61,7 +71,7 @@ TEST_F(Stall, BecomesAnAlarmAndARestartedSidecarComesToTheSame) {
 
 TEST_F(Stall, IsWithdrawnWhenTheJobMovesWithoutPrinting) {
   EXPECT_THAT(run(R"(
-    watch_job live-stall 4
+    sample_job live-stall 4
     touch stall; eventually has_metric 'whichrank_stalled 1'
     echo "$jobs/stall" >next; mv next source; eventually has_metric 'whichrank_stalled 0'; metrics)"),
               ContainsRegex("whichrank_pause_seconds_total [1-9]"));
@@ -69,7 +79,7 @@ TEST_F(Stall, IsWithdrawnWhenTheJobMovesWithoutPrinting) {
 
 TEST_F(Stall, ThatEndsWithTheJobLeavesNoDiagnosis) {
   EXPECT_THAT(run(R"(
-    watch_job live-stall 4 --termination-log end
+    sample_job live-stall 4 --termination-log end
     touch stall; eventually has_metric 'whichrank_stalled 1'
     kill $job; stop; tail -n 1 out; cat end)"),
               "Withdrawn: the job went on.\nNo failure in this pod's output.\n");
@@ -90,7 +100,7 @@ TEST_F(Stall, IsNotLookedForDuringStartUp) {
 TEST_F(Stall, AsksRasOnlyIfAllowed) {
   const std::string out = run(R"sh(
     serve_ras "$jobs/stall/input/ras.txt"
-    watch_job stall 4; touch stall; eventually has_metric 'whichrank_stalled 1'; stop
+    sample_job stall 4; touch stall; eventually has_metric 'whichrank_stalled 1'; stop
     echo "by default: $(grep -c status heard)"
     rm stall trace_*; start --log job.log --pipes off --ras after-silence >out; sleep 2
     touch stall; eventually test -s out; cat out)sh");
@@ -103,13 +113,13 @@ TEST_F(Stall, IsFoundByASidecarOfAnotherUser) {
   EXPECT_THAT(run(R"sh(
     chmod 777 .; umask 022; cp "$(command -v whichrank-sidecar)" .; PATH=$PWD:$PATH
     as=(setpriv --reuid 65532 --regid 65532 --clear-groups)
-    watch_job live-stall 4; touch stall; eventually test -s out; cat out)sh"),
+    sample_job live-stall 4; touch stall; eventually test -s out; cat out)sh"),
               HasSubstr("CollectiveStalled: Rank 1 "));
 }
 
 TEST_F(Stall, IsStillFoundAfterAQuotedCrashHasBeenWithdrawn) {
   const std::string out = run(R"sh(
-    watch_job live-stall 4 --log sandbox.log
+    sample_job live-stall 4 --log sandbox.log
     echo 'Fatal Python error: Segmentation fault' >sandbox.log
     eventually grep -q Withdrawn out
     touch stall; eventually grep -q CollectiveStalled out; cat out)sh");

@@ -67,7 +67,8 @@ class Pod:
                           for rank in range(ranks)]
 
     def start_sidecar(self):
-        command = [shutil.copy(SIDECAR, self.folder), "--log=job.log", f"--metrics-address=127.0.0.1:{self.metrics_port}"]
+        command = [shutil.copy(SIDECAR, self.folder), "--log=job.log", f"--pipes={self.folder}/pipes/rank_",
+                   f"--metrics-address=127.0.0.1:{self.metrics_port}"]
         with open(self.folder / "out", "w") as out, open(self.folder / "said", "w") as said:
             self.sidecar = subprocess.Popen(command + self.flags, cwd=self.folder, env=self.env, stdout=out, stderr=said,
                                             user=SIDECAR_USER, group=SIDECAR_USER, extra_groups=[])
