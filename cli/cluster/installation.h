@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/cluster/admission_trials.h"
 #include "cli/cluster/kubectl.h"
 #include "lib/base/clock.h"
 #include "lib/model/finding.h"
@@ -14,6 +15,7 @@ struct Installation {
   Result<Json> pods;  // the operator's and the agent's
   Result<Json> leases;
   Result<Json> nodes;
+  Result<Json> daemon_sets;
   Result<Json> opted_in;  // namespaces
   Result<Json> unreported;
   bool unreported_everywhere = false;
@@ -21,6 +23,7 @@ struct Installation {
   Result<Json> unwatched;  // likewise
   Result<Json> probe;      // a GPU pod as the API server would admit it; nothing is created
   Result<Json> canary;     // null if none was run
+  std::vector<AdmissionTrial> trials;
 };
 
 // Fails only if the cluster does not answer.

@@ -5,6 +5,7 @@
 
 #include "cli/cluster/canary.h"
 #include "cli/cluster/installation.h"
+#include "cli/cluster/locked_out.h"
 #include "cli/cluster/objects.h"
 #include "cli/commands/commands.h"
 #include "lib/base/clock.h"
@@ -141,6 +142,8 @@ class Checks {
                    operator_logs());
   }
 
+  Finding admission() const { return judge_admission(seen_.trials); }
+
   Finding canary() const { return judge_canary(seen_.canary, operator_logs()); }
 
   Finding agents() const {
@@ -172,6 +175,23 @@ class Checks {
         Status::warn,
         fmt::format("No ready node advertises a GPU; agents are ready on {}.", counted(served.size(), "node")),
         "Unless GPUs come through DRA, look at the device plugin: " + kubectl_ + " get daemonsets -A");
+  }
+
+  Finding tolerations() const {
+    if (!seen_.pods) return unseen(seen_.pods);
+    const std::vector<const Json*> operators = pods_of("operator");
+    if (std::ranges::none_of(operators, [](const Json* pod) { return taints_nodes(*pod); })) {
+      return finding(Status::pass, "No node is ever tainted, so no DaemonSet is kept off one.");
+    }
+    if (!seen_.nodes || !seen_.daemon_sets) return unseen(seen_.nodes ? seen_.daemon_sets : seen_.nodes);
+    const std::vector<std::string> names = daemon_sets_locked_out(*seen_.daemon_sets, *seen_.nodes);
+    if (names.empty()) return finding(Status::pass, "Every DaemonSet of the GPU nodes can start on a faulty one.");
+    return finding(Status::warn,
+                   fmt::format("{} could start no pod on a tainted GPU node: {}.", counted(names.size(), "DaemonSet"),
+                               join(names, ", ")),
+                   fmt::format("Give those that a node needs to recover, such as its driver and device plugin, the "
+                               "toleration {{key: {}, operator: Exists}}",
+                               names::kFaultTaint));
   }
 
   Finding namespaces() const {
@@ -318,10 +338,13 @@ class Checks {
 
 std::vector<Finding> check_installation(const Installation& seen, const std::string& kubectl, WallTime now) {
   constexpr std::pair<const char*, Finding (Checks::*)() const> kChecks[] = {
-      {"kubernetes", &Checks::kubernetes}, {"crd", &Checks::crd},           {"operator", &Checks::operator_pods},
-      {"leader", &Checks::leader},         {"webhook", &Checks::webhook},   {"injection", &Checks::injection},
-      {"canary", &Checks::canary},         {"agents", &Checks::agents},     {"namespaces", &Checks::namespaces},
-      {"unreported", &Checks::unreported}, {"left-out", &Checks::left_out}, {"unwatched", &Checks::unwatched},
+      {"kubernetes", &Checks::kubernetes},  {"crd", &Checks::crd},
+      {"operator", &Checks::operator_pods}, {"leader", &Checks::leader},
+      {"webhook", &Checks::webhook},        {"injection", &Checks::injection},
+      {"admission", &Checks::admission},    {"canary", &Checks::canary},
+      {"agents", &Checks::agents},          {"tolerations", &Checks::tolerations},
+      {"namespaces", &Checks::namespaces},  {"unreported", &Checks::unreported},
+      {"left-out", &Checks::left_out},      {"unwatched", &Checks::unwatched},
       {"versions", &Checks::versions}};
   const Checks checks(seen, kubectl, now);
   std::vector<Finding> findings;

@@ -88,6 +88,7 @@ class Doctor : public Fleet {
       {"version", {with({}, "serverVersion: {gitVersion: v1.34.1}")}},
       {kDiagnoses, {}},
       {"nodes", {node("gpu-0")}},
+      {"daemonsets", {}},
       {"pods", {part("operator"), part("agent")}},
       {"leases",
        {with(part("operator"),
@@ -170,6 +171,40 @@ TEST_F(Doctor, SaysWhatWasLeftOutAndWhy) {
   EXPECT_THAT(run("whichrank doctor").out, HasSubstr("No room"));
 }
 
+TEST_F(Doctor, FindsAPolicyThatRefusesOnlyInjectedPodsOfOneClass) {
+  refuse("policy", "denied request: every container must request memory");
+  cluster_.write("policy", "inject=enabled\n500m\n");
+  EXPECT_EQ(error(), "fail admission");
+  EXPECT_THAT(run("whichrank doctor").out, ContainsRegex("a Burstable pod in namespace team: .*must request memory"));
+  cluster_.write("policy", "500m\n");
+  EXPECT_EQ(error(), "") << "that pod is refused without injection too";
+  cluster_.write("policy", "dry-run\n");
+  EXPECT_EQ(error(), "unknown injection, unknown admission");
+}
+
+TEST_F(Doctor, NamesTheDaemonSetsThatTheTaintWouldKeepOffGpuNodes) {
+  const auto add_daemon_set = [&](const std::string& name, const std::string& spec) {
+    add("daemonsets",
+        with({}, "{metadata: {namespace: n, name: " + name + "}, spec: {template: {spec: " + spec + "}}}"));
+  };
+  add_daemon_set("tolerant", "{tolerations: [{operator: Exists}]}");
+  add_daemon_set("told", "{tolerations: [{key: whichrank.dev/node-fault, operator: Exists}]}");
+  add_daemon_set("elsewhere", "{nodeSelector: {pool: cpu}}");
+  add_daemon_set("averse",
+                 "{affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: "
+                 "[{matchExpressions: [{key: pool, operator: Exists}]}]}}}}");
+  add_daemon_set("plugin", "{tolerations: [{key: nvidia.com/gpu, operator: Exists}]}");
+  add_daemon_set("driver", "{tolerations: [{effect: NoExecute, operator: Exists}]}");
+  EXPECT_EQ(error(), "") << "tainting is off";
+  add("pods",
+      with(part("operator"), R"(metadata: {annotations: {whichrank.dev/settings: '{"nodes":{"taint":true}}'}})"));
+  EXPECT_EQ(error(), "warn tolerations");
+  EXPECT_THAT(run("whichrank doctor").out, HasSubstr("GPU node: n/plugin, n/driver.\n"));
+  cluster_.write("nodes", "");
+  add("nodes", with(node("gpu-0"), "metadata: {labels: {nvidia.com/gpu.deploy.driver: 'true'}}"));
+  EXPECT_EQ(error(), "") << "such a node is cordoned instead";
+}
+
 TEST_F(Doctor, QuotesAReplicaThatRefusedItsSettings) {
   add("pods", with(part("operator"), R"(status: {conditions: [], containerStatuses: [{name: operator,
     state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 2, message: expected_gpu}}}]})"));
@@ -200,7 +235,8 @@ TEST_F(Doctor, PassesNothingThatItMayNotSee) {
   for (const char* file : {"nodes", "pods.everywhere", "leases", "mutatingwebhookconfigurations", "namespaces"})
     refuse(file);
   EXPECT_EQ(error(),
-            "unknown operator, unknown leader, unknown webhook, unknown agents, unknown namespaces, unknown versions");
+            "unknown operator, unknown leader, unknown webhook, unknown agents, unknown tolerations, unknown "
+            "namespaces, unknown versions");
   EXPECT_THAT(run("whichrank doctor").out, Not(HasSubstr("works")));
   refuse("version", "The connection was refused");
   expect_refusal("doctor", "The connection was refused");
