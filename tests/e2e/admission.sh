@@ -29,6 +29,9 @@ expect_match "a misspelt threshold stops the operator" \
   "$(refusal '.preflight.checks["gpu-health"].expected_gpu = 8')" "expected_gpu'.*exit 2"
 expect_match "so does memory in thousandths of a byte" \
   "$(refusal '.sidecar.resources.memory = "128m"')" 'sidecar.resources.memory.*exit 2'
+expect_match "and 200 CPUs" "$(refusal '.sidecar.resources.cpu = 200')" 'sidecar.resources.cpu.*exit 2'
+expect_match "which Helm refuses first" \
+  "$(chart upgrade --reuse-values --values tests/e2e/manifests/values-forgotten-m.yaml 2>&1 || true)" 'sidecar.resources.cpu'
 
 "${beside[@]}" WHICHRANK_SERVICE_ACCOUNT="$CLUSTER_STATE/whichrank" WHICHRANK_POD_IP=fd00:200::1 \
   "$BIN/whichrank-operator" --settings "$settings" &>"$CLUSTER_STATE/log/whichrank-operator.log" &
@@ -61,6 +64,21 @@ use_namespace exact whichrank.dev/inject=enabled
 expect_equal "a pod that exactly fits its quota is admitted" "$(admitted exact-quota | containers)" preflight
 expect_match "and says why it has no sidecar" "$(annotation fits note)" 'sidecar was left out.*quota team'
 expect_match "as does doctor" "$("$BIN/whichrank" doctor -n exact --canary-seconds 0 || true)" 'warn +left-out .*exact/fits'
+
+use_namespace policed whichrank.dev/inject=enabled
+policy=tests/e2e/manifests/admission-policy.yaml
+kubectl create --dry-run=client -o json -f $policy | jq 'select(.kind != "Pod")' | kubectl create -f - >/dev/null
+is_refused() { [[ $(k run bare --image none --dry-run=server 2>&1 || true) == *"$1"* ]]; }
+eventually 30 "a policy refuses a pod that requests no memory" is_refused 'must request memory'
+expect_equal "a pod that it accepts is accepted with both containers" \
+  "$(kubectl create --dry-run=client -o json -f $policy | jq 'select(.kind == "Pod")' | k create -f - -o json | containers)" \
+  "preflight sidecar"
+doctor() { "$BIN/whichrank" doctor -n policed --canary-seconds 0 || true; }
+expect_match "as doctor's are" "$(doctor)" 'pass +admission +4 of 5'
+# No pod's own containers show which registries a policy allows.
+kubectl patch validatingadmissionpolicy require-requests --type json >/dev/null --patch '[{"op": "replace", "path": "/spec/validations",
+  "value": [{"expression": "object.spec.?initContainers.orValue([]).all(c, !c.image.startsWith(\"localhost/\"))", "message": "not from there"}]}]'
+eventually 30 "doctor finds a policy that refuses our image" eval "doctor | grep -E 'fail +admission .*not from there'"
 
 python3 tests/e2e/differential.py "$(kubectl config view -o 'jsonpath={.clusters[0].cluster.server}')" "$CLUSTER_STATE/pki" "${SEED:-1}"
 

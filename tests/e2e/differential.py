@@ -42,6 +42,34 @@ QUOTAS = [
 ]
 LEVELS = ["privileged", "baseline", "restricted"]
 
+ALL = "(object.spec.containers + object.spec.?initContainers.orValue([]))"
+LONG_RUNNING = "(object.spec.containers + object.spec.?initContainers.orValue([]).filter(c, has(c.restartPolicy)))"
+
+
+def amount(side, resource):
+    return f"quantity(string(c.resources.?{side}['{resource}'].orValue('0'))).asApproximateFloat()"
+
+
+# The common kinds of admission policy, each as a CEL expression.
+POLICIES = {
+    "requests": f"{ALL}.all(c, {amount('requests', 'cpu')} > 0.0 && {amount('requests', 'memory')} > 0.0)",
+    "memory-limit": f"{ALL}.all(c, {amount('limits', 'memory')} > 0.0)",
+    "both-limits": f"{ALL}.all(c, {amount('limits', 'cpu')} > 0.0 && {amount('limits', 'memory')} > 0.0)",
+    "equal-memory": f"{ALL}.all(c, {amount('requests', 'memory')} == {amount('limits', 'memory')})",
+    "cpu-ratio": f"{ALL}.all(c, {amount('limits', 'cpu')} <= 8.0 * {amount('requests', 'cpu')})",
+    "storage-limit": f"{ALL}.all(c, {amount('limits', 'ephemeral-storage')} > 0.0)",
+    "most-gpus": f"{ALL}.all(c, {amount('limits', GPU)} <= 1.0)",
+    "pull-always": f"{ALL}.all(c, c.imagePullPolicy == 'Always')",
+    "probes": f"{LONG_RUNNING}.all(c, has(c.livenessProbe) && has(c.readinessProbe))",
+    "not-privileged": f"{ALL}.all(c, c.?securityContext.privileged.orValue(true) == false)",
+    "drop-net-raw": f"{ALL}.all(c, 'NET_RAW' in c.?securityContext.capabilities.drop.orValue([]))",
+    "apparmor": f"{ALL}.all(c, c.?securityContext.appArmorProfile.type.orValue('') == 'RuntimeDefault')",
+    "not-root": f"{ALL}.all(c, c.?securityContext.runAsUser.orValue(1) != 0)",
+    "volume-sizes": "object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir) || has(v.emptyDir.sizeLimit))",
+}
+POLICY_API = "/apis/admissionregistration.k8s.io/v1"
+POLICED_PODS_EACH = 24
+
 
 class Api:
     def __init__(self, url, pki):
@@ -50,7 +78,8 @@ class Api:
         self.connection = http.client.HTTPSConnection(url.removeprefix("https://"), context=context, timeout=60)
 
     def call(self, method, path, body=None):
-        self.connection.request(method, f"/api/v1/{path}", body and json.dumps(body), {"Content-Type": "application/json"})
+        path = path if path.startswith("/") else f"/api/v1/{path}"
+        self.connection.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"})
         return json.load(self.connection.getresponse())
 
     def create(self, path, name, labels=None, **rest):
@@ -149,19 +178,19 @@ def requests_of(spec):
     return peak | sum(map(own, spec["containers"]), running)
 
 
-def fate(pod, limit_range):
+def fate(pod, limit_range, is_policed=False):
     if pod["kind"] == "Status":
         assert pod["code"] in (403, 422), pod
         return {"admitted": False}
     spec, qos = pod["spec"], pod["status"]["qosClass"]
-    # These are the two cases in which Kubernetes lets no container go without a request.
-    may_grow = qos == "Guaranteed" or {"min", "maxLimitRequestRatio"} & set(limit_range or {})
+    # These are the cases in which no container may go without a request.
+    may_grow = is_policed or qos == "Guaranteed" or {"min", "maxLimitRequestRatio"} & set(limit_range or {})
     return {
         "admitted": True,
         "QoS class": qos,
         "requests": {name: str(amount) for name, amount in requests_of(spec).items() if "/" in name or not may_grow},
         "the job's own resources": [spec.get("resources"), [container["resources"] for container in spec["containers"]]],
-        "stops a drain": any("emptyDir" in volume for volume in spec["volumes"]),
+        "stops a drain": any("emptyDir" in volume for volume in spec.get("volumes", [])),
     }
 
 
@@ -204,6 +233,75 @@ def compare_pods(api, dice):
         assert seen[outcome] >= 5, f"too few pods were {outcome}"
 
 
+def with_habits(dice, spec):
+    """Adds, each to all containers or to none, what the users of a cluster with policies write."""
+    probe = {"exec": {"command": ["true"]}}
+    always, probes, storage, not_privileged, net_raw, apparmor, sizes = (dice.random() < 0.7 for _ in range(7))
+    for container in spec["containers"] + spec["initContainers"]:
+        context = container["securityContext"] = copy.deepcopy(container["securityContext"])
+        container["imagePullPolicy"] = "Always" if always else "IfNotPresent"
+        if probes and (container["name"] != "first" or "restartPolicy" in container):
+            container.update(livenessProbe=probe, readinessProbe=probe)
+        if storage:
+            container["resources"]["limits"]["ephemeral-storage"] = "100Mi"
+        if not_privileged:
+            context.setdefault("privileged", False)
+        if net_raw:
+            context.setdefault("capabilities", {}).setdefault("drop", []).append("NET_RAW")
+        if apparmor:
+            context["appArmorProfile"] = {"type": "RuntimeDefault"}
+    for volume in spec.get("volumes", []) if sizes else []:
+        volume["emptyDir"]["sizeLimit"] = "8Gi"
+    return spec
+
+
+def enforce(api, name, expression, namespaces):
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    selector = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}]}
+    api.create(f"{POLICY_API}/validatingadmissionpolicies", name, spec={
+        "matchConstraints": {"resourceRules": [pods]}, "validations": [{"expression": expression, "message": f"breaks {name}"}]})
+    api.create(f"{POLICY_API}/validatingadmissionpolicybindings", name, spec={
+        "policyName": name, "validationActions": ["Deny"], "matchResources": {"namespaceSelector": selector}})
+
+
+def compare_under_policies(api, dice):
+    """Each policy has a namespace to itself, and one that it shares with another policy, a LimitRange and a quota."""
+    policies_in, shapes = {}, {}
+    for name in POLICIES:
+        policies_in[f"only-{name}"], shapes[f"only-{name}"] = {name}, ("privileged", None, None)
+        policies_in[f"also-{name}"] = {name, dice.choice(list(POLICIES))}
+        shapes[f"also-{name}"] = (dice.choice(LEVELS), dice.choice(LIMIT_RANGES), dice.choice(QUOTAS))
+    make_namespaces(api, shapes | {"last-policy": ("privileged", None, None)})
+    for name, expression in POLICIES.items():
+        enforce(api, name, expression, [namespace for namespace, names in policies_in.items() if name in names])
+    # The API server takes policies up in order.
+    enforce(api, "last-policy", "false", ["last-policy"])
+    deadline = time.monotonic() + 120
+    while submit(api, "last-policy", {"containers": [{"name": "a", "image": "a"}]}, "disabled")["kind"] != "Status":
+        assert time.monotonic() < deadline, "the policies never came into force"
+        time.sleep(0.2)
+
+    whole, refusals, differences = collections.Counter(), collections.Counter(), 0
+    for namespace, (level, limit_range, quota) in shapes.items():
+        for _ in range(POLICED_PODS_EACH):
+            spec = with_habits(dice, some_pod(dice, level))
+            plain, injected = (submit(api, namespace, spec, inject) for inject in ("disabled", "enabled"))
+            fates = [fate(pod, limit_range, is_policed=True) for pod in (plain, injected)]
+            if fates[0] != fates[1]:
+                differences += 1
+                print(json.dumps({"policies": sorted(policies_in[namespace]), "LimitRange": limit_range, "quota": quota, "pod": spec,
+                                  "without": fates[0], "with": fates[1], "said": [pod.get("message") for pod in (plain, injected)]}))
+                continue
+            refusals.update(re.findall(r"breaks ([\w-]+)", plain.get("message", "")))
+            whole.update(policies_in[namespace] if outcome_of(injected).endswith("2 injected") else [])
+    print(f"{len(shapes) * POLICED_PODS_EACH} pods under {len(POLICIES)} policies, {differences} judged differently;",
+          f"with both containers: {dict(whole)}; refused by a policy either way: {dict(refusals)}")
+    assert differences == 0
+    for name in POLICIES:
+        assert whole[name] >= 3, f"too few pods got both containers under {name}"
+    assert len(refusals) >= len(POLICIES) - 2, "too few policies refused anything"
+
+
 def fill_quotas(api):
     """A job of four Guaranteed pods fits its quota, whether or not that has room for their sidecars."""
     spec = {"containers": [{"name": "trainer", "image": "job", "resources": {"limits": {"cpu": "8", "memory": "8Gi", GPU: "1"}}}]}
@@ -220,4 +318,5 @@ def fill_quotas(api):
 
 server = Api(sys.argv[1], sys.argv[2])
 compare_pods(server, random.Random(int(sys.argv[3])))
+compare_under_policies(server, random.Random(int(sys.argv[3])))
 fill_quotas(server)

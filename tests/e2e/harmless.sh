@@ -9,9 +9,16 @@ pod_is() { k get pod "$1" -o json | jq -e "$2"; }
 is_ready='any(.status.conditions[]; .type == "Ready" and .status == "True")'
 has_sidecar='.status.initContainerStatuses[1].name == "whichrank-sidecar"'
 
+root=$CLUSTER_STATE/lib64-dangling
+install -D /bin/busybox "$root/bin/true"
+mkdir -p "$root/usr"
+ln -sfn /opt/gone/lib64 "$root/usr/lib64"
+cluster image localhost/lib64-dangling:test "$root" >"$root.tar"
+cluster load "$root.tar"
+
 # All start side by side. admission.sh has the manifests that need no node.
 use_namespace harmless whichrank.dev/inject=enabled
-k create -f $manifests/privileged-no-rdma.yaml >/dev/null
+k create -f $manifests/privileged-no-rdma.yaml -f $manifests/image-lib64-dangling.yaml >/dev/null
 # Its trainer fails in a way that the sidecar would stay to report, and the Job may try once more.
 add_recording raise
 kubectl create --dry-run=client -o json -f $manifests/short-grace-exit-code.yaml | jq 'del(.metadata.namespace) |
@@ -41,6 +48,19 @@ expect_match "by its backoff limit, not its rule on exit codes" \
   "$(k get job requeue -o 'jsonpath={.status.conditions[*].reason}')" '^(BackoffLimitExceeded ?)+$'
 expect_equal "for both of its sidecars exited 0" \
   "$(count_pods requeue "$has_sidecar and .status.initContainerStatuses[1].state.terminated.exitCode == 0")" 2
+
+eventually 60 "a Job whose image has a dangling /usr/lib64 completes" job_is lib64-dangling Complete
+expect_equal "with the plugin mounted" \
+  "$(count_pods lib64-dangling 'any(.spec.containers[0].volumeMounts[]; .name == "whichrank-nccl")')" 1
+k delete job lib64-dangling --cascade=foreground >/dev/null
+
+our_pods() { ours get pods -o json | jq -c '[.items[].metadata | [.uid, .deletionTimestamp]] | sort'; }
+ours_before=$(our_pods)
+k create -f $manifests/priority-job-evicts-agent.yaml >/dev/null
+eventually 60 "the scheduler finds no pod to pre-empt for a job that needs a whole node" shows 'Insufficient cpu.*preemption: ' \
+  get pods -l job-name=whole-node -o 'jsonpath={.items[*].status.conditions[*].message}'
+expect_equal "so the agent and the operator stay" "$(our_pods)" "$ours_before"
+k delete -f $manifests/priority-job-evicts-agent.yaml --cascade=foreground >/dev/null
 
 expect_equal "no container of the first pod has restarted, or been unready" "$(health)" "$before"
 # --force, because the pod has no controller.

@@ -91,6 +91,7 @@ plain_job phoenix 2 stall '[ -e /state/ran ] || { touch /state/ran; await; crash
   listen $((2 * index)) $((2 * index + 1)); [ $index = 0 ] || hang; step_until_told' \
   'del(.spec.podFailurePolicy, pod.securityContext, trainer.securityContext) | .spec.backoffLimit = 9 |
    pod.restartPolicy = "OnFailure" | .spec.template.metadata.annotations["whichrank.dev/stall-alarm-seconds"] = "1" |
+   .spec.template.metadata.annotations["whichrank.dev/evidence"] = "enabled" |
    pod.volumes += [{name: "state", emptyDir: {}}] | trainer.volumeMounts += [{name: "state", mountPath: "/state"}]'
 eventually 240 "both pods run" has_pods 2 phoenix "$is_running"
 eventually 60 "the resumed Job trains" has_printed job/queued 'step 1 '

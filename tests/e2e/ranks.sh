@@ -28,12 +28,16 @@ silent_job() {
 }
 
 use_tenant ranks
-silent_job silent 2 1 '.spec.template.metadata.annotations["whichrank.dev/stall-alarm-seconds"] = "1"'
+silent_job silent 2 1 .
 eventually 120 "both pods run" has_pods 2 silent "$is_running"
 first=$(pods_of silent 0) culprit=$(pods_of silent 1)
 line=$(grep -n 'os.read' tests/support/silent_rank.py | cut -d: -f1)
 named="Rank 1 .pod $culprit, node node-.. is in load_batch .train.py:$line., reading a pipe; 1 rank waits in ALLREDUCE #21"
-eventually 60 "describe shows the stuck line" shows "Warning +CollectiveStalled .*$named" describe pod "$first"
+eventually 60 "a waiting pod names the rank and its line" has_annotation "$first" diagnosis "^CollectiveStalled.*$named.*No alarm yet"
+expect_equal "so far there is no Event" "$(count_events "$first")" 0
+expect_equal "and no label" "$(count_pods silent "$has_verdict")" 0
+k annotate pod "$first" whichrank.dev/stall-alarm-seconds=1 >/dev/null
+eventually 60 "at the alarm, describe shows the stuck line" shows "Warning +CollectiveStalled .*$named" describe pod "$first"
 expect_equal "though the job printed nothing" "$(k logs "$first" -c trainer)$(k logs "$culprit" -c trainer)" ""
 eventually 20 "top shows the map" eval "plugin top job/silent | grep 'stuck .*rank 1: in load_batch'"
 plugin_says "diagnose shows the grouped stacks" 1 "Stacks.*rank 1 .stuck.*rank 0 .waiting.: in all_reduce" diagnose job/silent

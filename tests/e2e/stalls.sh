@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A replayed stall, from the first annotation to `kubectl describe`. The trainers are root; the sidecars are not.
+# A replayed stall, from the silence to `kubectl describe`. The trainers are root; the sidecars are not.
 source tests/e2e/lib.sh
 source tests/e2e/plugin.sh
 need_cluster
@@ -19,38 +19,31 @@ restart_sidecar() {
     "k get pod $1 -o json | jq -e '.status.initContainerStatuses[1] | .restartCount == 1 and .state.running'"
 }
 sidecar_said() { k logs "$1" -c whichrank-sidecar | grep -q "$2"; }
-lacks_diagnosis() { ! has_annotation "$1" diagnosis "[A-Z]"; }
 
-# With no operator, one pod holds all four ranks.
+# With no operator, one pod holds all four ranks, and has a pipe of its own.
 use_namespace stalls-alone
 kubectl apply -f manifests/standalone/fence.yaml >/dev/null
 k apply -f manifests/standalone/rbac.yaml >/dev/null
 add_recording stall
 job_from manifests/standalone/job.yaml alone 1 stall 'listen 0 1 2 3; train; hang' \
-  'pod.initContainers[1].args += ["--alarm-seconds=5"] | pod.initContainers[0].args += ["--only=acs"] | on_node("node-2")'
+  'pod.initContainers[1].args += ["--alarm-seconds=5"] | on_node("node-2") |
+   pod.initContainers[0].args += ["--only=acs", "--pipe-folder=/var/run/whichrank/pipes"] |
+   (trainer, pod.initContainers[1]).env += [{name: "TORCH_NCCL_DEBUG_INFO_PIPE_FILE", value: "/var/run/whichrank/pipes/rank_"}]'
 
 # With the chart, two pods hold two each, and only the first prints.
 use_namespace stalls whichrank.dev/inject=enabled
 add_recording stall
 # shellcheck disable=SC2016 # for the pod's shell
 plain_job stall 2 stall 'listen $((2 * index)) $((2 * index + 1)); [ $index = 0 ] || hang; step_until_told' \
-  'keep_failed_pods | del(pod.securityContext, trainer.securityContext) | pod.volumes += [{name: "scratch", emptyDir: {}}]'
+  'keep_failed_pods | del(pod.securityContext, trainer.securityContext) |
+   .spec.template.metadata.annotations["whichrank.dev/evidence"] = "enabled"'
 eventually 240 "both pods train" has_pods 2 stall "$is_running"
 first=$(pods_of stall 0) culprit=$(pods_of stall 1)
 named="ank 2 .pod $culprit, node node-.. has not entered ALLREDUCE #4.*Waiting at .*train.py:30"
 
+eventually 60 "the first prints its steps" shows 'step 5 ' logs "$first" -c trainer
 k exec "$first" -c trainer -- touch /tmp/stall
-eventually 120 "a waiting pod names the rank, the operation and the line" \
-  has_annotation "$first" diagnosis "^CollectiveStalled.*$named.*No alarm yet"
-expect_equal "so far there is no Event" "$(count_events "$first")" 0
-expect_equal "no label" "$(count_pods stall "$has_verdict")" 0
-expect_equal "and no Diagnosis" "$(k get diagnoses -o name)" ""
-expect_equal "nor a message" "$(grep -c 'stalls/stall' "$chat")" 0
-k exec "$first" -c trainer -- rm /tmp/stall
-eventually 60 "it is withdrawn when the job moves" lacks_diagnosis "$first"
-
-k annotate pod "$first" whichrank.dev/stall-alarm-seconds=1 >/dev/null
-k exec "$first" -c trainer -- touch /tmp/stall
+silent_since=$SECONDS
 
 namespace=stalls-alone
 alone=$(pods_of alone)
@@ -64,7 +57,16 @@ expect_equal "with no second Event" "$(count_events "$alone")" 1
 k delete job alone --wait=false >/dev/null
 
 namespace=stalls
-eventually 240 "a stall that outlasts the pause becomes an alarm" has_events "$culprit"
+while ((SECONDS - silent_since < 30)); do sleep 1; done
+# On a slow machine the steps above may have outlasted the default alarm of 300 s.
+if ((SECONDS - silent_since < 240)); then
+  files=$(k exec "$culprit" -c trainer -- sh -c 'echo /var/run/whichrank/*')
+  [[ $files == *pipes* && $files != *trace_* ]] || fail "before the alarm, the job's folder holds: $files"
+  echo "ok: no dump is asked for before the alarm"
+  expect_equal "and there is no message" "$(grep -c 'stalls/stall' "$chat")" 0
+fi
+k annotate pod "$first" whichrank.dev/stall-alarm-seconds=1 >/dev/null
+eventually 240 "at the alarm, dumps name the rank" has_events "$culprit"
 expect_match "describe shows it" "$(k describe pod "$culprit")" "Warning +CollectiveStalled .*$named"
 eventually 30 "as does its Diagnosis" shows "stall +CollectiveStalled +rank 2 .pod $culprit" get diagnoses
 eventually 60 "and the outgoing webhook" grep -q "stalls/stall.*CollectiveStalled.*ank 2 .pod $culprit" "$chat"

@@ -28,8 +28,12 @@ eventually 30 "it is the later one" has_annotation "$(pods_of twins | tail -n 1)
 clear_namespace
 
 add_recording stall
-plain_job stall 4 stall 'train; await; go_wrong; dump; hang' keep_failed_pods
+# The job writes its dumps to PyTorch's default path, which is on a volume of its own.
+plain_job stall 4 stall 'train; await; go_wrong; dump; hang' 'keep_failed_pods |
+  pod.volumes += [{name: "tmp", emptyDir: {}}] | trainer.volumeMounts += [{name: "tmp", mountPath: "/tmp"}]'
 eventually 240 "four pods train" has_pods 4 stall "$is_running"
+expect_equal "with no variable but the Job's own" \
+  "$(count_pods stall '[.spec.containers[0].env[]?.name] - ["JOB_COMPLETION_INDEX"] == []')" 4
 release stall
 culprit=$(pods_of stall 2)
 guilty="ank 2 .pod $culprit, node $(k get pod "$culprit" -o 'jsonpath={.spec.nodeName}')"
