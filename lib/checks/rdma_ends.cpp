@@ -86,6 +86,21 @@ std::vector<EndChoice> ends_of_job(const Inputs& inputs) {
   return ends;
 }
 
+std::pair<EndChoice, std::vector<std::string>> end_by_default(const Inputs& inputs, const EndChoice& end) {
+  const std::string gid_variable = gid_index_variable(inputs.pod);
+  PodFacts pod = inputs.pod;
+  pod.settings.erase(gid_variable);
+  EndChoice plain = end_on(inputs.node, *end.port, gid_in_force(*end.port, pod));
+  plain.pkey_index = end.pkey_index;
+  if (end.gid != nullptr && plain.gid == nullptr) return {end, {}};
+
+  std::vector<std::string> variables;
+  if (plain.gid != end.gid) variables.push_back(gid_variable);
+  if (end.invitation.traffic_class != 0) variables.emplace_back("NCCL_IB_TC");
+  if (end.invitation.service_level != 0) variables.emplace_back("NCCL_IB_SL");
+  return {plain, variables};
+}
+
 EndChoice end_of_node(const NodeFacts& node, const RdmaPort& port) {
   const auto best = std::ranges::max_element(port.gids, {}, [&](const Gid& gid) {
     return std::tuple(is_nodes_own(port, gid), !is_link_local(gid), fabric::is_ipv4(gid.value), gid.type == "RoCE v2");

@@ -24,6 +24,9 @@ bool can_answer(const RdmaPort& port);
 // The ports that the job would use, each with the job's GID, partition, traffic class and service level.
 std::vector<EndChoice> ends_of_job(const Inputs& inputs);
 
+// The same end if the job set no GID index, traffic class or service level; and the variables that make it differ.
+std::pair<EndChoice, std::vector<std::string>> end_by_default(const Inputs& inputs, const EndChoice& end);
+
 // The port with the node's own address.
 EndChoice end_of_node(const NodeFacts& node, const RdmaPort& port);
 

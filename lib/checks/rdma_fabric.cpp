@@ -2,7 +2,6 @@
 
 #include "lib/checks/finding_builder.h"
 #include "lib/checks/rdma_fabric_tests.h"
-#include "lib/checks/selection.h"
 #include "lib/checks/traffic.h"
 
 namespace whichrank::checks {
@@ -50,9 +49,6 @@ Problem failure_of(const Inputs& inputs, std::size_t i) {
   }
   problem.status = Status::fail;
   problem.cause = first.result == Delivery::drops_large ? "mtu-mismatch" : "link-fault";
-  if (const std::string variable = gid_index_variable(inputs.pod); !variable.empty()) {
-    problem.next += fmt::format("; if that finds nothing, {} is wrong.", variable);
-  }
   return problem;
 }
 

@@ -55,6 +55,7 @@ class FabricTester {
   struct Retry {
     std::size_t index = 0;
     EndChoice end;
+    std::vector<std::string> ignored;  // the job's variables that it goes without
   };
 
   Result<FabricTests::WithNode> test(const std::string& node, const std::vector<EndChoice>& ends) const {
@@ -107,23 +108,18 @@ class FabricTester {
     }
   }
 
-  // Each port that would block the pod; and again with no class or level, if the job sets one.
+  // Each port that would block the pod; and again without the job's own settings, if it has any.
   std::vector<Retry> blocking_ports(const FabricTests::WithNode& first) const {
     std::vector<Retry> retries;
     for (std::size_t i = 0; i < ends_.size(); ++i) {
       if (!is_cut_off(inputs_, tests_, i) || first.measurements[i].result == fabric::Delivery::corrupts) continue;
-      Retry retry = retries.emplace_back(retry_with(i, first.its_ends[i].port));
-      if (!has_own_class(retry.end)) continue;
-      retry.end.invitation.traffic_class = 0;
-      retry.end.invitation.service_level = 0;
-      retries.push_back(std::move(retry));
+      retries.push_back(retry_with(i, first.its_ends[i].port));
+      auto [plain, variables] = end_by_default(inputs_, ends_[i]);
+      plain.invitation.wanted = first.its_ends[i].port;
+      if (!variables.empty()) retries.push_back({i, std::move(plain), std::move(variables)});
     }
     retries.resize(std::min(retries.size(), fabric::kMostPorts));
     return retries;
-  }
-
-  static bool has_own_class(const EndChoice& end) {
-    return end.invitation.traffic_class != 0 || end.invitation.service_level != 0;
   }
 
   // One test gives up after half a second, which a pause or a link's flap can outlast.
@@ -142,8 +138,8 @@ class FabricTester {
           kept.caveat = "It could not be tried for as long as NCCL would try.";
         } else if (again->measurements[r].failed()) {
           continue;
-        } else if (has_own_class(retries[r].end) != has_own_class(ends_[retries[r].index])) {
-          kept.caveat = "It works without NCCL_IB_TC and NCCL_IB_SL: check those, and the switches' settings for them.";
+        } else if (!retries[r].ignored.empty()) {
+          kept.caveat = fmt::format("It works without the job's {}.", listed(retries[r].ignored));
         } else {
           kept = again->measurements[r];
           kept.caveat = fmt::format("{} reached {} only after {:.0f} s.", kept.port, first.node, waited.count());

@@ -140,6 +140,7 @@ class Fleet {
 
   Delivery deliver(int from, const Invitation& own, int to, const Invitation& its) const {
     if (!its.error.empty()) return Delivery::untested;
+    if (own.gid_type == "IB/RoCE v1") return Delivery::unreachable;
     const bool is_dead =
         now < dead_until && (dead_port == std::pair(from, own.port) || dead_port == std::pair(to, its.port));
     const bool is_dropped = from == 0 && own.service_level == dropped_level && its.service_level == dropped_level;
@@ -213,7 +214,18 @@ TEST(FabricClass, BothEndsUseTheJobsAndAWrongOneIsNotBlamedOnTheNode) {
   Fleet fleet(1, 3, false);
   fleet.dropped_level = 5;
   EXPECT_THAT(fleet.preflight().summary, Not(HasSubstr("NCCL_IB_SL")));
-  EXPECT_THAT(fleet.preflight({{"NCCL_IB_SL", "5"}}), Is(kWarn, "It works without NCCL_IB_TC and NCCL_IB_SL"));
+  EXPECT_THAT(fleet.preflight({{"NCCL_IB_SL", "5"}}), Is(kWarn, "It works without the job's NCCL_IB_SL."));
+}
+
+TEST(FabricGid, AnIndexThatTheFabricDoesNotCarryIsNotBlamedOnTheNode) {
+  Fleet fleet(1, 3, false);
+  ASSERT_TRUE(fleet.nodes[0].rdma_ports[0].is_roce());
+  for (NodeFacts& node : fleet.nodes) {
+    for (RdmaPort& port : node.rdma_ports) port.gids.push_back({2, port.gids[0].value, "IB/RoCE v1"});
+  }
+  EXPECT_THAT(fleet.preflight({{"NCCL_IB_GID_INDEX", "2"}}), Is(kWarn, "without the job's NCCL_IB_GID_INDEX."));
+  fleet.dead_port = {0, fleet.random_compute_port(0)};
+  EXPECT_THAT(fleet.preflight({{"NCCL_IB_GID_INDEX", "3"}}), Is(kFail, fleet.dead_port.second));
 }
 
 TEST(InfinibandSubnets, AreNotTestedAcross) {
