@@ -53,6 +53,10 @@ class StackReader {
       read_rank_variables(process, steady_now() < halfway ? kVariablesTimeLimit : kVariablesTimeLimit / 10);
     }
     for (auto& [pid, process] : processes_) {
+      // On a busy node the first reading may only have lacked a processor.
+      if (process.is_memory_locked && steady_now() < halfway) read_rank_variables(process, kVariablesTimeLimit);
+    }
+    for (auto& [pid, process] : processes_) {
       if (process.is_memory_locked) take_rank_from_workers(process);
     }
   }

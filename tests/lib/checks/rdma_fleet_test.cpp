@@ -13,7 +13,6 @@ namespace {
 
 using fabric::Delivery;
 using fabric::Invitation;
-using fabric::Measurement;
 
 enum class Network { infiniband, roce_subnets, roce_routed };
 

@@ -10,12 +10,12 @@ namespace whichrank::checks {
 namespace {
 
 std::vector<Gid> gids_on(const std::string& interface, int subnet, bool has_address, int first_index = 0) {
-  std::vector<Gid> gids;
-  for (int i = 0; i < (has_address ? 4 : 2); ++i) {
-    gids.push_back({first_index + i,
-                    i < 2 ? "fe80:0000:0000:0000:0a00:27ff:fe00:0001"
-                          : fmt::format("0000:0000:0000:0000:0000:ffff:0a00:{:02x}01", subnet),
-                    i % 2 == 0 ? "IB/RoCE v1" : "RoCE v2", interface});
+  std::vector<Gid> gids(has_address ? 4 : 2);
+  for (int i = 0; i < std::ssize(gids); ++i) {
+    gids[i] = {first_index + i,
+               i < 2 ? "fe80:0000:0000:0000:0a00:27ff:fe00:0001"
+                     : fmt::format("0000:0000:0000:0000:0000:ffff:0a00:{:02x}01", subnet),
+               i % 2 == 0 ? "IB/RoCE v1" : "RoCE v2", interface};
   }
   return gids;
 }
