@@ -3,19 +3,30 @@
 #include <algorithm>
 
 namespace whichrank::op {
+namespace {
+
+std::string job_identity(const jobs::JobRef& job) { return job.kind + "/" + job.name + "/" + job.uid; }
+
+}  // namespace
 
 void DiagnosisStore::changed(const Json& object) {
   const Json& metadata = json_at(object, {"metadata"});
+  const Json& job = json_at(object, {"spec", "job"});
   stored_[{json_string(metadata, {"namespace"}), json_string(metadata, {"name"})}] = {
-      .uid = json_string(metadata, {"uid"}), .published = published_from(object)};
+      .uid = json_string(metadata, {"uid"}),
+      .job = job_identity(
+          {.kind = json_string(job, {"kind"}), .name = json_string(job, {"name"}), .uid = json_string(job, {"uid"})}),
+      .published = published_from(object)};
 }
 
 void DiagnosisStore::deleted(const std::string& uid) {
   std::erase_if(stored_, [&](const auto& entry) { return entry.second.uid == uid; });
 }
 
-void DiagnosisStore::queued(const std::string& kube_namespace, const std::string& name, const Published& published) {
-  stored_[{kube_namespace, name}].published = published;
+void DiagnosisStore::queued(const DiagnosisHeader& header, const Published& published) {
+  Stored& stored = stored_[{header.kube_namespace, header.name}];
+  stored.job = job_identity(header.job);
+  stored.published = published;
 }
 
 const Published* DiagnosisStore::find(const std::string& kube_namespace, const std::string& name) const {
@@ -23,7 +34,7 @@ const Published* DiagnosisStore::find(const std::string& kube_namespace, const s
   return found == stored_.end() ? nullptr : &found->second.published;
 }
 
-std::string DiagnosisStore::find_repeat(const std::string& kube_namespace, const std::string& job_key,
+std::string DiagnosisStore::find_repeat(const std::string& kube_namespace, const jobs::JobRef& job,
                                         const jobs::VerdictSummary& summary) const {
   if (summary.reason != reasons::kPreflightFailed) return "";
   const auto fault = [](const jobs::VerdictSummary& of) {
@@ -32,7 +43,7 @@ std::string DiagnosisStore::find_repeat(const std::string& kube_namespace, const
   for (auto entry = stored_.lower_bound({kube_namespace, ""});
        entry != stored_.end() && entry->first.first == kube_namespace; ++entry) {
     const Published& earlier = entry->second.published;
-    if (!earlier.withdrawn && !entry->second.removing && earlier.job_key == job_key &&
+    if (!earlier.withdrawn && !entry->second.removing && entry->second.job == job_identity(job) &&
         fault(earlier.summary) == fault(summary))
       return entry->first.second;
   }

@@ -12,12 +12,12 @@ class DiagnosisStore {
  public:
   void changed(const Json& object);
   void deleted(const std::string& uid);
-  void queued(const std::string& kube_namespace, const std::string& name, const Published& published);
+  void queued(const DiagnosisHeader& header, const Published& published);
 
   // Null if there is none.
   const Published* find(const std::string& kube_namespace, const std::string& name) const;
   // The Diagnosis that stands for this job's earlier pods, if the same fault blocked them on the same node; or "".
-  std::string find_repeat(const std::string& kube_namespace, const std::string& job_key,
+  std::string find_repeat(const std::string& kube_namespace, const jobs::JobRef& job,
                           const jobs::VerdictSummary& summary) const;
   // For each job key that has a Diagnosis: when the job last recovered, if it has.
   std::map<std::string, std::optional<WallTime>> epochs() const;
@@ -29,6 +29,7 @@ class DiagnosisStore {
  private:
   struct Stored {
     std::string uid;
+    std::string job;  // not the job key, which in a Job of independent pods is one pod's
     Published published;
     bool removing = false;
   };

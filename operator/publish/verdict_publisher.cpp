@@ -68,7 +68,7 @@ void VerdictPublisher::write_diagnosis(bool is_news, Writes& writes) const {
                                          : withdrawal_patch(header, *published_),
                     .notify = is_news});
 
-  context_.diagnoses.queued(kube_namespace, name_, *published_);
+  context_.diagnoses.queued(header, *published_);
 }
 
 double VerdictPublisher::gpus_of(bool running_pods_only) const {
@@ -96,8 +96,7 @@ void VerdictPublisher::publish(Judgement judgement, Kind kind, const Now& now, W
       shown != nullptr && summary.dedup_key == shown->dedup_key && summary.tentative == shown->tentative;
   if (is_same && summary == *shown && judgement.digests <= published_->digests) return;
   const bool is_first = !has_diagnosis() && !summary.tentative;
-  const std::string repeated =
-      is_first ? context_.diagnoses.find_repeat(subject_.kube_namespace, subject_.job_key, summary) : "";
+  const std::string repeated = is_first ? context_.diagnoses.find_repeat(subject_.kube_namespace, job_, summary) : "";
   const bool is_news = !is_same && repeated.empty();
   if (is_news && !summary.tentative) context_.counters.verdict(judgement.verdict);
 

@@ -263,6 +263,25 @@ TEST_F(Job, PodsThatOneFaultBlocksInTurnShareADiagnosis) {
   EXPECT_EQ(names.size(), 2);
 }
 
+TEST_F(Job, SoDoThoseOfAJobThatIsNotIndexedUnderAnyLeader) {
+  workload = jobs::WorkloadKind::independent;
+  std::set<std::string> names;
+  for (int retry = 0; retry < 4; ++retry) {
+    if (retry % 2 == 0) start_replica();
+    jobs::Pod blocked = pod(0, PodOutcome::blocked);
+    blocked.uid = blocked.state.pod = "retry-" + std::to_string(retry);
+    blocked.job.slot.clear();
+    blocked.created = now.wall;
+    blocked.state.exit_code = 91;
+    blocked.state.ended_at = now.wall;
+    tracker->pod_changed(blocked, now);
+    const Writes writes = only(after(40), "diagnosis");
+    EXPECT_THAT(writes, ::testing::Not(IsEmpty()));
+    for (const Write& write : writes) names.insert(write.key);
+  }
+  EXPECT_EQ(names.size(), 1);
+}
+
 TEST_F(Job, AnRdmaErrorsLinkIsTestedAndConfirmedOrRuledOut) {
   TrackedPods pods;
   for (const int index : {0, 1}) pods[name_of(index)].pod = pod(index);
