@@ -3,7 +3,8 @@ nodes:
   taint: true
   drain: true
   repairJob:
-    backoffLimit: 3
+    # A node that is shutting down rejects new pods. Were the Job to fail for that, the node would be rebooted again.
+    backoffLimit: 20
     template:
       spec:
         hostPID: true
