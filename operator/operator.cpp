@@ -25,7 +25,7 @@ namespace {
 constexpr Seconds kPlanSeconds = 200ms;
 constexpr Seconds kNodeActionInterval = 2s;
 constexpr int kRoundsPerSweep = 10;
-constexpr int kWatches = 5;
+constexpr int kWatches = 5 + std::ssize(AdmissionPolicies::kPlurals);
 
 class Operator {
  public:
@@ -92,10 +92,8 @@ class Operator {
 
       Writes writes;
       state_.jobs.open(both_clocks());
-      if (leading && !was_leading) {
-        state_.jobs.start_leading(both_clocks());
-        leading_since_ = steady_now();
-      }
+      if (!leading || !was_leading) state_.nodes.follow();
+      if (leading && !was_leading) state_.jobs.start_leading(both_clocks());
       leading_ = was_leading = leading;
       if (leading) reconcile(writes);
       if (round % kRoundsPerSweep == 0) {
@@ -122,11 +120,10 @@ class Operator {
 
   Result<> act_on_nodes() {
     std::unique_lock lock(state_.mutex);
-    const std::vector<NodeView> nodes =
-        leading_ ? state_.nodes.views(leading_since_, both_clocks()) : std::vector<NodeView>();
+    const std::vector<NodeView> nodes = leading_ ? state_.nodes.views() : std::vector<NodeView>();
     const std::size_t budget = state_.nodes.budget();
     lock.unlock();
-    return node_actions_.step(nodes, budget);
+    return node_actions_.step(nodes, budget, [this] { return lease_->leading(); });
   }
 
   http::Response answer(const http::Request& request) {
@@ -164,7 +161,10 @@ class Operator {
           {[this](const Json& object) {
              jobs::Pod changed = jobs::pod_of(object);
              if (settings_.nodes.steer_retries) webhook_.steering().pod_changed(changed, wall_now());
-             state_.enqueue([this, pod = std::move(changed)] { state_.jobs.pod_changed(pod, both_clocks()); });
+             state_.enqueue([this, pod = std::move(changed)] {
+               state_.nodes.pod_changed(pod, both_clocks());
+               state_.jobs.pod_changed(pod, both_clocks());
+             });
            },
            [this](const std::string& uid) {
              state_.enqueue([this, uid] { state_.jobs.pod_deleted(uid, both_clocks()); });
@@ -186,6 +186,11 @@ class Operator {
     watch("/api/v1/resourcequotas", "",
           {[this](const Json& object) { webhook_.quota_changed(object); },
            [this](const std::string& uid) { webhook_.quota_deleted(uid); }});
+    for (const char* plural : AdmissionPolicies::kPlurals) {
+      watch(kube::object_path("admissionregistration.k8s.io/v1", "", plural), "",
+            {[this](const Json& object) { webhook_.policies().changed(object); },
+             [this](const std::string& uid) { webhook_.policies().deleted(uid); }});
+    }
   }
 
   // NAME@ADDRESS:PORT, as the injected containers want it.
@@ -224,7 +229,8 @@ class Operator {
     job_metrics_.show(inventory, both_clocks());
     faulty_nodes_.Set(static_cast<double>(state_.nodes.faulty()));
     reporting_nodes_.Set(leading_ ? static_cast<double>(state_.nodes.reporting()) : 0);
-    demoted_.Set(static_cast<double>(state_.nodes.tripped().size()));
+    nodes_without_agent_.Set(leading_ ? static_cast<double>(state_.nodes.without_agent()) : 0);
+    demoted_.Set(leading_ ? static_cast<double>(state_.nodes.tripped().size()) : 0);
     leads_.Set(leading_ ? 1 : 0);
   }
 
@@ -239,12 +245,13 @@ class Operator {
   JobMetrics job_metrics_{metrics_};
   prometheus::Gauge& faulty_nodes_ = gauge("nodes_faulty", "Nodes with a fault.");
   prometheus::Gauge& reporting_nodes_ = gauge("nodes_reporting", "Nodes whose agent reports to the leader.");
+  prometheus::Gauge& nodes_without_agent_ =
+      gauge("nodes_without_agent", "Nodes with GPUs whose agent does not report.");
   prometheus::Gauge& demoted_ = gauge("checks_demoted", "Checks that only warn, because they failed on many nodes.");
   prometheus::Gauge& leads_ = gauge("leader", "1 on the replica that leads.");
   prometheus::Gauge& expiry_ = gauge("certificate_expiry_seconds", "When the webhook's certificate expires.");
   LinkTester link_tester_;
   ClusterState state_;
-  SteadyTime leading_since_;
   NodeActions node_actions_{api_, settings_, metrics_};
   Webhook webhook_{metrics_};
   Routes routes_{settings_, state_};

@@ -24,10 +24,10 @@ Response Routes::answer(const kube::Caller& caller, const http::Request& request
   const auto body = parse_json(request.body);
   if (!body) return Response::text(400, body.error().message);
   if (request.path == protocol::kPeersPath) return tell_peers(caller, request, *body);
+  if (request.path == protocol::kWitnessPath) return witness(caller, request, *body);
   if (!leading) return Response::text(503, "no replica leads just now");
   if (request.path == protocol::kDigestPath) return on_sidecar_report(caller, request, *body);
   if (request.path == "/v1/preflight") return on_preflight_report(caller, request, *body);
-  if (request.path == protocol::kWitnessPath) return witness(request, *body);
   if (request.path == protocol::kNodePath) return on_agent_report(caller, *body);
   return Response::text(404, "no such route");
 }
@@ -47,18 +47,24 @@ Response Routes::tell_peers(const kube::Caller& caller, const http::Request& req
   const std::lock_guard lock(state_.mutex);
   const TrackedPod* tracked = state_.jobs.find(caller.uid);
   if (tracked == nullptr) return unknown_pod(request);
-  const protocol::PeersReply reply{
-      .peers = state_.jobs.peers_of(caller.uid, seen),
-      .demoted = state_.nodes.demoted(caller.kube_namespace),
-      .responders = state_.nodes.responders(tracked->pod, state_.jobs.nodes_of_neighbours(caller.uid))};
+  const protocol::PeersReply reply{.peers = state_.jobs.peers_of(caller.uid, seen),
+                                   .demoted = state_.nodes.demoted(caller.kube_namespace),
+                                   .responders = state_.nodes.give_responders(
+                                       tracked->pod, state_.jobs.nodes_of_neighbours(caller.uid), steady_now())};
   return {.body = dump_json(to_json(reply))};
 }
 
-Response Routes::witness(const http::Request& request, const Json& body) const {
+Response Routes::witness(const kube::Caller& caller, const http::Request& request, const Json& body) const {
   const Json& nodes = json_array(body, {"nodes"});
   if (nodes.size() != 2) return Response::text(400, "name two nodes");
+  const std::string node = json_string(nodes[0], {});
+  const std::string other = json_string(nodes[1], {});
   const std::lock_guard lock(state_.mutex);
-  const LinkTest test = state_.nodes.test_link(json_string(nodes[0], {}), json_string(nodes[1], {}));
+  const TrackedPod* tracked = state_.jobs.find(caller.uid);
+  if (tracked == nullptr) return unknown_pod(request);
+  if (!state_.nodes.may_witness(tracked->pod, state_.jobs.nodes_of_neighbours(caller.uid), {node, other}))
+    return Response::text(403, "those are not this pod's responders");
+  const LinkTest test = state_.nodes.test_link(node, other);
   if (test) return {.body = dump_json(fabric::to_json(*test))};
   return request.waited < kLongestWitnessWait ? Response::not_yet() : Response::text(503, "the test has not ended");
 }

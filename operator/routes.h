@@ -10,14 +10,14 @@ class Routes {
  public:
   Routes(const Settings& settings, ClusterState& state) : settings_(settings), state_(state) {}
 
-  // A replica that does not lead answers only about peers, from what it has watched.
+  // A replica that does not lead answers only about peers and links, from what it has watched.
   http::Response answer(const kube::Caller& caller, const http::Request& request, bool leading) const;
 
  private:
   http::Response on_agent_report(const kube::Caller& caller, const Json& body) const;
   http::Response on_sidecar_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
   http::Response on_preflight_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
-  http::Response witness(const http::Request& request, const Json& body) const;
+  http::Response witness(const kube::Caller& caller, const http::Request& request, const Json& body) const;
   http::Response tell_peers(const kube::Caller& caller, const http::Request& request, const Json& body) const;
 
   const Settings& settings_;

@@ -8,7 +8,7 @@
 #include "cli/commands/commands.h"
 #include "lib/base/daemon.h"
 #include "lib/base/text.h"
-#include "lib/jobs/node_record.h"
+#include "lib/jobs/node_check.h"
 #include "lib/model/names.h"
 
 namespace whichrank::cli {
@@ -47,14 +47,38 @@ Result<Check> start(const Kubectl& ours, const Json& pattern, const Json& node, 
   return check;
 }
 
+// The message of the node's fault, if its agent vouches for it; else "".
+std::string confirmed_fault(const Json& node) {
+  const Json& fault = condition_of(node, names::kNodeFault);
+  const bool is_confirmed =
+      json_string(fault, {"status"}) == "True" && json_string(fault, {"reason"}) != "ReportedByPod";
+  return is_confirmed ? printable(json_string(fault, {"message"})) : "";
+}
+
+// The preflight lets a job go on whatever it could not see, or the job could do without. A node's check does not.
+// Returns the sentence to add to its table.
+std::string review_pass(const Kubectl& ours, Check& check, const std::string& table) {
+  const Result<Json> node = ours.json({"get", "node", check.node});
+  if (const std::string fault = node ? confirmed_fault(*node) : ""; !fault.empty()) {
+    check.status = kExitFailed;
+    return "But the node has a fault: " + fault;
+  }
+  const std::string why =
+      node ? jobs::why_unproven(table, jobs::equipment_in(jobs::health_on(*node)), {}) : node.error().message;
+  if (why.empty()) return "";
+  check.status = kExitBadInput;
+  return "But that does not show that the node works: " + why;
+}
+
 // Returns what to print, once the check has ended.
 std::string follow(const Kubectl& ours, Check& check, const Json& pod, Seconds waited, const NodeOptions& options) {
   const std::string phase = json_string(pod, {"status", "phase"});
   if (phase == "Succeeded" || phase == "Failed") {
-    const std::string output = ours.text({"logs", check.pod}).value_or("");
+    std::string output = ours.text({"logs", check.pod}).value_or("");
     check.status = phase == "Succeeded"                              ? kExitFine
                    : output.find("\nBlocked: ") != std::string::npos ? kExitFailed
                                                                      : kExitBadInput;
+    if (check.status == kExitFine) output += "\n" + review_pass(ours, check, output);
     std::string text = check.node + ":\n";
     for (const std::string& line :
          split(output.empty() ? "Its pod failed. " + json_string(pod, {"status", "message"}) : output, '\n'))
@@ -113,7 +137,8 @@ Result<int> ask_for(const std::string& request, const Kubectl& kubectl, const No
   std::string text;
   for (const Json& node : *nodes) {
     const jobs::NodeState state = jobs::record_on(node).value_or(jobs::NodeRecord()).state;
-    if (state == jobs::NodeState::in_service) {
+    // Without nodes.taint a node has no state, and its condition may still wait for hardware that has been removed.
+    if (state == jobs::NodeState::in_service && (request != "release" || confirmed_fault(node).empty())) {
       text += name_of(node) + " is in service, so there is nothing to " + request + ".\n";
       continue;
     }

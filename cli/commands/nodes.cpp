@@ -20,6 +20,7 @@ struct Node {
   std::string name;
   std::string health = "unknown";  // or healthy, faulty, suspect, not-ready
   std::optional<std::int64_t> gpus;
+  bool has_gpus = false;  // also under DRA, where it advertises none
   bool tainted = false;
   bool cordoned = false;
   std::string fault;
@@ -45,6 +46,7 @@ Node node_of(const Json& object) {
   Node node{.name = name_of(object),
             .health = is_ready(object) ? "healthy" : "not-ready",
             .gpus = gpus_on(object),
+            .has_gpus = gpus_on(object) > 0 || jobs::equipment_in(jobs::health_on(object)).gpus > 0,
             .tainted = std::ranges::any_of(json_array(object, {"spec", "taints"}), is_ours),
             .cordoned = json_bool(object, {"spec", "unschedulable"})};
   if (json_string(fault, {"status"}) == "True") {
@@ -109,10 +111,10 @@ Fleet fleet_of(const Result<Json>& objects, const Result<Json>& diagnoses, bool 
   } else {
     fleet.notes.push_back("No failures are counted: " + diagnoses.error().message);
   }
-  // Where no node advertises a GPU, as with DRA, any may have one.
-  const bool some_have_gpus = std::ranges::any_of(nodes, [](const auto& entry) { return entry.second.gpus > 0; });
+  // Where no node is known to have a GPU, any may have one.
+  const bool some_have_gpus = std::ranges::any_of(nodes, [](const auto& entry) { return entry.second.has_gpus; });
   for (auto& [name, node] : nodes) {
-    if (!some_have_gpus || node.gpus > 0 || node.needs_a_look()) fleet.nodes.push_back(std::move(node));
+    if (!some_have_gpus || node.has_gpus || node.needs_a_look()) fleet.nodes.push_back(std::move(node));
   }
   std::ranges::stable_sort(fleet.nodes, std::greater(), [](const Node& node) {
     return std::tuple(node.is_ill(), node.jobs.size(), node.failures, node.tainted);

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "lib/base/text.h"
-#include "lib/jobs/resources.h"
 #include "lib/model/names.h"
 
 namespace whichrank::jobs {
@@ -27,13 +26,16 @@ std::optional<NodeRecord> record_on(const Json& node) {
   const Json json = parse_json(json_string(node, {"metadata", "annotations", names::kRecordAnnotation})).value_or({});
   const auto* const state = std::ranges::find(kStates, json_string(json, {"state"}));
   if (state == kStates.end()) return std::nullopt;
-  return NodeRecord{.state = static_cast<NodeState>(state - kStates.begin()),
+  NodeRecord record{.state = static_cast<NodeState>(state - kStates.begin()),
                     .check = printable(json_string(json, {"check"})),
                     .note = printable(json_string(json, {"note"})),
                     .began = parse_time(json_string(json, {"began"})).value_or(WallTime()),
                     .since = parse_time(json_string(json, {"since"})).value_or(WallTime()),
                     .repairs = static_cast<int>(json_int(json, {"repairs"})),
                     .by_check_pod = json_bool(json, {"by_check_pod"})};
+  for (const Json& id : json_array(json, {"failed_checks"}))
+    record.failed_checks.push_back(printable(json_string(id, {})));
+  return record;
 }
 
 Json to_json(const NodeRecord& record) {
@@ -43,31 +45,27 @@ Json to_json(const NodeRecord& record) {
           {"began", format_time(record.began)},
           {"since", format_time(record.since)},
           {"repairs", record.repairs},
-          {"by_check_pod", record.by_check_pod}};
+          {"by_check_pod", record.by_check_pod},
+          {"failed_checks", record.failed_checks}};
 }
 
-Json all_gpus_of(const Json& node) {
-  Json gpus = Json::object();
-  for (const auto& [resource, count] : json_object(node, {"status", "allocatable"}).items()) {
-    if (is_gpu(resource) && parse_quantity(count) > 0) gpus[resource] = count;
-  }
-  return gpus;
+Json health_on(const Json& node) {
+  return parse_json(json_string(node, {"metadata", "annotations", kHealthAnnotation})).value_or({});
 }
 
-Json check_pod(const Json& pod_template, const std::string& node, const Json& gpus,
-               const std::vector<std::string>& arguments) {
-  Json pod = json_object(pod_template, {"template"});
-  pod["apiVersion"] = "v1";
-  pod["kind"] = "Pod";
-  // Not by nodeName: only the scheduler waits for the GPUs to be free, and lets a job take them back.
-  Json term = Json::object();
-  term["matchFields"].push_back({{"key", "metadata.name"}, {"operator", "In"}, {"values", Json::array({node})}});
-  pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
-      .push_back(term);
-  Json& container = pod["spec"]["containers"][0];
-  container["resources"]["limits"] = gpus;
-  for (const std::string& argument : arguments) container["args"].push_back(argument);
-  return pod;
+Equipment equipment_in(const Json& health) {
+  const Json& had = json_at(health, {"had"});
+  return {.gpus = json_int(had, {"gpus"}),
+          .advertised_gpus = json_int(had, {"advertised_gpus"}),
+          .rdma_cards = json_int(had, {"rdma_cards"}),
+          .active_ports = json_int(had, {"active_ports"})};
+}
+
+Json to_json(const Equipment& equipment) {
+  return {{"gpus", equipment.gpus},
+          {"advertised_gpus", equipment.advertised_gpus},
+          {"rdma_cards", equipment.rdma_cards},
+          {"active_ports", equipment.active_ports}};
 }
 
 }  // namespace whichrank::jobs

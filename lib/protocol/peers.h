@@ -17,7 +17,7 @@ struct Responder {
   std::string url;
 };
 
-// A preflight that two nodes have failed asks whether they reach each other: {"nodes": [A, B]}. The reply is
+// A preflight that its two responders have failed asks whether they reach each other: {"nodes": [A, B]}. The reply is
 // fabric::Measurements.
 inline constexpr const char* kWitnessPath = "/v1/witness";
 

@@ -8,24 +8,24 @@
 
 namespace whichrank::op {
 
-// A check that begins to fail on many nodes at once is the likelier culprit, so it only warns.
+// A check that begins to fail on many nodes at once is the likelier culprit, so it only warns. Agents' evidence trips
+// the breaker for all namespaces. A tenant's trips it for that tenant alone, so that nobody can switch off another's
+// protection. Its state is kept in the nodes' health.
 class CircuitBreaker {
  public:
-  // A check and a namespace. Agents' evidence trips the breaker for all, which is the empty namespace; a tenant's
-  // trips it for that tenant alone, so that nobody can switch off another's protection.
-  using Scope = std::pair<std::string, std::string>;
-
   // `install` is the object on which its Events go.
   explicit CircuitBreaker(kube::ObjectRef install) : install_(std::move(install)) {}
 
-  void update(const std::map<std::string, Node>& nodes, std::size_t fleet, const NodePolicy& policy, const Now& now,
+  // For a replica that does not lead: takes what the leader has stored.
+  void follow(const std::map<std::string, Node>& nodes);
+  void update(std::map<std::string, Node>& nodes, std::size_t fleet, const NodePolicy& policy, const Now& now,
               Writes& writes);
 
-  const std::set<Scope>& tripped() const { return tripped_; }
+  const std::set<CheckScope>& tripped() const { return tripped_; }
 
  private:
   const kube::ObjectRef install_;
-  std::set<Scope> tripped_;
+  std::set<CheckScope> tripped_;
 };
 
 }  // namespace whichrank::op

@@ -1,80 +1,78 @@
 #include "operator/nodes/node.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
 #include <cctype>
+#include <cmath>
 
-#include "lib/base/text.h"
+#include "lib/jobs/node_check.h"
 #include "lib/jobs/resources.h"
 #include "lib/model/names.h"
+#include "operator/nodes/stored_health.h"
 
 namespace whichrank::op {
 namespace {
 
-NodeFault confirmed_fault(const Finding& finding) {
-  const std::string message = finding.next.empty() ? finding.summary : finding.summary + " Next: " + finding.next;
-  return {finding.id, fault_reason(finding.id), shorten(message, 1000), true};
+// The reverse of fault_reason(), or "".
+std::string check_of_reason(std::string_view reason) {
+  constexpr std::string_view kSuffix = "Failed";
+  if (!reason.ends_with(kSuffix)) return "";
+  std::string check;
+  for (const unsigned char c : reason.substr(0, reason.size() - kSuffix.size())) {
+    if (std::isupper(c) != 0 && !check.empty()) check += '-';
+    check += static_cast<char>(std::tolower(c));
+  }
+  return check;
+}
+
+void read_fault_condition(const Json& condition, NodeObject& node) {
+  node.fault_reason = json_string(condition, {"reason"});
+  node.fault_message = json_string(condition, {"message"});
+  const std::string check = check_of_reason(node.fault_reason);
+  if (node.has_health || !is_check_id(check)) return;
+  node.health.faults[check] = {.message = node.fault_message,
+                               .since = parse_time(json_string(condition, {"lastTransitionTime"})).value_or(WallTime()),
+                               .by_agent = true};
 }
 
 }  // namespace
 
 NodeObject node_object_of(const Json& object) {
+  const Json& annotations = json_object(object, {"metadata", "annotations"});
+  const Json health = jobs::health_on(object);
   NodeObject node{.name = json_string(object, {"metadata", "name"}),
                   .uid = json_string(object, {"metadata", "uid"}),
                   .version = json_string(object, {"metadata", "resourceVersion"}),
+                  .kubelet = {.boot_id = json_string(object, {"status", "nodeInfo", "bootID"})},
+                  .cordoned = json_bool(object, {"spec", "unschedulable"}),
+                  .cordoned_by_us = annotations.contains(jobs::kCordonedAnnotation),
+                  .has_health = health.is_object(),
+                  .health = node_health_from_json(health),
                   .gpus = jobs::all_gpus_of(object),
                   .record = jobs::record_on(object),
-                  .checked_at = parse_time(json_string(object, {"metadata", "annotations", names::kCheckedAnnotation})),
-                  .request = json_string(object, {"metadata", "annotations", names::kRequestAnnotation})};
+                  .checked_at = parse_time(json_string(annotations, {names::kCheckedAnnotation})),
+                  .request = json_string(annotations, {names::kRequestAnnotation})};
+  for (const Json& count : node.gpus)
+    node.kubelet.advertised_gpus += std::llround(jobs::parse_quantity(count).value_or(0));
   for (const auto& [resource, quantity] : json_object(object, {"status", "capacity"}).items()) {
-    node.has_gpus |= jobs::is_gpu(resource);
+    node.is_said_to_have_gpus |= jobs::is_gpu(resource);
+  }
+  for (const auto& [label, value] : json_object(object, {"metadata", "labels"}).items()) {
+    node.has_gpu_operator |= label.starts_with("nvidia.com/gpu.deploy.");
+    node.is_said_to_have_gpus |= label == "nvidia.com/gpu.present" && value == "true";
   }
   for (const Json& taint : json_array(object, {"spec", "taints"})) {
-    const bool is_ours = json_string(taint, {"key"}) == names::kFaultTaint;
-    node.tainted |= is_ours;
-    if (!is_ours) node.other_taints.push_back(taint);
+    if (json_string(taint, {"key"}) == names::kFaultTaint) {
+      node.taint_effect = json_string(taint, {"effect"});
+    } else {
+      node.other_taints.push_back(taint);
+    }
   }
   for (const Json& condition : json_array(object, {"status", "conditions"})) {
     const std::string type = json_string(condition, {"type"});
     const std::string status = json_string(condition, {"status"});
     if (type == "Ready") node.lost = status == "Unknown";
-    if (type != names::kNodeFault || status != "True") continue;
-    node.fault_reason = json_string(condition, {"reason"});
-    node.fault_message = json_string(condition, {"message"});
+    if (type == names::kNodeFault && status == "True") read_fault_condition(condition, node);
   }
   return node;
-}
-
-std::string fault_reason(const std::string& check) {
-  std::string reason;
-  for (std::string word : split(check, '-')) {
-    word[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(word[0])));
-    reason += word;
-  }
-  return reason + "Failed";
-}
-
-std::optional<NodeFault> fault_of(const Node& node) {
-  const std::vector<Finding> none;
-  const std::vector<Finding>& findings = node.findings ? *node.findings : none;
-  for (const Finding& finding : findings) {
-    if (finding.status == Status::fail) return confirmed_fault(finding);
-  }
-  // The agent cannot know that one dead port of eight matters, until a job needs it.
-  for (const Finding& finding : findings) {
-    const bool claimed = std::any_of(node.claims.begin(), node.claims.end(),
-                                     [&](const auto& claim) { return claim.first.first == finding.id; });
-    const bool stands = node.inherited_at && node.object.fault_message == confirmed_fault(finding).message;
-    if (finding.status == Status::warn && (claimed || stands)) return confirmed_fault(finding);
-  }
-  if (node.claims.empty()) return std::nullopt;
-  // None of the tenant's own text, which would show on an object that it does not own.
-  const auto& [about, claim] = *node.claims.begin();
-  return NodeFault{about.first, "ReportedByPod",
-                   fmt::format("A pod's preflight failed {} here; the agent has not confirmed it. Next: kubectl -n {} "
-                               "describe pod {}",
-                               about.first, about.second, claim.pod)};
 }
 
 }  // namespace whichrank::op

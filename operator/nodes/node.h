@@ -1,14 +1,10 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "lib/base/clock.h"
-#include "lib/jobs/node_record.h"
-#include "lib/model/finding.h"
-#include "lib/model/node_facts.h"
+#include "operator/nodes/node_health.h"
 
 namespace whichrank::op {
 
@@ -18,61 +14,61 @@ struct NodeObject {
   std::string uid;
   std::string version;
   bool lost = false;
-  bool has_gpus = false;
-  bool tainted = false;  // by us
+  bool is_said_to_have_gpus = false;  // by its capacity or its labels
+  bool has_gpu_operator = false;
+  KubeletStatus kubelet;
+
+  std::string taint_effect;  // of our taint, if it has it
   Json other_taints = Json::array();
+  bool cordoned = false;
+  bool cordoned_by_us = false;
   std::string fault_reason;  // of our condition, while it is true
   std::string fault_message;
+
+  bool has_health = false;  // if not, `health` has only the fault that the condition shows
+  NodeHealth health;
 
   Json gpus = Json::object();  // as resource limits
   std::optional<jobs::NodeRecord> record;
   std::optional<WallTime> checked_at;
   std::string request;
+
+  bool is_tainted() const { return !taint_effect.empty(); }
 };
 
 NodeObject node_object_of(const Json& object);
 
-// A tenant's word that a check failed on a node.
-struct Claim {
-  std::string pod;
-  SteadyTime since{};
-  SteadyTime renewed{};
-  std::optional<std::string> agent_saw;  // the agent's next finding for the check; when that changes, the claim ends
-};
-
 struct DatedKernelLine {
   WallTime at;
   std::string text;
+  std::map<std::string, int> owners;
 };
 
+// The agent's last report to this leader, which verdicts quote. No decision about the node rests on it.
+struct LiveReport {
+  SteadyTime at;
+  std::vector<Finding> findings;
+  std::vector<DatedKernelLine> kernel_log;
+};
+
+// All but `object` lasts for one term as leader.
 struct Node {
   NodeObject object;
-
-  std::optional<std::vector<Finding>> findings;  // the agent's; empty until it has reported
-  SteadyTime reported_at;
-  bool is_agent_silent = false;
-  std::string fabric_url;
-  std::map<std::string, SteadyTime> failing_since;  // by check
-  std::vector<DatedKernelLine> kernel_log;
-
-  std::map<std::pair<std::string, std::string>, Claim> claims;  // by check and namespace
-  std::optional<SteadyTime> inherited_at;  // when this leader found a condition whose claims an earlier one had heard
+  NodeHealth health;               // the object's, and what this leader has learnt and not yet seen stored
+  std::vector<NodeHealth> queued;  // values that this leader has asked to store, and that a watch may yet bring
+  std::optional<LiveReport> report;
 
   std::string withheld;  // why it has no taint, though it deserves one
   std::string planned;   // what was last queued, and when
   SteadyTime planned_at{};
+
+  bool is_stored() const { return health == object.health; }
+  // False until an agent or a pod has reported on it. Until then its taint and condition are left as they are.
+  bool is_known() const { return object.has_health || !is_stored(); }
+  bool has_agent() const { return !health.results.empty() && !health.is_agent_silent; }
+  // Under DRA a node advertises none.
+  bool has_gpus() const { return object.is_said_to_have_gpus || health.had.gpus > 0; }
+  std::optional<NodeFault> fault() const { return health.fault(object.kubelet); }
 };
-
-struct NodeFault {
-  std::string check;
-  std::string reason;
-  std::string message;
-  bool confirmed = false;  // by the agent's own evidence
-};
-
-// "rdma-ports" gives "RdmaPortsFailed".
-std::string fault_reason(const std::string& check);
-
-std::optional<NodeFault> fault_of(const Node& node);
 
 }  // namespace whichrank::op

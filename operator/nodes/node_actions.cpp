@@ -21,6 +21,11 @@ std::string event_reason(NodeState state) {
   return reason;
 }
 
+// A conflict means that the Node has changed, which the watch will bring.
+Result<> unless_conflict(const kube::Reply& reply) {
+  return reply.ok() || reply.status == 409 ? Result<>() : Error{reply.error};
+}
+
 }  // namespace
 
 NodeActions::NodeActions(const kube::Api& api, const Settings& settings, http::Metrics& metrics)
@@ -31,7 +36,7 @@ NodeActions::NodeActions(const kube::Api& api, const Settings& settings, http::M
       returns_(metrics.counters("nodes_returned_total", "Nodes that came back into service.").Add({})),
       time_out_of_service_(metrics.counters("node_return_seconds_total", "Their time from fault to return.").Add({})) {}
 
-Result<> NodeActions::step(const std::vector<NodeView>& nodes, std::size_t budget) {
+Result<> NodeActions::step(const std::vector<NodeView>& nodes, std::size_t budget, const std::function<bool()>& leads) {
   std::erase_if(checking_since_, [&](const auto& entry) {
     return std::ranges::none_of(nodes, [&](const NodeView& node) { return node.object.name == entry.first; });
   });
@@ -40,6 +45,7 @@ Result<> NodeActions::step(const std::vector<NodeView>& nodes, std::size_t budge
     const std::optional<NodeRecord>& record = node.object.record;
     if (record && record->state != NodeState::in_service)
       states_.set({{"node", node.object.name}, {"state", std::string(to_string(record->state))}}, 1);
+    if (!node.is_stored || !leads()) continue;
     if (const Result<> done = act(node, budget); !done) outcome = Error{node.object.name + ": " + done.error().message};
   }
   states_.drop_others();
@@ -50,7 +56,8 @@ Result<> NodeActions::act(const NodeView& node, std::size_t budget) {
   const NodePolicy& policy = settings_.nodes;
   const NodeObject& object = node.object;
   if (!policy.taint && policy.idle_check_interval == 0s)
-    return object.record || object.checked_at ? store(object, std::nullopt) : Result<>();
+    return object.record || object.checked_at || !object.request.empty() ? unless_conflict(store(object, std::nullopt))
+                                                                         : Result<>();
 
   // Work that fails still runs out of time, and so ends in a call for a person.
   NodeWork work;
@@ -58,8 +65,10 @@ Result<> NodeActions::act(const NodeView& node, std::size_t budget) {
   const NodeRecord before = object.record.value_or(NodeRecord());
   const NodeRecord after = next_record(node, work, policy, wall_now());
   if (after == before)
-    return object.request.empty() ? worked : patch(object, {{"annotations", {{names::kRequestAnnotation, nullptr}}}});
-  if (Result<> stored = store(object, after); !stored) return stored;
+    return object.request.empty()
+               ? worked
+               : unless_conflict(patch(object, {{"annotations", {{names::kRequestAnnotation, nullptr}}}}));
+  if (const kube::Reply stored = store(object, after); !stored.ok()) return unless_conflict(stored);
 
   if (before.state == NodeState::in_repair) tasks_.end_repair(object);
   if (before.state == NodeState::retesting || checking_since_.erase(object.name) > 0) tasks_.end_check(object);
@@ -80,11 +89,8 @@ Result<> NodeActions::do_work(const NodeView& node, std::size_t budget, NodeWork
   const NodeState state = node.object.record.value_or(NodeRecord()).state;
   if (state == NodeState::in_service) return check_if_idle(node, budget, work);
   if (state == NodeState::retesting) return tasks_.check(node.object, passes_again(node), work);
-  if (state == NodeState::draining && settings_.nodes.drain) {
-    const Result<bool> drained = tasks_.drain(node.object);
-    if (!drained) return drained.error();
-    work.is_drained = *drained;
-  } else if (state == NodeState::in_repair) {
+  if (state == NodeState::draining && settings_.nodes.drain) return tasks_.drain(node.object, work);
+  if (state == NodeState::in_repair) {
     const Result<TaskState> repair = tasks_.repair(node);
     if (!repair) return repair.error();
     work.repair = *repair;
@@ -108,11 +114,13 @@ Result<> NodeActions::check_if_idle(const NodeView& node, std::size_t budget, No
   if (goes_on || work.check == TaskState::failed) return checked;
   tasks_.end_check(object);
   checking_since_.erase(entry);
-  const Result<> marked = patch(object, {{"annotations", {{names::kCheckedAnnotation, format_time(wall_now())}}}});
+  const Result<> marked =
+      unless_conflict(patch(object, {{"annotations", {{names::kCheckedAnnotation, format_time(wall_now())}}}}));
+  if (work.check == TaskState::unproven) return Error{"its idle check showed nothing. " + work.check_message};
   return checked ? marked : checked;
 }
 
-Result<> NodeActions::store(const NodeObject& node, const std::optional<NodeRecord>& record) {
+kube::Reply NodeActions::store(const NodeObject& node, const std::optional<NodeRecord>& record) {
   Json metadata = Json::object();
   metadata["resourceVersion"] = node.version;  // never a step from a state that has been left
   metadata["labels"][names::kStateLabel] =
@@ -124,10 +132,9 @@ Result<> NodeActions::store(const NodeObject& node, const std::optional<NodeReco
   return patch(node, std::move(metadata));
 }
 
-Result<> NodeActions::patch(const NodeObject& node, Json metadata) const {
-  const kube::Reply reply = api_.merge_patch(kube::object_path("v1", "", "nodes", node.name) + "/status",
-                                             {{"metadata", std::move(metadata)}});
-  return reply.ok() ? Result<>() : Error{reply.error};
+kube::Reply NodeActions::patch(const NodeObject& node, Json metadata) const {
+  return api_.merge_patch(kube::object_path("v1", "", "nodes", node.name) + "/status",
+                          {{"metadata", std::move(metadata)}});
 }
 
 }  // namespace whichrank::op

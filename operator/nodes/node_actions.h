@@ -12,14 +12,15 @@ class NodeActions {
   NodeActions(const kube::Api& api, const Settings& settings, http::Metrics& metrics);
 
   // `nodes` is empty on a replica that does not lead. At most `budget` idle nodes are checked at once.
-  Result<> step(const std::vector<NodeView>& nodes, std::size_t budget);
+  // `leads` is asked before each node, since a slow API server can make one step outlast the Lease.
+  Result<> step(const std::vector<NodeView>& nodes, std::size_t budget, const std::function<bool()>& leads);
 
  private:
   Result<> act(const NodeView& node, std::size_t budget);
   Result<> do_work(const NodeView& node, std::size_t budget, NodeWork& work);
   Result<> check_if_idle(const NodeView& node, std::size_t budget, NodeWork& work);
-  Result<> store(const NodeObject& node, const std::optional<jobs::NodeRecord>& record);
-  Result<> patch(const NodeObject& node, Json metadata) const;
+  kube::Reply store(const NodeObject& node, const std::optional<jobs::NodeRecord>& record);
+  kube::Reply patch(const NodeObject& node, Json metadata) const;
 
   const kube::Api api_;
   const Settings& settings_;

@@ -11,8 +11,8 @@ class NodeTasks {
  public:
   NodeTasks(const kube::Api& api, const Settings& settings) : api_(api), settings_(settings) {}
 
-  // Asks to evict each pod that `kubectl drain` would. True once there is none.
-  Result<bool> drain(const NodeObject& node) const;
+  // Asks to evict each pod that `kubectl drain` would.
+  Result<> drain(const NodeObject& node, NodeWork& work) const;
 
   Result<TaskState> repair(const NodeView& node) const;
   void end_repair(const NodeObject& node) const;
@@ -24,6 +24,7 @@ class NodeTasks {
  private:
   Result<TaskState> repair_by_job(const NodeObject& node) const;
   Result<TaskState> repair_by_template(const NodeView& node) const;
+  Result<> read_check(const Json& pod, const NodeObject& node, NodeWork& work) const;
   std::string task_name(const char* task, const NodeObject& node) const;
   std::string remediation_path(const std::string& name, bool of_template) const;
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace whichrank::op {
 namespace {
 
@@ -21,6 +23,7 @@ class Step {
         record_(node.object.record.value_or(NodeRecord())) {}
 
   NodeRecord next() && {
+    if (!node_.is_stored) return std::move(record_);
     if (node_.object.request == "release" && record_.state != NodeState::in_service) {
       record_.repairs = 0;
       go(NodeState::released, "An administrator released it. It is not tainted again until this fault has cleared.");
@@ -37,11 +40,13 @@ class Step {
     record_.state = state;
     record_.note = std::move(note);
     record_.since = now_;
-    if (state == NodeState::in_service || state == NodeState::released) record_.by_check_pod = false;
+    if (state != NodeState::in_service && state != NodeState::released) return;
+    record_.by_check_pod = false;
+    record_.failed_checks.clear();
   }
 
   bool is_overdue() const { return now_ - record_.since > policy_.step_time; }
-  bool has_cleared() const { return node_.heard_at && !node_.fault && !record_.by_check_pod; }
+  bool has_cleared() const { return node_.is_known && !node_.fault && !record_.by_check_pod; }
 
   void advance() {
     switch (record_.state) {
@@ -51,10 +56,7 @@ class Step {
       case NodeState::quarantined:
         return quarantine();
       case NodeState::draining:
-        if (work_.is_drained) return go(NodeState::drained, "Its pods have left.");
-        if (is_overdue())
-          go(NodeState::needs_person, "Some pods could not be evicted; a disruption budget may forbid it.");
-        return;
+        return drain();
       case NodeState::drained:
         if (passes_again(node_) && !record_.by_check_pod) return go(NodeState::retesting, "Its agent passes it again.");
         if (policy_.repairs())
@@ -82,20 +84,20 @@ class Step {
     record_ = {.check = check_failed ? "preflight" : node_.fault->check,
                .began = now_,
                .repairs = now_ - record_.since < kRepairsRemembered ? record_.repairs : 0,
-               .by_check_pod = check_failed};
+               .by_check_pod = check_failed,
+               .failed_checks = work_.failed_checks};
     go(NodeState::suspect, check_failed ? work_.check_message : node_.fault->message);
   }
 
   void quarantine() {
     if (has_cleared()) return go(NodeState::in_service, "The fault has cleared.");
-    const NodeState state = node_.object.tainted ? NodeState::quarantined : NodeState::suspect;
+    const NodeState state = node_.object.is_tainted() ? NodeState::quarantined : NodeState::suspect;
     const std::string note = node_.fault ? node_.fault->message : record_.note;
     if (state != record_.state) return go(state, note);
-    const bool is_due = state == NodeState::quarantined && policy_.drain && node_.is_fleet_known &&
-                        now_ - record_.since >= policy_.settle_time;
+    const bool is_due = state == NodeState::quarantined && policy_.drain && now_ - record_.since >= policy_.settle_time;
     if (!node_.withheld.empty() && (is_due || state == NodeState::suspect)) {
       record_.note = node_.withheld;
-    } else if (!is_due || (!node_.agent_fails && !record_.by_check_pod)) {
+    } else if (!is_due || (!node_.object.health.agent_fails() && !record_.by_check_pod)) {
       return;
     } else if (policy_.repairs() && record_.repairs >= policy_.most_repairs) {
       go(NodeState::needs_person, fmt::format("It failed again after {} repairs. {}", record_.repairs, note));
@@ -104,13 +106,36 @@ class Step {
     }
   }
 
+  void drain() {
+    if (work_.is_drained) return go(NodeState::drained, "Its pods have left.");
+    if (work_.spared_pods.empty()) {
+      if (is_overdue())
+        go(NodeState::needs_person, "Some pods could not be evicted; a disruption budget may forbid it.");
+      return;
+    }
+    // Those pods may hold the GPUs that a re-test needs, so the node returns as a quarantined one would.
+    if (passes_again(node_) && !record_.by_check_pod) return go(NodeState::in_service, "The fault has cleared.");
+    const std::string note = fmt::format(
+        "It is not repaired while {} run, which a drain spares for having no controller or an emptyDir. Next: Delete "
+        "them, or set nodes.drainBarePods or nodes.drainEmptyDirs.",
+        work_.spared_pods);
+    if (is_overdue()) return go(NodeState::needs_person, note);
+    record_.note = note;
+  }
+
   void retest() {
     if (work_.check == TaskState::succeeded && passes_again(node_))
       return go(NodeState::in_service, "It passed the preflight and its agent's checks.");
     if (work_.check == TaskState::failed) {
       record_.by_check_pod = true;
+      for (const std::string& id : work_.failed_checks) {
+        if (std::ranges::count(record_.failed_checks, id) == 0) record_.failed_checks.push_back(id);
+      }
       return try_again("It failed the preflight: " + work_.check_message);
     }
+    // Another repair would not give the pod a driver library that it lacks.
+    if (work_.check == TaskState::unproven)
+      return go(NodeState::needs_person, "The re-test did not show that it works. " + work_.check_message);
     if (is_overdue()) try_again("It did not pass in time. " + (node_.fault ? node_.fault->message : ""));
   }
 
@@ -128,7 +153,9 @@ class Step {
 }  // namespace
 
 bool passes_again(const NodeView& node) {
-  return !node.object.lost && !node.agent_fails && node.object.record && node.heard_at > node.object.record->since + 1s;
+  const NodeObject& object = node.object;
+  return !object.lost && object.health.faults.empty() && object.health.lacks(object.kubelet).empty() && object.record &&
+         object.record->is_followed_by(object.health.heard_at);
 }
 
 NodeRecord next_record(const NodeView& node, const NodeWork& work, const NodePolicy& policy, WallTime now) {

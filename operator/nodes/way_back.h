@@ -9,23 +9,24 @@ namespace whichrank::op {
 struct NodeView {
   NodeObject object;
   std::optional<NodeFault> fault;
-  bool agent_fails = false;  // by its own evidence, with no tenant's word
-  std::optional<WallTime> heard_at;
-  std::string withheld;         // why no further action may be taken
-  bool is_fleet_known = false;  // this leader has had time to hear the other nodes
+  bool is_known = false;   // see Node
+  bool is_stored = false;  // `fault` follows from the health in `object`; until it does, no step is taken
+  std::string withheld;    // why no further action may be taken
 };
 
-enum class TaskState { absent, waiting, running, succeeded, failed };
+enum class TaskState { absent, waiting, running, succeeded, failed, unproven };
 
 // What was seen of the work that the node's state calls for.
 struct NodeWork {
   bool is_drained = false;
+  std::string spared_pods;  // that the drain will not evict, by name
   TaskState repair = TaskState::absent;
   TaskState check = TaskState::absent;
   std::string check_message;
+  std::vector<std::string> failed_checks;
 };
 
-// Whether the agent has passed the node since it came to its present state.
+// Whether the agent has passed the node since it came to its present state, and it has all that it had.
 bool passes_again(const NodeView& node);
 
 jobs::NodeRecord next_record(const NodeView& node, const NodeWork& work, const NodePolicy& policy, WallTime now);

@@ -102,6 +102,7 @@ tests:
     input_series:
       - {series: 'whichrank_certificate_expiry_seconds{pod="a"}', values: 2592000x40}
       - {series: 'whichrank_certificate_expiry_seconds{pod="b"}', values: 0x40}
+      - {series: 'whichrank_nodes_without_agent', values: 0x25 3x5 0x10}
       - {series: 'whichrank_pods_unreported', values: 0x25 3x5 0x10}
       - {series: 'whichrank_notifications_total{outcome="sent"}', values: 0+1x40}
       - {series: 'whichrank_errors_total{kind="watch"}', values: 1x25 2x15}
@@ -112,6 +113,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'whichrank_certificate_expiry_seconds', values: 86400x40}
+      - {series: 'whichrank_nodes_without_agent', values: 1x40}
       - {series: 'whichrank_pods_unreported', values: 3x40}
       - {series: 'whichrank_notifications_total{outcome="dropped"}', values: 0x30 1x10}
       - {series: 'whichrank_errors_total{kind="watch"}', values: 0+1x40}
@@ -120,6 +122,7 @@ tests:
         eval_time: 35m
         exp_samples:
           - {labels: '{alertname="WhichrankCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="WhichrankAgentMissing"}', value: 1}
           - {labels: '{alertname="WhichrankPodsUnreported"}', value: 1}
           - {labels: '{alertname="WhichrankNotificationsLost"}', value: 1}
           - {labels: '{alertname="WhichrankKeepsFailing"}', value: 1}

@@ -16,13 +16,14 @@ class WayBack : public ::testing::Test {
   std::string run(Seconds time, const NodeWork& work = {}) {
     std::string states;
     for (const WallTime end = now + time; now < end; now += 10s) {
-      node.heard_at = now;
+      node.object.health.heard_at = now;
       const jobs::NodeRecord record = next_record(node, work, policy, now);
       if (record.state != state()) states += std::string(to_string(record.state)) + " ";
       node.object.record =
           jobs::record_on({{"metadata", {{"annotations", {{"whichrank.dev/record", dump_json(to_json(record))}}}}}});
-      node.object.tainted =
+      const bool is_tainted =
           record.holds_node() || (node.fault && node.fault->confirmed && record.state != NodeState::released);
+      node.object.taint_effect = is_tainted ? "NoSchedule" : "";
       node.object.request.clear();
     }
     return states;
@@ -31,17 +32,20 @@ class WayBack : public ::testing::Test {
   NodeState state() const { return node.object.record.value_or(jobs::NodeRecord()).state; }
   void fail() {
     node.fault = NodeFault{"rdma-ports", "RdmaPortsFailed", "A port is down.", true};
-    node.agent_fails = true;
+    node.object.health.faults["rdma-ports"] = {};
+    agent_says(Status::fail);
   }
+  void agent_says(Status status) { node.object.health.results["rdma-ports"].status = status; }
   void heal() {
     node.fault.reset();
-    node.agent_fails = false;
+    node.object.health.faults.clear();
+    agent_says(Status::pass);
   }
 
   WallTime now{std::chrono::days(20'000)};
   NodePolicy policy{.taint = true, .drain = true, .repair_job = {{"template", 1}}};
-  NodeView node{.is_fleet_known = true};
-  const NodeWork all_goes_well{true, TaskState::succeeded, TaskState::succeeded};
+  NodeView node{.is_known = true, .is_stored = true};
+  const NodeWork all_goes_well{.is_drained = true, .repair = TaskState::succeeded, .check = TaskState::succeeded};
 };
 
 TEST_F(WayBack, ANodeReturnsOnlyOnceItsAgentPassesIt) {
@@ -54,7 +58,7 @@ TEST_F(WayBack, ANodeReturnsOnlyOnceItsAgentPassesIt) {
 
 TEST_F(WayBack, RepairsThatFailOrDoNotLastEndWithAPerson) {
   fail();
-  EXPECT_EQ(run(9h, {true, TaskState::failed}),
+  EXPECT_EQ(run(9h, {.is_drained = true, .repair = TaskState::failed}),
             "suspect quarantined draining drained in-repair drained in-repair needs-person ");
   heal();
   EXPECT_EQ(run(1h), "");
@@ -70,18 +74,18 @@ TEST_F(WayBack, RepairsThatFailOrDoNotLastEndWithAPerson) {
   EXPECT_EQ(run(1h, all_goes_well), "suspect quarantined needs-person ");
 }
 
-TEST_F(WayBack, ATenantsWordAFleetThatFailsAndANewLeaderDrainNothing) {
+TEST_F(WayBack, ATenantsWordAFleetThatFailsAndUnstoredEvidenceDrainNothing) {
   fail();
-  node.agent_fails = false;
+  agent_says(Status::warn);
   EXPECT_EQ(run(1h, all_goes_well), "suspect quarantined ");
-  node.agent_fails = true;
+  agent_says(Status::fail);
   node.withheld = "Too many fail.";
   EXPECT_EQ(run(1h, all_goes_well), "");
   EXPECT_EQ(node.object.record.value_or(jobs::NodeRecord()).note, "Too many fail.");
   node.withheld.clear();
-  node.is_fleet_known = false;
+  node.is_stored = false;
   EXPECT_EQ(run(1h, all_goes_well), "");
-  node.is_fleet_known = true;
+  node.is_stored = true;
   EXPECT_EQ(run(1h), "draining needs-person ") << "a disruption budget never lets the pods go";
 }
 
@@ -95,12 +99,44 @@ TEST_F(WayBack, EachStepIsOptIn) {
   node.object.request = "acknowledge";
   heal();
   EXPECT_EQ(run(9h, all_goes_well), "acknowledged ");
-  EXPECT_TRUE(node.object.tainted);
+  EXPECT_TRUE(node.object.is_tainted());
 }
 
 TEST_F(WayBack, AFaultThatOnlyAnIdleCheckSeesIsRepairedToo) {
   EXPECT_EQ(run(10s, {.check = TaskState::failed}), "suspect ");
   EXPECT_EQ(run(5min, all_goes_well), "quarantined draining drained in-repair retesting in-service ");
+}
+
+TEST_F(WayBack, TheRetestWaitsForTheGpusAndMustHaveTestedThem) {
+  node.object.health.had.advertised_gpus = 8;
+  fail();
+  run(5min, all_goes_well);
+  heal();
+  EXPECT_EQ(run(5min, all_goes_well), "");
+  EXPECT_FALSE(passes_again(node));
+  node.object.kubelet.advertised_gpus = 8;
+  EXPECT_TRUE(passes_again(node));
+  EXPECT_EQ(run(1min, {.check = TaskState::unproven}), "needs-person ");
+}
+
+TEST_F(WayBack, ANodeIsNotRepairedUnderPodsThatTheDrainSpares) {
+  const NodeWork spared{.spared_pods = "research/notebook"};
+  fail();
+  EXPECT_EQ(run(10min, spared), "suspect quarantined draining ");
+  heal();
+  EXPECT_EQ(run(1min, spared), "in-service ");
+  fail();
+  EXPECT_EQ(run(9h, spared), "suspect quarantined draining needs-person ");
+  EXPECT_THAT(node.object.record.value_or(jobs::NodeRecord()).note, HasSubstr("research/notebook"));
+}
+
+TEST(NodeRecord, OneOfTheFirstReleaseOpens) {
+  const std::string stored = R"({"began":"2026-12-01T10:00:00Z","by_check_pod":true,"check":"preflight",
+    "note":"Repair 1 of at most 2.","repairs":1,"since":"2026-12-01T10:05:00Z","state":"in-repair"})";
+  const auto record = jobs::record_on({{"metadata", {{"annotations", {{"whichrank.dev/record", stored}}}}}});
+  Json again = to_json(record.value_or(jobs::NodeRecord()));
+  again.erase("failed_checks");
+  EXPECT_EQ(again, *parse_json(stored));
 }
 
 TEST(Steering, PrefersAnyOtherNodeForAnHourAndOnlyForThatJob) {

@@ -88,6 +88,13 @@ groups:
         annotations:
           summary: The webhook's certificate expires within a week. From then on, pods start without protection.
           description: "See why it was not renewed: kubectl whichrank doctor"
+      - alert: WhichrankAgentMissing
+        expr: max(whichrank_nodes_without_agent) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent does not report from {{ $value }} node(s) with GPUs, so faults and stalls there go unseen."
+          description: "See which: kubectl whichrank doctor"
       - alert: WhichrankPodsUnreported
         expr: max(whichrank_pods_unreported) > 0
         for: 15m

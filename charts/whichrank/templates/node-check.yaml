@@ -19,6 +19,9 @@ template:
   spec:
     restartPolicy: Never
     priorityClassName: {{ $name }}-check
+    {{- with .Values.nodes.checkRuntimeClassName }}
+    runtimeClassName: {{ quote . }}
+    {{- end }}
     automountServiceAccountToken: false
     enableServiceLinks: false
     terminationGracePeriodSeconds: 2

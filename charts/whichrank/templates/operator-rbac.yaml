@@ -8,6 +8,10 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes, limitranges, resourcequotas]
     verbs: [list, watch]
+  # To know where an admission policy may judge the injected containers.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings, validatingwebhookconfigurations]
+    verbs: [list, watch]
   # Through its status a pod's labels and annotations can be changed, but nothing that it runs.
   - apiGroups: [""]
     resources: [pods/status, nodes/status]
@@ -90,6 +94,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, create, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   - apiGroups: [""]
     resources: [podtemplates]
     resourceNames: [{{ $name }}-check]
