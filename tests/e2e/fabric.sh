@@ -8,13 +8,13 @@ need_cluster
 add_third_node
 # For repair.sh too. Its repair brings the port up, unless the node has the file /var/lib/unrepairable.
 chart upgrade --reuse-values --values tests/e2e/manifests/values-repair.yaml --wait --timeout 5m
-await_agents
 use_namespace fabric whichrank.dev/inject=enabled
 
 # rdma_job NAME NODE: one pod of a job that spans nodes. With no device plugin, only a privileged pod has the device.
 rdma_job() {
   plain_job "$1" 1 none true 'on_node("'"$2"'") | del(.spec.podFailurePolicy, pod.securityContext) | .spec.backoffLimit = 0 |
-    pod.hostNetwork = true | trainer.securityContext = {privileged: true} | setting("NCCL_IB_HCA"; "rxe0") | setting("PET_NNODES"; "2")'
+    pod.hostNetwork = true | trainer.securityContext = {privileged: true} | setting("NCCL_IB_HCA"; "rxe0") | setting("PET_NNODES"; "2") |
+    setting("NCCL_IB_TIMEOUT"; "17")'
 }
 has_checked() { k get pods -l "job-name=$1" -o json | jq -e '.items[0].status.initContainerStatuses[0].state.terminated'; }
 # preflight_of JOB: its exit code, and its line for rdma-fabric.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The podFailurePolicy of manifests/examples/job.yaml retries node faults elsewhere and fails fast on code faults.
 source tests/e2e/lib.sh
+source tests/e2e/plugin.sh
 need_cluster
 use_tenant policy
 
@@ -11,7 +12,8 @@ taints() { kubectl get node node-2 -o 'jsonpath={.spec.taints[*].key}'; }
 cluster exec node-2 sh -c 'ip link add spare0 up type dummy && rdma link add spare type rxe netdev spare0'
 set_port node-2 down
 sleep 8
-expect_equal "one dead port of two taints nothing" "$(taints)" ""
+tainted=$(taints)
+expect_equal "one dead port of two taints nothing" "$tainted" ""
 plain_job retried 1 none true '.spec.backoffLimit = 0 | setting("NCCL_IB_HCA"; "rxe0") |
   pod.affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution =
     [{weight: 100, preference: {matchFields: [{key: "metadata.name", operator: "In", values: ["node-2"]}]}}]'
@@ -21,9 +23,21 @@ expect_equal "and ran on node-1" "$(count_pods retried '.spec.nodeName == "node-
 expect_equal "the node has a condition and a taint" "$(node_fault) $(taints)" "True RdmaPortsFailed whichrank.dev/node-fault"
 expect_match "and an Event" "$(kubectl describe node node-2)" 'Warning +RdmaPortsFailed .*rxe0'
 
-set_port node-2 up
-eventually 60 "both clear when it passes again" eval "[[ \"\$(node_fault)/\$(taints)\" == 'False Healthy/' ]]"
+use_namespace flood whichrank.dev/inject=enabled
+k create -f tests/e2e/manifests/blocked-flood.yaml >/dev/null
+has_blocked_two() { (($(count_pods flood '.metadata.labels["whichrank.dev/verdict"]') >= 2)); }
+eventually 90 "two pods of a Job with nowhere else to go have a verdict" has_blocked_two
+expect_equal "and share one Diagnosis" "$(k get diagnoses -o name | wc -l)" 1
+clear_namespace
+namespace=policy
+
 cluster exec node-2 sh -c 'rdma link delete spare && ip link delete spare0'
+set_port node-2 up
+eventually 60 "with its port back and a card gone, the node says what it lacks" \
+  shows '1 of the 2 RDMA cards' get node node-2 -o 'jsonpath={.status.conditions[*].message}'
+expect_equal "and stays out" "$(taints)" whichrank.dev/node-fault
+plugin release node-2
+eventually 60 "until an administrator accepts that" eval "[[ \"\$(node_fault)/\$(taints)\" == 'False Healthy/' ]]"
 
 add_recording raise
 plain_job buggy 1 raise 'log=/recording/trainer-1.log; train; go_wrong; exit 1' '.spec.backoffLimit = 5'

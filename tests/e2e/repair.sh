@@ -41,6 +41,7 @@ cluster exec node-2 touch /var/lib/unrepairable
 set_port node-2 down
 eventually 90 "a repair that fails ends in a call for a person" is_in node-2 needs-person
 plugin_says "nodes says so" 0 'node-2 +faulty,needs-person,tainted' nodes
+plugin_says "and check does not pass a node whose only port is down" 1 'node-2:.*has a fault: .*rxe0' check node-2
 set_port node-2 up
 sleep 8
 expect_equal "and not in a loop, even once the port is back" "$(state_of node-2) $(repairs)" "needs-person 2"
@@ -54,6 +55,6 @@ eventually 30 "when every node fails, the operator says what it withholds" eval 
 sleep 32 # longer than nodes.settleSeconds
 for node in node-{1,2,3}; do expect_match "$node is not drained" "$(state_of "$node")" '^(suspect|quarantined)$'; done
 for node in node-{1,2,3}; do set_port "$node" up; done
-eventually 30 "all are back" is_in node-1 in-service
+for node in node-{1,2,3}; do eventually 30 "$node is back" is_in "$node" in-service; done
 plugin_says "report adds it up" 0 "GPU-hours were lost.*node's fault to its return.*by node" report
 k delete jobs --all --wait=false >/dev/null

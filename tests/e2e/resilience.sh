@@ -25,7 +25,8 @@ expect_equal "all without a restart" "$(restarts)" "$restarted"
 
 # The victims end at once, while the leader is dead and the other replica has yet to take over.
 # shellcheck disable=SC2016 # for the pod's shell
-plain_job stall 4 stall 'train; await; go_wrong; dump; [ $index = 2 ] && hang; exit 134' keep_failed_pods
+plain_job stall 4 stall 'train; await; go_wrong; dump; [ $index = 2 ] && hang; exit 134' \
+  'keep_failed_pods | .spec.template.metadata.annotations["whichrank.dev/evidence"] = "enabled"'
 eventually 240 "four injected pods train" has_pods 4 stall "$is_running and .spec.initContainers"
 node=$(leader_pod .spec.nodeName)
 container=$(leader_pod '.status.containerStatuses[0].containerID | sub(".*//"; "")')
@@ -49,7 +50,7 @@ runs_through() {
   k patch pod "$(pods_of "$1")" --type json --patch '[{"op": "remove", "path": "/spec/schedulingGates"}]' >/dev/null
   eventually 120 "$1 starts and finishes" job_is "$1" Complete
 }
-is_gone() { [[ -z $(ours get pods -l "app.kubernetes.io/$1" -o name) ]]; }
+is_gone() { ours get pods -l "app.kubernetes.io/$1" -o json | jq -e '.items == []'; }
 
 ours patch daemonset whichrank-agent --patch '{"spec": {"template": {"spec": {"nodeSelector": {"runs": "nowhere"}}}}}' >/dev/null
 eventually 90 "the agent is down" is_gone component=agent
@@ -67,5 +68,5 @@ helm --namespace whichrank uninstall whichrank --wait >/dev/null
 runs_through no-chart
 expect_equal "uninstalling keeps the verdicts" "$(k get diagnoses -o name | wc -l)" 1
 expect_equal "and no Secret but the one that the administrator made" "$(ours get secrets -o name)" secret/chat
-expect_equal "and nothing on any node" "$(kubectl get nodes -o yaml | grep -c 'whichrank\.dev/')" 0
-expect_equal "or of its repairs" "$(ours get jobs -o name)" ""
+expect_equal "and nothing on any node" "$(kubectl get nodes -o json | jq 'tojson | contains("whichrank.dev/")')" false
+expect_equal "or of its repairs" "$(ours get jobs -o json | jq '.items | length')" 0

@@ -11,7 +11,6 @@ upgrade() { chart upgrade --values tests/e2e/values.yaml "$@" --wait --timeout 5
 
 kubectl create -f tests/e2e/manifests/remediation.yaml >/dev/null
 upgrade --values tests/e2e/manifests/values-upkeep.yaml
-await_agents
 k create -f - >/dev/null <<<'{"apiVersion": "remediation.example.com/v1", "kind": "RebootRemediationTemplate",
   "metadata": {"name": "reboot"}, "spec": {"template": {"spec": {"strategy": "hard"}}}}'
 
@@ -19,7 +18,8 @@ checked_nodes() { kubectl get nodes -o json | jq '[.items[].metadata.annotations
 started_checks() { kubectl -n whichrank get events --field-selector reason=Started -o json | jq '[.items[] | select(.involvedObject.name | startswith("check-"))] | length'; }
 eventually 60 "every idle node is checked" eval "((\$(checked_nodes) == 3))"
 expect_match "by a pod that ran there" "$(started_checks)" '^[3-9]$'
-expect_equal "and stays in service" "$(kubectl get nodes -l whichrank.dev/state -o name)" ""
+out_of_service=$(kubectl get nodes -l whichrank.dev/state -o name)
+expect_equal "and stays in service" "$out_of_service" ""
 
 filter node-3 -s 10.201.0.101
 kubectl -n whichrank create job scheduled --from cronjob/whichrank >/dev/null
@@ -40,7 +40,8 @@ eventually 60 "a drained node gets a remediation, from the template" shows '^har
 set_port node-1 up
 k patch rebootremediation node-1 --type merge --patch '{"status": {"conditions": [{"type": "Succeeded", "status": "True"}]}}' >/dev/null
 eventually 60 "and is back once that has succeeded" is_in node-1 in-service
-expect_equal "the remediation is deleted" "$(k get rebootremediations -o name)" ""
+remediations=$(k get rebootremediations -o name)
+expect_equal "the remediation is deleted" "$remediations" ""
 
 set_port node-2 down
 eventually 30 "another node is quarantined" is_in node-2 'quarantined|draining|drained|in-repair'
@@ -48,6 +49,6 @@ plugin acknowledge node-2
 eventually 20 "an administrator takes it over" is_in node-2 acknowledged
 expect_match "and it keeps its taint" "$(taints)" node-fault
 upgrade --set nodes.taint=false
-eventually 60 "switching off removes the taint, the state and the record" \
-  eval "! kubectl get nodes -o yaml | grep -E 'whichrank\.dev/(node-fault|state|record|checked)'"
+nodes_lack() { kubectl get nodes -o json | jq -e --arg pattern "$1" 'tojson | test($pattern) | not'; }
+eventually 60 "switching off removes the taint, the state and the record" nodes_lack 'whichrank\.dev/(node-fault|state|record|checked)'
 set_port node-2 up

@@ -1,6 +1,8 @@
 # The repair brings the node's RDMA port up, unless the node has the file /var/lib/unrepairable.
 nodes:
   drain: true
+  drainBarePods: true
+  drainEmptyDirs: true
   settleSeconds: 25 # time for a pod to start and be blocked before the drain evicts it
   repairJob:
     template:

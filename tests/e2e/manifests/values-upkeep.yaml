@@ -1,6 +1,8 @@
 nodes:
   checkIdleHours: 24
   drain: true
+  drainBarePods: true
+  drainEmptyDirs: true
   settleSeconds: 5
   remediationTemplate: {apiVersion: remediation.example.com/v1, kind: RebootRemediationTemplate, namespace: upkeep, name: reboot}
 fabric:
