@@ -13,7 +13,7 @@ include(cmake/Targets.cmake)
 foreach(library base model fabric protocol http kube host checks probes rules evidence diagnosis stall monitor jobs lifecycle)
   add_subdirectory(lib/${library})
 endforeach()
-foreach(folder kernels profiler preflight sidecar agent operator fabric cli)
+foreach(folder kernels profiler preflight sidecar agent operator fabric cli relay)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <iostream>
 
 #include "cli/commands/commands.h"
@@ -39,7 +40,9 @@ class CommandLine {
   Result<int> run(int argc, char** argv) {
     const std::string see_help = " (see " + app_.get_name() + " --help)";
     try {
-      app_.parse(argc, argv);
+      std::vector<std::string> words = own_words(argc, argv);
+      std::ranges::reverse(words);  // as CLI11 wants them
+      app_.parse(words);
     } catch (const CLI::Success& done) {
       return app_.exit(done);
     } catch (const CLI::ParseError& error) {
@@ -66,6 +69,36 @@ class CommandLine {
 
  private:
   using Action = std::function<Result<int>()>;
+
+  // The index of the first word from `at` on that is neither one of the command's flags nor a flag's value.
+  static int skip_flags(const CLI::App& command, int at, int argc, char** argv) {
+    for (; at < argc && argv[at][0] == '-' && argv[at] != std::string_view("--"); ++at) {
+      const CLI::Option* option = command.get_option_no_throw(argv[at]);
+      if (option != nullptr && option->get_expected_max() > 0) ++at;
+    }
+    return at;
+  }
+
+  // The words for CLI11, which takes one in square brackets for a list, and splits it. So the job's command never goes
+  // through it, and a path of that form is given a leading ./ first.
+  std::vector<std::string> own_words(int argc, char** argv) {
+    std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+    const int named_at = skip_flags(app_, 1, argc, argv);
+    const std::string name = named_at < argc ? argv[named_at] : "";
+    if (name == "diagnose") {
+      for (std::string& word : words) {
+        if (word.starts_with('[') && word.ends_with(']')) word.insert(0, "./");
+      }
+    }
+    if (name != "run") return words;
+    const int flags_end = skip_flags(*app_.get_subcommand(name), named_at + 1, argc, argv);
+    const int start = flags_end < argc && argv[flags_end] == std::string_view("--") ? flags_end + 1 : flags_end;
+    if (start >= argc) return words;
+    run_.command = argv + start;
+    words.resize(flags_end - 1);
+    words.emplace_back("COMMAND");
+    return words;
+  }
 
   CLI::App& add(const std::string& name, const std::string& description, Action action) {
     CLI::App* command = app_.add_subcommand(name, description);
@@ -112,8 +145,10 @@ class CommandLine {
   void add_run() {
     CLI::App& command =
         add("run", "Run a job here, and name its stuck, slow or failed rank", [this] { return cli::run(run_); });
-    command.positionals_at_end();
-    command.add_option("COMMAND", run_.command, "Such as -- torchrun --nproc-per-node 8 train.py")->required();
+    command.add_option("COMMAND", "Such as -- torchrun --nproc-per-node 8 train.py")
+        ->type_name("TEXT")
+        ->expected(1, -1)
+        ->required();
     command
         .add_option(
             "--folder", run_.folder,
@@ -132,7 +167,7 @@ class CommandLine {
         ->check(CLI::Range(0.0, 604800.0).description(""))
         ->capture_default_str();
     add_rules_option(command, run_.rule_files);
-    command.footer("Exits as the command does, or with 91 or 92 if the preflight blocks it.");
+    command.footer("Exits as the command does, or with 91 or 92 if --preflight=enforce blocks it.");
   }
 
   void add_top() {

@@ -22,6 +22,14 @@ project_files() {
   done
 }
 
+# CMake lists there what it had to leave out for want of a toolkit.
+require_whole_build() {
+  [[ -s build/missing-modules.txt ]] || return 0
+  say "this build lacks:"
+  sed 's/^/  /' build/missing-modules.txt >&2
+  die "$1"
+}
+
 heading() { printf '\n== %s\n\n' "$1"; }
 
 # Prints a command and runs it. Statuses that are verdicts are shown; any other failure ends the script.

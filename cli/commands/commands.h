@@ -40,9 +40,9 @@ struct ExplainOptions {
 };
 
 struct RunOptions {
-  std::vector<std::string> command;
+  char** command = nullptr;  // the end of our own argv
   std::string folder;
-  std::string preflight = "enforce";
+  std::string preflight = "observe";
   std::string plugin = "calls";
   std::string workload;
   double alarm_seconds = stall::kDefaultAlarmSeconds;

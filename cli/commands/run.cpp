@@ -1,64 +1,82 @@
+// `whichrank run`. This process stands in for the job, and does nothing else: the watcher and the relay are processes
+// of their own. Whatever part cannot start, the command still does.
+
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <ranges>
+#include <sstream>
 
 #include "cli/commands/commands.h"
-#include "cli/run/child.h"
-#include "cli/run/run_judge.h"
+#include "cli/run/private_folder.h"
+#include "cli/run/watcher.h"
 #include "lib/base/daemon.h"
 #include "lib/base/text.h"
-#include "lib/evidence/digester.h"
 #include "lib/host/installed.h"
-#include "lib/host/ranks/stack_reader.h"
-#include "lib/model/rank_variables.h"
-#include "lib/monitor/rank_monitor.h"
+#include "lib/model/counter_file.h"
+#include "lib/model/exit_codes.h"
 
 namespace whichrank::cli {
 namespace {
 
-namespace fs = std::filesystem;
+// Under a lower `ulimit -u`, our ten or so processes and threads could be the ones that the job lacks.
+constexpr rlim_t kLeastProcessLimit = 128;
 
-constexpr Seconds kJudgeInterval = 0.1s;
-constexpr Seconds kWriteInterval = 1s;
-constexpr Seconds kProbeInterval = 0.5s;
-constexpr Seconds kStacksTimeLimit = 10s;
-constexpr Seconds kSharedArrivalSpan = 5s;
-constexpr Seconds kWaitForPeers = 5s;  // after a failure, for what the other nodes saw
-constexpr int kBlockedByNode = 91;
-constexpr int kBlockedByJob = 92;
-constexpr int kCannotExecute = 126;  // as a shell does
-constexpr int kNotFound = 127;
+// Before the job starts, other signals end us as they would end it. A standard error that is gone or full must not.
+void say_before_start(const std::string& text) {
+  const sighandler_t on_broken_pipe = ::signal(SIGPIPE, SIG_IGN);
+  const sighandler_t on_full_file = ::signal(SIGXFSZ, SIG_IGN);
+  log(text);
+  ::signal(SIGPIPE, on_broken_pipe);
+  ::signal(SIGXFSZ, on_full_file);
+}
 
-void say(const std::string& text) { std::fputs(("whichrank: " + text + "\n").c_str(), stderr); }
+// Our descriptors must not take the number of a standard one that is closed. The job finds it closed again.
+void hold_closed_descriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(descriptor, F_GETFD) < 0) ::open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
 
 // Empty if the command may start.
-std::optional<int> run_preflight(const std::string& mode, const std::string& own_folder) {
+std::optional<int> run_preflight(const std::string& mode) {
   if (mode == "off" || parse_int(environment("SLURM_LOCALID")) > 0) return std::nullopt;
   const std::string program = host::find_program("whichrank-preflight");
-  const std::string summary = own_folder + "/preflight";
-  // The memory sweep takes all free memory, which another job on this machine may want at that moment.
-  const Result<int> status =
-      program.empty() ? Error{"whichrank-preflight is not installed"}
-                      : run_quietly({program, "--mode=" + mode, "--skip=gpu-memory", "--termination-log=" + summary});
-  const Result<std::string> said = status ? read_file(summary) : status.error();
-  say(said ? "Preflight: " + std::string(trim(*said)) : "This node is not checked: " + said.error().message);
-  const int code = status && WIFEXITED(*status) ? WEXITSTATUS(*status) : 0;
-  if (code != kBlockedByNode && code != kBlockedByJob) return std::nullopt;
-  say("The command was not started. To start it anyway, add --preflight=observe.");
+  const Descriptor summary(::memfd_create("preflight", 0));
+  const std::string summary_path = fmt::format("/proc/self/fd/{}", summary.get());
+  const sighandler_t on_child = ::signal(SIGCHLD, SIG_DFL);
+  const Helper preflight = start_helper({summary.get()}, [&](int /*socket*/) {
+    // The memory sweep is left out, because another job on this machine may want that memory.
+    ::execl(program.c_str(), program.c_str(), ("--mode=" + mode).c_str(), "--skip=gpu-memory",
+            ("--termination-log=" + summary_path).c_str(), nullptr);
+  });
+  int status = 0;
+  if (preflight) ::waitpid(preflight.pid, &status, 0);
+  ::signal(SIGCHLD, on_child);
+
+  const std::string said(trim(read_file(summary_path).value_or("")));
+  const char* const silence = program.empty() ? "is not installed" : "gave no result";
+  if (said.empty()) say_before_start(fmt::format("This node is not checked: whichrank-preflight {}.", silence));
+  for (const std::string& line : split(said.empty() ? "" : "Preflight: " + said, '\n')) say_before_start(line);
+  const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+  if (code != kExitNodeFault && code != kExitJobFault) return std::nullopt;
+  say_before_start("The command was not started. To start it anyway, use --preflight=observe.");
   return code;
 }
 
 // Returns why the job does not get the plugin, or "".
-std::string offer_plugin(const std::string& mode, const std::string& counters) {
+std::string offer_plugin(const std::string& mode, const Result<PrivateFolder>& counters) {
   const std::string plugin = host::installed_file(counter_file::kPluginName);
   if (mode == "disabled") return "the plugin is disabled";
   if (plugin.empty()) return "the plugin is not installed";
-  if (!environment("NCCL_PROFILER_PLUGIN").empty()) return "NCCL_PROFILER_PLUGIN is set";
+  if (::getenv("NCCL_PROFILER_PLUGIN") != nullptr) return "NCCL_PROFILER_PLUGIN is set";
+  if (!counters) return "whichrank " + counters.error().message;
   ::setenv("NCCL_PROFILER_PLUGIN", plugin.c_str(), 1);
-  ::setenv(counter_file::kFolderVariable, counters.c_str(), 1);
+  ::setenv(counter_file::kFolderVariable, counters->path.c_str(), 1);
   ::setenv(counter_file::kTracerVariable, std::to_string(::getpid()).c_str(), 1);
   if (mode == "kernels") ::setenv(counter_file::kKernelEventsVariable, "1", 1);
   return "";
@@ -67,185 +85,82 @@ std::string offer_plugin(const std::string& mode, const std::string& counters) {
 // Empty for a job that has no other member.
 std::string shared_folder(const RunOptions& options) {
   if (!options.folder.empty() || parse_int(environment("SLURM_STEP_NUM_TASKS")) <= 1) return options.folder;
-  return fs::path(environment("SLURM_SUBMIT_DIR")) / ".whichrank" /
+  return std::filesystem::path(environment("SLURM_SUBMIT_DIR")) / ".whichrank" /
          fmt::format("{}.{}", environment("SLURM_JOB_ID"), environment("SLURM_STEP_ID"));
 }
 
-bool is_service(const RunOptions& options) {
-  const std::string command = join(options.command, " ");
-  const auto is_run = [&](const char* server) { return command.find(server) != std::string::npos; };
-  return options.workload.empty() ? is_run("vllm") || is_run("sglang") : options.workload == "service";
+// `vllm serve`, `python -m sglang.launch_server` and their like, also within a shell's -c. A flag or a path that merely
+// has such a name does not count: trainers use these engines too.
+bool starts_server(char** command) {
+  std::string before;
+  for (; *command != nullptr; ++command) {
+    std::istringstream words(*command);
+    for (std::string word; words >> word; before = word.substr(word.rfind('/') + 1)) {
+      for (const std::string engine : {"vllm", "sglang"}) {
+        if ((before == engine && word == "serve") || (before == "-m" && word.starts_with(engine + "."))) return true;
+      }
+    }
+  }
+  return false;
 }
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
+// Why we cannot stay beside the job; or empty.
+std::string why_no_room() {
+  if (rlimit limit{}; ::getrlimit(RLIMIT_NPROC, &limit) == 0 && limit.rlim_cur < kLeastProcessLimit)
+    return fmt::format("ulimit -u is below {}", kLeastProcessLimit);
+  return ::access("/proc/self/fd", R_OK) == 0 ? "" : "/proc is not mounted";
 }
 
-// The command's output, which the relays' threads feed.
-class Output {
- public:
-  Output(const diagnosis::Catalogue& catalogue, const std::string& name)
-      : digester_(catalogue, name, {.forget_when_passed = true}),
-        streams_{digester_.open("stdout"), digester_.open("stderr")} {
-    std::map<std::string, std::string> hints;
-    for (const char* variable : rank_variables()) {
-      if (std::string value = environment(variable); !value.empty()) hints[variable] = std::move(value);
-    }
-    digester_.set_environment(hints);
+// Returns waitpid's status, or nothing if the job could not be started as our child.
+std::optional<int> run_watched(const RunOptions& options, const InheritedSignals& signals) {
+  const Result<PrivateFolder> folder = make_private_folder();
+  WatcherOptions watching{
+      .private_folder = folder ? folder->path : "",
+      .shared_folder = shared_folder(options),
+      .why_uncounted = offer_plugin(options.plugin, folder),
+      .is_service = options.workload.empty() ? starts_server(options.command) : options.workload == "service",
+      .alarm_seconds = Seconds(options.alarm_seconds),
+      .rule_files = options.rule_files};
+  OutputRoutes output;
+  const std::unique_ptr<JobProcess> job = JobProcess::prepare(options.command, output.for_job(), signals);
+  std::optional<int> status;
+  if (job) {
+    watching.job = job->pid();
+    const Helper watcher = start_watcher(watching, output.taps());
+    // Only the job may hold what we inherited, or others would wait for us to close a pipe or release a lock.
+    output.close();
+    close_descriptors([](int descriptor) { return ::fcntl(descriptor, F_GETFD) == 0; });
+    job->release();
+
+    const JobEnd end = job->wait();
+    output.flush();
+    send_message(watcher.socket.get(), end);
+    job->wait_for_hang_up(watcher.socket.get(), time_for_watcher(end));
+    status = end.status;
   }
-
-  void feed(int channel, std::string_view bytes) {
-    const std::lock_guard lock(mutex_);
-    digester_.set_time(wall_now());
-    digester_.feed(streams_.at(channel), bytes);
-    const diagnosis::Advances advances = digester_.advances();
-    if (std::exchange(advances_, advances.count) != advances.count && advances.training) printed_at_ = wall_now();
-  }
-
-  void close() {
-    for (const std::size_t stream : streams_) digester_.close(stream);
-  }
-
-  void describe(Member& member, bool with_digest) {
-    const std::lock_guard lock(mutex_);
-    member.printed_at = printed_at_;
-    if (with_digest) member.digest = digester_.digest();
-  }
-
- private:
-  std::mutex mutex_;
-  diagnosis::Digester digester_;
-  std::array<std::size_t, 2> streams_;
-  std::uint64_t advances_ = 0;
-  std::optional<WallTime> printed_at_;
-};
-
-// One member of a job: it runs the command, tells the others what it sees, and judges the job if it leads.
-class Run {
- public:
-  Run(const RunOptions& options, const diagnosis::Catalogue& catalogue, const std::string& own_folder,
-      const std::string& shared)
-      : options_(options),
-        catalogue_(catalogue),
-        own_folder_(own_folder),
-        is_alone_(shared.empty()),
-        folder_(is_alone_ ? own_folder : shared, fmt::format("{}.{}", host_name(), ::getpid())),
-        output_(catalogue, is_alone_ ? "" : folder_.own_name()),
-        judge_({is_service(options), Seconds(options.alarm_seconds)}) {}
-
-  // Returns waitpid's status.
-  int run() {
-    const std::string why_uncounted = offer_plugin(options_.plugin, own_folder_);
-    const Result<> started = child_.start(options_.command, std::bind_front(&Output::feed, &output_));
-    if (!started) {
-      const int code = errno == ENOENT ? kNotFound : kCannotExecute;
-      say(started.error().message);
-      return W_EXITCODE(code, 0);
-    }
-    const auto read_stacks = [spy = host::PySpy{host::find_py_spy()}](const StackQuery& query, const std::stop_token&) {
-      return Result(host::read_stacks(host::descendants_of(::getpid()), query, spy, kStacksTimeLimit));
-    };
-    const RankMonitor monitor({.counters = own_folder_,
-                               .why_uncounted = why_uncounted,
-                               .read_stacks = read_stacks,
-                               .probe_interval = kProbeInterval,
-                               .arrival_span = is_alone_ ? 0s : kSharedArrivalSpan});
-    // On a thread of its own, so that a shared folder that hangs does not keep signals from the command.
-    std::jthread watcher([&](const std::stop_token& stop) {
-      while (sleep_for(kJudgeInterval, stop)) watch(monitor.reading());
-    });
-    std::optional<int> status;
-    while (!status) status = child_.wait(1s);
-    watcher = {};
-    finish(WIFEXITED(*status) ? WEXITSTATUS(*status) : 128 + WTERMSIG(*status));
-    return *status;
-  }
-
- private:
-  void write() {
-    own_.written_at = wall_now();
-    if (is_alone_) return;
-    const Result<> written = folder_.write(own_);
-    if (!written && !std::exchange(has_complained_, true)) say(written.error().message);
-  }
-
-  Members members() const {
-    Members members = is_alone_ ? Members() : folder_.read();
-    members.insert_or_assign(folder_.own_name(), own_);
-    return members;
-  }
-
-  void watch(const RankMonitor::Reading& reading) {
-    const bool is_news = std::exchange(news_, reading.news) != reading.news;
-    const bool is_due = is_news || wall_now() - own_.written_at >= kWriteInterval;
-    if (is_due) {
-      if (reading.activity) own_.activity = *reading.activity;
-      output_.describe(own_, !is_alone_);
-      write();
-      leads_ = is_alone_ || folder_.leads();
-    }
-    // The other members' news comes when this one's counters stand still too.
-    const bool awaits_others =
-        !is_alone_ && own_.activity && own_.activity->is_overdue && own_.activity->still_for < kWaitForPeers;
-    if (!leads_ || (!is_due && !awaits_others)) return;
-    for (const std::string& line : judge_.update(members(), both_clocks())) say(line);
-    if (is_due) folder_.write_map(judge_.map());
-  }
-
-  void finish(int exit_code) {
-    output_.close();
-    output_.describe(own_, true);
-    own_.exit_code = exit_code;
-    write();
-    if (exit_code == 0 || child_.was_interrupted()) return;
-    Members all = members();
-    const auto runs = [](const Member& member) { return !member.exit_code && is_heard(member); };
-    for (const SteadyTime limit = steady_now() + kWaitForPeers;
-         steady_now() < limit && std::ranges::any_of(std::views::values(all), runs);) {
-      sleep_for(0.5s);
-      all = members();
-    }
-    const Verdict verdict = judge_failure(catalogue_, all);
-    if (verdict.failed() && (is_alone_ || folder_.claim_failure(all))) say(std::string(trim(to_text(verdict, false))));
-  }
-
-  const RunOptions& options_;
-  const diagnosis::Catalogue& catalogue_;
-  const std::string own_folder_;
-  const bool is_alone_;
-  RunFolder folder_;
-  Output output_;
-  RunJudge judge_;
-  Member own_{.node = host_name()};
-  std::uint64_t news_ = 0;
-  bool leads_ = false;
-  bool has_complained_ = false;
-  Child child_;
-};
+  remove_private_folder(watching.private_folder);
+  return status;
+}
 
 }  // namespace
 
 Result<int> run(const RunOptions& options) {
-  const Result<diagnosis::Catalogue> catalogue = diagnosis::load_catalogue(options.rule_files);
-  if (!catalogue) return catalogue.error();
-  std::string shared = shared_folder(options);
-  std::error_code error;
-  if (!shared.empty()) fs::create_directories(shared, error);
-  if (error) {
-    const std::string problem = fmt::format("cannot make {}: {}", printable(shared), error.message());
-    if (!options.folder.empty()) return Error{problem};
-    say(problem + ". Each task is judged alone; name a shared folder with --folder.");
-    shared.clear();
+  hold_closed_descriptors();
+  if (!options.rule_files.empty()) {
+    if (const Result<diagnosis::Catalogue> checked = diagnosis::load_catalogue(options.rule_files); !checked)
+      return checked.error();
   }
-
-  std::string own_folder = std::string(kPrivateFolderStem) + "XXXXXX";
-  if (::mkdtemp(own_folder.data()) == nullptr) return system_error("make", own_folder);
-  const std::optional<int> blocked = run_preflight(options.preflight, own_folder);
-  const int status = blocked ? W_EXITCODE(*blocked, 0) : Run(options, *catalogue, own_folder, shared).run();
-  fs::remove_all(own_folder, error);
-  return end_like(status);
+  std::string why_unwatched = why_no_room();
+  if (why_unwatched.empty() || options.preflight == "enforce") {
+    if (const std::optional<int> blocked = run_preflight(options.preflight)) return *blocked;
+  }
+  const InheritedSignals signals;
+  if (why_unwatched.empty()) {
+    if (const std::optional<int> status = run_watched(options, signals)) return end_like(*status);
+    why_unwatched = "whichrank could not start its processes";
+  }
+  say_before_start("The command is not watched: " + why_unwatched + ".");
+  become_command(options.command, signals);
 }
 
 }  // namespace whichrank::cli

@@ -4,6 +4,7 @@
 #include "cli/commands/commands.h"
 #include "cli/job/record.h"
 #include "cli/render/rank_grid.h"
+#include "cli/run/private_folder.h"
 #include "cli/run/run_folder.h"
 #include "lib/base/daemon.h"
 #include "lib/base/text.h"
@@ -69,7 +70,7 @@ Result<int> top(const Kubectl& kubectl, const TopOptions& options) {
         map->groups.empty() ? "" : fmt::format(", {} {}", job ? "unchanged since" : "at", format_time(map->at));
     const Result<int> printed =
         print_and_exit(fmt::format("{}{}{}\n\n{}", is_live ? kClearScreen : "", printable(*place), age,
-                                   to_grid(map->groups, wants_colour())),
+                                   map->has_ended ? "The job has ended.\n" : to_grid(map->groups, wants_colour())),
                        kExitFine);
     if (!printed || !is_live) return printed;
   }

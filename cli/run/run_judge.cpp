@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <deque>
 #include <ranges>
 
@@ -13,8 +14,9 @@ namespace {
 
 constexpr double kPauseMargin = 1.5;
 constexpr std::size_t kMostRemembered = 1000;
+// Members' clocks are compared by file times, which move in ticks of up to this length.
+constexpr Seconds kFileTimeError = 10ms;
 
-// The wall clocks are taken to agree: through a shared folder, the delay of a report says nothing of their offset.
 stall::ReportedActivity reported_by(const Member& member, const Now& now) {
   Activity activity = member.activity.value_or(Activity{.at = now.wall});
   if (member.exit_code) {
@@ -67,20 +69,29 @@ void RunJudge::tell_end_of_stall(SteadyTime now, std::vector<std::string>& lines
   told_.clear();
 }
 
+void RunJudge::tell_once(const std::string& note, std::vector<std::string>& lines) {
+  if (!note.empty() && notes_.size() < kMostRemembered && notes_.insert(note).second) lines.push_back(printable(note));
+}
+
 std::vector<std::string> RunJudge::update(const Members& members, const Now& now) {
   std::vector<std::string> lines;
   std::deque<stall::ReportedActivity> reports;
   std::vector<stall::PodActivity> nodes;
   stall::JobContext context{.is_service = options_.is_service};
+  const auto is_elsewhere = [&](const Member& member) { return member.node != members.begin()->second.node; };
+  if (members.size() > 1) context.clock_error = kFileTimeError;
+  if (std::ranges::any_of(std::views::values(members), is_elsewhere) &&
+      !std::ranges::all_of(std::views::values(members), &Member::has_known_clock)) {
+    context.clock_error = Seconds::max();
+    tell_once("Stragglers are not looked for, because a node's clock is not synchronised.", lines);
+  }
   for (const Member& member : std::views::values(members)) {
     const bool is_known = member.exit_code || is_heard(member);
     nodes.push_back({.reported = is_known ? &reports.emplace_back(reported_by(member, now)) : nullptr,
                      .node = members.size() > 1 ? std::string_view(member.node) : ""});
     if (member.printed_at)
       context.printed_at = std::max(context.printed_at, std::optional(now.to_steady(*member.printed_at)));
-    const std::string unwatched = member.activity ? member.activity->unwatched : "";
-    if (!unwatched.empty() && unwatched_.size() < kMostRemembered && unwatched_.insert(unwatched).second)
-      lines.push_back(printable(unwatched));
+    if (member.activity) tell_once(member.activity->unwatched, lines);
   }
   activity_.update(nodes, context, "", now.steady);
 

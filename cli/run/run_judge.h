@@ -27,6 +27,7 @@ class RunJudge {
  private:
   void tell_stall(const stall::JobActivity::Stall& stall, SteadyTime now, std::vector<std::string>& lines);
   void tell_end_of_stall(SteadyTime now, std::vector<std::string>& lines);
+  void tell_once(const std::string& note, std::vector<std::string>& lines);
 
   Options options_;
   stall::JobActivity activity_;
@@ -36,7 +37,7 @@ class RunJudge {
   std::set<std::string> pauses_;  // who and where, of those that the job came back from
   std::optional<std::pair<Culprit, stall::Lateness::Side>> late_;
   std::optional<Culprit> often_awaited_;
-  std::set<std::string> unwatched_;
+  std::set<std::string> notes_;
 };
 
 // The verdict on a job of which some member's command has failed.

@@ -15,7 +15,7 @@ inline constexpr const char* kDefaultFolder = "/var/run/whichrank-nccl";
 
 // A process takes the first of FOLDER/counters.N that it can lock, so restarts reuse the files.
 inline constexpr const char* kStem = "counters.";
-inline constexpr int kFiles = 128;
+inline constexpr int kFiles = 512;
 
 inline constexpr std::uint64_t kMagic = 0x3130'6b6e'6172'6877;
 inline constexpr unsigned kCommunicators = 128;  // open at once; further ones are not counted

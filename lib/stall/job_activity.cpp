@@ -30,9 +30,9 @@ void mark_late(RankMap& map, const Lateness& lateness) {
 
 }  // namespace
 
-void JobActivity::watch_lateness(const JobRanks& job, SteadyTime now) {
+void JobActivity::watch_lateness(const JobRanks& job, Seconds clock_error, SteadyTime now) {
   std::optional<Lateness> found = find_lateness(job);
-  if (!found) {
+  if (!found || found->by <= clock_error) {
     if (now - late_at_ > kOnTimeFor) lateness_.reset();
     return;
   }
@@ -56,7 +56,7 @@ void JobActivity::update(std::span<const PodActivity> pods, const JobContext& co
   const auto is_read = [&](const JobRanks::Rank& rank) { return rank.stack() != nullptr || moves(rank); };
   is_seen_ = job.is_complete && !job.ranks.empty() && std::ranges::all_of(job.ranks, is_read);
   const bool is_still = !is_moving && std::ranges::any_of(job.ranks, is_counted);
-  if (is_moving) watch_lateness(job, now);
+  if (is_moving) watch_lateness(job, context.clock_error, now);
 
   std::optional<Standstill> standstill = find_standstill(job, context);
   if (standing_since_ && !standstill) patience_.on_gap(*standing_since_, now);

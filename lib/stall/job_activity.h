@@ -29,7 +29,7 @@ class JobActivity {
   bool is_seen() const { return is_seen_; }
 
  private:
-  void watch_lateness(const JobRanks& job, SteadyTime now);
+  void watch_lateness(const JobRanks& job, Seconds clock_error, SteadyTime now);
 
   Patience patience_{0s};  // for standstills that only stacks show
   std::optional<SteadyTime> standing_since_;

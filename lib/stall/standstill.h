@@ -25,6 +25,7 @@ struct Standstill {
 struct JobContext {
   bool is_service = false;
   std::optional<SteadyTime> printed_at;  // its last progress by other signs than these
+  Seconds clock_error{};                 // how far the times of different pods may still disagree
 };
 
 // Empty if the job moves, is idle, or cannot be shown to stand still.

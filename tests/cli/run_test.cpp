@@ -70,7 +70,9 @@ TEST_F(RunCommand, NamesASilentJobsStuckLineAndTopShowsIt) {
 }
 
 TEST_F(RunCommand, SaysNothingOfItsHealthyTwin) {
-  const Outcome outcome = shell("$run --alarm-seconds 1 -- sh ranks '0 1 2' 3 -1");
+  const Outcome outcome = shell(R"(
+    STEPS=100 $run --alarm-seconds 1 -- sh ranks '0 1 2' 3 -1 &
+    until whichrank top 2>&1 | grep 'moving.* ranks'; do kill -0 $! || exit 9; sleep 0.2; done; wait $!)");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.err, Not(HasSubstr("stood still")));
 }
@@ -81,6 +83,63 @@ TEST_F(RunCommand, TasksOfASlurmStepJoinThroughAFolderAndOneSpeaks) {
     for ranks in '0 1' '2 3'; do $run -- sh ranks "$ranks" 4 3 2>>said & done
     await '3 ranks wait\|Rank 3'; sleep 2; whichrank top .whichrank/42.0; kill $(jobs -p); wait; grep -c 'Rank 3 (node .*load_batch' said)");
   EXPECT_THAT(outcome.out, ContainsRegex("wwwX.*\n1\n$"));
+}
+
+TEST_F(RunCommand, JudgesOutputInAFileButNotWhatWasThereBefore) {
+  const std::string failure = "cat " + test::source_path("tests/recordings/jobs/stall/input/") + "*.log";
+  EXPECT_THAT(shell("$run -- sh -c '" + failure + "; printf half; exit 1' >log 2>&1; cat log").out,
+              HasSubstr("half\nwhichrank: CollectiveTimeout"));
+  EXPECT_EQ(shell(failure + " >log; $run -- sh -c 'echo hello; exit 1' >>log").err, "");
+}
+
+TEST_F(RunCommand, FindsTheFailureAfterAFloodOfOutput) {
+  const std::string job = "$run -- sh -c 'yes Traceback RuntimeError | head -c 300M; echo; cat " +
+                          test::source_path("tests/recordings/jobs/stall/input/") + "*.log; exit 1'";
+  EXPECT_THAT(shell(job + " | wc -c").err, HasSubstr("whichrank: CollectiveTimeout"));
+  EXPECT_THAT(shell(job + " >log").err, HasSubstr("whichrank: CollectiveTimeout"));
+}
+
+TEST_F(RunCommand, ASignalThatTheJobSurvivesDoesNotHideALaterFailure) {
+  const std::string ending = R"( 2>said >/dev/null & await ready; kill -HUP $!; wait; cat said)";
+  const auto job = [](const std::string& last_words) {
+    return "$run -- sh -c 'trap \"echo " + last_words + "; exit 1\" HUP; echo ready >&2; while :; do sleep 0.1; done'";
+  };
+  EXPECT_THAT(shell(job("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB") + ending).out,
+              HasSubstr("whichrank: GpuOutOfMemory"));
+  EXPECT_THAT(shell("rm said; " + job("RuntimeError: Connection closed by peer") + ending).out,
+              Not(HasSubstr("whichrank")));
+}
+
+TEST_F(RunCommand, APreflightFaultStopsTheCommandOnlyIfAskedTo) {
+  const std::string run = "NCCL_SOCKET_IFNAME=no-such-card whichrank run ";
+  const Outcome observed = shell(run + "-- echo ran");
+  EXPECT_EQ(observed.out, "ran\n");
+  EXPECT_THAT(observed.err, HasSubstr("no-such-card"));
+  const Outcome enforced = shell(run + "--preflight=enforce -- echo ran");
+  EXPECT_EQ(enforced.status, 92);
+  EXPECT_EQ(enforced.out, "");
+}
+
+TEST_F(RunCommand, MembersThatFailTogetherGiveOneVerdictAndTopSaysThatTheyEnded) {
+  const Outcome outcome =
+      shell(R"(
+    for member in 1 2 3 4 5 6; do
+      $run --folder f -- sh -c 'until [ -e go ]; do sleep 0.01; done; cat )" +
+            test::source_path("tests/recordings/jobs/stall/input/") + R"(*.log; exit 1' >/dev/null 2>>said &
+    done
+    until [[ $(ls f/*.member | wc -l) == 6 ]]; do sleep 0.1; done 2>/dev/null
+    touch go; wait; grep -c ^whichrank said; whichrank top f)");
+  EXPECT_THAT(outcome.out, ContainsRegex("^1\n.*The job has ended"));
+}
+
+TEST_F(RunCommand, OnlyAServersOwnCommandMakesAJobAService) {
+  const std::string broadcasts = "sed s/AllReduce/Broadcast/ $job >job.py; sed -i \"s|$job|job.py|\" ranks;";
+  const Outcome outcome = shell(broadcasts + R"(
+    $run -- sh ranks '0 1 2' 3 0 vllm serve 2>server &
+    $run -- sh ranks '0 1 2' 3 0 --use_vllm /envs/vllm/bin 2>said &
+    await 'Rank 0'; sleep 2; kill $(jobs -p); wait; cat said; cat server >&2)");
+  EXPECT_THAT(outcome.out, HasSubstr("Rank 0 is in load_batch"));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("CollectiveStalled")));
 }
 
 TEST_F(RunCommand, LeavesTheUsersProfilerInPlace) {

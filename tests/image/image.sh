@@ -13,8 +13,8 @@ scripts/image --no-build --root "$work/default"
 for program in whichrank whichrank-{preflight,sidecar,agent,operator,fabric}; do
   expect_match "$program starts" "$(in_image default "/usr/bin/$program" --version)" '[0-9]+\.[0-9]+'
 done
-expect_equal "it has the CUDA module and no other, the NCCL plugin and py-spy" \
-  "$(cd "$work/default/usr/lib/whichrank" && echo *)" 'cuda.so libnccl-profiler-whichrank.so py-spy'
+expect_equal "it has the CUDA module and no other, the NCCL plugin, the relay and py-spy" \
+  "$(cd "$work/default/usr/lib/whichrank" && echo *)" 'cuda.so libnccl-profiler-whichrank.so output-relay py-spy'
 expect_match "py-spy starts" "$(in_image default /usr/lib/whichrank/py-spy --version)" '^py-spy [0-9]'
 expect_match "it has public roots" "$(openssl storeutl -noout "$work/default/etc/ssl/certs/ca-certificates.crt")" 'found: [0-9]{3}'
 size=$(tar -C "$work/default" -cz . | wc -c)

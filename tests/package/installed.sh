@@ -25,6 +25,8 @@ says "the preflight blocks a faulty host" 91 'mlx5_1:1 is DOWN' \
   env NCCL_IB_HCA=mlx5_0,mlx5_1 whichrank-preflight --level quick --root faulty-host
 says "diagnose names the rank" 1 '^CollectiveTimeout: Rank 2 ' whichrank diagnose input
 says "so does the plugin" 1 '^CollectiveTimeout: Rank 2 ' kubectl-whichrank diagnose input
+says "run reads a job's output through a pipe" 1 'whichrank: CollectiveTimeout' \
+  whichrank run --preflight=off -- sh -c 'cat input/*.log; exit 1'
 says "kubectl can complete it" 0 '^doctor' kubectl_complete-whichrank doc
 
 has_diagnosis() (

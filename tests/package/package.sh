@@ -8,6 +8,15 @@ command -v dpkg-shlibdeps >/dev/null || skip "this test needs Debian's dpkg-dev"
 project=$PWD
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
+
+# A checkout of its own, so that the real build folder stays as it is.
+mkdir -p "$work/partial/build" && cp -r scripts "$work/partial"
+echo "the CUDA module" >"$work/partial/build/missing-modules.txt"
+for script in package image; do
+  if said=$("$work/partial/scripts/$script" --no-build 2>&1); then fail "scripts/$script took a build that lacks a module"; fi
+  expect_match "scripts/$script refuses a build that lacks a module" "$said" 'lacks:.*the CUDA module'
+done
+
 scripts/package --no-build --into "$work"
 cd "$work"
 

@@ -23,6 +23,7 @@ constexpr std::size_t kMostTimedCommunicators = 8;
 constexpr std::size_t kReportedArrivals = 32;
 constexpr std::size_t kRecentSteps = 40;
 constexpr std::size_t kGapsCompared = 8;
+constexpr std::uint64_t kPollsOfEmptyFile = 3;
 // A call begins a step if it comes after a gap of this share of the recent steps' own, and of this length.
 constexpr double kStepGapShare = 0.5;
 constexpr std::uint64_t kShortestStepGapNs = 2'000'000;
@@ -111,6 +112,9 @@ bool CounterReader::read(Process& process) {
   const bool is_alive = is_locked(process.file);
   const bool was_alive = std::exchange(process.is_alive, is_alive);
   if (was_alive != is_alive) ++generation_;
+  // The plugin leaves its file empty if the volume has no room. It is also empty for a moment when it is new.
+  char first = 0;
+  process.empty_polls = is_alive || was_alive || read_at(process.file, 0, &first) ? 0 : process.empty_polls + 1;
   if (!is_alive && !was_alive) return false;
 
   Header header{};
@@ -253,7 +257,11 @@ std::map<int, std::uint64_t> CounterReader::callers() const {
 }
 
 std::string CounterReader::shortfall() const {
+  if (processes_.size() == kFiles && std::ranges::all_of(processes_, &Process::is_alive))
+    return fmt::format("Only {} processes are counted.", kFiles);
   for (const Process& process : processes_) {
+    if (process.empty_polls >= kPollsOfEmptyFile)
+      return fmt::format("Some ranks' calls are not counted, because {} is full.", printable(folder_));
     if (!process.is_alive) continue;
     if (process.header.mode == kOtherProfiler)
       return "NCCL's calls are not counted, because the job has another profiler setting.";

@@ -50,6 +50,7 @@ class CounterReader {
     Descriptor file;
     counter_file::Header header{};
     bool is_alive = false;
+    std::uint64_t empty_polls = 0;
     std::vector<Tracked> communicators;
   };
 

@@ -1,0 +1,219 @@
+#include "cli/run/job_process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+
+#include "lib/base/daemon.h"
+
+namespace whichrank::cli {
+namespace {
+
+constexpr int kCannotExecute = 126;  // as a shell does
+constexpr int kNotFound = 127;
+constexpr int kFirstSignalCode = 128;
+// Slurm and systemd signal a job's processes one by one. This is how long they may take to reach the witnesses.
+constexpr Seconds kSenderTime = 0.1s;
+constexpr Seconds kBusySenderTime = 0.5s;  // if the sender still runs, or waits for a CPU
+// A job that ends so soon after it was asked to may only have obeyed.
+constexpr Seconds kShutdownTime = 60s;
+
+bool asks_to_end(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT; }
+bool asks_to_stop(int signal) { return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU; }
+
+// As under nohup. The job has inherited that.
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+// Not one that the kernel raised for a child of ours, or for our own write.
+bool is_for_job(const signalfd_siginfo& signal) {
+  if (signal.ssi_signo == SIGCHLD && signal.ssi_code > 0) return false;
+  return static_cast<pid_t>(signal.ssi_pid) != ::getpid();
+}
+
+// Stops or ends this process by the signal's default action.
+void raise_unblocked(int signal) {
+  sigset_t only;
+  ::sigemptyset(&only);
+  ::sigaddset(&only, signal);
+  const sighandler_t before = ::signal(signal, SIG_DFL);
+  ::raise(signal);
+  ::sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  ::sigprocmask(SIG_BLOCK, &only, nullptr);
+  ::signal(signal, before);
+}
+
+}  // namespace
+
+InheritedSignals::InheritedSignals() {
+  sigset_t all;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_BLOCK, &all, &mask_);
+  on_child_ = ::signal(SIGCHLD, SIG_DFL);  // if it is ignored, there is no exit code to collect
+}
+
+void InheritedSignals::restore() const {
+  ::signal(SIGCHLD, on_child_);
+  ::sigprocmask(SIG_SETMASK, &mask_, nullptr);
+}
+
+void become_command(char** command, const InheritedSignals& signals) {
+  signals.restore();
+  ::execvp(command[0], command);
+  const int code = errno == ENOENT ? kNotFound : kCannotExecute;
+  log(system_error("run", command[0]).message);
+  ::_exit(code);
+}
+
+int JobEnd::exit_code() const { return WIFEXITED(status) ? WEXITSTATUS(status) : kFirstSignalCode + WTERMSIG(status); }
+
+JobProcess::JobProcess(char** command, pid_t pid, Descriptor gate)
+    : pid_(pid),
+      gate_(std::move(gate)),
+      in_group_(SignalWitness::Place::in_our_group, command, pid),
+      outside_group_(SignalWitness::Place::in_own_group, command, pid) {}
+
+std::unique_ptr<JobProcess> JobProcess::prepare(char** command, std::array<int, 2> output,
+                                                const InheritedSignals& signals) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return nullptr;
+  const Descriptor gate_exit(ends[0]);
+  Descriptor gate(ends[1]);
+  const pid_t pid = ::fork();
+  if (pid < 0) return nullptr;
+  if (pid == 0) {
+    gate = Descriptor();
+    for (char nothing = 0; ::read(gate_exit.get(), &nothing, 1) < 0 && errno == EINTR;) {
+    }
+    if (output[0] >= 0) ::dup2(output[0], STDOUT_FILENO);
+    if (output[1] >= 0) ::dup2(output[1], STDERR_FILENO);
+    become_command(command, signals);
+  }
+  auto job = std::make_unique<JobProcess>(command, pid, std::move(gate));
+  if (job->signals_ && job->in_group_.start() && job->outside_group_.start()) return job;
+  ::kill(pid, SIGKILL);
+  ::waitpid(pid, nullptr, 0);
+  return nullptr;
+}
+
+void JobProcess::release() {
+  // These may have come before the job's process existed. It still blocks them, so one that it has already counts once.
+  while (const auto signal = next_signal(signals_)) {
+    if (is_for_job(*signal)) ::kill(pid_, static_cast<int>(signal->ssi_signo));
+  }
+  gate_ = Descriptor();
+}
+
+void JobProcess::receive_signals() {
+  while (const auto signal = next_signal(signals_)) {
+    if (!is_for_job(*signal) || (signal->ssi_pid != 0 && static_cast<pid_t>(signal->ssi_pid) == outside_group_.pid()))
+      continue;
+    const int number = static_cast<int>(signal->ssi_signo);
+    if (asks_to_end(number) && !is_ignored(number)) asked_to_end_at_ = steady_now();
+    // The kernel also discards a pending stop on SIGCONT.
+    if (number == SIGCONT)
+      std::erase_if(received_,
+                    [](const Received& held) { return asks_to_stop(static_cast<int>(held.signal.ssi_signo)); });
+    received_.push_back({*signal, steady_now(), steady_now() + kSenderTime});
+  }
+}
+
+// Sends the signal on, unless its sender has reached the job too.
+void JobProcess::deliver(const Received& received) {
+  const int number = static_cast<int>(received.signal.ssi_signo);
+  const bool went_to_group = in_group_.got(received.signal, received.at);
+  const bool went_to_all = outside_group_.got(received.signal, received.at);
+  if (went_to_all) return;
+  if (went_to_group) {
+    // A command such as `timeout` makes a group of its own. In our place, as the leader, it would have stayed in this
+    // one.
+    if (::getpgid(pid_) == pid_ && ::getpgrp() == ::getpid()) ::kill(-pid_, number);
+  } else if (static_cast<pid_t>(received.signal.ssi_pid) == pid_) {
+    // The job has signalled its parent, and means ours.
+    if (parent_ > 0 && ::getppid() == parent_) ::kill(parent_, number);
+  } else if (received.signal.ssi_code == SI_QUEUE) {
+    ::sigqueue(pid_, number, {.sival_int = received.signal.ssi_int});
+  } else {
+    ::kill(pid_, number);
+  }
+}
+
+void JobProcess::deliver_due() {
+  for (; !received_.empty() && steady_now() >= received_.front().due_at; received_.pop_front()) {
+    Received& first = received_.front();
+    if (steady_now() < first.at + kBusySenderTime && process_state(static_cast<pid_t>(first.signal.ssi_pid)) == 'R') {
+      first.due_at = steady_now() + kSenderTime;
+      return;
+    }
+    deliver(first);
+  }
+}
+
+// As a container's first process, we also inherit its orphans.
+std::optional<int> JobProcess::reap() {
+  int status = 0;
+  for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    if (pid != pid_) continue;
+    if (!WIFSTOPPED(status) && !WIFCONTINUED(status)) return status;
+    stop_signal_ = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+  }
+  return std::nullopt;
+}
+
+// A shell learns of Ctrl-Z only from its own child.
+void JobProcess::stop_like_job() {
+  outside_group_.wake_us_with_job(true);
+  raise_unblocked(std::exchange(stop_signal_, 0));
+  outside_group_.wake_us_with_job(false);
+}
+
+JobEnd JobProcess::wait() {
+  for (;;) {
+    in_group_.collect();
+    outside_group_.collect();
+    receive_signals();
+    deliver_due();
+    if (const std::optional<int> status = reap()) {
+      receive_signals();
+      // What the job sent to its parent must still get there.
+      for (const Received& received : received_) {
+        if (static_cast<pid_t>(received.signal.ssi_pid) == pid_) deliver(received);
+      }
+      return {*status, asked_to_end_at_ && steady_now() - *asked_to_end_at_ < kShutdownTime};
+    }
+    if (stop_signal_ != 0 && received_.empty()) {
+      stop_like_job();
+      continue;
+    }
+    std::array<pollfd, 3> wanted{
+        {{signals_.get(), POLLIN, 0}, {in_group_.socket(), POLLIN, 0}, {outside_group_.socket(), POLLIN, 0}}};
+    const Seconds next = received_.empty() ? Seconds::max() : received_.front().due_at - steady_now();
+    ::poll(wanted.data(), wanted.size(), poll_milliseconds(next));
+  }
+}
+
+bool JobProcess::wait_for_hang_up(int socket, Seconds time_limit) const {
+  for (const SteadyTime deadline = steady_now() + time_limit; socket >= 0 && !is_hung_up(socket);) {
+    while (const auto signal = next_signal(signals_)) {
+      if (asks_to_end(static_cast<int>(signal->ssi_signo))) return false;
+    }
+    std::array<pollfd, 2> wanted{{{signals_.get(), POLLIN, 0}, {socket, 0, 0}}};
+    if (::poll(wanted.data(), wanted.size(), poll_milliseconds(deadline - steady_now())) == 0) return false;
+  }
+  return true;
+}
+
+int end_like(int status) {
+  if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
+  const rlimit no_core{0, 0};
+  ::setrlimit(RLIMIT_CORE, &no_core);
+  raise_unblocked(WTERMSIG(status));
+  return kFirstSignalCode + WTERMSIG(status);  // a container's first process cannot kill itself
+}
+
+}  // namespace whichrank::cli

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+#include <deque>
+#include <memory>
+
+#include "cli/run/signal_witness.h"
+
+namespace whichrank::cli {
+
+// The signal settings that we were started with, and the job must start with. Making one blocks every signal.
+class InheritedSignals {
+ public:
+  InheritedSignals();
+  void restore() const;
+
+ private:
+  sigset_t mask_{};
+  sighandler_t on_child_ = SIG_DFL;
+};
+
+// Replaces this process by the command, as `env` would, or exits 126 or 127.
+[[noreturn]] void become_command(char** command, const InheritedSignals& signals);
+
+struct JobEnd {
+  int status = 0;            // waitpid's
+  bool was_stopped = false;  // it ended of a signal from outside, or soon after one that asks a job to end
+
+  int exit_code() const;  // as a shell gives it
+};
+
+// The user's command, as our child and in our process group. Whoever started us can treat us as the job: it gets each
+// signal once, and we stop when it does.
+class JobProcess {
+ public:
+  // `output` replaces standard output and error, where it is not -1. Returns null, with nothing started, if a process
+  // could not be made. The command does not run before release().
+  static std::unique_ptr<JobProcess> prepare(char** command, std::array<int, 2> output,
+                                             const InheritedSignals& signals);
+
+  JobProcess(char** command, pid_t pid, Descriptor gate);
+
+  pid_t pid() const { return pid_; }
+  void release();
+  JobEnd wait();
+
+  // After the job's end: waits for the other side of `socket` to go. False at the time limit, or on a request to end.
+  bool wait_for_hang_up(int socket, Seconds time_limit) const;
+
+ private:
+  struct Received {
+    signalfd_siginfo signal;
+    SteadyTime at;
+    SteadyTime due_at;
+  };
+
+  void receive_signals();
+  void deliver(const Received& received);
+  void deliver_due();
+  std::optional<int> reap();
+  void stop_like_job();
+
+  const pid_t pid_;
+  const pid_t parent_ = ::getppid();
+  Descriptor gate_;
+  Descriptor signals_ = open_signals();
+  SignalWitness in_group_;
+  SignalWitness outside_group_;
+  std::deque<Received> received_;
+  int stop_signal_ = 0;  // by which the job is stopped now, if we are not
+  std::optional<SteadyTime> asked_to_end_at_;
+};
+
+// Returns the command's exit code, or dies of the signal that killed it.
+int end_like(int status);
+
+}  // namespace whichrank::cli

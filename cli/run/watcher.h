@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cli/run/job_process.h"
+#include "cli/run/output_routes.h"
+
+namespace whichrank::cli {
+
+struct WatcherOptions {
+  pid_t job = 0;
+  std::string private_folder;  // empty if there is none
+  std::string shared_folder;   // empty for a job that has no other member
+  std::string why_uncounted;
+  bool is_service = false;
+  Seconds alarm_seconds{};
+  std::vector<std::string> rule_files;
+};
+
+// Starts the process that reads the job's counters, stacks and output, and prints the verdicts. It does all that can
+// crash or hang, and the job needs nothing of it. Send it the JobEnd; it exits when it has said all, or when we have
+// gone.
+Helper start_watcher(const WatcherOptions& options, const std::vector<OutputTap>& taps);
+
+// How long to wait for it after the job's end.
+Seconds time_for_watcher(const JobEnd& end);
+
+}  // namespace whichrank::cli

@@ -1,0 +1,3 @@
+whichrank_script_test(run-differential unit differential.py)
+set_tests_properties(unit.run-differential PROPERTIES PROCESSORS 2)
+whichrank_script_test(run-broken-machine unit broken-machine.sh)
