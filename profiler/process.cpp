@@ -170,6 +170,9 @@ void current_gpu(char* address, std::size_t size) {
 
 counter_file::File* open_counter_file(counter_file::Mode mode) {
   using counter_file::File;
+  // Where Yama lets only ancestors read a process, this lets in the `whichrank run` that started it.
+  if (const long tracer = number_in(counter_file::kTracerVariable); tracer > 0) ::prctl(PR_SET_PTRACER, tracer);
+
   // Growing a file past this limit would raise SIGXFSZ.
   if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(File)) return nullptr;
   const char* folder = std::getenv(counter_file::kFolderVariable);
@@ -187,9 +190,6 @@ counter_file::File* open_counter_file(counter_file::Mode mode) {
   }
   ::fchmod(descriptor, 0644);  // whatever the umask, for a sidecar of another user
   std::memset(memory, 0, sizeof(File));
-
-  // Where Yama lets only ancestors read a process, this lets in the `whichrank run` that started it.
-  if (const long tracer = number_in(counter_file::kTracerVariable); tracer > 0) ::prctl(PR_SET_PTRACER, tracer);
 
   timespec now{};
   ::clock_gettime(CLOCK_REALTIME, &now);

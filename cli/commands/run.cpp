@@ -74,12 +74,12 @@ std::string offer_plugin(const std::string& mode, const Result<PrivateFolder>& c
   if (mode == "disabled") return "the plugin is disabled";
   if (plugin.empty()) return "the plugin is not installed";
   if (::getenv("NCCL_PROFILER_PLUGIN") != nullptr) return "NCCL_PROFILER_PLUGIN is set";
-  if (!counters) return "whichrank " + counters.error().message;
   ::setenv("NCCL_PROFILER_PLUGIN", plugin.c_str(), 1);
-  ::setenv(counter_file::kFolderVariable, counters->path.c_str(), 1);
+  // With nowhere to count, the plugin still gives us leave to read the ranks' stacks.
+  ::setenv(counter_file::kFolderVariable, counters ? counters->path.c_str() : "/dev/null", 1);
   ::setenv(counter_file::kTracerVariable, std::to_string(::getpid()).c_str(), 1);
   if (mode == "kernels") ::setenv(counter_file::kKernelEventsVariable, "1", 1);
-  return "";
+  return counters ? "" : "whichrank " + counters.error().message;
 }
 
 // Empty for a job that has no other member.
@@ -134,7 +134,8 @@ std::optional<int> run_watched(const RunOptions& options, const InheritedSignals
 
     const JobEnd end = job->wait();
     output.flush();
-    send_message(watcher.socket.get(), end);
+    // A watcher that was stopped would hold standard error open.
+    if (send_message(watcher.socket.get(), end)) ::kill(watcher.pid, SIGCONT);
     job->wait_for_hang_up(watcher.socket.get(), time_for_watcher(end));
     status = end.status;
   }

@@ -111,12 +111,12 @@ TEST_F(RunCommand, ASignalThatTheJobSurvivesDoesNotHideALaterFailure) {
 }
 
 TEST_F(RunCommand, APreflightFaultStopsTheCommandOnlyIfAskedTo) {
-  const std::string run = "NCCL_SOCKET_IFNAME=no-such-card whichrank run ";
+  const std::string run = "WHICHRANK_REQUESTED_GPUS=64 whichrank run ";
   const Outcome observed = shell(run + "-- echo ran");
   EXPECT_EQ(observed.out, "ran\n");
-  EXPECT_THAT(observed.err, HasSubstr("no-such-card"));
+  EXPECT_THAT(observed.err, HasSubstr("gpu-allocation"));
   const Outcome enforced = shell(run + "--preflight=enforce -- echo ran");
-  EXPECT_EQ(enforced.status, 92);
+  EXPECT_EQ(enforced.status, 91);
   EXPECT_EQ(enforced.out, "");
 }
 

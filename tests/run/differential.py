@@ -63,6 +63,8 @@ def generate(seed):
                           chance.choice([None, None, "output-relay"])))
         elif kind == "kill":
             victim = chance.choice(["front", "watcher", "output-relay", "signal-witness"])
+            if victim == "front" and "terminal" in case["outputs"]:
+                continue  # it leads the terminal's session here, so the kernel would hang the terminal up
             has_front &= victim != "front"
             steps.append(("kill", victim, chance.choice([signal.SIGKILL, signal.SIGSTOP]) if victim == "watcher" else signal.SIGKILL))
         elif kind == "key":
@@ -73,8 +75,7 @@ def generate(seed):
             steps.append(("signal", chance.choice(SIGNALS), chance.choice(["process", "group", "everyone", "Ctrl-C"])))
     if chance.random() < 0.25:
         steps.append(("write_late", chance.choice([1, 2]), seed))
-    is_stopped = ("kill", "watcher", signal.SIGSTOP) in steps  # a failure would wait out the limit for its verdict
-    ends = [(0, 0)] if is_stopped else [(0, 0)] * 3 + [(1, 0), (91, 0), (255, 0), (0, signal.SIGKILL), (0, signal.SIGTERM), (0, signal.SIGSEGV)]
+    ends = [(0, 0)] * 3 + [(1, 0), (91, 0), (255, 0), (0, signal.SIGKILL), (0, signal.SIGTERM), (0, signal.SIGSEGV)]
     return case | {"steps": steps, "end": chance.choice(ends)}
 
 
@@ -144,8 +145,6 @@ class Output:
         self.data = b"".join(pieces)
 
     def all(self):
-        if self.kind == "read late":
-            self.reader.start()
         self.reader.join(PATIENCE)
         assert not self.reader.is_alive(), f"the {self.kind} is still open"
         if self.ours is not None:
@@ -274,11 +273,14 @@ class Run:
         status = os.waitpid(self.pid, 0)[1]
         if "front" in self.killed:
             status = os.waitpid(self.job, 0)[1]
-        for pid in self.ours("watcher"):
-            send_signal(pid, signal.SIGCONT)
+            for pid in self.ours("watcher"):
+                send_signal(pid, signal.SIGCONT)
+        for output in self.outputs:
+            if output.kind == "read late":
+                output.reader.start()
+        until(lambda: all(state_of(pid)[1] == "Z" for pid in descendants(os.getpid())), "all processes to end")
         printed = [output.all() for output in self.outputs]
         os.close(self.terminal[0])
-        until(lambda: all(state_of(pid)[1] == "Z" for pid in descendants(os.getpid())), "all processes to end")
         return {"seen": self.seen, "status": status, "printed": printed}
 
 

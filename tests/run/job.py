@@ -53,6 +53,7 @@ def write(number, seed, size, piece):
 
 def write_late(number, seed):
     """As an uploader or a slow tee does, which prints after the job has ended."""
+    block_signals()  # the end of a terminal's session brings a SIGHUP
     ended, held = os.pipe()
     if os.fork() == 0:
         os.close(held)
@@ -71,7 +72,7 @@ def count_signals():
     seen = []
     while (number := signal.sigwait(signal.valid_signals())) != LAST_SIGNAL:
         seen.append(int(number))
-    return seen
+    return sorted(seen)
 
 
 def read_key():
