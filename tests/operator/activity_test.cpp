@@ -21,7 +21,7 @@ class Silent : public Job {
         Activity activity = job.pods().front();
         activity.ranks = {job.rank(index)};
         activity.at = activity.sent_at = now.wall;
-        const Json sent = to_json(SidecarReport{.activity = activity}, now.steady);
+        const Json sent = to_json(SidecarReport{.progress = progress, .activity = activity}, now.steady);
         tracker->on_report(name_of(index), *protocol::sidecar_report_from_json(sent, now.steady), now);
       }
       for (Write& write : after(1)) writes.push_back(std::move(write));
@@ -42,6 +42,8 @@ class Silent : public Job {
                        {"metadata", "annotations", "whichrank.dev/" + annotation});
   }
   const JobStallDetector::Times& times() { return tracker->inventory().running.at(0)->stall_detector().times(); }
+
+  ProgressReport progress;
 };
 
 TEST_F(Silent, AStallIsAPauseThenAnAlarmAndIsWithdrawn) {
@@ -60,6 +62,27 @@ TEST_F(Silent, AStallIsAPauseThenAnAlarmAndIsWithdrawn) {
   EXPECT_NEAR(times().progress.count(), 52, 3);
   EXPECT_NEAR(times().waiting.count(), 309, 3);
   EXPECT_NEAR(times().stalled.count(), 101, 3);
+}
+
+TEST_F(Silent, AnAlarmThatNamesNobodyEndsTheJobOnlyOnceItsDumpsHaveHadTime) {
+  const auto all_wait = [](Seconds since) {
+    SimulatedJob job(4, 2s + since);
+    for (int rank = 0; rank < 4; ++rank)
+      job.rank(rank).stack = SimulatedJob::stack(Stack::State::busy, "step (a.py:1)", 2s + since);
+    return job;
+  };
+  policy.ending = JobPolicy::Ending::always;
+  for (const bool has_pipes : {false, true}) {
+    diagnosis = {};
+    start_replica();
+    progress = {};
+    report(20, moving);
+    progress = {.moves = 1, .printed_at = now.steady - 3s, .quiet_since = now.steady, .can_sample = has_pipes};
+    const Writes at_alarm = report(320, all_wait);
+    ASSERT_EQ(json_string(diagnosis, {"status", "reason"}), "CollectiveStalled");
+    EXPECT_EQ(only(at_alarm, "end").empty(), has_pipes);
+    EXPECT_EQ(only(report(90, [&](Seconds since) { return all_wait(since + 320s); }), "end").empty(), !has_pipes);
+  }
 }
 
 TEST_F(Silent, PodsThatAreNoLongerHeardRaiseNoAlarm) {

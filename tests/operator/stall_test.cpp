@@ -58,8 +58,8 @@ class Running : public Job {
 };
 
 TEST_F(Running, NoPodIsAskedForADumpBeforeTheAlarmIsDue) {
-  std::minstd_rand random(1);
-  for (int round = 0; round < 20; ++round) {
+  for (unsigned seed = 1; seed <= 20; ++seed) {
+    std::mt19937 random(seed);
     policy.alarm_seconds = Seconds(10 + random() % 600);
     start_replica();
     step();

@@ -5,9 +5,10 @@ Files in the working folder steer it:
   stall    print no more steps
   frozen   the rank named in it does not look into its pipe
   source   answer with this recording's dumps instead
+  worked   the dumps show calls right up to the first request
 """
 import os
-import shutil
+import pickle
 import sys
 import time
 from pathlib import Path
@@ -17,6 +18,13 @@ def setting(name, fallback=""):
     return Path(name).read_text().strip() if Path(name).exists() else fallback
 
 
+def with_calls_at(dump, time_ns):
+    trace = pickle.loads(dump)
+    for entry in trace["entries"]:
+        entry["time_created_ns"] = time_ns
+    return pickle.dumps(trace, protocol=2)
+
+
 pipes = {}
 for rank in range(int(sys.argv[2])):
     path = f"{os.environ['TORCH_NCCL_DEBUG_INFO_PIPE_FILE']}{rank}.pipe"
@@ -24,6 +32,7 @@ for rank in range(int(sys.argv[2])):
     pipes[rank] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
 
 step = 0
+first_asked_ns = None
 while True:
     if not Path("stall").exists():
         print(f"step {step} loss 0.5", flush=True)
@@ -36,6 +45,9 @@ while True:
         if asked:
             print(f"[rank{rank}]:[E1225 07:53:41.719805491 ProcessGroupNCCL.cpp:1628] [PG ID 0 PG GUID 0 Rank {rank}] "
                   "ProcessGroupNCCL preparing to dump debug info. Include stack trace: 1", flush=True)
-            shutil.copyfile(f"{setting('source', sys.argv[1])}/input/trace_{rank}",
-                            f"{os.environ['TORCH_FR_DUMP_TEMP_FILE']}{rank}")
+            first_asked_ns = first_asked_ns or time.time_ns()
+            dump = Path(f"{setting('source', sys.argv[1])}/input/trace_{rank}").read_bytes()
+            if Path("worked").exists():
+                dump = with_calls_at(dump, first_asked_ns)
+            Path(f"{os.environ['TORCH_FR_DUMP_TEMP_FILE']}{rank}").write_bytes(dump)
     time.sleep(0.3)

@@ -21,6 +21,12 @@ TEST_F(Stall, IsNotAskedAboutBeforeTheAlarmThoughTheJobHasAPipe) {
     ((SECONDS - began >= 7))
     eventually has_metric 'whichrank_stall_alarm 1'; stop; cat out)sh");
   EXPECT_THAT(out, HasSubstr("CollectiveStalled: Rank 1 has not entered ALLREDUCE #4"));
+  EXPECT_THAT(out, Not(HasSubstr("No alarm yet")));
+}
+
+TEST_F(Stall, CountsFromTheLastCallOfAJobThatWorkedWithoutPrinting) {
+  EXPECT_THAT(run("watch_job live-stall 4 --alarm-seconds 10; touch worked stall; eventually test -s out; cat out"),
+              HasSubstr("No alarm yet"));
 }
 
 TEST_F(Stall, IsNamedAndThenWithdrawnWhenTheJobMovesAgain) {

@@ -265,9 +265,9 @@ TEST(Injection, ByDefaultSetsNoVariableInAnyContainerOfTheJob) {
   constexpr std::array kPodParts = {kWithEmptyDir, "{spec: {hostIPC: true}}", "{spec: {restartPolicy: Always}}",
                                     "{metadata: {labels: {ray.io/node-type: worker}}}",
                                     "{metadata: {annotations: {whichrank.dev/evidence: volume}}}"};
-  std::minstd_rand random(1);
   int changed_by_recorder = 0;
-  for (int round = 0; round < 200; ++round) {
+  for (unsigned seed = 1; seed <= 200; ++seed) {
+    std::mt19937 random(seed);
     Json pod = gpu_pod();
     for (const char* part : kContainerParts) {
       if (random() % 3 == 0) pod["spec"]["containers"][0].merge_patch(yaml(part));
