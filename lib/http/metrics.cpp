@@ -24,7 +24,7 @@ void Metrics::error(const std::string& kind, const std::string& message) {
 std::string Metrics::text() const { return prometheus::TextSerializer().Serialize(registry_.Collect()); }
 
 Result<int> Metrics::serve(const std::string& address, std::function<bool()> ready) {
-  const ServerOptions options{.address = address, .max_connections = 32, .max_per_source = 8};
+  const ServerOptions options{.address = address, .max_connections = 32, .max_per_source = 8, .replaces_waiting = true};
   auto server = Server::start(options, [this, is_ready = std::move(ready)](const Request& request) {
     if (request.path == "/metrics") return Response{200, text(), "text/plain; version=0.0.4"};
     if (request.path == "/readyz" && is_ready && !is_ready()) return Response::text(503, "not ready");

@@ -11,6 +11,8 @@
 #include <boost/beast/http.hpp>
 // clang-format on
 
+#include <algorithm>
+#include <list>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -55,10 +57,12 @@ class BeastServer final : public Server {
   void accept();
   void admit(tcp::socket socket);
   void release(const std::string& source);
+  bool drop_waiting(const std::string& source);
 
   const ServerOptions options_;
   const Handler handler_;
   std::map<std::string, int> connections_by_source_;
+  std::list<Session*> waiting_;  // for a request, oldest first; only with replaces_waiting
   int connections_ = 0;
   int kept_ = 0;
   int port_ = 0;
@@ -79,11 +83,19 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
       : server_(server), socket_(std::move(socket)), certificate_(std::move(certificate)), source_(std::move(source)) {}
 
   ~Session() {
+    server_.waiting_.remove(this);
     server_.kept_ -= is_kept_ ? 1 : 0;
     server_.release(source_);
   }
 
+  const std::string& source() const { return source_; }
+  void drop() {
+    ErrorCode error;
+    std::ignore = socket_.close(error);
+  }
+
   void start() {
+    begin_waiting();
     close_after(server_.options_.timeout);
     if (!certificate_) return read();
     tls_.emplace(socket_, *certificate_);
@@ -95,6 +107,12 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
  private:
   // One completion type for reads and writes keeps Beast's templates, and the compile time, small.
   using Completion = std::function<void(ErrorCode, std::size_t)>;
+
+  void begin_waiting() {
+    if (!server_.options_.replaces_waiting) return;
+    server_.waiting_.push_back(this);
+    server_.accept();
+  }
 
   void set_timer(Seconds time) { timer_.expires_after(std::chrono::ceil<std::chrono::milliseconds>(time)); }
 
@@ -127,6 +145,7 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
     if (!parser_->is_done()) return read_some();
 
     timer_.cancel();
+    server_.waiting_.remove(this);
     auto message = parser_->release();
     const std::string target(message.target());
     const std::string authorization(message[http::field::authorization]);
@@ -191,6 +210,7 @@ class BeastServer::Session : public std::enable_shared_from_this<Session> {
 
   // The first byte of a request starts its deadline, so a dripped one cannot use the idle allowance.
   void await_next_request() {
+    begin_waiting();
     const auto begin = [self = shared_from_this()](ErrorCode error, std::size_t count) {
       if (error) return;
       self->buffer_.commit(count);
@@ -247,7 +267,7 @@ Result<> BeastServer::listen(const HostPort& at) {
 
 // At the limit callers wait in the kernel's queue, which costs this process nothing.
 void BeastServer::accept() {
-  if (accepting_ || stopping_ || connections_ >= options_.max_connections) return;
+  if (accepting_ || stopping_ || (connections_ >= options_.max_connections && waiting_.empty())) return;
   accepting_ = true;
   acceptor_.async_accept([this](ErrorCode error, tcp::socket socket) {
     if (!error) admit(std::move(socket));
@@ -269,11 +289,25 @@ void BeastServer::admit(tcp::socket socket) {
   }
   if (error || (options_.tls && !certificate)) return;
   int& from_source = connections_by_source_[source];
-  if (from_source >= options_.max_per_source) return;
+  if (from_source >= options_.max_per_source) {
+    if (!drop_waiting(source)) return;
+  } else if (connections_ >= options_.max_connections) {
+    drop_waiting("");
+  }
   ++from_source;
   ++connections_;
   std::ignore = socket.set_option(tcp::no_delay(true), error);
   std::make_shared<Session>(*this, std::move(socket), source, std::move(certificate))->start();
+}
+
+// From any source if that is empty.
+bool BeastServer::drop_waiting(const std::string& source) {
+  const auto oldest =
+      std::ranges::find_if(waiting_, [&](const Session* one) { return source.empty() || one->source() == source; });
+  if (oldest == waiting_.end()) return false;
+  (*oldest)->drop();
+  waiting_.erase(oldest);
+  return true;
 }
 
 void BeastServer::release(const std::string& source) {

@@ -38,6 +38,8 @@ struct ServerOptions {
   Seconds timeout = 5s;  // for a handshake, for a whole request, and for a reply
   int max_connections = 256;
   int max_per_source = 64;
+  // At either limit, a new connection takes the place of the oldest one that has no whole request to be answered.
+  bool replaces_waiting = false;
 };
 
 struct HostPort {

@@ -103,6 +103,21 @@ TEST(Http, EndlessChunksHeadersAndDripsAreCutOff) {
   EXPECT_EQ(http::Client({url_of(*server)}).send({"GET", "/"})->status, 200);
 }
 
+TEST(Http, HalfOpenConnectionsYieldToARequest) {
+  for (const auto& [in_all, per_source] : {std::pair{32, 4}, {4, 32}}) {
+    for (const bool replaces : {true, false}) {
+      const auto server = serve(
+          echo,
+          {.timeout = 60s, .max_connections = in_all, .max_per_source = per_source, .replaces_waiting = replaces});
+      const std::string tcp = "/dev/tcp/127.0.0.1/" + std::to_string(server->port());
+      const test::Outcome outcome = test::shell(
+          "trap '' PIPE; for i in $(seq 9); do exec {half}<>" + tcp + "; printf 'GET /' >&$half; done; exec 3<>" + tcp +
+          R"(; printf 'GET / HTTP/1.0\r\n\r\n' >&3; timeout )" + (replaces ? "30" : "0.5") + " cat <&3");
+      EXPECT_EQ(outcome.out.starts_with("HTTP/1.1 200"), replaces) << in_all << " " << per_source;
+    }
+  }
+}
+
 TEST(Http, APortInUseIsAnError) {
   const auto first = serve(echo);
   const auto second = http::Server::start({.address = "127.0.0.1:" + std::to_string(first->port())}, echo);
