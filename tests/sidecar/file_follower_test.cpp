@@ -70,6 +70,7 @@ TEST_P(Following, NoticesTruncationEvenIfTheFileHasOutgrownItsOldSize) {
   read();
   scratch.write("job.log", "a longer line\n");
   EXPECT_EQ(read(), "one\na longer line\n");
+  EXPECT_THAT(sink.errors, ElementsAre(HasSubstr("was truncated, and no copy was found")));
 }
 
 TEST_P(Following, TakesUnreadLinesFromTheCopyAfterCopyAndTruncate) {

@@ -155,6 +155,7 @@ FileFollower::OpenFiles::iterator FileFollower::move_to_copy(OpenFiles::iterator
     open.position = std::move(position);
     return open_.emplace(status->id, std::move(open)).first;
   }
+  sink_.error(open.path + " was truncated, and no copy was found: what was written since the last poll is lost");
   sink_.close(open.stream);
   return open_.end();
 }
