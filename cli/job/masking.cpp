@@ -5,29 +5,29 @@
 #include <algorithm>
 
 #include "lib/evidence/mask.h"
+#include "lib/evidence/secrets/secrets.h"
 #include "lib/model/rank_variables.h"
 
 namespace whichrank::cli {
 namespace {
 
 constexpr const char* kMask = "***";
-constexpr std::size_t kShortestSecret = 8;  // shorter values, such as "true", are in every log
+constexpr std::size_t kShortestSecret = 8;     // shorter values, such as "true", are in every log
+constexpr std::size_t kLongestCommand = 1024;  // of the arguments before a value
 constexpr std::size_t kLongestLine = 1 << 20;
 
-bool masks(const std::string& lead, const std::string& value) {
-  return diagnosis::mask_secrets(lead + value) != lead + diagnosis::mask_secrets(value);
-}
-
-bool is_named_like_secret(const std::string& name) {
-  static const RE2 ending("(?i)(?:^|_)(?:key|pat|auth)$");
-  return masks(name + "=", "x") || RE2::PartialMatch(name, ending);
+// Whether `lead` says that all of `value` is a secret.
+bool announces_secret(const std::string& lead, const std::string& value) {
+  const std::string line = lead + value;
+  const std::string masked = diagnosis::MaskedLine(line).part(lead.size());
+  return masked.find(kMask) != std::string::npos && masked != diagnosis::mask_secrets(value);
 }
 
 // Any variable may hold a secret, so only those that steer a job's communication keep their values.
 bool is_job_setting(const std::string& name) {
   static const RE2 family("(?:NCCL|RCCL|TORCH|PYTORCH|GLOO|UCX|FI|OMPI|CUDA|NVIDIA|HSA|HIP|ROCR|PET|MASTER)_.*");
   return (RE2::FullMatch(name, family) || std::ranges::count(rank_variables(), name) > 0) &&
-         !is_named_like_secret(name);
+         !diagnosis::names_a_secret(name);
 }
 
 // Names tie the evidence together, and one such as sk-learn-... looks like a key.
@@ -50,26 +50,28 @@ std::string mask_text(std::string text, const Secrets& secrets) {
 void mask_variables(Json& json, Secrets& secrets) {
   if (const std::string value = json_string(json, {"value"}); !value.empty() && json.contains("name")) {
     const std::string name = json_string(json, {"name"});
-    if (is_named_like_secret(name) && value.size() >= kShortestSecret) secrets.insert(value);
+    if (diagnosis::names_a_secret(name) && value.size() >= kShortestSecret) secrets.insert(value);
     if (!is_job_setting(name)) json["value"] = kMask;
   }
   if (!json.is_structured()) return;
   for (Json& child : json) mask_variables(child, secrets);
 }
 
-// `lead` is the key or the argument before the value, which may say that it is a secret.
+// `lead` is the key or the arguments before the value, which may say that it is a secret.
 void mask_strings(Json& json, const Secrets& secrets, const std::string& lead = "") {
   if (json.is_string()) {
     const std::string text = json.get<std::string>();
     static const RE2 private_key("(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*");
-    std::string masked = masks(lead, text) ? kMask : mask_text(text, secrets);
+    std::string masked = announces_secret(lead, text) ? kMask : mask_text(text, secrets);
     RE2::Replace(&masked, private_key, R"(\1***)");
     json = std::move(masked);
   } else if (json.is_array()) {
     std::string before;
     for (Json& child : json) {
       const std::string text = json_string(child, {});
-      mask_strings(child, secrets, std::exchange(before, text.starts_with('-') ? text + " " : ""));
+      mask_strings(child, secrets, before);
+      if (!text.empty()) before += text + " ";
+      if (before.size() > kLongestCommand) before.erase(0, before.size() - kLongestCommand);
     }
   } else if (json.is_object()) {
     for (const auto& [key, child] : json.items()) {

@@ -1,52 +1,49 @@
 #include "lib/evidence/mask.h"
 
-#include <re2/re2.h>
-
-#include <array>
-#include <memory>
+#include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/evidence/secrets/secrets.h"
 
 namespace whichrank::diagnosis {
-namespace {
 
-// The first group of each pattern is kept, and the rest of the match is the secret.
-// "token" must end its name, because training logs are full of tokens_per_second and tokenizer.
-constexpr std::array kPatterns{
-    R"((-----BEGIN [A-Z ]*PRIVATE KEY-----).*)",
-    R"(([a-zA-Z][a-zA-Z0-9+.-]*://[^/\s:@]*:)[^/\s]+(@))",
-    R"((?i)(\bauthorization\\?["']?\s*[:=]\s*\\?["']?(?:[a-z]+ +)?|\bbearer +)[\w.~+/=-]{6,})",
-    R"((?i)((?:token|secret|password|passwd|passphrase|credentials?|signature|\bsig|\bpwd|_pass|)"
-    R"((?:api|access|secret|private|account|auth|license|encryption)[_-]?key(?:[_-]?id)?))"
-    R"(\\?["']?\s*[:=]\s*)(?:\\?"[^"]*"?|'[^']*'?|[^\s"',;&]+))",
-    R"((?i)(--?[\w-]*(?:token|secret|password|passwd|key)(?: +|["'], *["']))[^\s"'-][^\s"']*)",
-    R"((\b)(?:hf_[A-Za-z0-9]{20,}|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|sk-[\w-]{20,}|)"
-    R"(xox[a-z]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|nvapi-[\w-]{20,}|)"
-    R"(wandb_v1_\w{20,}|eyJ[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]*)?))",
-    R"((hooks\.slack\.com/services/)[\w/]+)",
-};
-
-}  // namespace
-
-std::string mask_secrets(std::string_view text) {
-  static const auto regexes = [] {
-    RE2::Options options(RE2::Latin1);
-    options.set_max_mem(512 << 10);
-    options.set_log_errors(false);
-    std::array<std::unique_ptr<RE2>, kPatterns.size()> compiled;
-    for (std::size_t i = 0; i < kPatterns.size(); ++i) compiled[i] = std::make_unique<RE2>(kPatterns[i], options);
-    return compiled;
-  }();
-  std::string masked(text);
-  for (const auto& regex : regexes) {
-    RE2::GlobalReplace(&masked, *regex, regex->NumberOfCapturingGroups() == 2 ? R"(\1***\2)" : R"(\1***)");
-  }
-  return masked;
+const std::vector<std::string_view>& MaskedLine::secrets() const {
+  if (secrets_) return *secrets_;
+  SecretParts& found = secrets_.emplace();
+  find_named_secrets(line_, found);
+  find_shaped_secrets(line_, found);
+  std::ranges::sort(found, {}, [](std::string_view secret) { return secret.data(); });
+  return found;
 }
 
+std::string MaskedLine::part(std::size_t begin, std::size_t size) const {
+  const std::size_t end = begin + std::min(size, line_.size() - begin);
+  std::string masked;
+  std::size_t done = begin;
+  for (const std::string_view secret : secrets()) {
+    const std::size_t from = secret.data() - line_.data();
+    const std::size_t to = std::min(from + secret.size(), end);
+    if (from >= end || to <= done) continue;
+    if (from > done) masked += line_.substr(done, from - done);
+    if (from > done || done == begin) masked += "***";
+    done = to;
+  }
+  return masked.append(line_.substr(done, end - done));
+}
+
+std::string MaskedLine::quote(std::string_view text, std::size_t limit) const {
+  constexpr std::size_t kMostUnprintable = 1024;
+  text = trim(text);
+  const std::size_t begin = secrets().empty() ? std::string_view::npos : line_.find(text);
+  const std::string masked = begin == std::string_view::npos ? std::string(text) : part(begin, text.size());
+  return shorten(printable(std::string_view(masked).substr(0, limit + kMostUnprintable)), limit);
+}
+
+std::string mask_secrets(std::string_view text) { return MaskedLine(text).part(0); }
+
 std::string quote(std::string_view line, std::size_t limit) {
-  constexpr std::size_t kLongestSecret = 1024;
-  return shorten(mask_secrets(printable(trim(line).substr(0, limit + kLongestSecret))), limit);
+  const std::string plain = printable(line);
+  return MaskedLine(plain).quote(plain, limit);
 }
 
 }  // namespace whichrank::diagnosis

@@ -32,7 +32,7 @@ class LastLines {
       Line& kept = lines_[(oldest_ + lines_.size() - 1) % lines_.size()];
       kept.order = order + static_cast<std::int64_t>(i);
       kept.number = line.number;
-      kept.text = batch.text(line).substr(0, kLongest);
+      kept.text = start_of(batch.text(line));
     }
   }
 
@@ -51,6 +51,13 @@ class LastLines {
  private:
   static constexpr std::size_t kMost = 24;
   static constexpr std::size_t kLongest = 400;
+
+  // A long line is cut between words, because half a secret is not recognised.
+  static std::string_view start_of(std::string_view line) {
+    if (line.size() <= kLongest) return line;
+    const std::size_t space = line.rfind(' ', kLongest);
+    return line.substr(0, space != std::string_view::npos && space > kLongest / 2 ? space : 4 * kLongest);
+  }
 
   std::vector<Line> lines_;  // a ring
   std::size_t oldest_ = 0;

@@ -14,15 +14,15 @@ constexpr std::size_t kLongestWord = 16;
 constexpr std::size_t kLongestGroup = 64;
 
 // The part around the rule's text, since a message may follow a screenful of progress bar.
-std::string excerpt(const Message& message) {
+std::string excerpt(const Message& message, const MaskedLine& masked) {
   constexpr std::size_t kLead = 140;
-  constexpr std::size_t kLongestMaskedLead = 2048;
-  if (message.anchor <= kLead) return quote(message.text, kMaxQuote);
-  const std::size_t start = message.anchor - std::min(message.anchor, kLongestMaskedLead);
-  const std::string lead = mask_secrets(printable(message.text.substr(start, message.anchor - start)));
+  constexpr std::size_t kLongestLead = 2048;
+  if (message.anchor <= kLead) return masked.quote(message.text, kMaxQuote);
+  const std::size_t start = message.anchor - std::min(message.anchor, kLongestLead);
+  const std::string lead = printable(masked.part(start, message.anchor - start));
   const std::size_t space = lead.find(' ', lead.size() - std::min(lead.size(), kLead / 2));
   const std::string kept = "..." + (space == std::string::npos ? " " : lead.substr(space));
-  return kept + quote(message.text.substr(message.anchor), kMaxQuote - kept.size());
+  return kept + masked.quote(message.text.substr(message.anchor), kMaxQuote - kept.size());
 }
 
 // The first sentence of a message that tells its reader what to do, other than to read or report something.
@@ -80,10 +80,11 @@ std::uint64_t RuleMatch::process_key() const {
 }
 
 Observation RuleMatch::observe(bool quoted) {
+  const MaskedLine masked(message.text);
   Observation seen{.weight = rule->fails() ? rule->weight : 0,
                    .source = source,
                    .line = line.number,
-                   .text = quoted ? excerpt(message) : "",
+                   .text = quoted ? excerpt(message, masked) : "",
                    .rank = origin.rank,
                    .local_rank = origin.local_rank,
                    .pid = origin.pid,
@@ -95,7 +96,11 @@ Observation RuleMatch::observe(bool quoted) {
                    .handled = handled};
   for (const auto& [name, value] : fields()) {
     const bool is_word = value.size() <= kLongestWord && std::all_of(value.begin(), value.end(), is_host_character);
-    if (is_word || quoted || name != field::kDetail) seen.fields[name] = is_word ? value : quote(value, kMaxField);
+    if (is_word && !quoted) {
+      seen.fields[name] = value;  // a flood's lines are not searched for the sake of a number or a name
+    } else if (quoted || name != field::kDetail) {
+      seen.fields[name] = masked.quote(value, kMaxField);
+    }
   }
   seen.fields.insert(context.begin(), context.end());
   if (!origin.group.empty()) seen.fields["group"] = origin.group.substr(0, kLongestGroup);
@@ -110,9 +115,9 @@ Observation RuleMatch::observe(bool quoted) {
   }
   const std::string_view words = message.text.substr(message.anchor);
   if (rule->fact != Fact::exception && contains(rule->says, "{detail}"))
-    seen.fields.emplace(field::kDetail, quote(words, kMaxField));
+    seen.fields.emplace(field::kDetail, masked.quote(words, kMaxField));
   if (const std::string_view remedy = rule->fails() ? remedy_in(words) : ""; !remedy.empty())
-    seen.fields[field::kRemedy] = quote(remedy, kMaxField);
+    seen.fields[field::kRemedy] = masked.quote(remedy, kMaxField);
   return seen;
 }
 
