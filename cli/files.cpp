@@ -28,6 +28,8 @@ struct Contents {
   std::vector<PodState> states;
   std::vector<std::string> skipped;
   std::vector<std::string> unread;
+  std::vector<std::string> empty;  // for each pod whose files all are
+  bool has_evidence = false;
 };
 
 template <typename T>
@@ -52,6 +54,10 @@ class FileReader {
     contents.digests = digester->digests();
     for (Digest& digest : contents.digests) digest.excerpt = digest.excerpt || !contents.unread.empty();
     for (const std::string& problem : digester->unread()) contents.unread.push_back(problem);
+    for (const std::string& problem : digester->skipped()) contents.skipped.push_back(problem);
+    contents.has_evidence = digester->has_evidence();
+    if (!contents.has_evidence && contents.unread.empty() && digester->skipped().empty())
+      contents.empty.push_back(files.front().name() + " is empty");
     return contents;
   }
 
@@ -133,17 +139,16 @@ Contents read_all(const diagnosis::Catalogue& catalogue, bool quote, Inputs& inp
     move_to_end(result.states, all.states);
     move_to_end(result.skipped, all.skipped);
     move_to_end(result.unread, all.unread);
+    move_to_end(result.empty, all.empty);
+    all.has_evidence = all.has_evidence || result.has_evidence;
   }
   return all;
 }
 
 Result<> check_for_evidence(const Contents& contents) {
-  const auto has_evidence = [](const Digest& d) { return d.lines > 0 || d.notes.empty() || !d.traces.empty(); };
-  if (!contents.states.empty() || std::any_of(contents.digests.begin(), contents.digests.end(), has_evidence))
-    return {};
+  if (contents.has_evidence || !contents.states.empty()) return {};
   if (!contents.unread.empty()) return Error{contents.unread.front()};
-  return Error{"no log was found: " +
-               (contents.digests.empty() ? contents.skipped : contents.digests[0].notes).front()};
+  return Error{"no log was found: " + (contents.skipped.empty() ? contents.empty : contents.skipped).front()};
 }
 
 void add_notes(const std::vector<std::string>& notes, const char* what_befell_the_rest, Verdict& verdict) {
@@ -173,6 +178,7 @@ Result<Verdict> judge_files(const diagnosis::Catalogue& catalogue, const std::ve
     return Error{contents.unread.front() + "; the rest shows no failure"};
   add_notes(contents.unread, "could not be read.", verdict);
   add_notes(contents.skipped, "were skipped.", verdict);
+  if (!verdict.failed()) add_notes(contents.empty, "are empty.", verdict);
   return verdict;
 }
 

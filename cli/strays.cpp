@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include "lib/evidence/exports/syntax.h"
+
 namespace whichrank::cli {
 namespace {
 
@@ -24,7 +26,8 @@ std::string stray_by_content(const std::string& path, std::string_view head) {
   // Jobs often print their own script or settings first, so a log's name outweighs its first line.
   static const RE2 log_name(R"(^-$|\.(?:log|txt|out|err|stdout|stderr|[oe]\d+)(?:\.[^/]*)?$)");
   if (head.starts_with("#!") && !RE2::PartialMatch(path, log_name)) return skipped(path, "a script");
-  if (path.ends_with(".yaml") || path.ends_with(".yml") || path.ends_with(".toml"))
+  const bool is_yaml = path.ends_with(".yaml") || path.ends_with(".yml");
+  if ((is_yaml && !diagnosis::recognise_yaml(head, false).parser) || path.ends_with(".toml"))
     return skipped(path, "a file of settings");
   return "";
 }

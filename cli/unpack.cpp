@@ -5,11 +5,11 @@
 #include <fmt/core.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <utility>
 
 #include "cli/strays.h"
 #include "lib/base/text.h"
+#include "lib/evidence/decode/nameless_file.h"
 #include "lib/evidence/limits.h"
 
 namespace whichrank::cli {
@@ -177,12 +177,9 @@ class Unpacker {
   }
 
   Result<> open_spool() {
-    const std::string folder = environment("TMPDIR").empty() ? "/tmp" : environment("TMPDIR");
-    std::string path = folder + "/whichrank-XXXXXX";
-    Descriptor file(::mkstemp(path.data()));
-    if (!file) return system_error("write in", folder);
-    ::unlink(path.c_str());
-    spool_ = std::make_shared<Descriptor>(std::move(file));
+    Result<Descriptor> file = diagnosis::open_nameless_file();
+    if (!file) return file.error();
+    spool_ = std::make_shared<Descriptor>(std::move(*file));
     return {};
   }
 
@@ -191,10 +188,9 @@ class Unpacker {
     const std::uint64_t start = spooled_;
     for (std::string_view piece = archive.read(buffer_); !piece.empty(); piece = archive.read(buffer_)) {
       if (::pwrite(spool_->get(), piece.data(), piece.size(), static_cast<off_t>(spooled_)) != std::ssize(piece))
-        return Error{"the folder for temporary files is full; set TMPDIR"};
+        return Error{diagnosis::kTemporaryFolderIsFull};
       spooled_ += piece.size();
-      const std::uint64_t allowed = diagnosis::kFreeExpansion + diagnosis::kMaxExpansion * outermost_->bytes_read();
-      if (spooled_ - outermost_start_ > allowed)
+      if (diagnosis::expands_too_far(outermost_->bytes_read(), spooled_ - outermost_start_))
         return Error{fmt::format("it expands to more than {} times its size", diagnosis::kMaxExpansion)};
       if (spooled_ > kMaxUnpackedBytes) return Error{fmt::format("it holds over {} GiB", kMaxUnpackedBytes >> 30)};
     }

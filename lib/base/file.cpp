@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
@@ -21,6 +23,8 @@ Result<std::string> read_file(const std::string& path, std::size_t limit) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return system_error("read", path);
   std::string content;
+  if (struct stat status{}; ::fstat(file.get(), &status) == 0)
+    content.reserve(std::min<std::size_t>(status.st_size, limit));
   std::array<char, 16384> buffer;
   while (content.size() <= limit) {
     const ssize_t count = ::read(file.get(), buffer.data(), buffer.size());

@@ -46,8 +46,8 @@ void weigh_timeouts(const Job& job, const RankStates& states, Hypothesis& hypoth
   if (earliest == nullptr) return;
   if (earliest->number("sequence") != latest->number("sequence")) {
     hypothesis.notes.push_back(fmt::format(
-        "Rank {} waited in #{} and rank {} in #{}. If those are of one group, look at rank {} first.", *earliest->rank,
-        earliest->field("sequence"), *latest->rank, latest->field("sequence"), *earliest->rank));
+        "Ranks waited in different collectives, from #{} to #{}: in different groups, or after different calls.",
+        earliest->field("sequence"), latest->field("sequence")));
   } else if (earliest->number("sequence") <= 1 && job.world_size > 1 && states.waiting.size() == job.world_size) {
     hypothesis.notes.emplace_back("Every rank entered the job's first collective, so none was slow or absent.");
     hypothesis.causes = {"transport-setting", "p2p-broken", "acs-enabled", "firewall-or-routing"};
@@ -210,7 +210,7 @@ Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::
   Job job(catalogue, digests, pods);
   const Event* first = order_failures(job);
   drop_stale_traces(job, verdict.notes);
-  if (job.restarted) job.traces.clear();
+  if (job.restarted || (job.earlier_runs.are_left_out() && first == nullptr)) job.traces.clear();
   const RankStates states(job);
   std::uint64_t lines = 0;
   for (const Digest& digest : digests) {

@@ -5,10 +5,12 @@
 
 #include "lib/base/text.h"
 #include "lib/evidence/decode/decoder.h"
-#include "lib/evidence/decode/exports.h"
+#include "lib/evidence/decode/fetch_errors.h"
 #include "lib/evidence/decode/line_reader.h"
+#include "lib/evidence/exports/export.h"
 #include "lib/evidence/limits.h"
 #include "lib/evidence/log/pod_log.h"
+#include "lib/evidence/mask.h"
 #include "lib/evidence/reports/report.h"
 #include "lib/model/rank_variables.h"
 #include "lib/rules/field_names.h"
@@ -38,8 +40,10 @@ struct Stream {
   Inflater inflater;
   Transcoder transcoder;
   std::string held;
-  ExportKind export_kind = ExportKind::none;
-  std::vector<std::int64_t> export_lines;  // the file's number for each line that was made of it
+  std::unique_ptr<Export> exported;
+  bool has_text = false;    // of a whole file: a line that a job may have printed
+  bool is_data = false;     // records that hold no log
+  std::string fetch_error;  // the first, before any text
 };
 
 struct Hints {
@@ -67,6 +71,12 @@ bool is_binary(std::string_view head) {
          std::count_if(head.begin(), head.end(), is_control) * kBytesPerControl > std::ssize(head);
 }
 
+bool is_markup(std::string_view head) {
+  head = trim(head);
+  return head.starts_with("<?xml") || head.starts_with("<!DOCTYPE") || head.starts_with("<!doctype") ||
+         head.starts_with("<html");
+}
+
 }  // namespace
 
 struct Digester::State {
@@ -89,7 +99,25 @@ struct Digester::State {
     if (unread.size() < kMostNotes) unread.push_back(shorten(stream.name, 200) + ": " + problem);
   }
 
-  void take_line(const Stream& stream, const Record& record, std::int64_t number) {
+  // For a file that is no log.
+  void note_skipped(const Stream& stream, const std::string& problem) {
+    note(stream, problem);
+    if (skipped.size() < kMostNotes) skipped.push_back(shorten(stream.name, 200) + ": " + problem);
+  }
+
+  // Whether a line at the start of a whole file is the first of the job's own.
+  static bool begins_text(Stream& stream, std::string_view line) {
+    if (trim(line).empty() || is_fetch_notice(line)) return false;
+    if (!is_fetch_error(line)) return true;
+    if (stream.fetch_error.empty()) stream.fetch_error = quote(line, kMaxField);
+    return false;
+  }
+
+  void take_line(Stream& stream, const Record& record, std::int64_t number) {
+    if (!stream.has_text && options.whole_files) {
+      stream.has_text = begins_text(stream, record.text);
+      if (!stream.has_text) return;
+    }
     if (options.whole_files && !current->first.is(record)) {
       flush(stream);
       Label label{printable(record.pod), std::string(record.host), std::string(record.task)};
@@ -98,8 +126,8 @@ struct Digester::State {
         incomplete = true;
       }
       current = logs.try_emplace(std::move(label), workspace).first;
+      workspace.budget.most = std::min(kMaxFileRecords + kRecordsPerLabel * (logs.size() - 1), kMaxSharedFileRecords);
     }
-    if (number <= std::ssize(stream.export_lines)) number = stream.export_lines[number - 1];
     batch.add(record, number);
     if (batch.full()) flush(stream);
   }
@@ -117,9 +145,11 @@ struct Digester::State {
       if (stream.held.size() < kHeadSize) return;
       recognise(stream, false);
     }
-    const bool is_held = stream.stage == Stream::Stage::report || stream.stage == Stream::Stage::exported;
+    const bool is_held = stream.stage == Stream::Stage::report;
     if (stream.stage == Stream::Stage::log) {
       stream.reader.feed(text);
+    } else if (stream.stage == Stream::Stage::exported) {
+      stream.exported->feed(text);
     } else if (is_held && stream.held.size() + text.size() <= kMaxReport) {
       stream.held += text;
     } else if (is_held) {
@@ -141,14 +171,18 @@ struct Digester::State {
       stream.stage = Stream::Stage::report;
       return;
     }
-    if (is_binary(stream.held)) {
-      note(stream, "it holds binary data, such as a core file, and was skipped");
+    if (const bool binary = is_binary(stream.held); binary || is_markup(stream.held)) {
+      note_skipped(stream, binary ? "it holds binary data, such as a core file, and was skipped"
+                                  : "it is HTML or XML, which is not understood, and was skipped");
       stream.stage = Stream::Stage::refused;
       return;
     }
-    stream.export_kind = export_kind(stream.held);
-    if (stream.export_kind != ExportKind::none) {
+    Recognition found = recognise_export(stream.held, whole);
+    stream.is_data = found.is_data;
+    if (found.parser) {
       stream.stage = Stream::Stage::exported;
+      stream.exported = std::make_unique<Export>(std::move(found));
+      stream.exported->feed(std::exchange(stream.held, {}));
       return;
     }
     if (has_holes(stream.held)) {
@@ -161,11 +195,30 @@ struct Digester::State {
   }
 
   void read_exported(Stream& stream) {
-    Result<ExportedLines> lines = read_export(stream.export_kind, stream.held);
-    if (!lines) return note_unread(stream, lines.error().message);
-    stream.export_lines = std::move(lines->numbers);
-    stream.reader.learn(std::string_view(lines->text).substr(0, kHeadSize));
-    stream.reader.feed(lines->text);
+    const RowStore& rows = stream.exported->rows();
+    if (const Result<> read = stream.exported->finish(stream.reader); !read) {
+      note_unread(stream, read.error().message);
+      incomplete = true;
+    } else if (!stream.exported->has_lines()) {
+      stream.is_data = true;
+    } else if (rows.guessed_month_first()) {
+      note(stream, "its dates were read with the month before the day");
+    }
+    has_reversed_lines = has_reversed_lines || rows.is_newest_first();
+  }
+
+  // Says why a whole file gave no line of a log, if it gave none.
+  void account_for(const Stream& stream) {
+    has_text = has_text || (stream.has_text && !stream.is_data);
+    if (stream.is_data) {
+      note_skipped(stream,
+                   "no line of a log was found in it: it is data, an empty export or a form that is not understood");
+    } else if (!stream.fetch_error.empty()) {
+      const std::string problem = std::string(stream.has_text ? "it begins with" : "it holds only") +
+                                  " an error from fetching a log" + (options.quote ? ": " + stream.fetch_error : "");
+      stream.has_text ? note(stream, problem) : note_unread(stream, problem);
+      incomplete = incomplete || !stream.has_text;
+    }
   }
 
   void read_held_report(const Stream& stream) {
@@ -173,7 +226,7 @@ struct Digester::State {
     if (added) return;
     // A dump's name ends in its rank. Any other pickle is the job's own data.
     if (is_digit(stream.name.empty() ? ' ' : stream.name.back())) return note_unread(stream, added.error().message);
-    note(stream, added.error().message);
+    note_skipped(stream, added.error().message);
   }
 
   // Tells the judge that the output is over, and how late in a shared file this host or task was still at work.
@@ -186,7 +239,7 @@ struct Digester::State {
     Observation& end = digest.observations.emplace_back(
         Observation{.rule = rule->id, .source = digest.source, .order = static_cast<std::int64_t>(digest.lines)});
     if (!shares_file) return;
-    end.line = log.steady_line();
+    end.line = has_reversed_lines ? 0 : log.steady_line();
     end.fields[field::kLabel] = digest.pod == label.host ? "host" : "task";
   }
 
@@ -245,6 +298,9 @@ struct Digester::State {
   Hints hints;
   std::vector<std::string> notes;
   std::vector<std::string> unread;
+  std::vector<std::string> skipped;
+  bool has_text = false;
+  bool has_reversed_lines = false;
   bool incomplete = false;
 };
 
@@ -296,6 +352,7 @@ void Digester::close(std::size_t stream) {
   if (open.reader.cut_a_line()) {
     state_->note(open, "lines longer than " + std::to_string(kMaxLine >> 10) + " KiB were read in pieces");
   }
+  if (state_->options.whole_files) state_->account_for(open);
   state_->closed_lines += open.reader.lines();
   state_->streams.erase(found);
 }
@@ -341,6 +398,10 @@ void Digester::forget_before(WallTime epoch) {
 }
 
 const std::vector<std::string>& Digester::unread() const { return state_->unread; }
+
+const std::vector<std::string>& Digester::skipped() const { return state_->skipped; }
+
+bool Digester::has_evidence() const { return state_->has_text || !state_->reports.empty(); }
 
 std::uint64_t Digester::lines() const {
   std::uint64_t lines = state_->closed_lines;

@@ -56,6 +56,10 @@ class Digester {
 
   // Of whole files: each that may be evidence but could not be read to its end, with the cause.
   const std::vector<std::string>& unread() const;
+  // Of whole files: each that is not empty and is no evidence, with the cause.
+  const std::vector<std::string>& skipped() const;
+  // Of whole files: whether any held a line of a log, a dump or a report.
+  bool has_evidence() const;
 
   std::uint64_t lines() const;
   Advances advances() const;

@@ -183,6 +183,7 @@ void add_report(Digest& digest, const Digest& report) {
   digest.traces.insert(digest.traces.end(), report.traces.begin(), report.traces.end());
   digest.ras.insert(digest.ras.end(), report.ras.begin(), report.ras.end());
   digest.findings.insert(digest.findings.end(), report.findings.begin(), report.findings.end());
+  digest.notes.insert(digest.notes.end(), report.notes.begin(), report.notes.end());
   digest.world_size = std::max(digest.world_size, report.world_size);
 }
 

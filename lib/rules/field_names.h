@@ -22,6 +22,13 @@ inline constexpr const char* kAtEnd = "at_end";            // a whole file ends 
 inline constexpr const char* kLastLine = "last_line";      // of a message that came several times in a whole file
 inline constexpr const char* kLabel = "label";             // "host" or "task", in a file that several wrote to
 
+inline constexpr const char* kOthersDropped = "others_dropped";  // other ranks printed it too, and were not kept apart
+
+// A program starts after it, in a log that may have been appended to.
+inline constexpr const char* kEarlierRun = "earlier_run";
+inline constexpr const char* kCertain = "certain";
+inline constexpr const char* kPossible = "possible";
+
 // What the job runs on, which picks the next step.
 inline constexpr const char* kFramework = "framework";
 inline constexpr const char* kFabric = "fabric";

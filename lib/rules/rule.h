@@ -64,6 +64,7 @@ enum class Fact {
   not_finite,        // a loss
   setting,           // its fields name the job's framework, fabric or scheduler
   end,               // of a whole file
+  launch,            // a launcher starts, which its own retries do not print
 };
 
 // What the judge must know of a rule, beyond its weight. docs/rules.md explains each.

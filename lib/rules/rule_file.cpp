@@ -29,7 +29,8 @@ constexpr std::string_view kFacts[] = {"none",           "frame",
                                        "echo",           "launcher-summary",
                                        "ready",          "served",
                                        "done",           "not-finite",
-                                       "setting",        "end"};
+                                       "setting",        "end",
+                                       "launch"};
 constexpr std::string_view kTraits[] = {"vague",   "signal",     "removal",  "needs-failure", "one-process",
                                         "stop",    "final",      "parting",  "last-words",    "traps",
                                         "trapped", "not-finite", "any-level"};

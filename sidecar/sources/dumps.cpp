@@ -14,16 +14,30 @@
 namespace whichrank::sidecar {
 namespace {
 
-constexpr std::size_t kMaxDumpBytes = 16 << 20;
+constexpr std::size_t kMostDumpNotes = 4;
 constexpr Seconds kReadingPerPoll = 1s;  // output and SIGTERM wait meanwhile
 constexpr Seconds kLastReading = 5s;
 
-Result<Digest> read_dump(const std::string& path, const std::string& name) {
-  const Result<std::string> content = read_file(path, kMaxDumpBytes);
-  return content ? diagnosis::read_report(name, *content) : content.error();
+Result<Digest> read_dump(const std::string& path, const std::string& name, std::size_t size, std::size_t memory) {
+  if (size > memory / 2) {
+    return Error{fmt::format("it is too large for the {} MiB that the sidecar's memory limit leaves", memory >> 20)};
+  }
+  const Result<std::string> content = read_file(path, std::min(memory / 2, diagnosis::kMaxReport));
+  return content ? diagnosis::read_report(name, *content, memory - content->size()) : content.error();
 }
 
 }  // namespace
+
+std::size_t memory_for_dumps() {
+  constexpr std::int64_t kRestOfTheSidecar = 28 << 20;
+  constexpr std::int64_t kLeast = 8 << 20;
+  std::int64_t memory = diagnosis::kMaxReportMemory;
+  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    const std::optional<std::int64_t> limit = parse_int(trim(read_file(path).value_or("")));
+    if (limit) memory = std::min(memory, std::max(*limit - kRestOfTheSidecar, kLeast));
+  }
+  return memory;
+}
 
 void Dumps::poll(bool writers_gone) {
   const std::vector<std::string> settled = find_settled(writers_gone);
@@ -84,10 +98,11 @@ void Dumps::read(const std::string& path, Dump& dump) {
   if (const auto rank = diagnosis::rank_in_name(name)) ++written_[*rank];
   ++revision_;
   dump.report.reset();
-  if (Result<Digest> report = read_dump(path, name)) {
+  if (Result<Digest> report = read_dump(path, name, dump.read.size, memory_)) {
     dump.report = std::make_unique<Digest>(*std::move(report));
   } else {
     metrics_.error("dump", name + ": " + report.error().message);
+    dump.report = std::make_unique<Digest>(Digest{.notes = {name + " was not read: " + report.error().message + "."}});
   }
   ::malloc_trim(0);  // parsing takes megabytes, for a moment
 }
@@ -124,6 +139,7 @@ Digest Dumps::report() const {
   for (const auto& [path, dump] : dumps_) {
     if (dump.report) add_report(all, *dump.report);
   }
+  all.notes.resize(std::min(all.notes.size(), kMostDumpNotes));
   return all;
 }
 

@@ -8,14 +8,18 @@
 
 namespace whichrank::sidecar {
 
+// What one dump may take while it is read, so that the container stays within its memory limit.
+std::size_t memory_for_dumps();
+
 // The newest flight-recorder dump of each rank.
 class Dumps {
  public:
   static constexpr std::size_t kMaxDumps = 1024;  // of more, the newest count
 
   // Files last written before `not_before` are an earlier run's.
-  Dumps(std::vector<std::string> globs, std::int64_t not_before, http::Metrics& metrics)
-      : globs_(std::move(globs)), not_before_(not_before), metrics_(metrics) {}
+  Dumps(std::vector<std::string> globs, std::int64_t not_before, http::Metrics& metrics,
+        std::size_t memory = memory_for_dumps())
+      : globs_(std::move(globs)), not_before_(not_before), metrics_(metrics), memory_(memory) {}
 
   // PyTorch overwrites a dump in place, so one is read only when two polls find it the same, or `writers_gone`.
   // One poll reads for a bounded time, and leaves the rest to the next.
@@ -52,6 +56,7 @@ class Dumps {
   const std::vector<std::string> globs_;
   const std::int64_t not_before_;
   http::Metrics& metrics_;
+  const std::size_t memory_;
   std::map<std::string, Dump> dumps_;
   std::map<int, std::uint64_t> written_;
   std::uint64_t revision_ = 0;

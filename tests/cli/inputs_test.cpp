@@ -108,7 +108,45 @@ TEST_F(Inputs, ArchivesHaveLimits) {
       "healthy",
       "mv job packed0; for i in 1 2 3 4; do tar cf packed$i packed$((i-1)); done; whichrank diagnose packed4",
       "nested more than 3 deep");
-  expect_refusal("healthy", "yes | head -c 90M | xz -0 >packed; whichrank diagnose packed", "more than 500 times");
+}
+
+TEST_F(Inputs, ALogOfOneRepeatedWarningIsNoBomb) {
+  const std::string spam = "yes 'UserWarning: please pass in use_reentrant explicitly' | head -c 90M";
+  EXPECT_THAT(
+      run("oom", "{ " + spam + "; echo; cat job/trainer-2.log; } | xz -0 >packed; whichrank diagnose packed").out,
+      StartsWith("GpuOutOfMemory"));
+}
+
+TEST_F(Inputs, NothingIsNeverNoFailure) {
+  const std::string no_lines = "no line of a log was found";
+  const std::vector<std::pair<std::string, std::string>> inputs{
+      {"", "is empty"},
+      {"\n \r\n\t\n", "is empty"},
+      {"\xEF\xBB\xBF", "is empty"},
+      {"Defaulted container \"main\" out of: main, helper\n", "is empty"},
+      {"Error from server (NotFound): pods \"llm-0\" not found\n", "pods \"llm-0\" not found"},
+      {"No resources found in research namespace.\n", "an error from fetching a log"},
+      {"[]\n", no_lines},
+      {R"({"hits": {"total": 0, "hits": []}})", no_lines},
+      {R"({"tables": [{"columns": ["a", "b"], "rows": [[1, "CUDA out of memory"]]}]})", no_lines},
+      {"timestamp,pod,message\r\n", no_lines},
+      {"timestamp,pod\n2026-12-25T06:00:00Z,w-0\n2026-12-25T06:00:01Z,w-0\n", no_lines},
+      {"time,message\n07:44.5,step 2\n07:43.1,step 1\n", "'07:44.5' on line 2 was not understood"},
+      {"<!DOCTYPE html>\n<title>Sign in</title>\n", "HTML or XML"},
+  };
+  for (const auto& [content, cause] : inputs) {
+    scratch_.write("given", content);
+    for (const char* command : {"whichrank diagnose given", "whichrank diagnose - <given",
+                                "gzip <given | whichrank diagnose -", "tar cf packed given; whichrank diagnose packed"})
+      expect_refusal("healthy", command, cause);
+    const Outcome mixed = run("healthy", "cp given job/trainer-4.log; whichrank diagnose job");
+    EXPECT_THAT(mixed.out + mixed.err, HasSubstr(cause));
+    EXPECT_THAT(run("oom", "cp given job/trainer-4.log; whichrank diagnose job").out, StartsWith("GpuOutOfMemory"));
+  }
+  expect_refusal("healthy", "rm job/*; whichrank diagnose job", "no files");
+  expect_refusal("healthy", "tar cf packed -T /dev/null; whichrank diagnose packed", "no ");
+  expect_refusal("healthy", "echo 'Error from server (NotFound)' >job/trainer-4.log; whichrank diagnose job",
+                 "the rest shows no failure");
 }
 
 TEST_F(Inputs, AMembersNameIsNeverAPath) {

@@ -35,6 +35,32 @@ class DumpFolder : public ::testing::Test {
   Dumps dumps{{scratch.path("trace_*")}, 0, metrics};
 };
 
+// As PyTorch pickles a full recorder: each frame once, and then by reference.
+std::string full_dump(int entries, int frames) {
+  const auto text = [](const std::string& word) { return "U" + std::string(1, static_cast<char>(word.size())) + word; };
+  std::string pickle = "\x80\x02}(" + text("unused") + "}q\x01(" + text("filename") + text("train.py") + "u";
+  std::string entry = "}(" + text("process_group") + text("0") + text("default_pg") + "\x86" + text("frames") + "](";
+  for (int frame = 0; frame < frames; ++frame) entry += "h\x01";
+  entry += "e";
+  for (int field = 0; field < 24; ++field) entry += "h\x01K\x07";
+  pickle += text("entries") + "](";
+  for (int i = 0; i < entries; ++i) pickle += entry + "u";
+  return pickle + "eu.";
+}
+
+TEST_F(DumpFolder, ReadsALargeRecorderWithinTheDefaultMemoryLimitAndSaysWhenItCannot) {
+  scratch.write("trace_3", full_dump(20000, 200));
+  Dumps roomy{{scratch.path("trace_*")}, 0, metrics, 100 << 20};
+  roomy.poll(true);
+  EXPECT_EQ(roomy.report().traces.size(), 1);
+  EXPECT_THAT(roomy.report().notes, testing::IsEmpty());
+  for (const std::size_t memory : {8 << 20, 24 << 20}) {
+    Dumps tight{{scratch.path("trace_*")}, 0, metrics, memory};
+    tight.poll(true);
+    EXPECT_THAT(tight.report().notes, testing::ElementsAre(testing::ContainsRegex("trace_3 was not read: .*memory")));
+  }
+}
+
 TEST_F(DumpFolder, ReadsUpToItsLimitAndThenKeepsTheNewestAndSaysSo) {
   constexpr int kLimit = Dumps::kMaxDumps;
   write(0, kLimit);

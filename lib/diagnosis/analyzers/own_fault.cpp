@@ -28,7 +28,7 @@ std::vector<Suspect> printers(const Job& job, const RankStates& states, const Ev
   std::set<const Pod*> pods;
   std::set<const Pod*> pods_with_rank;
   for (const Event* event : like(job, first)) {
-    if (!event->field(field::kForSeveral).empty()) return {};
+    if (!event->field(field::kForSeveral).empty() || !event->field(field::kOthersDropped).empty()) return {};
     pods.insert(event->pod);
     if (!event->rank) continue;
     ranks.insert(*event->rank);

@@ -134,6 +134,7 @@ void add_timeline(const Job& job, Verdict& verdict) {
 
 void add_notes(const Job& job, Verdict& verdict) {
   std::vector<std::string> notes;
+  if (std::string note = job.earlier_runs.note(verdict.failed()); !note.empty()) notes.push_back(std::move(note));
   if (job.restarted) notes.emplace_back("The job failed, was restarted by its launcher, and trained on.");
   for (const auto& [event, count] :
        kinds_of(job, {}, [](const Event& e) { return e.relevance == Event::Relevance::passed; })) {

@@ -27,6 +27,21 @@ bool is_worth_naming(const Job& job, const Pod* pod) {
   return !is_rest_of_shared_file;
 }
 
+// A digest lists every rank that waited, also where it has no room for their messages.
+void add_waiters_without_events(const Job& job, std::vector<int>& ranks) {
+  std::set<int> with_events;
+  for (const Event& event : job.events) {
+    if (event.rank && event.rule->waited && event.field(field::kOthersDropped).empty()) with_events.insert(*event.rank);
+  }
+  for (const Pod& pod : job.pods) {
+    if (!pod.has_output() || pod.digest->waiting.size() > std::ssize(pod.ranks)) continue;
+    if (job.earlier_runs.leaves_out_part_of(*pod.digest)) continue;
+    for (const int rank : pod.digest->waiting.ranks()) {
+      if (!with_events.contains(rank)) ranks.push_back(rank);
+    }
+  }
+}
+
 }  // namespace
 
 bool uses_rdma(const Job& job) {
@@ -37,7 +52,8 @@ bool uses_rdma(const Job& job) {
 
 std::string clause(const std::string& who, const std::string& says) {
   const bool several = who.starts_with("Ranks ") || who.starts_with("Pods ") || who.starts_with("Hosts ") ||
-                       who.starts_with("Some ") || std::isdigit(static_cast<unsigned char>(who[0])) != 0;
+                       who.starts_with("Some ") || who.starts_with("At least ranks ") ||
+                       std::isdigit(static_cast<unsigned char>(who[0])) != 0;
   for (const auto& [one, many] :
        {std::pair<std::string_view, const char*>("was ", "were "), {"has ", "have "}, {"lacks ", "lack "}}) {
     if (several && says.starts_with(one)) return who + " " + many + says.substr(one.size());
@@ -96,6 +112,7 @@ std::string name_suspects(const Job& job, const std::vector<Suspect>& suspects) 
 std::string name_printers(const Job& job, const Event& first) {
   if (!first.rule->subject.empty()) return first.rule->subject;
   std::vector<int> ranks;
+  bool some_are_missing = false;
   std::set<std::string> pods;
   std::set<std::string> hosts;
   std::set<std::pair<std::optional<int>, std::string>> processes;
@@ -105,12 +122,16 @@ std::string name_printers(const Job& job, const Event& first) {
       continue;
     if (event.rank) ranks.push_back(*event.rank);
     if (event.rule != first.rule) continue;
+    some_are_missing = some_are_missing || !event.field(field::kOthersDropped).empty();
     pods.insert(event.pod->name);
     if (!event.seen->host.empty()) hosts.insert(event.seen->host);
     if (event.seen->pid || !event.field("group_rank").empty())
       processes.emplace(event.seen->pid, event.field("group_rank"));
   }
-  if (!ranks.empty()) return upper_first(name_ranks(RankSet(ranks)));
+  const bool are_listed = first.is_timeout();
+  if (are_listed && !ranks.empty()) add_waiters_without_events(job, ranks);
+  if (!ranks.empty())
+    return upper_first((some_are_missing && !are_listed ? "at least " : "") + name_ranks(RankSet(ranks)));
   if ((job.members > 1 || first.pod->state != nullptr) && is_worth_naming(job, first.pod))
     return upper_first(name_some(noun_for(first.pod), pods));
   const std::string place = hosts.empty() ? "" : " on " + name_some("host", hosts);

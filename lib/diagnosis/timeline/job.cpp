@@ -73,7 +73,8 @@ const std::string& Event::field(const std::string& name) const {
 
 std::optional<std::int64_t> Event::number(const std::string& name) const { return parse_int(field(name)); }
 
-Job::Job(const Catalogue& rules, std::span<const Digest> digests, std::span<const PodState> states) : catalogue(rules) {
+Job::Job(const Catalogue& rules, std::span<const Digest> digests, std::span<const PodState> states)
+    : catalogue(rules), earlier_runs(digests) {
   gather_pods(digests, states);
   gather_ranks();
   for (Pod& pod : pods) {
@@ -89,7 +90,7 @@ void Job::read_context(Pod& pod) {
   const bool runs =
       pod.state != nullptr && (pod.state->outcome == PodOutcome::running || pod.state->outcome == PodOutcome::starting);
   for (const Observation& seen : pod.digest->observations) {
-    const Rule* rule = seen.weight == 0 ? catalogue.rule(seen.rule) : nullptr;
+    const Rule* rule = seen.weight == 0 && !earlier_runs.leaves_out(seen) ? catalogue.rule(seen.rule) : nullptr;
     if (rule != nullptr && rule->fact == Fact::success) pod.finished = true;
     if (rule == nullptr || rule->fact != Fact::end) continue;
     pod.is_whole_file = !runs;
@@ -180,7 +181,9 @@ void Job::gather_ranks() {
 
 void Job::add_events(const Pod& pod) {
   if (pod.digest != nullptr) {
-    for (const Observation& seen : pod.digest->observations) add_event(pod, seen, Event::Source::log);
+    for (const Observation& seen : pod.digest->observations) {
+      if (!earlier_runs.leaves_out(seen)) add_event(pod, seen, Event::Source::log);
+    }
   }
   if (pod.state == nullptr) return;
   if (!pod.state->kernel_log.empty()) {

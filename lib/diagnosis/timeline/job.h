@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "lib/diagnosis/timeline/earlier_runs.h"
 #include "lib/model/digest.h"
 #include "lib/model/pod_state.h"
 #include "lib/rules/catalogue.h"
@@ -76,6 +77,7 @@ class Job {
   Job& operator=(const Job&) = delete;
 
   const Catalogue& catalogue;
+  const EarlierRuns earlier_runs;
   std::vector<Pod> pods;      // by name
   std::vector<Event> events;  // each pod's together, in its own order
   std::map<int, const FlightRecord*> traces;

@@ -50,7 +50,7 @@ void Inflater::expand(std::string_view bytes, const TextSink& sink) {
     full = zlib_->avail_out == 0 && !between_members_;
     if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
       problem_ = "its gzip data is damaged, so the rest was not read";
-    } else if (written_ > kFreeExpansion && written_ / kMaxExpansion > read_) {
+    } else if (expands_too_far(read_, written_)) {
       problem_ = "it expands more than " + std::to_string(kMaxExpansion) + " times, so the rest was not read";
     }
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -24,54 +23,28 @@ bool may_have_prefix(std::string_view text) { return !text.empty() && (text[0] =
 
 bool may_have_envelope(std::string_view text) { return may_have_prefix(text) || text.starts_with('{'); }
 
-// Whether a file's first lines carry labels of one style.
-class LabelTally {
- public:
-  static constexpr std::size_t kSample = 400;  // lines
-
-  explicit LabelTally(LabelStyle style) : style_(style) {}
-
-  LabelStyle style() const { return style_; }
-
-  void see(std::string_view line) {
-    if (is_decided()) return;
-    Record record{.text = line};
-    peel_prefixes(record, style_);
-    const std::string_view label = style_ == LabelStyle::srun   ? record.task
-                                   : style_ == LabelStyle::pdsh ? record.host
-                                                                : record.pod;
-    ++(label.empty() ? unlabelled_ : labelled_);
-    if (!label.empty()) labels_.emplace(label);
+std::vector<std::string_view> lines_of_head(std::string_view head) {
+  std::vector<std::string_view> lines;
+  while (!head.empty()) {
+    const std::size_t end = std::min(head.find('\n'), head.size());
+    lines.push_back(without_return(head.substr(0, end)));
+    head.remove_prefix(std::min(end + 1, head.size()));
   }
-
-  bool is_decided() const { return labelled_ + unlabelled_ >= kSample || lacks_labels(kSample); }
-
-  // Most lines must have a label, and labels must recur: a numbered list is not the output of srun.
-  bool has_labels() const {
-    return !lacks_labels(labelled_ + unlabelled_) && (labels_.size() < labelled_ || labelled_ == 1);
-  }
-
- private:
-  bool lacks_labels(std::size_t lines) const { return 5 * unlabelled_ > 2 * lines; }
-
-  LabelStyle style_;
-  std::size_t labelled_ = 0;
-  std::size_t unlabelled_ = 0;
-  std::set<std::string> labels_;
-};
+  return lines;
+}
 
 }  // namespace
 
 void LineReader::learn(std::string_view head) {
-  is_live_ = false;
-  std::vector<std::string_view> lines;
-  for (std::string_view rest = head; !rest.empty();) {
-    const std::size_t end = std::min(rest.find('\n'), rest.size());
-    lines.push_back(without_return(rest.substr(0, end)));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-  }
+  const std::vector<std::string_view> lines = lines_of_head(head);
   if (!head.starts_with('{')) wrapping_ = Wrapping::learn(lines);
+  learn_style(lines);
+}
 
+void LineReader::learn_labels(std::string_view head) { learn_style(lines_of_head(head)); }
+
+void LineReader::learn_style(const std::vector<std::string_view>& lines) {
+  is_live_ = false;
   std::array tallies{LabelTally(LabelStyle::srun), LabelTally(LabelStyle::pdsh), LabelTally(LabelStyle::stern),
                      LabelTally(LabelStyle::stern_with_namespace)};
   LineReader trial([&](const Record& record, std::int64_t) {
@@ -84,6 +57,22 @@ void LineReader::learn(std::string_view head) {
   for (const LabelTally& tally : tallies) {
     if (style_ == LabelStyle::none && tally.has_labels()) style_ = tally.style();
   }
+  awaits_labels_ = style_ == LabelStyle::none;
+}
+
+void LineReader::take_line(std::string_view line, std::int64_t number) {
+  may_have_controls_ = true;
+  take_rejoined(line, number);
+  ++lines_;
+}
+
+void LineReader::take_record(Record record, std::int64_t number) {
+  const Record inner = unwrapper_.unwrap(record.text);
+  record.text = inner.text;
+  if (record.stamp.empty()) record.stamp = inner.stamp;
+  if (!inner.pod.empty()) record = {.text = record.text, .stamp = record.stamp, .pod = inner.pod};
+  emit(record, number, true);
+  ++lines_;
 }
 
 void LineReader::feed(std::string_view text) {
@@ -141,6 +130,7 @@ void LineReader::finish() {
   }
   flush_wrapped();
   for (Fragments& fragments : fragments_) flush_fragments(fragments);
+  late_labels_.release(sink_);
 }
 
 void LineReader::take_raw(std::string_view line) {
@@ -188,6 +178,13 @@ void LineReader::flush_fragments(Fragments& fragments) {
   fragments.text.clear();
 }
 
+inline void LineReader::deliver(const Record& record, std::int64_t number) {
+  if (!awaits_labels_ || !late_labels_.wants(record.text)) return sink_(record, number);
+  if (!late_labels_.take(record, number, sink_)) return;
+  style_ = LabelStyle::srun;
+  awaits_labels_ = false;
+}
+
 void LineReader::emit(Record& record, std::int64_t number, bool may_have_controls) {
   if (may_have_controls && contains(record.text, "\x1b")) {
     strip_escapes(record.text, plain_);
@@ -195,7 +192,7 @@ void LineReader::emit(Record& record, std::int64_t number, bool may_have_control
   }
   if (style_ != LabelStyle::none || may_have_prefix(record.text)) peel_prefixes(record, style_);
   if (!may_have_controls) {
-    if (!record.text.empty()) sink_(record, number);
+    if (!record.text.empty()) deliver(record, number);
     return;
   }
   // Each redraw of a progress bar, and each line of a record that holds several, is a line of its own.
@@ -206,7 +203,7 @@ void LineReader::emit(Record& record, std::int64_t number, bool may_have_control
       const std::size_t end = std::min(line.find('\r'), line.size());
       record.text = line.substr(0, end);
       peel_prefixes(record, LabelStyle::none);
-      if (!record.text.empty()) sink_(record, number);
+      if (!record.text.empty()) deliver(record, number);
       line.remove_prefix(std::min(end + 1, line.size()));
     }
   }

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "lib/evidence/decode/envelope.h"
+#include "lib/evidence/decode/labels.h"
 #include "lib/evidence/decode/wrapping.h"
 
 namespace whichrank::diagnosis {
@@ -25,6 +26,11 @@ class LineReader {
   void feed(std::string_view text);
   void finish();
 
+  // In place of learn() and feed(), for an export, whose lines come one by one.
+  void learn_labels(std::string_view head);
+  void take_line(std::string_view line, std::int64_t number);
+  void take_record(Record record, std::int64_t number);
+
   std::int64_t lines() const { return lines_; }
   bool cut_a_line() const { return cut_a_line_; }
 
@@ -35,6 +41,7 @@ class LineReader {
     std::int64_t number = 0;
   };
 
+  void learn_style(const std::vector<std::string_view>& lines);
   void hold(std::string_view text);
   void append(std::string_view text);
   void take_raw(std::string_view line);
@@ -42,10 +49,13 @@ class LineReader {
   void flush_wrapped();
   void flush_fragments(Fragments& fragments);
   void emit(Record& record, std::int64_t number, bool may_have_controls);
+  void deliver(const Record& record, std::int64_t number);
 
   Sink sink_;
   Wrapping wrapping_;
   LabelStyle style_ = LabelStyle::none;
+  bool awaits_labels_ = false;
+  LateLabels late_labels_;
   Unwrapper unwrapper_;
 
   std::int64_t lines_ = 0;

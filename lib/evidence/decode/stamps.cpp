@@ -61,8 +61,11 @@ std::optional<WallTime> parse_stamp(std::string_view stamp) {
     for (const char digit : cursor.take_while(is_digit).substr(0, 6)) *seconds += (digit - '0') * (scale /= 10);
   }
   if (const int sign = cursor.skip("+") ? 1 : cursor.skip("-") ? -1 : 0; sign != 0) {
-    const double hours = cursor.number_then(":").value_or(0);
-    *seconds -= sign * (hours * 3600 + cursor.number().value_or(0) * 60.0);
+    const std::string_view digits = cursor.take_while(is_digit);  // "05:30", "0530" or "05"
+    const std::string_view minutes =
+        cursor.skip(":") ? cursor.rest() : digits.substr(std::min<std::size_t>(2, digits.size()));
+    *seconds -= sign * (Cursor(digits.substr(0, 2)).number().value_or(0) * 3600.0 +
+                        Cursor(minutes).number().value_or(0) * 60.0);
   }
   return from_unix_seconds(*seconds);
 }

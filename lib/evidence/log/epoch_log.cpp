@@ -36,12 +36,15 @@ EpochLog::Added EpochLog::add(std::uint64_t key, std::size_t rule, std::int64_t 
   }
   if (!has_room(rule)) {
     overflowed_ = true;
+    by_rule_[rule].dropped_some = true;
     return {};
   }
   RuleUse& use = by_rule_[rule];
   if (progress.steps_after(use.last_order) > 1) use.quoted = 0;
   const bool quoted = budget_.is_live || use.quoted < kFirstOfRule;
-  use = {.entries = use.entries + 1, .quoted = use.quoted + 1, .last_order = order};
+  ++use.entries;
+  ++use.quoted;
+  use.last_order = order;
   ++budget_.used;
   by_key_[key] = entries_.size();
   return {&entries_.emplace_back(Entry{.key = key, .rule = rule}), quoted};
@@ -61,6 +64,7 @@ void EpochLog::evict(const Progress& progress) {
     const bool passed = seen.handled || (entry.steps_after(progress) > 1 && !seen.uncaught);
     const bool is_older_half = place >= kFirstOfRule && place < by_rule_[entry.rule].entries / 2 + kFirstOfRule / 2;
     doomed[i] = i != newest[entry.rule] && (passed || (budget_.is_live && is_older_half));
+    if (doomed[i] && !passed && seen.rank) by_rule_[entry.rule].dropped_some = true;
     if (doomed[i] && !rdma_status(seen)) entries_[newest[entry.rule]].observation.count += seen.count;
   }
   remove(doomed);
@@ -94,6 +98,7 @@ int EpochLog::forget_before(WallTime epoch, int attempt) {
   for (const Entry& entry : entries_) doomed.push_back(entry.observation.last_time() < epoch);
   remove(doomed);
   overflowed_ = false;
+  for (auto& [rule, use] : by_rule_) use.dropped_some = use.dropped_some && use.entries > 0;
 
   int first = attempt;
   for (const Entry& entry : entries_) first = std::min(first, entry.observation.attempt);

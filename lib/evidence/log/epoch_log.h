@@ -49,6 +49,8 @@ class EpochLog {
 
   const std::vector<Entry>& entries() const { return entries_; }
   bool overflowed() const { return overflowed_; }
+  // Whether a process printed this rule's message, did not go on from it, and has no entry.
+  bool dropped_some(std::size_t rule) const { return by_rule_.at(rule).dropped_some; }
   // By ibv_wc_status, since the output began.
   std::map<int, std::int64_t> rdma_errors() const;
 
@@ -57,6 +59,7 @@ class EpochLog {
     std::size_t entries = 0;
     std::size_t quoted = 0;  // since the last progress
     std::int64_t last_order = 0;
+    bool dropped_some = false;
   };
 
   bool has_room(std::size_t rule);

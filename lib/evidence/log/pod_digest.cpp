@@ -78,6 +78,22 @@ std::optional<Observation> PodLog::fatal_last_line() const {
   return std::nullopt;
 }
 
+// Of whole files the judge decides, for all pods at once. A sidecar on its own has one pod, and decides itself.
+// With an operator, epochs do this work.
+void PodLog::mark_earlier_runs(Digest& digest) const {
+  if (workspace_.budget.is_live && !workspace_.forget_when_passed) return;
+  const RunBoundaries::Lines certain = boundaries_.certain();
+  const RunBoundaries::Lines possible = boundaries_.possible();
+  const bool trains_again = workspace_.budget.is_live && progress_.steps_after(possible.end) >= kStepsPastError;
+  for (std::size_t i = 0; i < epoch_.entries().size(); ++i) {
+    const std::int64_t order = epoch_.entries()[i].last_order;
+    if (certain.contains(order) || possible.contains(order)) {
+      digest.observations[i].fields[field::kEarlierRun] =
+          certain.contains(order) || trains_again ? field::kCertain : field::kPossible;
+    }
+  }
+}
+
 Digest PodLog::digest() const {
   Digest digest{.source = source_,
                 .lines = static_cast<std::uint64_t>(order_),
@@ -101,6 +117,7 @@ Digest PodLog::digest() const {
     seen.reason = rule.reason;
     seen.steps_after = steps_after(entry, rule, last_result);
     if (is_whole_file) describe_in_whole_file(entry, rule, seen);
+    if (epoch_.dropped_some(entry.rule)) seen.fields[field::kOthersDropped] = "true";
     processes_.identify(seen, entry.task);
     if (!rule.waited) continue;
     if (seen.rank && seen.attempt == 0 && (rule.fatal || seen.steps_after < kStepsPastError))
@@ -108,6 +125,7 @@ Digest PodLog::digest() const {
     if (!placed_code) seen.fields[field::kCode] = waiting_code_;
     placed_code = true;
   }
+  mark_earlier_runs(digest);
   if (std::optional<Observation> last = is_whole_file ? fatal_last_line() : std::nullopt)
     digest.observations.push_back(std::move(*last));
   digest.waiting = RankSet(std::move(waiting));

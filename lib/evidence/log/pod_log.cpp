@@ -41,6 +41,7 @@ std::optional<std::size_t> Workspace::rule_after(Fact fact) const {
 
 void PodLog::take(const Batch& batch, const std::string& source) {
   Pass pass{.batch = batch, .source = source};
+  if (source != source_) boundaries_.on_new_source(order_);
   for (const Message& message : workspace_.finder.find(batch)) {
     follow(pass, message.line);
     take(pass, message);
@@ -59,7 +60,8 @@ void PodLog::take(const Batch& batch, const std::string& source) {
 
 void PodLog::take(Pass& pass, const Message& message) {
   const Rule& rule = workspace_.catalogue.rules()[message.rule];
-  if (rule.fails() || rule.fact == Fact::served || rule.fact == Fact::echo) {
+  const bool is_start = rule.fact == Fact::start || rule.fact == Fact::launch;
+  if (rule.fails() || rule.fact == Fact::served || rule.fact == Fact::echo || is_start) {
     progress_.read(pass.batch, pass.unread, message.line, order_, workspace_.progress_words);
     pass.unread = message.line + 1;
   }
@@ -124,6 +126,7 @@ void PodLog::forget_if_passed(const RuleMatch& seen) {
 
 void PodLog::on_container_restart() {
   epoch_.end_container(progress_);
+  boundaries_.on_new_source(order_);
   begin_attempt();
 }
 
@@ -167,10 +170,24 @@ void PodLog::take_error(RuleMatch& seen) {
     torchrun_.on_exit(seen, processes_);
   }
   const std::uint64_t key = record(seen);
+  follow_runs(seen, matched);
   recent_errors_.push_back({.key = key, .order = seen.order});
   if (recent_errors_.size() > kRecentErrors) recent_errors_.erase(recent_errors_.begin());
   seen.origin = printer;
   if (raised.in_traceback) tracebacks_.on_recorded(seen, key);
+}
+
+void PodLog::follow_runs(const RuleMatch& seen, const Rule& matched) {
+  if (seen.handled) return;
+  const bool is_exit = matched.fact == Fact::worker_exit;
+  boundaries_.on_failure({.order = seen.order,
+                          .dead_rank = seen.uncaught ? seen.origin.rank : std::nullopt,
+                          .is_deadly = seen.uncaught || seen.rule->fatal,
+                          .is_final = seen.rule->is(Trait::final),
+                          .is_own_fault = seen.rule->weight >= kOwnFaultWeight,
+                          .is_exit_mid_run = is_exit && restarts_.known_rank_is_new()});
+  if (const auto first_rank = is_exit ? torchrun_.take_end_of_summary() : std::nullopt)
+    boundaries_.on_launcher_summary(seen.order, *first_rank);
 }
 
 // The root of a chain of exceptions leads, unless only its wrapper says what happened.
@@ -247,7 +264,11 @@ void PodLog::learn(RuleMatch& seen) {
       if (const auto pid = seen.take_number("pid")) processes_.see_stopped(*pid);
       break;
     case Fact::start:
+      boundaries_.on_start(seen.order, false);
       if (restarts_.banner_is_new()) begin_attempt();
+      break;
+    case Fact::launch:
+      boundaries_.on_start(seen.order, true);
       break;
     case Fact::communicator:
       processes_.see_world(seen.take_number("size").value_or(0));
@@ -330,7 +351,8 @@ std::uint64_t PodLog::record(RuleMatch& seen) {
   const bool is_aside = traceback != seen.context.end() && traceback->second == field::kMentioned;
   // An error that was caught must not hide a later one of the same rule and process.
   const std::uint64_t kind = seen.handled ? 1 : is_aside ? 2 : seen.uncaught ? 3 : 0;
-  const std::uint64_t key = seen.process_key() * 0x9E3779B97F4A7C15 + (runs_ << 32) + (kind << 28) + rule;
+  const std::uint64_t run = runs_ + (seen.rule->fails() && !seen.handled ? boundaries_.starts() : 0);
+  const std::uint64_t key = seen.process_key() * 0x9E3779B97F4A7C15 + (run << 32) + (kind << 28) + rule;
   EpochLog::Entry* entry = epoch_.find(key);
   if (entry != nullptr) {
     record_repeat(seen, *entry);

@@ -6,6 +6,7 @@
 #include "lib/evidence/log/process_registry.h"
 #include "lib/evidence/log/progress.h"
 #include "lib/evidence/log/restart_detector.h"
+#include "lib/evidence/log/run_boundaries.h"
 #include "lib/evidence/log/torchrun_parser.h"
 #include "lib/evidence/log/traceback_parser.h"
 #include "lib/model/digest.h"
@@ -34,6 +35,8 @@ class PodLog {
  public:
   explicit PodLog(Workspace& workspace)
       : workspace_(workspace), processes_(workspace.budget.most / 2), epoch_(workspace.budget) {}
+  PodLog(const PodLog&) = delete;
+  PodLog& operator=(const PodLog&) = delete;
 
   void take(const Batch& batch, const std::string& source);
   void on_container_restart();
@@ -76,6 +79,7 @@ class PodLog {
   void expect(Fact fact, std::int64_t until);
   void take(RuleMatch& seen);
   void take_error(RuleMatch& seen);
+  void follow_runs(const RuleMatch& seen, const Rule& matched);
   bool yields_to_cause(RuleMatch& seen, std::uint64_t cause);
   void learn(RuleMatch& seen);
   void learn_frame(RuleMatch& seen);
@@ -92,6 +96,7 @@ class PodLog {
   // In pod_digest.cpp.
   int steps_after(const EpochLog::Entry& entry, const Rule& rule, std::int64_t last_result) const;
   void describe_in_whole_file(const EpochLog::Entry& entry, const Rule& rule, Observation& seen) const;
+  void mark_earlier_runs(Digest& digest) const;
   std::optional<Observation> fatal_last_line() const;
 
   Workspace& workspace_;
@@ -102,6 +107,7 @@ class PodLog {
   EpochLog epoch_;
   std::optional<WallTime> epoch_began_;
   RestartDetector restarts_;
+  RunBoundaries boundaries_{progress_};
   std::uint64_t runs_ = 0;             // like the attempt, but never reset
   std::vector<int> guessed_attempts_;  // of a whole file: those that only a rank's speaking again showed
   TracebackParser tracebacks_;

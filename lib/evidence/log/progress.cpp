@@ -78,7 +78,8 @@ void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std:
   std::vector<Mark> found;  // newest first
   // Any bar is work once training has begun, which only the lines before it can show.
   std::map<std::int64_t, Word> other_bars;  // by order
-  const auto wants_more = [&] { return found.size() < kMarks || !other_bars.empty(); };
+  const bool is_watching = highest_step_ && steps_beyond_ < kStepsPastFatal;
+  const auto wants_more = [&] { return found.size() < kMarks || is_watching || !other_bars.empty(); };
   for (std::size_t block = 2 * kMarks; first < end && wants_more(); block *= 4) {
     const std::size_t start = end - std::min(block, end - first);
     const std::size_t base = batch.lines()[start].begin;
@@ -127,6 +128,10 @@ void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std:
 void Progress::count(const Mark& mark) {
   if (!mark.training_word) return;
   ++advances_.count;
+  if (mark.is_step && highest_step_ && mark.value > *highest_step_ && steps_beyond_ < kStepsPastFatal) {
+    highest_step_ = mark.value;
+    ++steps_beyond_;
+  }
   // A dump of settings holds these words too, but does not count up.
   const auto last = std::exchange(last_of_word_.at(*mark.training_word), mark.value);
   advances_.training |= last && (mark.is_step ? mark.value > *last : mark.value != *last);

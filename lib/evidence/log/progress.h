@@ -39,6 +39,13 @@ class Progress {
     last_of_word_ = {};
   }
 
+  // Counts the new steps above `step` from here on, up to kStepsPastFatal.
+  void watch_beyond(std::optional<std::int64_t> step) {
+    highest_step_ = step;
+    steps_beyond_ = 0;
+  }
+  int steps_beyond() const { return steps_beyond_; }
+
   Advances advances() const { return advances_; }
   // Counted up to kStepsPastError, or else kStepsPastFatal.
   int steps_after(std::int64_t order) const;
@@ -73,6 +80,8 @@ class Progress {
   std::int64_t finished_ = -1;
   std::int64_t finished_line_ = 0;
   std::int64_t ready_ = -1;
+  std::optional<std::int64_t> highest_step_;
+  int steps_beyond_ = 0;
 };
 
 // A row of a benchmark's table.

@@ -1,5 +1,7 @@
 #include "lib/evidence/log/torchrun_parser.h"
 
+#include <utility>
+
 namespace whichrank::diagnosis {
 namespace {
 
@@ -22,6 +24,7 @@ void TorchrunParser::on_row(RuleMatch& seen, ProcessRegistry& processes) {
   row_rank_ = std::min(seen.take_number("rank").value_or(0), kMaxRank);
   row_local_rank_ = std::min(seen.take_number("local_rank").value_or(0), kMaxRank);
   row_order_ = seen.order;
+  has_root_cause_row_ = std::exchange(awaits_root_cause_, false);
   processes.see_launcher();
   processes.see_worker(row_rank_, row_local_rank_);
 }
@@ -38,6 +41,11 @@ void TorchrunParser::on_exit(RuleMatch& seen, ProcessRegistry& processes) {
     origin.local_rank = row_local_rank_;
   }
   if (origin.pid) processes.see_process(*origin.pid, origin.rank);
+}
+
+std::optional<int> TorchrunParser::take_end_of_summary() {
+  if (!std::exchange(has_root_cause_row_, false)) return std::nullopt;
+  return row_rank_ - row_local_rank_;
 }
 
 bool TorchrunParser::never_restarted() const {

@@ -15,7 +15,12 @@ class TorchrunParser {
   void on_row(RuleMatch& seen, ProcessRegistry& processes);
   // Gives `seen` the rank of its row.
   void on_exit(RuleMatch& seen, ProcessRegistry& processes);
-  void on_summary() { ++summaries_; }
+  void on_summary() {
+    ++summaries_;
+    awaits_root_cause_ = true;
+  }
+  // After on_exit(): the launcher's first rank, if that exit was the last of its summary.
+  std::optional<int> take_end_of_summary();
 
   // Whether ranks that spoke after an exit were another launcher's, in a shared file, and not restarted workers.
   bool never_restarted() const;
@@ -24,6 +29,8 @@ class TorchrunParser {
   int row_rank_ = 0;
   int row_local_rank_ = 0;
   std::optional<std::int64_t> row_order_;
+  bool awaits_root_cause_ = false;
+  bool has_root_cause_row_ = false;
   std::size_t exits_ = 0;
   std::size_t summaries_ = 0;
   std::set<int> launcher_pids_;

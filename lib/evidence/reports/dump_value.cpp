@@ -31,7 +31,6 @@ bool DumpValue::append(Index container, std::span<const Index> added) {
   const std::size_t begin = held.number;
   const std::size_t end = items_.size();
   const bool must_move = begin + held.size != end;
-  if (!spend(added.size() + (must_move ? held.size : 0))) return false;
   if (must_move) {
     items_.resize(end + held.size);
     std::copy_n(items_.data() + begin, held.size, items_.data() + end);
@@ -39,15 +38,21 @@ bool DumpValue::append(Index container, std::span<const Index> added) {
   }
   items_.insert(items_.end(), added.begin(), added.end());
   held.size += added.size();
-  return true;
+  return spend(0);
 }
 
-bool DumpValue::spend(std::size_t values) { return (spent_ += values) <= kMaxReportValues; }
+DumpValue::DumpValue(std::size_t size, std::size_t memory) : memory_(memory) {
+  constexpr std::size_t kBytesPerItem = 2;  // most items of a dump are references to earlier values
+  items_.reserve(std::min(size / kBytesPerItem, memory / sizeof(Index)));
+  values_.reserve(std::min(size / kBytesPerItem, memory / sizeof(Value)));
+}
 
 // nlohmann's event interface, which needs a fraction of the memory of its document.
 class JsonReader {
  public:
   using Value = DumpValue::Value;
+
+  JsonReader(std::size_t size, std::size_t memory) : tree(size, memory) {}
 
   bool null() { return add({}); }
   bool boolean(bool value) { return add(Value::of(value ? 1 : 0)); }
@@ -63,7 +68,7 @@ class JsonReader {
   bool string(const std::string& text) {
     const auto [kept, is_new] = tree.texts_.try_emplace(text);
     if (is_new) kept->second = tree.add(Value::of(kept->first));
-    return tree.spend(is_new ? 4 : 0) && push(kept->second);
+    return tree.spend(is_new ? kBytesPerText + text.size() : 0) && push(kept->second);
   }
 
   bool end_array() {
@@ -80,17 +85,20 @@ class JsonReader {
   }
 
   DumpValue tree;
-  std::string problem = "it holds too many values";
+  std::string problem = "it holds too many values for the memory allowed";
 
  private:
   using Index = DumpValue::Index;
+
+  static constexpr std::size_t kBytesPerText = 96;  // of an entry in a hash table
 
   bool add(Value value) { return push(tree.add(value)); }
 
   bool push(Index value) {
     if (stack_.empty()) tree.root_ = value;
+    const bool grows = stack_.size() == stack_.capacity();
     stack_.push_back(value);
-    return stack_.size() <= kMaxReportValues;
+    return tree.spend(grows ? stack_.capacity() * sizeof(Index) : 0);
   }
 
   bool open(Value::Kind kind) {
@@ -98,7 +106,7 @@ class JsonReader {
       problem = "it is nested more than " + std::to_string(kMaxReportDepth) + " deep";
       return false;
     }
-    const bool added = tree.spend(2) && add({.kind = kind});
+    const bool added = add({.kind = kind});
     open_.push_back(stack_.size());
     return added;
   }
@@ -107,8 +115,8 @@ class JsonReader {
   std::vector<std::size_t> open_;  // where those items start
 };
 
-Result<DumpValue> DumpValue::from_json(std::string_view text) {
-  JsonReader reader;
+Result<DumpValue> DumpValue::from_json(std::string_view text, std::size_t memory) {
+  JsonReader reader(text.size(), memory);
   if (!Json::sax_parse(text, &reader, Json::input_format_t::json, false)) return Error{reader.problem};
   return std::move(reader.tree);
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/evidence/limits.h"
 
 namespace whichrank::diagnosis {
 
@@ -50,9 +51,10 @@ class DumpValue {
     auto end() const { return boost::make_permutation_iterator(values, indexes.end()); }
   };
 
+  // Both take at most about `memory` bytes.
   // Reads data only: an opcode that would import or call anything is an error. `bytes` must outlive the result.
-  static Result<DumpValue> from_pickle(std::string_view bytes);
-  static Result<DumpValue> from_json(std::string_view text);
+  static Result<DumpValue> from_pickle(std::string_view bytes, std::size_t memory = kMaxReportMemory);
+  static Result<DumpValue> from_json(std::string_view text, std::size_t memory = kMaxReportMemory);
 
   Value root() const { return values_[root_]; }
 
@@ -73,9 +75,15 @@ class DumpValue {
     return static_cast<Index>(values_.size() - 1);
   }
 
-  // Both are false once the dump holds too many values.
+  // Reserves room for all that `size` bytes can hold, so that nothing is copied as it grows. Unused pages are free.
+  DumpValue(std::size_t size, std::size_t memory);
+
+  // Both are false once the dump has used up its memory. `bytes` are those that a reader holds beside the tree.
   bool append(Index container, std::span<const Index> added);
-  bool spend(std::size_t values);
+  bool spend(std::size_t bytes) {
+    spent_ += bytes;
+    return spent_ + values_.size() * sizeof(Value) + items_.size() * sizeof(Index) <= memory_;
+  }
 
   Index root_ = 0;
   std::vector<Value> values_;
@@ -83,6 +91,7 @@ class DumpValue {
   std::vector<Index> items_;
   std::unordered_map<std::string, Index> texts_;  // of JSON
   std::size_t spent_ = 0;
+  std::size_t memory_;
 };
 
 }  // namespace whichrank::diagnosis

@@ -10,12 +10,7 @@ namespace whichrank::diagnosis {
 // The opcodes of protocols 2 to 5 that build plain values. PyTorch writes 2; Python writes the rest.
 class PickleReader {
  public:
-  explicit PickleReader(std::string_view bytes) : bytes_(bytes) {
-    // Ample, so that neither is copied as it grows and malloc keeps the space for the next dump. Unused pages are free.
-    constexpr std::size_t kBytesPerItem = 2;  // most items of a dump are references to earlier values
-    const std::size_t expected = std::min(bytes.size() / kBytesPerItem, kMaxReportValues);
-    tree_.items_.reserve(expected);
-    tree_.values_.reserve(expected);
+  PickleReader(std::string_view bytes, std::size_t memory) : bytes_(bytes), tree_(bytes.size(), memory) {
     tree_.add({});  // index 0, which a key that the pickle skipped recalls
   }
 
@@ -35,7 +30,7 @@ class PickleReader {
   using Kind = Value::Kind;
 
   static constexpr const char* kDamaged = "is damaged";
-  static constexpr const char* kTooLarge = "holds too many values";
+  static constexpr const char* kTooLarge = "holds too many values for the memory allowed";
 
   [[gnu::always_inline]] void run(char opcode) {
     // clang-format off
@@ -104,12 +99,12 @@ class PickleReader {
   [[gnu::always_inline]] void push(const Value& value) { push(tree_.add(value)); }
 
   [[gnu::always_inline]] void push(Index value) {
-    if (stack_.size() == stack_.capacity() && stack_.size() >= kMaxReportValues) fail(kTooLarge);
+    if (stack_.size() == stack_.capacity() && !tree_.spend(2 * stack_.size() * sizeof(Index))) fail(kTooLarge);
     stack_.push_back(value);
   }
 
   Index add_container(Kind kind) {
-    if (!tree_.spend(2)) fail(kTooLarge);
+    if (!tree_.spend(0)) fail(kTooLarge);
     return tree_.add({.kind = kind});
   }
 
@@ -148,7 +143,7 @@ class PickleReader {
   void remember(std::size_t key) {
     if (stack_.empty()) fail(kDamaged);
     if (key >= memo_.size()) {
-      if (!tree_.spend(key + 1 - memo_.size())) fail(kTooLarge);
+      if (!tree_.spend(2 * (key + 1 - memo_.size()) * sizeof(Index))) fail(kTooLarge);
       memo_.resize(key + 1);
     }
     memo_[key] = stack_.back();
@@ -167,6 +162,8 @@ class PickleReader {
   std::vector<Index> memo_;
 };
 
-Result<DumpValue> DumpValue::from_pickle(std::string_view bytes) { return PickleReader(bytes).read(); }
+Result<DumpValue> DumpValue::from_pickle(std::string_view bytes, std::size_t memory) {
+  return PickleReader(bytes, memory).read();
+}
 
 }  // namespace whichrank::diagnosis

@@ -68,13 +68,13 @@ Result<std::vector<Finding>> read_preflight(std::string_view text) {
   return findings;
 }
 
-Result<Digest> read_report(const std::string& name, std::string_view whole) {
+Result<Digest> read_report(const std::string& name, std::string_view whole, std::size_t memory) {
   if (whole.size() > kMaxReport) return Error{"it is larger than " + std::to_string(kMaxReport >> 20) + " MiB"};
   switch (const ReportKind kind = report_kind(whole)) {
     case ReportKind::pickled_dump:
     case ReportKind::json_dump: {
       const Result<DumpValue> dump =
-          kind == ReportKind::json_dump ? DumpValue::from_json(whole) : DumpValue::from_pickle(whole);
+          kind == ReportKind::json_dump ? DumpValue::from_json(whole, memory) : DumpValue::from_pickle(whole, memory);
       return dump ? read_flight_record(name, *dump) : dump.error();
     }
     case ReportKind::ras_text:

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/evidence/limits.h"
 #include "lib/model/digest.h"
 
 namespace whichrank::diagnosis {
@@ -15,8 +16,8 @@ enum class ReportKind { none, pickled_dump, json_dump, ras_text, ras_json, prefl
 // From the first bytes alone.
 ReportKind report_kind(std::string_view head);
 
-// A digest with only the parts that this kind of report fills.
-Result<Digest> read_report(const std::string& name, std::string_view whole);
+// A digest with only the parts that this kind of report fills. Parsing a dump takes at most `memory` bytes.
+Result<Digest> read_report(const std::string& name, std::string_view whole, std::size_t memory = kMaxReportMemory);
 
 // PyTorch appends the global rank to the names of its dumps and pipes.
 std::optional<int> rank_in_name(std::string_view name);

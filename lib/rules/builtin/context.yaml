@@ -54,6 +54,12 @@ rules:
   regex: '^(?:\S+:)?[NR]CCL version|INFO [NR]CCL version|will restart worker group'
   source: nccl 5067397 src/debug.cc
   examples: "NCCL version 2.21.5+cuda12.4"
+- id: torchrun-launch
+  role: context
+  fact: launch
+  text: Setting OMP_NUM_THREADS environment variable for each process
+  source: pytorch 0100345 torch/distributed/run.py
+  examples: "Setting OMP_NUM_THREADS environment variable for each process to be 1 in default"
 - id: nccl-communicator
   role: context
   fact: communicator

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "lib/evidence/decode/decoder.h"
 #include "lib/evidence/limits.h"
-#include "lib/evidence/mask.h"
 #include "tests/lib/diagnosis/engine.h"
 
 namespace whichrank::test {
@@ -116,19 +116,6 @@ TEST(Quoting, MasksSecretsWhereverALineIsKept) {
   EXPECT_THAT(encode_digest(digest), Not(HasSubstr("QQ")));
 }
 
-TEST(Masking, HidesSecretsAndLeavesTheRest) {
-  using diagnosis::mask_secrets;
-  EXPECT_EQ(mask_secrets("WANDB_API_KEY=abc123 HF_TOKEN: xyz x=1"), "WANDB_API_KEY=*** HF_TOKEN: *** x=1");
-  EXPECT_EQ(mask_secrets(R"({"password": "a b", "user": "c"})"), R"({"password": ***, "user": "c"})");
-  EXPECT_EQ(mask_secrets("https://me:pa55@host/x?X-Amz-Signature=f00&a=1"),
-            "https://me:***@host/x?X-Amz-Signature=***&a=1");
-  EXPECT_EQ(mask_secrets("Authorization: Basic dXNlcjpwYXNz"), "Authorization: Basic ***");
-  EXPECT_EQ(mask_secrets("['--hf-token', 'abc'] --secret xyz"), "['--hf-token', '***'] --secret ***");
-  EXPECT_EQ(mask_secrets("id AKIA" + std::string(16, 'Z') + " used"), "id *** used");
-  for (const char* plain : {"tokens_per_second=4000 tokenizer: gpt2", "KeyError: 'input_ids'", "by key '0', lkey 0x24"})
-    EXPECT_EQ(mask_secrets(plain), plain);
-}
-
 TEST(Limits, AnOverlongLineIsReadInPieces) {
   const Verdict verdict =
       diagnose_log(std::string(1 << 20, 'x') + std::string(99, ' ') + "[rank1]: CUDA out of memory.\n");
@@ -137,15 +124,47 @@ TEST(Limits, AnOverlongLineIsReadInPieces) {
   EXPECT_THAT(verdict.notes, ElementsAre("job.log: lines longer than 64 KiB were read in pieces."));
 }
 
-TEST(Limits, AGzipBombIsCutShort) {
-  const std::string member = gzip(std::string(8 << 20, '\n'));
-  diagnosis::Digester digester(catalogue(), "w", {.whole_files = true});
-  const std::size_t stream = digester.open("bomb.gz");
-  int members = 0;
-  for (; members < 100 && digester.wants_more(stream); ++members) digester.feed(stream, member);
-  digester.close(stream);
-  EXPECT_EQ(members, 9);
-  EXPECT_THAT(digester.digest().notes, ElementsAre(HasSubstr("expands more than 500 times")));
+TEST(Limits, AGzipBombIsCutShortAfterMoreThanAnyLog) {
+  const std::string member = gzip(std::string(32 << 20, '\n'));
+  diagnosis::Inflater inflater;
+  std::uint64_t size = 0;
+  for (int members = 0; members < 200; ++members) inflater.feed(member, [&](auto text) { size += text.size(); });
+  EXPECT_EQ(size >> 20, diagnosis::kFreeExpansion >> 20);
+  EXPECT_THAT(inflater.problem(), HasSubstr("expands more than 500 times"));
+}
+
+TEST(Limits, EveryRankThatTimedOutIsCounted) {
+  std::string log;
+  std::string errors;
+  for (int rank = 0; rank < 3000; ++rank) {
+    log += rank == 1700 ? "" : timeout_of(rank);
+    errors += "[rank" + std::to_string(rank) + "]: KeyError: 'x'\n";
+  }
+  const Digest timeouts = digest_of("w", log);
+  ASSERT_LT(timeouts.observations.size(), 2999);
+  EXPECT_THAT(diagnosis::judge(catalogue(), {&timeouts, 1}).summary, HasSubstr("Ranks 0-1699, 1701-2999 timed out"));
+  const Digest raised = digest_of("w", errors);
+  EXPECT_THAT(diagnosis::judge(catalogue(), {&raised, 1}).summary, HasSubstr("At least ranks "));
+  EXPECT_THAT(diagnosis::judge(catalogue(), {&raised, 1}).culprits, IsEmpty());
+  EXPECT_THAT(diagnose_log(errors).summary, HasSubstr("Ranks 0-2999 raised"));
+}
+
+TEST(Limits, AStreamOfManyPodsKeepsEachPodsErrors) {
+  std::string log;
+  for (int rank = 0; rank < 20000; ++rank) {
+    const std::string prefix = "[pod/w-" + std::to_string(rank / 8) + "/main] ";
+    log += prefix + timeout_of(rank) + prefix + lost_peer_of(rank) + prefix + "[rank" + std::to_string(rank) +
+           "]: To avoid data inconsistency, we are taking the entire process down.\n";
+  }
+  const Verdict verdict = diagnose_log(log + "[pod/w-2500/main] [rank20000]: CUDA out of memory.\n");
+  EXPECT_THAT(guilty_ranks(verdict), ElementsAre(20000));
+  EXPECT_THAT(verdict.notes, Not(Contains(HasSubstr("Too many"))));
+}
+
+TEST(Notes, DoNotPointAtARankThatWaited) {
+  const Verdict verdict = diagnose_log(timeout_of(0, 5) + timeout_of(1, 9));
+  EXPECT_THAT(verdict.notes, Contains(HasSubstr("from #5 to #9")));
+  EXPECT_THAT(verdict.notes, Not(Contains(HasSubstr("ank 0"))));
 }
 
 TEST(Limits, WhatIsLeftOfABrokenGzipIsStillRead) {

@@ -266,6 +266,28 @@ TEST(MergedOutput, ASidecarHearsEveryTaskOfMpirun) {
   EXPECT_EQ(digest_of("launcher", "[1,0]<stdout>:a\n[1,1]<stdout>:b\n[1,2]<stdout>:c\n").ranks.text(), "0-2");
 }
 
+TEST(MergedOutput, SrunsLabelsAreLearntWhereverTheyBegin) {
+  const Form srun{"Srun", [](const Line& l) { return fmt::format("{:2}: {}\n", l.index, l.text); }, true};
+  std::size_t lines = 0;
+  for (const std::string& name : recording_names()) {
+    Files files = rewrite(recording(name), srun);
+    std::erase_if(files, [](const auto& file) { return file.first != "all.log"; });
+    if (std::ranges::count(files["all.log"], '\n') < 20) continue;
+    const std::string clean = gist(diagnose(files));
+    std::string preamble = "1: a list\n2: of two\n";
+    for (lines = (lines * 7 + 200) % 9001; preamble.size() < 30 * lines;)
+      preamble += "SLURM_VARIABLE=/some/long/path\n";
+    files["all.log"].insert(0, preamble);
+    EXPECT_EQ(gist(diagnose(files)), clean) << name << " after " << lines << " lines";
+  }
+}
+
+TEST(MergedOutput, RepeatedNumberedListsAreNotSrun) {
+  std::string log = steps(300);
+  for (int i = 0; i < 40; ++i) log += "0: loading\n1: compiling\n2: warming up\n3: saving\n";
+  EXPECT_THAT(diagnose_log(log + "3: torch.OutOfMemoryError: CUDA out of memory.\n").culprits, IsEmpty());
+}
+
 TEST(MergedOutput, ANumberedListIsNotSrun) {
   EXPECT_THAT(diagnose_log("1: loading\n2: compiling\n3: torch.OutOfMemoryError: CUDA out of memory.\n").culprits,
               IsEmpty());

@@ -188,7 +188,7 @@ TEST(Pickle, ThatWouldRunCodeOrIsBrokenIsRefused) {
   EXPECT_THAT(refusal("X\xff\xff\xff\x7f"), HasSubstr("ends early"));
   EXPECT_THAT(refusal("h\x07."), HasSubstr("is damaged"));
   EXPECT_THAT(refusal(std::string(100, '(')), HasSubstr("nested more than 64"));
-  EXPECT_THAT(refusal(std::string(3 << 20, 'N')), HasSubstr("too many values"));
+  EXPECT_THAT(DumpValue::from_pickle(std::string(1 << 20, 'N'), 1 << 20).error().message, HasSubstr("too many values"));
   EXPECT_THAT(DumpValue::from_json(std::string(100000, '[')).error().message, HasSubstr("nested more than 64"));
 }
 
