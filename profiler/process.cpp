@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -119,6 +120,28 @@ int lock_a_file(const char* folder) {
   return -1;
 }
 
+bool shares_pid_namespace(long pid) {
+  char path[64];
+  std::snprintf(path, sizeof path, "/proc/%ld/ns/pid", pid);
+  char theirs[64] = "";
+  char ours[64] = "";
+  return ::readlink(path, theirs, sizeof theirs - 1) > 0 &&
+         ::readlink("/proc/self/ns/pid", ours, sizeof ours - 1) > 0 && std::strcmp(theirs, ours) == 0;
+}
+
+// Returns the descriptor of new sealed memory, to which the locked file then points; or -1.
+int point_to_sealed_memory(int locked_file) {
+  // By number, since glibc has the function only from 2.27.
+  const int memory = static_cast<int>(::syscall(SYS_memfd_create, "whichrank", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (memory < 0) return -1;
+  const counter_file::Pointer pointer{counter_file::kPointerMagic, ::getpid(), memory};
+  if (::fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
+      ::pwrite(locked_file, &pointer, sizeof pointer, 0) == sizeof pointer)
+    return memory;
+  ::close(memory);
+  return -1;
+}
+
 }  // namespace
 
 bool has_other_profiler(void*& library) {
@@ -171,13 +194,17 @@ void current_gpu(char* address, std::size_t size) {
 counter_file::File* open_counter_file(counter_file::Mode mode) {
   using counter_file::File;
   // Where Yama lets only ancestors read a process, this lets in the `whichrank run` that started it.
-  if (const long tracer = number_in(counter_file::kTracerVariable); tracer > 0) ::prctl(PR_SET_PTRACER, tracer);
+  const long tracer = number_in(counter_file::kTracerVariable);
+  if (tracer > 0) ::prctl(PR_SET_PTRACER, tracer);
 
   // Growing a file past this limit would raise SIGXFSZ.
   if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(File)) return nullptr;
   const char* folder = std::getenv(counter_file::kFolderVariable);
-  const int descriptor = lock_a_file(folder != nullptr ? folder : counter_file::kDefaultFolder);
-  if (descriptor < 0) return nullptr;
+  const int locked = lock_a_file(folder != nullptr ? folder : counter_file::kDefaultFolder);
+  if (locked < 0) return nullptr;
+  // The reader opens sealed memory through /proc, so it must see this process as we do.
+  const int sealed = tracer > 0 && shares_pid_namespace(tracer) ? point_to_sealed_memory(locked) : -1;
+  const int descriptor = sealed >= 0 ? sealed : locked;
 
   // Every page is reserved now, because a write to a page that a full volume cannot give is a SIGBUS.
   void* memory = MAP_FAILED;
@@ -185,10 +212,11 @@ counter_file::File* open_counter_file(counter_file::Mode mode) {
     memory = ::mmap(nullptr, sizeof(File), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   }
   if (memory == MAP_FAILED) {
-    ::close(descriptor);
+    ::close(locked);
+    if (sealed >= 0) ::close(sealed);
     return nullptr;
   }
-  ::fchmod(descriptor, 0644);  // whatever the umask, for a sidecar of another user
+  ::fchmod(locked, 0644);  // whatever the umask, for a sidecar of another user
   std::memset(memory, 0, sizeof(File));
 
   timespec now{};

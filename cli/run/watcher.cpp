@@ -195,6 +195,11 @@ class Watcher {
   ::setsid();  // it outlives a kill of the job's process group, to remove the private folder
   const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
+  // The counters take two descriptors for each rank.
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
   const int messages = ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
   close_descriptors([](int descriptor) { return descriptor == STDERR_FILENO; });
 

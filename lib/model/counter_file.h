@@ -18,6 +18,7 @@ inline constexpr const char* kStem = "counters.";
 inline constexpr int kFiles = 512;
 
 inline constexpr std::uint64_t kMagic = 0x3130'6b6e'6172'6877;
+inline constexpr std::uint64_t kPointerMagic = kMagic + 1;
 inline constexpr unsigned kCommunicators = 128;  // open at once; further ones are not counted
 inline constexpr unsigned kRecentCalls = 64;
 inline constexpr unsigned kTimedCalls = 256;
@@ -39,6 +40,16 @@ struct Header {
   std::uint32_t mode;
   std::uint32_t used;  // no later communicator has been written
   std::uint32_t uncounted;
+};
+
+// Under `whichrank run` the locked file holds only this, and the File is sealed memory that the process has open.
+// Nobody can shorten that, which would be a SIGBUS for the rank, and it takes none of the job's /dev/shm.
+struct Pointer {
+  std::uint64_t magic;
+  std::int32_t pid;
+  std::int32_t descriptor;
+
+  bool operator==(const Pointer&) const = default;
 };
 
 struct Peer {

@@ -13,6 +13,8 @@ set_tests_properties(e2e.install PROPERTIES FIXTURES_REQUIRED cluster FIXTURES_S
 set_tests_properties(e2e.verdicts e2e.stalls e2e.ranks e2e.lifecycle e2e.tenants e2e.policy e2e.harmless e2e.fabric
   e2e.repair e2e.upkeep e2e.resilience PROPERTIES FIXTURES_REQUIRED "cluster;chart")
 
-# This has a control plane of its own, and no node.
-whichrank_script_test(admission e2e admission.sh)
-set_tests_properties(e2e.admission PROPERTIES RUN_SERIAL ON)
+# Each of these has a control plane of its own, and no node.
+foreach(name admission leaders)
+  whichrank_script_test(${name} e2e ${name}.sh)
+  set_tests_properties(e2e.${name} PROPERTIES RUN_SERIAL ON)
+endforeach()

@@ -26,10 +26,15 @@ survives "with little address space" after 'ulimit -v 50000'
 survives "with few descriptors" after 'ulimit -n 12'
 survives "without /proc" after 'mount -t tmpfs none /proc'
 
-mount -t tmpfs -o size=64k none /dev/shm
+mount -t tmpfs -o size=4k none /dev/shm
+head -c 4k /dev/zero >/dev/shm/taken
 STEPS=40 "${run[@]}" -- /usr/bin/python3 "$rank" 0 2 -1 2>said
 expect_match "a rank that a full /dev/shm leaves uncounted is reported" "$(<said)" 'not counted, because /dev/shm/.* is full'
 mount -t tmpfs none /dev/shm
+
+# shellcheck disable=SC2016
+"${run[@]}" -- sh -c '/usr/bin/python3 $0 0 2 -1 & until [ -s $WHICHRANK_COUNTERS/counters.0 ]; do sleep 0.1; done
+  sleep 0.3; truncate -s 0 $WHICHRANK_COUNTERS/counters.0; wait $!' "$rank" || fail "a rank died when its counter file was emptied"
 
 # A container's processes all end with its first, so by then the output must have been passed on.
 output=$(unshare --pid --fork --mount-proc "${run[@]}" -- seq 20000 | { sleep 1 && wc -l; })

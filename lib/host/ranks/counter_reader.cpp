@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 
 #include "lib/base/text.h"
 #include "lib/model/rank_set.h"
@@ -108,6 +109,18 @@ bool CounterReader::poll() {
   return moved;
 }
 
+void CounterReader::follow_pointer(Process& process) {
+  Pointer pointer{};
+  if (!read_at(process.file, 0, &pointer) || pointer == process.pointer) return;
+  process.pointer = pointer;
+  process.sealed_memory = Descriptor();
+  if (pointer.magic != kPointerMagic) return;
+  // A job can name any descriptor here, so nothing is opened but the plugin's memory.
+  const std::string path = fmt::format("/proc/{}/fd/{}", pointer.pid, pointer.descriptor);
+  if (std::error_code ignored; std::filesystem::read_symlink(path, ignored).native().starts_with("/memfd:whichrank"))
+    process.sealed_memory = Descriptor(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+}
+
 bool CounterReader::read(Process& process) {
   const bool is_alive = is_locked(process.file);
   const bool was_alive = std::exchange(process.is_alive, is_alive);
@@ -117,12 +130,13 @@ bool CounterReader::read(Process& process) {
   process.empty_polls = is_alive || was_alive || read_at(process.file, 0, &first) ? 0 : process.empty_polls + 1;
   if (!is_alive && !was_alive) return false;
 
+  follow_pointer(process);
   Header header{};
-  if (!read_at(process.file, 0, &header) || header.magic != kMagic) header = {};
+  if (!read_at(process.counters(), 0, &header) || header.magic != kMagic) header = {};
   if (header.began_ns != process.header.began_ns) process.communicators.clear();
   process.header = header;
   std::vector<Communicator> all(std::min(header.used, kCommunicators));
-  if (!read_at(process.file, offsetof(File, communicators), all.data(), all.size())) all.clear();
+  if (!read_at(process.counters(), offsetof(File, communicators), all.data(), all.size())) all.clear();
   process.communicators.resize(all.size());
 
   bool moved = false;
@@ -144,7 +158,7 @@ bool CounterReader::read(Process& process) {
 
 void CounterReader::read_times(const Process& process, std::size_t place, Tracked& tracked) const {
   Times times{};
-  if (!read_at(process.file, offsetof(File, times) + place * sizeof(Times), &times)) return;
+  if (!read_at(process.counters(), offsetof(File, times) + place * sizeof(Times), &times)) return;
   const bool has_kernels = process.header.mode == kKernelEvents;
   const std::uint64_t end =
       has_kernels ? std::min(tracked.counts.started, tracked.counts.queued) : tracked.counts.queued;

@@ -48,13 +48,18 @@ class CounterReader {
   };
   struct Process {
     Descriptor file;
+    counter_file::Pointer pointer{};
+    Descriptor sealed_memory{-1};  // where the counters are, if the file points there
     counter_file::Header header{};
     bool is_alive = false;
     std::uint64_t empty_polls = 0;
     std::vector<Tracked> communicators;
+
+    const Descriptor& counters() const { return sealed_memory ? sealed_memory : file; }
   };
 
   void open_new_files();
+  static void follow_pointer(Process& process);
   bool read(Process& process);
   void read_times(const Process& process, std::size_t place, Tracked& tracked) const;
   template <typename Fill>
