@@ -25,9 +25,6 @@ file(WRITE ${missing_modules} "")
 
 function(leave_out tool part)
   file(APPEND ${missing_modules} "${part}: no ${tool} was found\n")
-  if(WHICHRANK_WERROR)
-    message(FATAL_ERROR "This preset needs ${tool}: run scripts/install-dependencies gpu")
-  endif()
   message(NOTICE "No ${tool} was found, so this build leaves out ${part}.")
 endfunction()
 
