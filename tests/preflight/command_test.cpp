@@ -173,6 +173,24 @@ TEST_F(Command, ARunThatSawNothingBlocksNothingAndDoesNotSayGo) {
               testing::AllOf(HasSubstr("unknown  driver"), HasSubstr("\nNot checked: "), Not(HasSubstr("Go"))));
 }
 
+TEST_F(Command, ACaptureIsFoundUnderAnyTopFolderPackedOrNot) {
+  const std::string example = test::source_path("examples/faulty-host");
+  const std::string expected = Preflight("--root " + example).out;
+  const auto prepare = [&](const std::string& commands) {
+    ASSERT_EQ(test::shell("cd " + scratch.path() + " && " + commands).status, 0);
+  };
+  for (const std::string folder : {"host", "gpu-07", "ticket/host", "tmp/a/b/host"}) {
+    prepare("rm -rf in && mkdir -p in/" + folder + " && cp -a " + example + "/. in/" + folder +
+            " && touch in/notes.txt && tar czf in.tgz -C in .");
+    EXPECT_EQ(Preflight("--root " + scratch.path("in")).out, expected) << folder;
+    EXPECT_EQ(Preflight("--root " + scratch.path("in.tgz")).out, expected) << folder;
+  }
+  prepare("cp -al in/tmp/a/b/host in/copy && tar czf in.tgz -C in tmp copy");
+  EXPECT_EQ(Preflight("--root " + scratch.path("in.tgz")).out, expected) << "its files are hard links";
+  prepare("cp -a in/copy in/other");
+  expect_refused(Preflight("--root " + scratch.path("in")), "holds 2 hosts");
+}
+
 TEST_F(Command, TheExampleHostIsFaultyAndSoIsItsCapture) {
   const std::string variables = "NCCL_IB_HCA=mlx5_0,mlx5_1 SECRET=hunter2";
   const Preflight example(

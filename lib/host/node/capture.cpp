@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "lib/base/archive.h"
 #include "lib/base/text.h"
 
@@ -13,11 +15,10 @@ namespace {
 constexpr std::size_t kMostMib = 256;
 constexpr std::size_t kBytesPerEntry = 256;  // so that empty files count towards the limit too
 
-// "./host/sys/" gives "/sys".
-std::string path_in_tree(const std::string& name) {
+// "./host/sys/" gives "/host/sys".
+std::string path_in_archive(const std::string& name) {
   std::vector<std::string> parts = split(name, '/');
   std::erase(parts, ".");
-  if (!parts.empty() && parts.front() == "host") parts.erase(parts.begin());
   return parts.empty() ? "" : "/" + join(parts, "/");
 }
 
@@ -31,12 +32,15 @@ Result<Recording> read_archive(const std::string& path) {
     const Result<ArchiveReader::Member> member = archive.next_member();
     if (!member) return Error{"it is no capture, or is damaged or cut short"};
     if (member->name.empty()) return tree;
-    const std::string name = path_in_tree(member->name);
+    const std::string name = path_in_archive(member->name);
     TreeEntry entry;
     if (member->kind == Kind::folder) entry.kind = TreeEntry::Kind::folder;
     if (member->kind == Kind::link) entry = {.kind = TreeEntry::Kind::link, .content = member->target};
-    if (member->kind == Kind::hard_link)
-      entry = {.kind = TreeEntry::Kind::link, .content = path_in_tree(member->target)};
+    if (member->kind == Kind::hard_link) {
+      const auto original = tree.find(path_in_archive(member->target));
+      if (original != tree.end()) entry = original->second;
+      bytes += entry.content.size();
+    }
     const Result<> read = archive.read([&](std::string_view piece) {
       bytes += piece.size();
       if (!is_too_large()) entry.content += piece;
@@ -53,7 +57,40 @@ Result<Recording> read_archive(const std::string& path) {
   return Error{fmt::format("it holds more than {} MiB", kMostMib)};
 }
 
-bool holds_host(const HostFs& tree) { return !tree.list("/sys").empty() || !tree.list("/proc").empty(); }
+bool holds_host(const HostFs& tree, const std::string& folder) {
+  return !tree.list(folder + "/sys").empty() || !tree.list(folder + "/proc").empty();
+}
+
+// The folder of `tree` that holds a host, however the capture was packed or unpacked; "" for the top. `folders` are
+// the paths at the top, which a HostFs cannot list.
+Result<std::string> find_host(const HostFs& tree, std::vector<std::string> folders, const std::string& path) {
+  constexpr int kDeepestHost = 4;
+  for (const char* usual : {"", "/host"}) {
+    if (holds_host(tree, usual)) return std::string(usual);
+  }
+  for (int depth = 1; depth <= kDeepestHost; ++depth) {
+    std::vector<std::string> hosts;
+    std::vector<std::string> below;
+    for (const std::string& folder : folders) {
+      if (!tree.link_name(folder).empty()) continue;
+      if (holds_host(tree, folder)) hosts.push_back(folder);
+      for (const std::string& name : tree.list(folder)) below.push_back(folder + "/" + name);
+    }
+    if (hosts.size() == 1) return hosts.front();
+    if (hosts.size() > 1)
+      return Error{fmt::format("{} holds {} hosts: name one, such as {}", path, hosts.size(), hosts.front().substr(1))};
+    folders = std::move(below);
+  }
+  return Error{fmt::format("{} holds no host: it has nothing in sys or proc", path)};
+}
+
+Recording files_below(const Recording& files, const std::string& folder) {
+  Recording below;
+  for (const auto& [name, entry] : files) {
+    if (name == folder || name.starts_with(folder + "/")) below[name.substr(folder.size())] = entry;
+  }
+  return below;
+}
 
 }  // namespace
 
@@ -61,16 +98,23 @@ Result<HostFs> open_capture(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return system_error("read", path);
   if (::access(path.c_str(), S_ISDIR(status.st_mode) ? X_OK : R_OK) != 0) return system_error("read", path);
+  std::vector<std::string> top;
   if (S_ISDIR(status.st_mode)) {
-    for (const std::string& folder : {path, path + "/host"}) {
-      if (HostFs tree(folder); holds_host(tree)) return tree;
-    }
-  } else {
-    Result<Recording> files = read_archive(path);
-    if (!files) return Error{fmt::format("cannot read {}: {}", path, files.error().message)};
-    if (HostFs tree(*std::move(files)); holds_host(tree)) return tree;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(path, ignored))
+      top.push_back("/" + entry.path().filename().string());
+    const Result<std::string> folder = find_host(HostFs(path), top, path);
+    if (!folder) return folder.error();
+    return HostFs(path + *folder);
   }
-  return Error{fmt::format("{} holds no host: it has nothing in sys or proc", path)};
+  const Result<Recording> files = read_archive(path);
+  if (!files) return Error{fmt::format("cannot read {}: {}", path, files.error().message)};
+  for (const auto& [name, entry] : *files) {
+    if (name.rfind('/') == 0) top.push_back(name);
+  }
+  const Result<std::string> folder = find_host(HostFs(*files), top, path);
+  if (!folder) return folder.error();
+  return HostFs(files_below(*files, *folder));
 }
 
 Result<> write_archive(const std::string& path, const Recording& recording) {
