@@ -47,6 +47,7 @@ struct Mismatches {
 struct SweepArguments {
   Address cells;
   Word count;
+  Word first;  // the index of the first cell, where the buffer is a piece of a larger one
   Pattern pattern;
   Address mismatches;
 };
@@ -57,15 +58,40 @@ constexpr unsigned kMostUnits = 1024;
 constexpr unsigned kChainLength = 96;
 constexpr unsigned kSharedWords = 4096;
 constexpr unsigned kTile = 16;
+constexpr unsigned kRowWords = 8;  // so a row has 8 numbers of TF32, 16 of FP16 or BF16, and 32 of INT8 or FP8
 constexpr unsigned kTiles = 4;
-constexpr unsigned kTensorSteps = 64;
+constexpr unsigned kTensorSteps = 8;
 
-enum Circuit : unsigned { kInteger, kFloat32, kFloat64, kSharedMemory, kTensor, kCircuits };
+enum Circuit : unsigned {
+  kInteger,
+  kFloat32,
+  kFloat64,
+  kSharedMemory,
+  kTensorFp16,
+  kTensorBf16,
+  kTensorTf32,
+  kTensorInt8,
+  kTensorFp8,  // E4M3
+  kCircuits
+};
+constexpr Circuit kFirstTensor = kTensorFp16;
+
+WHICHRANK_BOTH constexpr unsigned bit_of(Circuit circuit) { return 1U << circuit; }
+constexpr unsigned kAllTensorCircuits = bit_of(kCircuits) - bit_of(kFirstTensor);
+
+using Tiles = std::uint32_t[kTiles][kTile][kRowWords];
+
+// The operands in one format, A by rows and B by columns, and the bits of their product: FP32, or INT32 for INT8.
+struct alignas(32) Matrices {
+  Tiles a;
+  Tiles b;
+  std::uint32_t product[kTile][kTile];
+};
 
 // Every block does the same sums, wherever it runs.
 struct Answers {
-  std::uint32_t of_thread[kTensor][kBlockThreads];
-  float product[kTile * kTile];
+  std::uint32_t of_thread[kFirstTensor][kBlockThreads];
+  Matrices matrices[kCircuits - kFirstTensor];
 };
 
 struct UnitResult {
@@ -129,14 +155,8 @@ WHICHRANK_BOTH std::uint32_t shared_chain(unsigned thread, Load load) {
   return state;
 }
 
-// Small whole numbers, whose products and sums are exact in every format and order.
-WHICHRANK_BOTH float tile_value(unsigned matrix, unsigned tile, unsigned row, unsigned column) {
-  const std::uint32_t hash = mix(mix(((matrix * kTiles + tile) * kTile + row) * kTile + column));
-  return static_cast<float>(static_cast<int>(hash % 63U) - 31);
-}
-
-// Step s multiplies tile s % 4 of A by tile s / 4 % 4 of B, and all steps add up.
+// Each step multiplies another pair of tiles, and all steps add up.
 WHICHRANK_BOTH unsigned tile_of_a(unsigned step) { return step % kTiles; }
-WHICHRANK_BOTH unsigned tile_of_b(unsigned step) { return step / kTiles % kTiles; }
+WHICHRANK_BOTH unsigned tile_of_b(unsigned step) { return (step + step / kTiles) % kTiles; }
 
 }  // namespace whichrank::kernels

@@ -13,7 +13,8 @@ namespace {
   X(cuEventRecord) X(cuEventQuery) X(cuEventElapsedTime) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) \
   X(cuMemHostGetDevicePointer) X(cuMemcpyHtoD) X(cuMemcpyDtoH) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) \
   X(cuMemGetAllocationGranularity) X(cuMemCreate) X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle) \
-  X(cuMemAddressReserve) X(cuMemMap) X(cuMemSetAccess) X(cuMemGetHandleForAddressRange)
+  X(cuMemAddressReserve) X(cuMemMap) X(cuMemSetAccess) X(cuMemGetHandleForAddressRange) X(cuMemRelease) \
+  X(cuMemUnmap) X(cuMemAddressFree) X(cuDeviceGetUuid)
 // clang-format on
 
 struct Driver {
@@ -92,6 +93,18 @@ void initialise() {
   check("cuInit", result);
 }
 
+// "GPU-68925649-66b9-13c7-edb9-5687efe9e4d5".
+std::string uuid_text(const CUuuid& uuid) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text = "GPU";
+  for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    const auto byte = static_cast<unsigned char>(uuid.bytes[i]);
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += {kDigits[byte / 16], kDigits[byte % 16]};
+  }
+  return text;
+}
+
 class CudaDevice : public Device {
  public:
   CudaDevice(int index, int count) {
@@ -99,7 +112,10 @@ class CudaDevice : public Device {
     constexpr auto kFabricHandles = static_cast<CUdevice_attribute>(128);  // likewise
     std::array<char, 256> text{};
     std::size_t total = 0;
+    CUuuid id{};
     WHICHRANK_CALL(cuDeviceGet, &device_, index);
+    WHICHRANK_CALL(cuDeviceGetUuid, &id, device_);
+    uuid = uuid_text(id);
     WHICHRANK_CALL(cuDeviceGetName, text.data(), text.size(), device_);
     info.name = text.data();
     WHICHRANK_CALL(cuDeviceGetPCIBusId, text.data(), text.size(), device_);
@@ -154,7 +170,22 @@ class CudaDevice : public Device {
     return address;
   }
 
-  void release(Address address) override { WHICHRANK_CALL(cuMemFree, address); }
+  // cuMemFree waits for the whole GPU, and cuMemUnmap does not.
+  Address allocate_piece(std::uint64_t bytes) override {
+    if (!info.cumem) return allocate(bytes);
+    const CUmemAllocationProp properties = memory_properties(CU_MEM_HANDLE_TYPE_NONE);
+    CUmemGenericAllocationHandle memory = 0;
+    WHICHRANK_CALL(cuMemCreate, &memory, bytes, &properties, 0);
+    const Address address = map(memory, bytes);
+    WHICHRANK_CALL(cuMemRelease, memory);  // the mapping keeps it
+    return address;
+  }
+
+  void release_piece(Address address, std::uint64_t bytes) override {
+    if (!info.cumem) return WHICHRANK_CALL(cuMemFree, address);
+    WHICHRANK_CALL(cuMemUnmap, address, bytes);
+    WHICHRANK_CALL(cuMemAddressFree, address, bytes);
+  }
 
   Address allocate_on_host(std::uint64_t bytes) override {
     void* host = nullptr;
@@ -197,10 +228,7 @@ class CudaDevice : public Device {
       buffer.handle = same_bits<decltype(buffer.handle)>(handle);
       return buffer;
     }
-    CUmemAllocationProp properties{};
-    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_};
+    const CUmemAllocationProp properties = memory_properties(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
     std::size_t granule = 0;
     CUmemGenericAllocationHandle memory = 0;
     WHICHRANK_CALL(cuMemGetAllocationGranularity, &granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
@@ -243,6 +271,12 @@ class CudaDevice : public Device {
   int attribute(CUdevice_attribute which) const {
     int value = 0;
     return driver.cuDeviceGetAttribute(&value, which, device_) == CUDA_SUCCESS ? value : 0;
+  }
+
+  CUmemAllocationProp memory_properties(CUmemAllocationHandleType handles) const {
+    return {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+            .requestedHandleTypes = handles,
+            .location = {CU_MEM_LOCATION_TYPE_DEVICE, device_}};
   }
 
   Address map(CUmemGenericAllocationHandle memory, std::size_t bytes) const {

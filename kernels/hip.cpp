@@ -85,7 +85,8 @@ class HipDevice : public Device {
     return reinterpret_cast<Address>(memory);
   }
 
-  void release(Address address) override { WHICHRANK_CALL(hipFree, pointer(address)); }
+  Address allocate_piece(std::uint64_t bytes) override { return allocate(bytes); }
+  void release_piece(Address address, std::uint64_t /*bytes*/) override { WHICHRANK_CALL(hipFree, pointer(address)); }
 
   Address allocate_on_host(std::uint64_t bytes) override {
     void* host = nullptr;

@@ -2,8 +2,10 @@
 #include <nvml.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "kernels/nvidia.h"
+#include "kernels/nvml_newer.h"
 
 // The calls that replace these are missing from the drivers that many clusters run.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -19,6 +21,14 @@ namespace {
 bool means_lost(nvmlReturn_t result) {
   return result == NVML_ERROR_GPU_IS_LOST || result == NVML_ERROR_UNKNOWN || result == NVML_ERROR_RESET_REQUIRED ||
          result == NVML_ERROR_IRQ_ISSUE || result == NVML_ERROR_INSUFFICIENT_POWER;
+}
+
+// By NVML's code. Empty for a right configuration, and where the GPU does not say.
+std::string configuration_error(unsigned code) {
+  constexpr auto kErrors = std::to_array<const char*>({"", "", "a wrong system GUID", "a wrong chassis serial number",
+                                                       kNoNvlinkPartition, "too few NVLinks", "incompatible firmware",
+                                                       "an invalid location", "an invalid state"});
+  return code < kErrors.size() ? kErrors.at(code) : "error " + std::to_string(code);
 }
 
 class Nvml : public Monitor {
@@ -40,15 +50,31 @@ class Nvml : public Monitor {
     }
   }
 
-  std::map<std::string, std::int64_t> used_bytes() override {
-    std::map<std::string, std::int64_t> used;
+  std::map<std::string, MemoryUse> memory_use() override {
+    std::map<std::string, MemoryUse> use;
     for (const Gpu& gpu : gpus_) {
       nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
       if (!gpu.lost && WHICHRANK_NVML(nvmlDeviceGetMemoryInfo_v2, gpu.handle, &memory) == NVML_SUCCESS) {
-        used[gpu.address] = static_cast<std::int64_t>(memory.used);
+        use[gpu.address] = {static_cast<std::int64_t>(memory.used), static_cast<std::int64_t>(memory.free)};
       }
     }
-    return used;
+    return use;
+  }
+
+  std::vector<std::int64_t> bytes_of_processes(const std::string& address) override {
+    const auto gpu = std::ranges::find(gpus_, address, &Gpu::address);
+    std::array<nvmlProcessInfo_t, 256> processes{};
+    unsigned count = processes.size();
+    if (gpu == gpus_.end() ||
+        WHICHRANK_NVML(nvmlDeviceGetComputeRunningProcesses_v3, gpu->handle, &count, processes.data()) != NVML_SUCCESS)
+      return {};
+    std::vector<std::int64_t> bytes;
+    for (unsigned i = 0; i < count; ++i) {
+      const auto used = static_cast<std::int64_t>(processes.at(i).usedGpuMemory);
+      if (used <= 0) return {};  // NVML_VALUE_NOT_AVAILABLE is -1
+      bytes.push_back(used);
+    }
+    return bytes;
   }
 
   std::vector<GpuHealth> health() override {
@@ -57,6 +83,7 @@ class Nvml : public Monitor {
       GpuHealth& health = all.emplace_back(GpuHealth{.index = gpu.index, .address = gpu.address, .lost = gpu.lost});
       if (!health.lost) read_memory(gpu.handle, health);
       if (health.lost) continue;
+      read_repairs(gpu.handle, health);
       read_recovery_action(gpu.handle, health);
       read_slowdowns(gpu.handle, health);
       read_fabric(gpu.handle, health);
@@ -77,6 +104,11 @@ class Nvml : public Monitor {
   nvmlReturn_t call(const char* name, Arguments... arguments) const {
     const auto function = reinterpret_cast<Function>(::dlsym(library_, name));
     return function != nullptr ? function(arguments...) : NVML_ERROR_FUNCTION_NOT_FOUND;
+  }
+
+  // For the calls that fill a structure of nvml_newer.h.
+  bool read(const char* name, nvmlDevice_t gpu, void* structure) const {
+    return call<nvmlReturn_t (*)(nvmlDevice_t, void*)>(name, gpu, structure) == NVML_SUCCESS;
   }
 
   std::string text_of(nvmlReturn_t result) const {
@@ -108,9 +140,17 @@ class Nvml : public Monitor {
     }
   }
 
+  void read_repairs(nvmlDevice_t gpu, GpuHealth& health) const {
+    if (nvml13::RepairStatus repair; read("nvmlDeviceGetRepairStatus", gpu, &repair))
+      health.repair_pending = repair.channel_pending != 0 || repair.tpc_pending != 0;
+    if (nvml13::UnrepairableMemory memory; read("nvmlDeviceGetUnrepairableMemoryFlag_v1", gpu, &memory))
+      health.unrepairable_memory = memory.present != 0;
+    if (nvml13::SramErrors errors; read("nvmlDeviceGetSramEccErrorStatus", gpu, &errors))
+      health.sram_threshold_exceeded = errors.threshold_exceeded != 0;
+  }
+
   void read_recovery_action(nvmlDevice_t gpu, GpuHealth& health) const {
-    constexpr unsigned kRecoveryActionField = 230;  // NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, which older headers lack
-    nvmlFieldValue_t field{.fieldId = kRecoveryActionField};
+    nvmlFieldValue_t field{.fieldId = nvml13::kRecoveryActionField};
     if (health.recovery != RecoveryAction::not_known) return;
     if (WHICHRANK_NVML(nvmlDeviceGetFieldValues, gpu, 1, &field) != NVML_SUCCESS) return;
     if (field.nvmlReturn == NVML_SUCCESS) health.recovery = static_cast<RecoveryAction>(field.value.uiVal);
@@ -125,20 +165,38 @@ class Nvml : public Monitor {
       health.slowdowns.emplace_back("its hardware");
   }
 
+  // In the newest version that the driver has. Drivers before 580 give no summary, and those before 550 no health.
+  std::optional<nvml13::FabricInfoV3> fabric_info(nvmlDevice_t gpu) const {
+    if (nvml13::FabricInfoV3 info; read("nvmlDeviceGetGpuFabricInfoV", gpu, &info)) return info;
+    if (nvml13::FabricInfoV2 info; read("nvmlDeviceGetGpuFabricInfoV", gpu, &info)) return {{.common = info}};
+    nvmlGpuFabricInfo_t oldest{};
+    if (WHICHRANK_NVML(nvmlDeviceGetGpuFabricInfo, gpu, &oldest) != NVML_SUCCESS) return std::nullopt;
+    nvml13::FabricInfoV2 info{.status = oldest.status, .state = oldest.state};
+    std::ranges::copy(oldest.clusterUuid, info.cluster_uuid);
+    return {{.common = info}};
+  }
+
   void read_fabric(nvmlDevice_t gpu, GpuHealth& health) const {
-    nvmlGpuFabricInfo_t fabric{};
-    if (WHICHRANK_NVML(nvmlDeviceGetGpuFabricInfo, gpu, &fabric) != NVML_SUCCESS) return;
+    const std::optional<nvml13::FabricInfoV3> info = fabric_info(gpu);
+    if (!info) return;
+    const nvml13::FabricInfoV2& fabric = info->common;
     health.fabric_pending = fabric.state == NVML_GPU_FABRIC_STATE_IN_PROGRESS;
     health.fabric_not_started = fabric.state == NVML_GPU_FABRIC_STATE_NOT_STARTED;
     if (fabric.state != NVML_GPU_FABRIC_STATE_COMPLETED) return;
-    health.multi_node_fabric = std::ranges::any_of(fabric.clusterUuid, [](auto byte) { return byte != 0; });
+    health.multi_node_fabric = std::ranges::any_of(fabric.cluster_uuid, [](auto byte) { return byte != 0; });
     if (fabric.status != NVML_SUCCESS && fabric.status != NVML_ERROR_NOT_SUPPORTED) {
       health.fabric_error = text_of(fabric.status);
     }
+    health.fabric_summary = static_cast<FabricSummary>(info->health_summary);
+    health.fabric_degraded = is_set(fabric.health_mask, nvml13::kDegradedBandwidth);
+    health.fabric_route_unhealthy = is_set(fabric.health_mask, nvml13::kRouteUnhealthy);
+    health.fabric_recovering =
+        is_set(fabric.health_mask, nvml13::kRouteRecovery) || is_set(fabric.health_mask, nvml13::kTimeoutRecovery);
+    health.fabric_misconfiguration = configuration_error(nvml13::configuration_code(fabric.health_mask));
   }
 
   void read_nvlinks(nvmlDevice_t gpu, GpuHealth& health) const {
-    for (unsigned link = 0; link < NVML_NVLINK_MAX_LINKS; ++link) {
+    for (unsigned link = 0; link < nvml13::kMostNvlinks; ++link) {
       nvmlEnableState_t state = NVML_FEATURE_DISABLED;
       if (WHICHRANK_NVML(nvmlDeviceGetNvLinkState, gpu, link, &state) != NVML_SUCCESS) continue;
       health.nvlinks_up = std::max(health.nvlinks_up, 0) + (state == NVML_FEATURE_ENABLED ? 1 : 0);

@@ -44,7 +44,9 @@ class Device {
 
   virtual std::uint64_t free_bytes() = 0;
   virtual Address allocate(std::uint64_t bytes) = 0;
-  virtual void release(Address address) = 0;
+  // Where the driver allows, releasing a piece does not wait for the work on others. Its size is a multiple of 2 MiB.
+  virtual Address allocate_piece(std::uint64_t bytes) = 0;
+  virtual void release_piece(Address address, std::uint64_t bytes) = 0;
   virtual Address allocate_on_host(std::uint64_t bytes) = 0;
   virtual void upload(Address to, const void* from, std::size_t bytes) = 0;
   virtual void download(void* to, Address from, std::size_t bytes) = 0;
@@ -60,13 +62,20 @@ class Device {
   virtual int dma_buf(Address address, std::uint64_t bytes) = 0;
 
   GpuInfo info;
+  std::string uuid;  // as NVIDIA_VISIBLE_DEVICES spells it; empty for other vendors
+};
+
+struct MemoryUse {
+  std::int64_t used = 0;
+  std::int64_t free = 0;
 };
 
 // The vendor's management library, which needs no context.
 class Monitor {
  public:
   virtual ~Monitor() = default;
-  virtual std::map<std::string, std::int64_t> used_bytes() = 0;  // by PCI address
+  virtual std::map<std::string, MemoryUse> memory_use() = 0;                             // by PCI address
+  virtual std::vector<std::int64_t> bytes_of_processes(const std::string& address) = 0;  // empty if it does not say
   virtual std::vector<GpuHealth> health() = 0;
 };
 

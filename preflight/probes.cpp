@@ -69,7 +69,7 @@ probes::Workers start_probes(const Options& options) {
 }
 
 Seconds longest_run(const Config& config) {
-  return 5 * config.start_timeout + 20 * config.hang_timeout + 60s +
+  return 5 * config.start_timeout + 20 * config.hang_timeout + 150s +
          (config.level == checks::Level::burn_in ? config.burn_in : 0s);
 }
 

@@ -30,7 +30,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kLongestLogLine = 600;
-constexpr Seconds kLongestFabricTest = 30s;
+constexpr Seconds kLongestFabricTest = 120s;
 constexpr const char* kSettingsFile = "/settings.txt";
 
 void log_error(const Error& error) { log(shorten(printable(error.message), kLongestLogLine)); }

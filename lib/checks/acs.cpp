@@ -148,7 +148,11 @@ void judge_paths(const Inputs& inputs, const std::vector<Path>& paths, FindingBu
       }
     }
   }
-  if (!broken.paths.empty()) builder.add(redirect_problem(inputs, broken, Status::fail, ""));
+  if (!broken.paths.empty()) {
+    const bool may_be_others = inputs.probes.gpus.empty() && !inputs.pod.captured && sees_others_gpus(inputs);
+    builder.add(may_be_others ? redirect_problem(inputs, broken, Status::warn, " Those may be other pods' GPUs.")
+                              : redirect_problem(inputs, broken, Status::fail, ""));
+  }
   if (!slowed.paths.empty()) {
     builder.add(
         redirect_problem(inputs, slowed, Status::warn, " Verified transfers arrived, but that route is slower."));

@@ -12,10 +12,18 @@ constexpr double kGiB = 1 << 30;
 constexpr const char* kFabricStep =
     "On the node run `systemctl status nvidia-fabricmanager`; its version must equal the driver's.";
 
+bool needs_reboot(RecoveryAction action) {
+  return action == RecoveryAction::reboot || action == RecoveryAction::system_reboot;
+}
+
 class HealthJudge {
  public:
   HealthJudge(const Inputs& inputs, const Thresholds& thresholds)
-      : inputs_(inputs), thresholds_(thresholds), gpus_(job_gpus(inputs)), narrowed_(hides_gpus(inputs.pod)) {
+      : inputs_(inputs),
+        thresholds_(thresholds),
+        gpus_(job_gpus(inputs)),
+        narrowed_(hides_gpus(inputs.pod)),
+        sees_others_(sees_others_gpus(inputs)) {
     // A GPU that is lost is in no runtime's list.
     for (const std::string& address : inputs.pod.gpus) {
       if (!narrowed_ && !is_ours(address)) gpus_.push_back(address);
@@ -53,11 +61,32 @@ class HealthJudge {
     return gpu != inputs_.probes.gpus.end() ? gpu_name(inputs_, gpu->index) : "GPU " + address;
   }
 
+  bool may_be_anothers(const std::string& address) const { return sees_others_ && !runs(address); }
+
+  // The number of GPUs that the job will use.
+  std::size_t job_size() const {
+    if (!sees_others_) return gpus_.size();
+    return std::max<std::size_t>(inputs_.probes.gpus.size(), parse_int(setting(inputs_.pod, kGpusSetting)).value_or(0));
+  }
+
+  // A fault blocks only the job whose GPU it is.
+  void add_for_gpu(const std::string& address, Problem problem) {
+    if (problem.status == Status::fail && may_be_anothers(address)) {
+      problem = {
+          .status = Status::warn, .summary = problem.summary + " It may be another pod's GPU.", .next = problem.next};
+    }
+    builder_.add(std::move(problem));
+  }
+
   void broken(const std::string& address, const std::string& what) {
-    builder_.add({.status = Status::fail,
-                  .summary = fmt::format("{} {}.", name_of(address), what),
-                  .next = service_gpu(inputs_, address),
-                  .cause = "gpu-fault"});
+    broken(address, what, service_gpu(inputs_, address));
+  }
+
+  void broken(const std::string& address, const std::string& what, const std::string& next) {
+    add_for_gpu(address, {.status = Status::fail,
+                          .summary = fmt::format("{} {}.", name_of(address), what),
+                          .next = next,
+                          .cause = "gpu-fault"});
   }
 
   void doubtful(const std::string& address, const std::string& what) {
@@ -69,7 +98,7 @@ class HealthJudge {
   // A job with one GPU sends nothing through a switch.
   void broken_switch(const std::string& address, const std::string& what) {
     if (gpus_.empty()) return;
-    builder_.add({.status = gpus_.size() > 1 ? Status::fail : Status::warn,
+    builder_.add({.status = job_size() > 1 ? Status::fail : Status::warn,
                   .summary = fmt::format("NVSwitch {} {}.", address, what),
                   .next = cordon(inputs_) + ", read `sudo dmesg | grep SXid` on it, and reboot it.",
                   .cause = "fabric-manager"});
@@ -160,21 +189,43 @@ class HealthJudge {
     const auto health = std::ranges::find(inputs_.probes.health, xid.address, &GpuHealth::address);
     const bool nvml_knows = health != inputs_.probes.health.end() && health->recovery != RecoveryAction::not_known;
     if (nvml_knows) return;
-    if (is_recent || xid.recovery == RecoveryAction::reboot) {
+    if (is_recent || needs_reboot(xid.recovery)) {
       judge_recovery(xid.address, xid.recovery, what);
-    } else if (xid.fatal) {
+    } else if (is_gpu_fault(xid.recovery)) {
       doubtful(xid.address, what + ", and may not have been reset since");
     }
   }
 
   void judge_recovery(const std::string& address, RecoveryAction action, const std::string& what) {
     if (action == RecoveryAction::none || action == RecoveryAction::not_known) return;
+    if (action == RecoveryAction::recover_imex_domain) {
+      return builder_.add(
+          {.status = Status::warn,
+           .summary = name_of(address) + " reports that its IMEX domain must be recovered. The GPU is not at fault.",
+           .next = "Run `nvidia-imex-ctl -N`, and restart nvidia-imex on the domain's nodes or recreate the "
+                   "ComputeDomain."});
+    }
+    if (!is_gpu_fault(action)) return doubtful(address, what);
     if (action == RecoveryAction::drain_peer_traffic && has_one_rank(inputs_)) return doubtful(address, what);
-    if (action != RecoveryAction::reboot) return broken(address, what);
-    builder_.add({.status = Status::fail,
-                  .summary = fmt::format("{} {}.", name_of(address), what),
-                  .next = cordon(inputs_) + " and reboot it.",
-                  .cause = "gpu-fault"});
+    if (needs_reboot(action)) return broken(address, what, cordon(inputs_) + " and reboot it.");
+    if (action != RecoveryAction::bus_reset) return broken(address, what);
+    broken(address, what,
+           fmt::format("{}, then on it run `nvidia-smi -r bus -i {}`, or reboot it.", cordon(inputs_),
+                       shell_word(address)));
+  }
+
+  // The first two are NVIDIA's conditions for replacing a GPU, and no reset clears them.
+  void judge_repairs(const GpuHealth& health) {
+    const std::string& address = health.address;
+    const std::string replace = fmt::format("{}, and have the GPU replaced; `{}` gives the evidence.", cordon(inputs_),
+                                            inspect_gpu(inputs_, address));
+    if (health.unrepairable_memory) broken(address, "has bad memory that cannot be repaired", replace);
+    if (health.sram_threshold_exceeded) broken(address, "has had more SRAM errors than NVIDIA allows", replace);
+    if (health.repair_pending) {
+      builder_.add({.status = Status::warn,
+                    .summary = name_of(address) + " has a faulty unit that only a reset will replace with a spare.",
+                    .next = service_gpu(inputs_, address)});
+    }
   }
 
   void judge_errors(const std::string& address, std::int64_t uncorrected, bool pending, bool failed) {
@@ -193,7 +244,7 @@ class HealthJudge {
   void judge_nameless_loss(const GpuHealth& health) {
     const std::vector<std::string>& given = inputs_.pod.gpus;
     const bool all_run = !given.empty() && std::ranges::all_of(given, [&](const auto& gpu) { return runs(gpu); });
-    builder_.add({.status = narrowed_ || all_run ? Status::warn : Status::fail,
+    builder_.add({.status = narrowed_ || all_run || sees_others_ ? Status::warn : Status::fail,
                   .summary = fmt::format("The driver has lost its GPU number {}.", health.index),
                   .next = cordon(inputs_) + ", find the GPU with `nvidia-smi -L` on it, and reboot it.",
                   .cause = "gpu-fault"});
@@ -206,13 +257,15 @@ class HealthJudge {
     seen_.insert(address);
     if (health.lost) return broken(address, "has fallen off the bus");
     const auto& running = inputs_.probes.gpus;
-    if (!running.empty() && !health.mig && !running.front().partition && !runs(address)) {
+    if (!running.empty() && !health.mig && !running.front().partition && !runs(address) && !sees_others_) {
       doubtful(address, "was given to this job, but CUDA does not list it");
     }
     judge_recovery(address, health.recovery, "reports that " + describe(health.recovery));
     judge_errors(address, health.uncorrected_errors, health.remap_pending, health.remap_failed);
+    judge_repairs(health);
     if (!health.slowdowns.empty()) doubtful(address, "is slowed down by " + listed(health.slowdowns));
     judge_fabric(health);
+    judge_fabric_health(health);
     const int most = std::ranges::max(inputs_.probes.health, {}, &GpuHealth::nvlinks_up).nvlinks_up;
     if (!health.mig && health.nvlinks_up >= 0 && health.nvlinks_up < most) {
       builder_.add({.status = Status::warn,
@@ -222,22 +275,55 @@ class HealthJudge {
     }
   }
 
+  // One GPU that runs has no need of the fabric, and nor has a job that turns peer access off.
+  bool needs_fabric() const {
+    const bool has_one_gpu = sees_others_ ? job_size() == 1 : inputs_.probes.gpus.size() == 1;
+    return !has_one_gpu && peer_access_enabled(inputs_.pod.settings);
+  }
+
   void judge_fabric(const GpuHealth& health) {
     const std::string name = name_of(health.address);
-    // One GPU that runs has no need of the fabric.
-    const bool needs_fabric = inputs_.probes.gpus.size() != 1;
     if (!health.fabric_error.empty()) {
-      builder_.add({.status = needs_fabric ? Status::fail : Status::warn,
-                    .summary = fmt::format("{} could not join the NVLink fabric: {}.", name, health.fabric_error),
-                    .next = kFabricStep,
-                    .cause = "fabric-manager"});
+      add_for_gpu(health.address,
+                  {.status = needs_fabric() ? Status::fail : Status::warn,
+                   .summary = fmt::format("{} could not join the NVLink fabric: {}.", name, health.fabric_error),
+                   .next = kFabricStep,
+                   .cause = "fabric-manager"});
     } else if (health.fabric_pending) {
       builder_.add(
           {.status = Status::warn, .summary = name + " has not joined the NVLink fabric yet.", .next = kFabricStep});
-    } else if (health.fabric_not_started && needs_fabric) {
+    } else if (health.fabric_not_started && needs_fabric()) {
       builder_.add(
           {.status = Status::warn, .summary = name + " has not begun to join the NVLink fabric.", .next = kFabricStep});
     }
+  }
+
+  // A dead route or a wrong configuration breaks traffic. Less bandwidth only slows it, a recovery ends by itself, and
+  // a GPU with no partition may be meant to do without NVLink.
+  void judge_fabric_health(const GpuHealth& health) {
+    const std::string& configuration = health.fabric_misconfiguration;
+    std::vector<std::string> signs;
+    if (health.fabric_route_unhealthy) signs.emplace_back("an unhealthy route");
+    if (!configuration.empty()) signs.push_back("a wrong configuration (" + configuration + ")");
+    if (health.fabric_degraded) signs.emplace_back("degraded bandwidth");
+    if (health.fabric_recovering) signs.emplace_back("a recovery in progress");
+    const bool is_unhealthy = health.fabric_summary == FabricSummary::unhealthy;
+    const bool is_limited = health.fabric_summary == FabricSummary::limited_capacity;
+    const bool breaks = health.fabric_route_unhealthy ||
+                        (!configuration.empty() && configuration != kNoNvlinkPartition) ||
+                        (is_unhealthy && !health.fabric_recovering && configuration.empty());
+    if (signs.empty() && is_unhealthy) signs.emplace_back("that it is unhealthy");
+    if (signs.empty() && is_limited) signs.emplace_back("limited capacity");
+    if (signs.empty()) return;
+    // Where the driver's own summary is milder than its flags, or the job does not use the fabric, there is doubt.
+    const bool fails = breaks && (is_unhealthy || health.fabric_summary == FabricSummary::not_known) && needs_fabric();
+    add_for_gpu(
+        health.address,
+        {.status = fails ? Status::fail : Status::warn,
+         .summary = fmt::format("The NVLink fabric of {} reports {}.", name_of(health.address), listed(signs, 4)),
+         .next = fmt::format("On the node read Fabric in `{}`, and show it to whoever runs the NVLink switches.",
+                             inspect_gpu(inputs_, health.address)),
+         .cause = fails ? "fabric-manager" : ""});
   }
 
   bool is_in_multi_node_domain() const {
@@ -256,7 +342,7 @@ class HealthJudge {
       return;
     const bool tries = wanted == "1" || (spans_nodes(inputs_) == Answer::yes && peer_access_enabled(pod.settings));
     if (!tries) return;
-    builder_.add({.status = gpus_.size() > 1 ? Status::fail : Status::warn,
+    builder_.add({.status = job_size() > 1 ? Status::fail : Status::warn,
                   .summary = "NCCL will use multi-node NVLink, but this pod has no IMEX channel." +
                              unless_image_sets("NCCL_MNNVL_ENABLE=0"),
                   .next =
@@ -289,7 +375,8 @@ class HealthJudge {
   const Inputs& inputs_;
   const Thresholds& thresholds_;
   std::vector<std::string> gpus_;
-  bool narrowed_;               // a variable hides some of the GPUs that the job could open
+  bool narrowed_;  // a variable hides some of the GPUs that the job could open
+  bool sees_others_;
   std::set<std::string> seen_;  // those whose counters were read
   FindingBuilder builder_;
 };

@@ -10,6 +10,16 @@ bool is_amd(const Inputs& inputs, const std::string& address) {
   return !inputs.probes.gpus.empty() && inputs.probes.gpus.front().rocm;
 }
 
+bool chooses_gpus(const Settings& settings) {
+  return settings.contains("CUDA_VISIBLE_DEVICES") || settings.contains("HIP_VISIBLE_DEVICES") ||
+         settings.contains("ROCR_VISIBLE_DEVICES");
+}
+
+bool withheld_gpus(const Inputs& inputs) {
+  const ProbeStep* start = inputs.probes.find(Task::start);
+  return start != nullptr && start->figure("withheld") > 0;
+}
+
 }  // namespace
 
 std::vector<std::string> job_gpus(const Inputs& inputs) {
@@ -37,9 +47,16 @@ std::vector<const PciDevice*> node_gpu_devices(const NodeFacts& node) {
   return devices;
 }
 
-bool hides_gpus(const PodFacts& pod) {
-  return pod.settings.contains("CUDA_VISIBLE_DEVICES") || pod.settings.contains("HIP_VISIBLE_DEVICES") ||
-         pod.settings.contains("ROCR_VISIBLE_DEVICES");
+bool hides_gpus(const PodFacts& pod) { return chooses_gpus(pod.settings); }
+
+bool exceeds_request(std::size_t gpus, const Settings& settings) {
+  const auto setting = settings.find(kGpusSetting);
+  const std::int64_t requested = setting != settings.end() ? parse_int(setting->second).value_or(0) : 0;
+  return requested > 0 && std::cmp_greater(gpus, requested) && !chooses_gpus(settings);
+}
+
+bool sees_others_gpus(const Inputs& inputs) {
+  return withheld_gpus(inputs) || exceeds_request(inputs.pod.gpu_device_files, inputs.pod.settings);
 }
 
 std::string gpu_name(const Inputs& inputs, int index) {
@@ -52,6 +69,12 @@ bool is_shared(const GpuInfo& gpu) { return gpu.mps || gpu.others_bytes > 0; }
 std::optional<Finding> without_gpus(const Inputs& inputs) {
   if (inputs.pod.captured) return skipped("It needs a live GPU.");
   if (!inputs.probes.gpus.empty()) return std::nullopt;
+  if (withheld_gpus(inputs)) {
+    return Finding{
+        .status = Status::unknown,
+        .summary = "No GPU was probed: this pod can open more than it asked for, and the others may be other pods'.",
+        .next = "Run the pod unprivileged, or name its own GPUs in CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES."};
+  }
   const ProbeStep* start = inputs.probes.find(Task::start);
   const bool found_none = start == nullptr || start->outcome == Outcome::absent || start->outcome == Outcome::no_device;
   if (inputs.pod.gpus.empty() && found_none) return skipped("This job has no GPU.");

@@ -22,6 +22,12 @@ std::vector<const PciDevice*> node_gpu_devices(const NodeFacts& node);
 // A variable hides some of the GPUs that the job could open.
 bool hides_gpus(const PodFacts& pod);
 
+// That many GPUs are more than the pod asked for, and no variable says which of them the job uses.
+bool exceeds_request(std::size_t gpus, const Settings& settings);
+
+// The pod can open GPUs that may be other pods', as a privileged one can. Only those that were probed are its own.
+bool sees_others_gpus(const Inputs& inputs);
+
 // "GPU 3 (0000:5d:00.0)".
 std::string gpu_name(const Inputs& inputs, int index);
 

@@ -26,6 +26,11 @@ Enum named(const std::array<std::string_view, N>& names, const std::string& name
 std::string_view to_string(Task task) { return kTaskNames.at(static_cast<std::size_t>(task)); }
 std::string_view to_string(Outcome outcome) { return kOutcomeNames.at(static_cast<std::size_t>(outcome)); }
 
+bool is_gpu_fault(RecoveryAction action) {
+  return action >= RecoveryAction::reset && action <= RecoveryAction::system_reboot &&
+         action != RecoveryAction::recover_imex_domain;
+}
+
 double ProbeStep::figure(const std::string& name) const {
   const auto found = figures.find(name);
   return found == figures.end() ? 0 : found->second;
@@ -89,6 +94,8 @@ WHICHRANK_JSON_FIELDS(GpuInfo, index, rocm, name, address, units, peak_bytes_per
                       others_bytes, peers)
 WHICHRANK_JSON_FIELDS(GpuHealth, index, address, lost, mig, uncorrected_errors, remap_pending, remap_failed, slowdowns,
                       nvlinks_up, nvlink_known, nvlink_peers, fabric_error, fabric_pending, fabric_not_started,
-                      multi_node_fabric, recovery)
+                      multi_node_fabric, recovery, repair_pending, unrepairable_memory, sram_threshold_exceeded,
+                      fabric_summary, fabric_degraded, fabric_recovering, fabric_route_unhealthy,
+                      fabric_misconfiguration)
 
 }  // namespace whichrank

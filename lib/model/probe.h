@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -92,8 +93,22 @@ enum class RecoveryAction {
   reset = 1,
   reboot = 2,
   drain_peer_traffic = 3,
-  drain_and_reset = 4
+  drain_and_reset = 4,
+  recover_imex_domain = 5,
+  bus_reset = 6,
+  system_reboot = 7
 };
+
+// IMEX is a service of several nodes, and an action that we do not know may be as little the GPU's fault.
+bool is_gpu_fault(RecoveryAction action);
+
+// NVML's verdict on a GPU's NVLink fabric, by its numbers.
+enum class FabricSummary { not_known = 0, healthy = 1, unhealthy = 2, limited_capacity = 3 };
+
+inline constexpr const char* kNoNvlinkPartition = "no NVLink partition";
+
+// The number formats of tensor cores. The compute step has a figure of each name: 1 if it was tested, or else 0.
+inline constexpr std::array<const char*, 5> kTensorFormats = {"FP16", "BF16", "TF32", "INT8", "FP8"};
 
 // A GPU as NVML describes it. A negative number means that the card does not say.
 struct GpuHealth {
@@ -104,6 +119,9 @@ struct GpuHealth {
   std::int64_t uncorrected_errors = -1;  // since the driver was loaded
   bool remap_pending = false;
   bool remap_failed = false;
+  bool repair_pending = false;  // a spare memory channel or TPC takes over at the next reset
+  bool unrepairable_memory = false;
+  bool sram_threshold_exceeded = false;
   std::vector<std::string> slowdowns;
   int nvlinks_up = -1;
   bool nvlink_known = false;
@@ -112,6 +130,11 @@ struct GpuHealth {
   bool fabric_pending = false;
   bool fabric_not_started = false;
   bool multi_node_fabric = false;  // it has joined an NVLink domain that may reach other nodes
+  FabricSummary fabric_summary = FabricSummary::not_known;
+  bool fabric_degraded = false;
+  bool fabric_recovering = false;
+  bool fabric_route_unhealthy = false;
+  std::string fabric_misconfiguration;
   RecoveryAction recovery = RecoveryAction::not_known;
 };
 

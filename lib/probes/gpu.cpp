@@ -74,7 +74,8 @@ bool Gpu::attempt(Reporter& reporter, ProbeStep step, const std::function<void(P
 
 void Gpu::sweep(kernels::Kernel kernel, Buffer buffer, Pattern pattern) const {
   constexpr std::uint64_t kMostBlocks = (1U << 24U) - 1;  // HIP counts a launch's threads in 32 bits
-  kernels::SweepArguments arguments{buffer.address, buffer.bytes / sizeof(kernels::Cell), pattern, mismatches_};
+  kernels::SweepArguments arguments{buffer.address, buffer.bytes / sizeof(kernels::Cell),
+                                    buffer.offset / sizeof(kernels::Cell), pattern, mismatches_};
   device_->launch(kernel, static_cast<unsigned>(std::min(buffer.bytes / kSweepGranule, kMostBlocks)), &arguments);
 }
 
@@ -82,18 +83,23 @@ void Gpu::fill(Buffer buffer, Pattern pattern) const { sweep(kernels::Kernel::fi
 void Gpu::verify(Buffer buffer, Pattern pattern) const { sweep(kernels::Kernel::verify, buffer, pattern); }
 
 void Gpu::wait() const {
-  constexpr int kPollsPerWait = 100;  // so that sleeping adds a hundredth to a wait, at most
   constexpr int kLastEvent = kernels::kEvents - 1;
-  const Clock::time_point start = Clock::now();
   device_->record(kLastEvent);
-  for (;;) {
+  wait_for(kLastEvent, [] { return true; });
+}
+
+bool Gpu::wait_for(int event, const std::function<bool()>& go_on) const {
+  constexpr int kPollsPerWait = 100;  // so that sleeping adds a hundredth to a wait, at most
+  const Clock::time_point start = Clock::now();
+  while (go_on()) {
     // The time is read first, so that a pause of this whole process is never taken for a hang.
     const Seconds waited = since(start);
-    if (device_->reached(kLastEvent)) return;
+    if (device_->reached(event)) return true;
     if (waited > plan_.hang_timeout)
       throw Failure(Outcome::hung, fmt::format("a kernel had not ended after {:g} s", plan_.hang_timeout.count()));
     std::this_thread::sleep_for(std::clamp<Seconds>(waited / kPollsPerWait, 20us, 5ms));
   }
+  return false;
 }
 
 void Gpu::clear_mismatches() const {

@@ -32,6 +32,7 @@ inline constexpr std::uint64_t kSweepGranule = kernels::kCellsPerBlock * sizeof(
 struct Buffer {
   Address address = 0;
   std::uint64_t bytes = 0;
+  std::uint64_t offset = 0;  // within the whole, if it is a piece
 };
 
 // A device, and what every probe does with it. The methods that take no Reporter throw Failure.
@@ -59,6 +60,9 @@ class Gpu {
 
   // Waits for all that is queued.
   void wait() const;
+
+  // Waits for an event that has been recorded. Returns false at once if `go_on` does, which is asked at least once.
+  bool wait_for(int event, const std::function<bool()>& go_on) const;
 
   // Waits, and throws if a verify() since the last call found a wrong bit.
   void expect_no_mismatch() const;

@@ -14,7 +14,4 @@ void exercise(Gpu& gpu, std::atomic<Clock::time_point>& burn_in_end, Reporter& r
 // Finds the speed that the GPU's PCIe link reaches when it has work.
 void load_link(Gpu& gpu, Reporter& reporter);
 
-// What the compute kernel must find.
-const kernels::Answers& known_answers();
-
 }  // namespace whichrank::probes

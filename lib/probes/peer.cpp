@@ -55,7 +55,7 @@ void copy_between_peers(std::vector<Gpu>& gpus, Reporter& reporter) {
     side_by_side(count, [&](std::size_t from) {
       const std::size_t to = (from + distance) % count;
       if (!ready[to] || !is_to_be_tried(gpus[from], gpus[to])) return;
-      gpus[from].attempt(reporter, {.task = Task::peer_copy, .peer = static_cast<int>(to)}, [&](ProbeStep& step) {
+      gpus[from].attempt(reporter, {.task = Task::peer_copy, .peer = gpus[to].info().index}, [&](ProbeStep& step) {
         write_and_read_back(gpus[from], gpus[to], inboxes[to], pattern, step);
         written[to] = step;
       });

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "lib/probes/local.h"
+#include "lib/probes/compute.h"
 #include "tests/support/paths.h"
 
 namespace whichrank::kernels {
@@ -22,19 +22,46 @@ TEST(Pattern, GivesEachAddressLineItsOwnDataAndEachBitBothValues) {
   }
 }
 
-TEST(Answers, TheProductIsThatOfThePlainLoopAndIsExactInFloat) {
-  for (unsigned i = 0; i < kTile * kTile; ++i) {
-    double sum = 0;
-    double largest = 0;
-    for (unsigned step = 0; step < kTensorSteps; ++step) {
-      for (unsigned k = 0; k < kTile; ++k) {
-        const double term = tile_value(0, tile_of_a(step), i / kTile, k) * tile_value(1, tile_of_b(step), k, i % kTile);
-        sum += term;
-        largest += std::abs(term);
+// The kth number of a line, read as the format's standard defines it.
+double number_at(const std::uint32_t* line, unsigned k, Circuit format) {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(line);
+  const unsigned half = line[k / 2 % kRowWords] >> (k % 2 * 16) & 0xFFFFU;
+  const auto small_float = [](unsigned bits, int exponent_bits, int fraction_bits) {
+    const int exponent = static_cast<int>(bits >> fraction_bits) % (1 << exponent_bits);
+    const double fraction = std::ldexp(bits % (1U << fraction_bits), -fraction_bits);
+    const double size =
+        std::ldexp(fraction + (exponent > 0 ? 1 : 0), std::max(exponent, 1) + 1 - (1 << exponent_bits) / 2);
+    return bits >> (exponent_bits + fraction_bits) != 0 ? -size : size;
+  };
+  if (format == kTensorFp16) return small_float(half, 5, 10);
+  if (format == kTensorBf16) return same_bits<float>(half << 16U);
+  if (format == kTensorTf32) return same_bits<float>(line[k] & 0xFFFFE000U);
+  return format == kTensorInt8 ? static_cast<std::int8_t>(bytes[k]) : small_float(bytes[k], 4, 3);
+}
+
+TEST(Answers, EachProductIsThatOfItsOperandsAndIsExactInAnyOrder) {
+  for (const auto& [format, numbers, exact_bits] : {std::tuple(kTensorFp16, 16U, 22),
+                                                    {kTensorBf16, 16U, 22},
+                                                    {kTensorTf32, 8U, 22},
+                                                    {kTensorInt8, 32U, 31},
+                                                    {kTensorFp8, 32U, 13}}) {
+    const Matrices& matrices = probes::known_answers().matrices[format - kFirstTensor];
+    for (unsigned i = 0; i < kTile * kTile; ++i) {
+      double sum = 0;
+      double largest = 0;
+      for (unsigned step = 0; step < kTensorSteps; ++step) {
+        for (unsigned k = 0; k < numbers; ++k) {
+          const double term = number_at(matrices.a[tile_of_a(step)][i / kTile], k, format) *
+                              number_at(matrices.b[tile_of_b(step)][i % kTile], k, format);
+          sum += term;
+          largest += std::abs(term);
+        }
       }
+      const std::uint32_t bits = matrices.product[i / kTile][i % kTile];
+      ASSERT_EQ(format == kTensorInt8 ? same_bits<int>(bits) : double{same_bits<float>(bits)}, sum) << format;
+      ASSERT_LT(largest, std::ldexp(1, exact_bits)) << format;
+      ASSERT_NE(sum, 0) << "a zero may have either sign: " << format;
     }
-    EXPECT_EQ(probes::known_answers().product[i], sum);
-    EXPECT_LT(largest, 1 << 20);
   }
 }
 

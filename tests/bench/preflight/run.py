@@ -35,7 +35,7 @@ def figures_of(report: dict[str, Any]) -> dict[str, float]:
     figures = {f"step {task}, ms": 1e3 * step["seconds"] for task, step in steps.items()}
     figures["memory tested, % of the card's"] = 100 * memory["bytes"] / gpu["total_bytes"]
     figures["peak bandwidth, GB/s"] = gpu["peak_bytes_per_second"] / 1e9
-    for kind, key in (("all four passes", ""), ("writing", "write_"), ("verifying", "read_")):
+    for kind, key in (("both", ""), ("writing", "write_"), ("verifying", "read_")):
         figures[f"{kind}, % of peak"] = 100 * memory[f"{key}bytes_per_second"] / gpu["peak_bytes_per_second"]
     return figures
 

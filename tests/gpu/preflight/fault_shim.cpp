@@ -1,7 +1,8 @@
 // Stands between the preflight and the real driver (SHIM_DRIVER), and causes the fault SHIM_FAULT on the real GPU:
-//   flip PLACE N FRACTION   flips one bit before the Nth verify of the `ipc` or `memory` buffer, that far into it
+//   flip PLACE N FRACTION   flips one bit before the Nth verify of an `ipc` buffer or a piece of `memory`, that far in
 //   hang PLACE              puts a kernel that does not end before the first `ipc`, `memory` or `compute` kernel
 //   miscalculate CIRCUIT SM
+//   none                    nothing but the change of kernels
 //   stall                   the export of a handle never returns
 // It loads the kernels from SHIM_KERNELS.
 
@@ -74,7 +75,7 @@ void flip_bit(const SweepArguments& sweep) {
   REAL(cuMemcpyDtoH)(&byte, sweep.cells + bit / 8, 1);
   byte ^= 1U << bit % 8;
   REAL(cuMemcpyHtoD)(sweep.cells + bit / 8, &byte, 1);
-  std::fprintf(stderr, "flipped bit %llu of byte 0x%llx\n", bit % 8, bit / 8);
+  std::fprintf(stderr, "flipped bit %llu of byte 0x%llx\n", bit % 8, sweep.first * sizeof(Cell) + bit / 8);
 }
 
 CUresult launch(CUfunction kernel, unsigned blocks, unsigned /*y*/, unsigned /*z*/, unsigned threads, unsigned /*y*/,

@@ -142,12 +142,27 @@ TEST_F(GpuHealthTest, TheDriversLastRecoveryActionCounts) {
   EXPECT_THAT(check(), Is(kFail, "Xid 154 (it needs a reset)"));
   log({change("0x4 (Drain and Reset)"), change("0x0 (None)")});
   EXPECT_THAT(check(), Is(kSkip, "no fault"));
+  log({change("0x5 (Recover IMEX Domain)")});
+  EXPECT_THAT(check(), Is(kWarn, "IMEX domain"));
   log({change("0x2 (Node Reboot Required)")}, 100);
   EXPECT_THAT(check(), Is(kFail, "reboot it"));
   log({change("0x1 (GPU Reset Required)")}, 100);
   EXPECT_THAT(check(), Is(kWarn, "may not have been reset"));
   probes.health = {{.address = "0000:03:00.0", .recovery = RecoveryAction::none}};
   EXPECT_THAT(check(), Is(kPass, "")) << "NVML knows the present state";
+}
+
+TEST_F(GpuHealthTest, AnXidBlocksNoPodThatMayNotOwnTheGpu) {
+  for (const std::string number : {"0", "1"}) {
+    host.nvidia_gpu("03:00." + number);
+    host.write("/dev/nvidia" + number, "");
+  }
+  log_xid("0000:03:00", 79);
+  EXPECT_THAT(check({{kGpusSetting, "2"}}), Is(kFail, "Xid 79"));
+  EXPECT_THAT(check({{kGpusSetting, "1"}}), Is(kWarn, "It may be another pod's GPU."));
+  EXPECT_THAT(check({{kGpusSetting, "1"}}).confirms, testing::IsEmpty());
+  running_gpu("03:00.0");
+  EXPECT_THAT(check({{kGpusSetting, "1"}}), Is(kFail, "Xid 79")) << "it was probed, so it is the pod's own";
 }
 
 TEST_F(GpuHealthTest, AnNvlinkErrorIsAsGraveAsItsLineSays) {

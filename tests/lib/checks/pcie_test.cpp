@@ -39,6 +39,14 @@ TEST_F(Acs, NamesThePairAndEveryBridgeAtFault) {
   EXPECT_THAT(check().confirms, ElementsAre("acs-enabled"));
 }
 
+TEST_F(Acs, APathOfAGpuThatMayBeAnotherPodsOnlyWarns) {
+  gpu_and_card(0x1D, 0x1D);
+  probes.steps = {{.task = Task::start, .figures = {{"withheld", 0}}}};
+  EXPECT_THAT(check(), Is(kFail, ""));
+  probes.steps = {{.task = Task::start, .figures = {{"withheld", 2}}}};
+  EXPECT_THAT(check(), Is(kWarn, "may be other pods' GPUs"));
+}
+
 TEST_F(Acs, APortAboveTheCommonSwitchIsListedButHarmless) {
   gpu_and_card(0, 0x01, 0x1D);
   EXPECT_THAT(check(), Is(kPass, ""));

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <bit>
 #include <csignal>
 #include <cstring>
@@ -13,6 +14,11 @@
 #include "kernels/abi.h"
 #include "tests/preflight/fake_driver/faults.h"
 
+// For the fake NVML.
+extern "C" {
+std::atomic<bool> fake_has_importer;
+}
+
 namespace fake {
 namespace {
 
@@ -21,6 +27,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMemory = 20 << 20;
 constexpr int kUnits = 4;
+constexpr Word kStuckPiece = (4 << 20) / sizeof(Cell);
 
 constexpr auto kInitTime = 190ms;
 constexpr auto kContextTime = 120ms;
@@ -31,6 +38,7 @@ struct Gpu {
   double clock = 0;  // in ms; it advances by a model, so that no test depends on timing
   bool hung = false;
   std::size_t used = 0;
+  int sweeps = 0;
   std::set<int> reaches;
 };
 
@@ -67,21 +75,33 @@ Allocation allocation_at(CUdeviceptr address) {
   return allocations.at(address);
 }
 
-std::size_t free_memory() { return has_fault("full", current) ? 0 : kMemory - gpus.at(current).used; }
+// How many memory kernels have been launched since another process came; negative until it does.
+int sweeps_since_arrival() { return gpus.at(current).sweeps - number("FAKE_ARRIVAL", 1 << 30); }
+
+std::size_t free_memory() {
+  constexpr std::size_t kNewcomersContext = 1 << 20;
+  if (has_fault("full", current)) return 0;
+  return kMemory - gpus.at(current).used - (sweeps_since_arrival() >= 0 ? kNewcomersContext : 0);
+}
+
+// For the time that these take on a whole card.
+void delay_for(std::size_t bytes, std::chrono::milliseconds time) { delay(time * bytes / (kMemory * 7 / 8)); }
 
 bool claims_peer(int a, int b) { return !has_fault("no-peers") && (!has_fault("islands") || a / 4 == b / 4); }
 
 CUresult run_sweep(bool fills, const SweepArguments& arguments) {
   const Allocation memory = allocation_at(arguments.cells);
   const bool remote = memory.gpu != current;
-  const bool is_sweep = memory.bytes > 2 << 20;
+  const bool is_sweep = memory.bytes > 2 << 20 || arguments.first > 0;
   Gpu& gpu = gpus.at(current);
   if (remote && !gpu.reaches.contains(memory.gpu)) return CUDA_ERROR_ILLEGAL_ADDRESS;
   if (is_sweep && has_fault("ecc", current)) return CUDA_ERROR_ECC_UNCORRECTABLE;
   if (is_sweep && has_fault("crash", current)) std::raise(SIGSEGV);
   gpu.hung |=
       remote ? has_fault("peer-hang", current, memory.gpu) : has_fault(is_sweep ? "memory-hang" : "hang", current);
-  if (is_sweep) delay(kSweepTime);
+  if (is_sweep) delay_for(memory.bytes, kSweepTime);
+  if (is_sweep) ++gpu.sweeps;
+  if (is_sweep && sweeps_since_arrival() > 2) std::fputs("the newcomer was refused memory\n", stderr);
   if (gpu.hung) return CUDA_SUCCESS;  // work done here would hold up the caller, which a hung GPU does not
   gpu.clock += static_cast<double>(arguments.count) * sizeof(Cell) /
                (remote && has_fault("peer-slow", current, memory.gpu) ? 2e7 : 2e8);
@@ -91,16 +111,16 @@ CUresult run_sweep(bool fills, const SweepArguments& arguments) {
   auto* cells = reinterpret_cast<Cell*>(arguments.cells);
   auto& found = *reinterpret_cast<Mismatches*>(arguments.mismatches);
   for (Word i = 0; i < arguments.count; ++i) {
-    const Cell expected = arguments.pattern.at(i);
+    const Cell expected = arguments.pattern.at(arguments.first + i);
     if (fills) cells[i] = expected;
     if (const Word wrong = cells[i].low ^ expected.low; wrong != 0) {
       found.bits += std::popcount(wrong);
-      found.first_bit = std::min(found.first_bit, i * 128 + std::countr_zero(wrong));
+      found.first_bit = std::min(found.first_bit, (arguments.first + i) * 128 + std::countr_zero(wrong));
     }
   }
-  if (fills && is_sweep && has_fault("stuck-bit", current)) cells[arguments.count - 1].low |= 8U;
+  if (fills && is_sweep && arguments.first == kStuckPiece && has_fault("stuck-bit", current)) cells[1].low |= 8U;
   if (fills && (remote ? has_fault("peer-corrupt", current, memory.gpu)
-                       : memory.bytes == 2 << 20 && has_fault("ipc-corrupt", current))) {
+                       : !is_sweep && memory.bytes == 2 << 20 && has_fault("ipc-corrupt", current))) {
     cells[1].low ^= 1U;
   }
   return CUDA_SUCCESS;
@@ -111,9 +131,10 @@ CUresult launch(CUfunction kernel, unsigned, unsigned, unsigned, unsigned, unsig
   const std::string name = reinterpret_cast<const char*>(kernel);
   if (name != "compute") return run_sweep(name == "fill", *static_cast<SweepArguments*>(arguments[0]));
   auto* units = reinterpret_cast<UnitResult*>(static_cast<ComputeArguments*>(arguments[0])->units);
+  const unsigned tested = bit_of(kCircuits) - 1 - (has_fault("no-fp8", current) ? bit_of(kTensorFp8) : 0);
   for (int unit = 0; unit < kUnits; ++unit) {
-    const bool wrong = has_fault("all-units-wrong", current) || (unit == 2 && has_fault("unit-wrong", current));
-    units[unit] = {(1U << kCircuits) - 1, wrong ? 1U << kTensor : 0};
+    units[unit] = {tested, has_fault("all-units-wrong", current) ? bit_of(kTensorFp8) : 0};
+    if (unit == 2 && has_fault("unit-wrong", current)) units[unit].wrong |= 1U << number("FAKE_CIRCUIT", kTensorFp16);
   }
   gpus.at(current).clock += has_fault("slow", current) ? 3 : 1;
   return CUDA_SUCCESS;
@@ -144,16 +165,24 @@ CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice gpu) {
 }
 
 CUresult allocate(CUdeviceptr* address, std::size_t bytes) {
-  // Like the real one, it cannot give quite all that it calls free.
-  if (bytes + (bytes > 2 << 20 ? 4096 : 0) > free_memory()) return CUDA_ERROR_OUT_OF_MEMORY;
-  gpus.at(current).used += bytes;
+  if (bytes > free_memory()) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (bytes >= 1 << 20) gpus.at(current).used += bytes;  // small ones share a page
   *address = map_file(create_file(bytes), bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult create(CUmemGenericAllocationHandle* memory, std::size_t bytes, const CUmemAllocationProp*,
+                unsigned long long) {
+  if (bytes > free_memory()) return CUDA_ERROR_OUT_OF_MEMORY;
+  gpus.at(current).used += bytes;
+  if (free_memory() < kMemory / 16) std::fputs("no room is left for a newcomer\n", stderr);
+  *memory = create_file(bytes);
   return CUDA_SUCCESS;
 }
 
 CUresult release(CUdeviceptr address) {
   const Allocation memory = allocation_at(address);
-  if (memory.bytes > 2 << 20) delay(kFreeTime);
+  delay_for(memory.bytes, kFreeTime);
   gpus.at(current).used -= memory.bytes;
   ::munmap(reinterpret_cast<void*>(address), memory.bytes);
   ::close(memory.file);
@@ -161,6 +190,7 @@ CUresult release(CUdeviceptr address) {
 }
 
 CUresult get_ipc_handle(CUipcMemHandle* handle, CUdeviceptr address) {
+  fake_has_importer = true;
   if (has_fault("export-stall", current)) sleep_forever();
   std::snprintf(handle->reserved, sizeof handle->reserved, "/proc/%d/fd/%d", ::getpid(), allocation_at(address).file);
   return CUDA_SUCCESS;
@@ -207,6 +237,7 @@ const std::map<std::string, void*> kCalls = {
     CALL(cuDevicePrimaryCtxRetain,
          [](CUcontext* context, CUdevice gpu) {
            if (has_fault("context-stall", gpu)) sleep_forever();
+           if (has_fault("keep-off", gpu)) std::fputs("a forbidden GPU was opened\n", stderr);
            delay(kContextTime);
            return has_fault("taken", gpu) ? CUDA_ERROR_DEVICE_UNAVAILABLE : give(context, &gpus.at(gpu));
          }),
@@ -256,8 +287,15 @@ const std::map<std::string, void*> kCalls = {
     CALL(cuIpcOpenMemHandle, open_ipc_handle),
     CALL(cuMemGetAllocationGranularity, [](std::size_t* bytes, const CUmemAllocationProp*,
                                            CUmemAllocationGranularity_flags) { return give(bytes, 2 << 20); }),
-    CALL(cuMemCreate, [](CUmemGenericAllocationHandle* memory, std::size_t bytes, const CUmemAllocationProp*,
-                         unsigned long long) { return give(memory, create_file(bytes)); }),
+    CALL(cuMemCreate, create),
+    CALL(cuMemRelease, [](CUmemGenericAllocationHandle) { return succeed(); }),
+    CALL(cuMemUnmap, [](CUdeviceptr address, std::size_t) { return release(address); }),
+    CALL(cuMemAddressFree, [](CUdeviceptr, std::size_t) { return succeed(); }),
+    CALL(cuDeviceGetUuid,
+         [](CUuuid* uuid, CUdevice gpu) {
+           std::memset(uuid->bytes, 0xA0 + gpu, sizeof uuid->bytes);
+           return succeed();
+         }),
     CALL(cuMemExportToShareableHandle,
          [](void* file, CUmemGenericAllocationHandle memory, CUmemAllocationHandleType, unsigned long long) {
            return give(static_cast<int*>(file), ::dup(static_cast<int>(memory)));

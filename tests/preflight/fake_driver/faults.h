@@ -10,14 +10,20 @@
 // A stand-in for NVIDIA's libraries, with eight GPUs whose kernels run on the CPU.
 //   FAKE_GPUS    how many there are
 //   FAKE_FAULTS  a comma list of NAME, NAME:GPU or NAME:GPU:PEER
+//   FAKE_CIRCUIT the one that unit-wrong gets wrong
+//   FAKE_ARRIVAL another process starts to make its context at that launch of a memory kernel
 //   FAKE_DELAYS  if set, calls take as long as they did on one H200
+//   FAKE_DRIVER  its version, which decides the calls that NVML has: 535, 570 or 580
+//   FAKE_FABRIC_MASK, FAKE_FABRIC_SUMMARY, FAKE_RECOVERY   what NVML says of GPU 1, by its own numbers
 
 namespace fake {
 
-inline int gpu_count() {
-  const char* count = std::getenv("FAKE_GPUS");
-  return count != nullptr ? static_cast<int>(std::strtol(count, nullptr, 10)) : 8;
+inline int number(const char* variable, int otherwise = 0) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 0)) : otherwise;
 }
+
+inline int gpu_count() { return number("FAKE_GPUS", 8); }
 
 inline bool has_fault(std::string name, int gpu = -1, int peer = -1) {
   const char* list = std::getenv("FAKE_FAULTS");
