@@ -7,11 +7,11 @@ namespace whichrank::checks {
 namespace {
 
 // Time slices of one GPU are counted apart in the request, but NVIDIA's device plugin lists the GPU by its one UUID.
-std::size_t distinct_gpus_promised(const PodFacts& pod, std::size_t requested) {
+std::optional<std::size_t> distinct_gpus_listed(const PodFacts& pod) {
   const std::vector<std::string> listed = split(setting(pod, "NVIDIA_VISIBLE_DEVICES"), ',');
   const auto names_a_gpu = [](const std::string& entry) { return entry.starts_with("GPU-") || parse_int(entry); };
-  if (listed.empty() || !std::ranges::all_of(listed, names_a_gpu)) return requested;
-  return std::min(requested, std::set(listed.begin(), listed.end()).size());
+  if (listed.empty() || !std::ranges::all_of(listed, names_a_gpu)) return std::nullopt;
+  return std::set(listed.begin(), listed.end()).size();
 }
 
 // The runtime's list is the job's view. Where it has none, or a variable shortens it, the devices themselves count.
@@ -55,14 +55,17 @@ Finding judge_gpu_allocation(const Inputs& inputs, const Thresholds& /*threshold
   const bool for_virtual_machine = std::ranges::any_of(
       inputs.node.pci, [](const PciDevice& device) { return device.is_gpu() && device.is_passed_through(); });
   if (present == 0 && for_virtual_machine) return skipped("This node passes its GPUs through to virtual machines.");
+  const std::optional<std::size_t> listed = distinct_gpus_listed(inputs.pod);
   if (present == 0) {
     builder.add(no_gpu(inputs, requested));
-  } else if (present < distinct_gpus_promised(inputs.pod, requested) && !divided) {
-    const bool may_be_slices = present == 1 && inputs.pod.gpu_device_files <= 1;
+  } else if (present < std::min(requested, listed.value_or(requested)) && !divided) {
+    // Without the plugin's list, a pod that can use every device that it was given may have several slices of each.
+    const auto files = static_cast<std::size_t>(inputs.pod.gpu_device_files);
+    const bool may_be_slices = (present == 1 && files <= 1) || (!listed && files == present);
     builder.add(
         {.status = may_be_slices ? Status::warn : Status::fail,
          .summary = fmt::format("This pod asked for {} and has {}.{}", counted(requested, "GPU"), present,
-                                may_be_slices ? " They may be time slices of that one." : ""),
+                                may_be_slices ? " They may be time slices of what it has." : ""),
          .next = cordon(inputs) + ", and compare `nvidia-smi -L` or `amd-smi list` on it with what it advertises.",
          .cause = "gpu-not-exposed"});
   }

@@ -95,10 +95,11 @@ class HealthJudge {
                   .next = fmt::format("On the node run `{}`", inspect_gpu(inputs_, address))});
   }
 
-  // A job with one GPU sends nothing through a switch.
-  void broken_switch(const std::string& address, const std::string& what) {
+  // A job with one GPU, or with peer access off, sends nothing through a switch.
+  void broken_switch(const std::string& address, const std::string& what, bool concerns_job = true) {
     if (gpus_.empty()) return;
-    builder_.add({.status = job_size() > 1 ? Status::fail : Status::warn,
+    const bool fails = concerns_job && job_size() > 1 && peer_access_enabled(inputs_.pod.settings);
+    builder_.add({.status = fails ? Status::fail : Status::warn,
                   .summary = fmt::format("NVSwitch {} {}.", address, what),
                   .next = cordon(inputs_) + ", read `sudo dmesg | grep SXid` on it, and reboot it.",
                   .cause = "fabric-manager"});
@@ -168,7 +169,8 @@ class HealthJudge {
         xid.number == 0 ? "a fault" : fmt::format("{} {}", xid.nvswitch ? "SXid" : "Xid", xid.number);
     const std::string what = fmt::format("logged {} ({}) {:.0f} min ago", event, xid.meaning, minutes);
     if (xid.nvswitch) {
-      if (is_recent) broken_switch(xid.address, what);
+      // An SXid may concern the link of one GPU alone.
+      if (is_recent) broken_switch(xid.address, what, job_size() >= node_gpu_devices(inputs_.node).size());
       return;
     }
     // Where every GPU counts as the job's, so does one that has since left the bus.
@@ -177,18 +179,23 @@ class HealthJudge {
     if (!is_ours(xid.address) && !has_left) return;
     if (xid.recovery != RecoveryAction::not_known) return judge_logged_recovery(xid, is_recent, what);
     if (!is_recent || (xid.number == 0 && runs(xid.address))) return;
-    if (xid.fatal) {
+    if (xid.fatal && runs(xid.address) && recovery_by_nvml(xid.address) == RecoveryAction::none) {
+      doubtful(xid.address, what + ", but the driver says that it needs no reset now");
+    } else if (xid.fatal) {
       broken(xid.address, what);
     } else {
       doubtful(xid.address, what);
     }
   }
 
+  RecoveryAction recovery_by_nvml(const std::string& address) const {
+    const auto health = std::ranges::find(inputs_.probes.health, address, &GpuHealth::address);
+    return health != inputs_.probes.health.end() ? health->recovery : RecoveryAction::not_known;
+  }
+
   // The log does not say when a GPU has been reset. NVML does, and only a new boot ends the need for a reboot.
   void judge_logged_recovery(const Xid& xid, bool is_recent, const std::string& what) {
-    const auto health = std::ranges::find(inputs_.probes.health, xid.address, &GpuHealth::address);
-    const bool nvml_knows = health != inputs_.probes.health.end() && health->recovery != RecoveryAction::not_known;
-    if (nvml_knows) return;
+    if (recovery_by_nvml(xid.address) != RecoveryAction::not_known) return;
     if (is_recent || needs_reboot(xid.recovery)) {
       judge_recovery(xid.address, xid.recovery, what);
     } else if (is_gpu_fault(xid.recovery)) {
@@ -334,7 +341,7 @@ class HealthJudge {
   }
 
   // NCCL tries multi-node NVLink in a job of several nodes, or when told to. If two of its ranks are in one NVLink
-  // domain, it then fails without a channel.
+  // domain, it then fails without a channel. Unless the pod itself asks for it, the image may well turn it off.
   void judge_imex() {
     const PodFacts& pod = inputs_.pod;
     const std::string wanted = setting(pod, "NCCL_MNNVL_ENABLE");
@@ -342,7 +349,7 @@ class HealthJudge {
       return;
     const bool tries = wanted == "1" || (spans_nodes(inputs_) == Answer::yes && peer_access_enabled(pod.settings));
     if (!tries) return;
-    builder_.add({.status = job_size() > 1 ? Status::fail : Status::warn,
+    builder_.add({.status = wanted == "1" && job_size() > 1 ? Status::fail : Status::warn,
                   .summary = "NCCL will use multi-node NVLink, but this pod has no IMEX channel." +
                              unless_image_sets("NCCL_MNNVL_ENABLE=0"),
                   .next =

@@ -51,6 +51,17 @@ TEST_F(GpuAllocation, APodWithNoGpuIsToldWhetherItsNodeHasAny) {
   EXPECT_THAT(without_devices(), Is(kPass, "has 2")) << "as in a sandbox with no sysfs";
 }
 
+TEST_F(GpuAllocation, FewerGpusBlockOnlyIfTheyCannotBeTimeSlices) {
+  for (const std::string number : {"0", "1"}) {
+    running_gpu("03:00." + number);
+    host.write("/dev/nvidia" + number, "");
+  }
+  EXPECT_THAT(check({{kGpusSetting, "4"}}), Is(kWarn, "time slices"));
+  EXPECT_THAT(check({{kGpusSetting, "4"}, {"NVIDIA_VISIBLE_DEVICES", "GPU-a,GPU-b,GPU-c"}}), Is(kFail, "has 2"));
+  host.write("/dev/nvidia2", "");
+  EXPECT_THAT(check({{kGpusSetting, "4"}}), Is(kFail, "has 2"));
+}
+
 struct GpuPeer : CheckTest {
   GpuPeer() : CheckTest("gpu-peer") {}
 };
@@ -131,6 +142,8 @@ TEST_F(GpuHealthTest, OnlyARecentHardwareXidOfTheJobsOwnGpuCounts) {
   EXPECT_THAT(check(), Is(kPass, ""));
   thresholds["xid_minutes"] = 60;
   EXPECT_THAT(check(), Is(kFail, "11 min ago"));
+  probes.health.front().recovery = RecoveryAction::none;
+  EXPECT_THAT(check(), Is(kWarn, "needs no reset now"));
 }
 
 TEST_F(GpuHealthTest, TheDriversLastRecoveryActionCounts) {
@@ -181,6 +194,11 @@ TEST_F(GpuHealthTest, AFatalNvswitchErrorBlocksAJobOfSeveralGpus) {
   EXPECT_THAT(check(), Is(kWarn, "NVSwitch 0000:09:00.0 logged SXid 20034"));
   host.nvidia_gpu("04:00.0");
   EXPECT_THAT(check(), Is(kFail, "NVSwitch 0000:09:00.0"));
+  EXPECT_THAT(check({{"NCCL_P2P_DISABLE", "1"}}), Is(kWarn, "NVSwitch"));
+  host.nvidia_gpu("05:00.0");
+  Inputs two_of_three = read();
+  two_of_three.pod.gpus.pop_back();
+  EXPECT_THAT(judged(two_of_three), Is(kWarn, "NVSwitch")) << "it may be the link of the third";
   log({start + "12028, Non-fatal, Link 7 egress non-posted PRIV error"});
   EXPECT_THAT(check(), Is(kSkip, "no fault"));
 }
@@ -212,7 +230,8 @@ TEST_F(GpuHealthTest, MultiNodeNvlinkNeedsAnImexChannel) {
     running_gpu(address).fabric_handles = true;
     probes.health.push_back({.address = "0000:" + address, .multi_node_fabric = true});
   }
-  EXPECT_THAT(check({{kSpansNodesSetting, "1"}}), Is(kFail, "no IMEX channel"));
+  EXPECT_THAT(check({{kSpansNodesSetting, "1"}}), Is(kWarn, "no IMEX channel")) << "the image may turn it off";
+  EXPECT_THAT(check({{"NCCL_MNNVL_ENABLE", "1"}}), Is(kFail, "no IMEX channel"));
   EXPECT_EQ(check({{"NCCL_MNNVL_ENABLE", "1"}}).fault, Fault::job);
   EXPECT_THAT(check(), Is(kPass, ""));
   EXPECT_THAT(check({{kSpansNodesSetting, "1"}, {"NCCL_MNNVL_ENABLE", "0"}}), Is(kPass, ""));

@@ -101,7 +101,8 @@ CUresult run_sweep(bool fills, const SweepArguments& arguments) {
       remote ? has_fault("peer-hang", current, memory.gpu) : has_fault(is_sweep ? "memory-hang" : "hang", current);
   if (is_sweep) delay_for(memory.bytes, kSweepTime);
   if (is_sweep) ++gpu.sweeps;
-  if (is_sweep && sweeps_since_arrival() > 2) std::fputs("the newcomer was refused memory\n", stderr);
+  // The work on two pieces, which is four kernels, ends long before a context is made.
+  if (is_sweep && sweeps_since_arrival() >= 4) std::fputs("the newcomer was refused memory\n", stderr);
   if (gpu.hung) return CUDA_SUCCESS;  // work done here would hold up the caller, which a hung GPU does not
   gpu.clock += static_cast<double>(arguments.count) * sizeof(Cell) /
                (remote && has_fault("peer-slow", current, memory.gpu) ? 2e7 : 2e8);
