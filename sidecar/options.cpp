@@ -83,8 +83,6 @@ Result<Options> parse_options(int argc, const char* const* argv) {
   app.add_option("--rules", options.rules, "More rules, in YAML")->type_name("FILE");
   app.add_option("--metrics-address", options.metrics_address, "Where to serve /metrics, or off (default: :19750)")
       ->type_name("HOST:PORT");
-  app.add_flag("--metrics-after-start-up", options.metrics_after_start_up,
-               "Open that port only once the job has started up, in case the job wants it");
   app.add_option("--ras-address", options.ras_address,
                  "NCCL's RAS, or off (default: NCCL_RAS_ADDR; else localhost:28028 with --ras or --injected)")
       ->type_name("HOST:PORT");

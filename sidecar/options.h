@@ -23,7 +23,6 @@ struct Options {
   RasPolicy ras = RasPolicy::after_failure;
   std::string pipes;                  // the stem of PyTorch's pipes; empty if no dump is to be asked for
   bool samples_before_alarm = false;  // without an operator, which decides that itself
-  bool metrics_after_start_up = false;
   bool watch_ranks = false;
   std::string counters;   // the NCCL plugin's folder
   std::string no_plugin;  // why there is none

@@ -30,7 +30,6 @@ constexpr Seconds kLastReadSeconds = 10s;
 constexpr std::size_t kObservationsToSend = 96;  // no more fit in a digest, and each snapshot is copied
 constexpr int kRasPatienceSeconds = 5;
 constexpr Seconds kLeastStillnessToAskRas = 10s;
-constexpr Seconds kLongestWaitToListen = 10min;
 
 // A report is sent at once when any of this changes.
 struct ReportKey {
@@ -54,8 +53,7 @@ class Sidecar {
         stall_detector_(options, operator_.has_value(), dumps_, metrics_),
         ras_(options.ras != RasPolicy::never ? options.ras_address : "", protocol::kPodsThatAskRas,
              operator_.has_value(), metrics_) {
-    if (options.metrics_after_start_up) log("serving metrics once the job has started up");
-    serve_metrics_when_due(began_);
+    serve_metrics();
     const auto error = [this](const std::string& message) { metrics_.error("publish", message); };
     if (operator_) {
       // The monitor's thread may have news before there is a sender.
@@ -100,7 +98,6 @@ class Sidecar {
       judge();
     }
     exporter_.show_progress(stall_detector_, now);
-    serve_metrics_when_due(now);
 
     // Only a failure's lines need time to settle.
     const bool is_urgent =
@@ -129,14 +126,8 @@ class Sidecar {
   }
 
  private:
-  // The sidecar starts before the job and shares its ports. A job opens its own in start-up, so it gets to choose
-  // first.
-  void serve_metrics_when_due(SteadyTime now) {
-    if (options_.metrics_address.empty() || has_tried_to_listen_) return;
-    const bool has_started_up = stall_detector_.last_move() || snapshot_.failed || stall_detector_.is_stalled() ||
-                                now - began_ >= kLongestWaitToListen;
-    if (options_.metrics_after_start_up && !has_started_up) return;
-    has_tried_to_listen_ = true;
+  void serve_metrics() {
+    if (options_.metrics_address.empty()) return;
     const auto port = metrics_.serve(options_.metrics_address);
     log(port ? "serving metrics on port " + std::to_string(*port)
              : port.error().message + "; going on without metrics");
@@ -275,8 +266,6 @@ class Sidecar {
   const kube::ObjectRef pod_ = kube::own_pod().value_or(kube::ObjectRef{});
   const std::optional<http::Endpoint> operator_ = kube::own_service("WHICHRANK_OPERATOR");
   const std::string node_ = environment("WHICHRANK_NODE_NAME");
-  const SteadyTime began_ = steady_now();
-  bool has_tried_to_listen_ = false;
   http::Metrics metrics_;
   Exporter exporter_{metrics_};
   Collector collector_;

@@ -36,7 +36,7 @@ sidecar:
   # When NCCL's RAS may be asked: after-failure, after-silence or never. after-silence asks RAS, and for dumps, without
   # waiting for the alarm. That names a stalled rank sooner, but both have crashed healthy jobs.
   ras: after-failure
-  # Opened once the job has started up. 0 serves no metrics.
+  # 0 serves no metrics.
   metricsPort: 19750
 
 stalls:

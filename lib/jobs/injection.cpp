@@ -361,7 +361,6 @@ class Injection {
     const bool host_network = json_bool(pod_, {"spec", "hostNetwork"});
     const bool serves = !host_network && settings_.metrics_port > 0 && !names_port(pod_, settings_.metrics_port);
     args.push_back(serves ? fmt::format("--metrics-address=:{}", settings_.metrics_port) : "--metrics-address=off");
-    if (serves) args.push_back("--metrics-after-start-up");
     if (serves) container["ports"].emplace_back(named("whichrank"))["containerPort"] = settings_.metrics_port;
     if (host_network || settings_.ras == "never") {
       args.push_back("--ras-address=off");

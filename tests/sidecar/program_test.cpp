@@ -63,16 +63,6 @@ TEST_F(Sidecar, APortInUseCostsOnlyTheMetrics) {
   EXPECT_THAT(out, HasSubstr("going on without metrics"));
 }
 
-TEST_F(Sidecar, CanLeaveItsPortFreeUntilTheJobHasStartedUp) {
-  const std::string out = run(R"sh(
-    start --log job.log --metrics-after-start-up
-    echo 'loading the model' >job.log; sleep 1
-    echo "in start-up: $(grep -c 'on port' said)"
-    for step in {1..900}; do grep -q 'on port' said && break; echo "step $step loss 0.5" >>job.log; sleep 0.1; done
-    echo "later: $(grep -c 'on port' said)"; stop)sh");
-  EXPECT_EQ(out, "in start-up: 0\nlater: 1\n");
-}
-
 TEST(SidecarOptions, NameNoRasThatMayBeAnotherJobs) {
   const auto policy = [](std::vector<const char*> flags) {
     flags.insert(flags.begin(), "whichrank-sidecar");

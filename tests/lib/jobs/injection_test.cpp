@@ -252,7 +252,7 @@ TEST(Injection, TheSidecarLeavesItsPortToAJobThatWantsIt) {
     EXPECT_THAT(sidecar_of(injected(gpu_pod(container)))["args"], Contains("--metrics-address=off")) << container;
   }
   EXPECT_THAT(sidecar_of(injected(gpu_pod()))["args"],
-              ::testing::IsSupersetOf({"--metrics-address=:19750", "--metrics-after-start-up"}));
+              Contains("--metrics-address=:19750"));
 }
 
 TEST(Injection, ByDefaultSetsNoVariableInAnyContainerOfTheJob) {
