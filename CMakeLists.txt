@@ -4,6 +4,7 @@ project(whichrank VERSION 0.1.0 LANGUAGES C CXX
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(WHICHRANK_WERROR "Treat warnings as errors" OFF)
+option(WHICHRANK_UNITY "Compile each library ten files at a time" ON)
 set(WHICHRANK_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined")
 
 include(GNUInstallDirs)

@@ -13,7 +13,7 @@
 namespace whichrank::cli {
 namespace {
 
-constexpr std::chrono::seconds kPollInterval{1};
+constexpr std::chrono::seconds kCanaryPollInterval{1};
 
 // It passes Pod Security `restricted`, and may land where GPU pods do.
 constexpr const char* kCanary = R"({"spec": {"restartPolicy": "Never",
@@ -85,7 +85,7 @@ Result<Json> run_canary(const Kubectl& kubectl, const Installation& seen, std::c
 
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (!is_settled(*pod) && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(kPollInterval);
+    std::this_thread::sleep_for(kCanaryPollInterval);
     if (Result<Json> latest = tenant.json({"get", "pod", name})) pod = std::move(latest);
   }
   if (const auto deleted = tenant.text({"delete", "pod", name, "--wait=false"}); !deleted) {

@@ -77,9 +77,9 @@ Result<BundleCounts> add_logs(ArchiveWriter& archive, const std::vector<Json>& p
 }
 
 // A bundle's members, by name.
-class Members {
+class BundleMembers {
  public:
-  explicit Members(const std::string& path) : path_(path), archive_(path) {}
+  explicit BundleMembers(const std::string& path) : path_(path), archive_(path) {}
 
   // Reads all of an archive once, so that damage is found before anything is judged.
   Result<> list() {
@@ -142,7 +142,7 @@ class Members {
   std::size_t next_place_ = 0;
 };
 
-Result<JobRecord> read_index(Members& members) {
+Result<JobRecord> read_index(BundleMembers& members) {
   if (const Result<> listed = members.list(); !listed) return listed.error();
   const Result<std::string> text = members.text(kFolder + kIndex, kLargestIndex);
   const Result<Json> index = text ? parse_json(*text) : text.error();
@@ -193,7 +193,7 @@ bool is_bundle(const std::string& path) {
 }
 
 Result<Bundle> open_bundle(const std::string& path) {
-  const auto members = std::make_shared<Members>(path);
+  const auto members = std::make_shared<BundleMembers>(path);
   Result<JobRecord> record = read_index(*members);
   if (!record) return Error{"cannot read the bundle " + path + ": " + record.error().message};
   return Bundle{*std::move(record), [members](const LogName& log, const Sink& sink) -> Result<> {

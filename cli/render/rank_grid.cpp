@@ -9,7 +9,7 @@ namespace whichrank::cli {
 namespace {
 
 constexpr int kColumns = 64;
-constexpr int kMostRows = 16;
+constexpr int kMostGridRows = 16;
 constexpr int kCellsInBlock = 8;
 
 struct Look {
@@ -27,7 +27,7 @@ std::string cells(const RankMap& map, bool colour) {
   int size = 0;
   for (const RankGroup& group : map) size = std::max(size, group.ranks.at(group.ranks.size() - 1).value_or(-1) + 1);
   int ranks_in_cell = 1;
-  while (ranks_in_cell * kColumns * kMostRows < size) ranks_in_cell *= 2;
+  while (ranks_in_cell * kColumns * kMostGridRows < size) ranks_in_cell *= 2;
   std::vector<std::size_t> looks((size + ranks_in_cell - 1) / ranks_in_cell, kLooks.size() - 1);
   for (const RankGroup& group : map) {
     for (const int rank : group.ranks.ranks()) {

@@ -9,7 +9,7 @@
 namespace whichrank {
 namespace {
 
-constexpr std::size_t kPieceBytes = 128 << 10;
+constexpr std::size_t kWriteBytes = 128 << 10;
 
 }  // namespace
 
@@ -55,7 +55,7 @@ void ArchiveWriter::add_file(const std::string& name, std::string_view content) 
 void ArchiveWriter::add_file(const std::string& name, const Descriptor& content) {
   const off_t size = ::lseek(content.get(), 0, SEEK_END);
   begin(name, AE_IFREG | 0644, size);
-  std::string piece(kPieceBytes, '\0');
+  std::string piece(kWriteBytes, '\0');
   for (off_t at = 0; at < size && error_ == 0;) {
     const ssize_t count = ::pread(content.get(), piece.data(), piece.size(), at);
     if (count <= 0) {

@@ -1,4 +1,5 @@
 whichrank_library(http base)
+set_target_properties(http PROPERTIES UNITY_BUILD OFF) # cpprestsdk and Beast share no header
 target_link_libraries(http PRIVATE cpprestsdk::cpprest Boost::headers OpenSSL::SSL Threads::Threads)
 target_link_libraries(http PUBLIC PkgConfig::prometheus)
 

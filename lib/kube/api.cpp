@@ -10,7 +10,7 @@
 namespace whichrank::kube {
 namespace {
 
-constexpr std::size_t kLongestMessage = 400;  // of the API server's, in our errors
+constexpr std::size_t kLongestServerMessage = 400;  // of the API server's, in our errors
 
 }  // namespace
 
@@ -56,8 +56,9 @@ Reply Api::call(http::Call request) const {
   auto body = parse_json(answer->body);
   Reply reply{.status = answer->status, .body = body ? *std::move(body) : Json()};
   if (!reply.ok()) {
-    reply.error = fmt::format("the API server said {}: {}", reply.status,
-                              shorten(printable(json_string(reply.body, {"message"}, answer->body)), kLongestMessage));
+    reply.error =
+        fmt::format("the API server said {}: {}", reply.status,
+                    shorten(printable(json_string(reply.body, {"message"}, answer->body)), kLongestServerMessage));
   }
   return reply;
 }

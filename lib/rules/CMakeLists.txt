@@ -19,6 +19,8 @@ function(embed_rules function left_out)
   file(WRITE ${generated}.next "${source}")
   file(COPY_FILE ${generated}.next ${generated}.cpp ONLY_IF_DIFFERENT)
   target_sources(rules PRIVATE ${generated}.cpp)
+  # By itself, so that a program that does not call it does not link it.
+  set_source_files_properties(${generated}.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 embed_rules(built_in_rules "\n  (examples|source):[^\n]*(\n  - [^\n]*)*|\n *# [^\n]*")
 embed_rules(built_in_rules_in_full "\r")

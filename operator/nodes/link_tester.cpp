@@ -7,7 +7,7 @@
 namespace whichrank::op {
 namespace {
 
-constexpr int kThreads = 4;
+constexpr int kLinkTestThreads = 4;
 constexpr std::size_t kMostTests = 64;
 constexpr Seconds kResultLifetime = 5s;
 constexpr Seconds kCallTimeout = 8s;
@@ -15,7 +15,7 @@ constexpr Seconds kCallTimeout = 8s;
 }  // namespace
 
 LinkTester::LinkTester() {
-  for (int i = 0; i < kThreads; ++i) threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  for (int i = 0; i < kLinkTestThreads; ++i) threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
 }
 
 void LinkTester::configure(http::Endpoint agent) {

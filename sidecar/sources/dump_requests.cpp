@@ -31,13 +31,13 @@ Descriptor open_pipe(const std::string& path) {
   return pipe;
 }
 
-enum class Delivery { gone, untaken, taken };
+enum class PipeWrite { gone, untaken, taken };
 
-Delivery delivery_to(const std::string& path) {
+PipeWrite delivery_to(const std::string& path) {
   const Descriptor pipe = open_pipe(path);
   int unread = 0;
-  if (!pipe) return Delivery::gone;
-  return ::ioctl(pipe.get(), FIONREAD, &unread) == 0 && unread > 0 ? Delivery::untaken : Delivery::taken;
+  if (!pipe) return PipeWrite::gone;
+  return ::ioctl(pipe.get(), FIONREAD, &unread) == 0 && unread > 0 ? PipeWrite::untaken : PipeWrite::taken;
 }
 
 }  // namespace
@@ -71,9 +71,9 @@ bool DumpRequests::begin_round(WallTime last_progress, SteadyTime now) {
     if (!rank || writing_elsewhere_.contains(*rank) || !is_pipe_from_before(pipe, last_progress)) continue;
     // A rank is never given a second request while it may be working on the first.
     if (const auto open = earlier.find(*rank); open != earlier.end() && !is_answered(*rank, open->second)) {
-      const Delivery delivery = delivery_to(pipe);
+      const PipeWrite delivery = delivery_to(pipe);
       const bool is_recent = now - open->second.asked_at < kAnswerSeconds;
-      if (delivery == Delivery::untaken || (delivery == Delivery::taken && is_recent)) {
+      if (delivery == PipeWrite::untaken || (delivery == PipeWrite::taken && is_recent)) {
         requests_.insert(*open);
         continue;
       }
@@ -88,18 +88,18 @@ std::optional<RankSet> DumpRequests::end_round(SteadyTime now) {
   bool complete = true;
   for (auto& [rank, request] : requests_) {
     if (is_answered(rank, request)) continue;
-    const Delivery delivery = delivery_to(request.pipe);
+    const PipeWrite delivery = delivery_to(request.pipe);
     const Seconds waited = now - request.asked_at;
-    if (delivery == Delivery::untaken) {
+    if (delivery == PipeWrite::untaken) {
       complete &= waited >= kTakeSeconds;
       unresponsive.push_back(rank);
-    } else if (delivery == Delivery::taken && waited < kAnswerSeconds) {
+    } else if (delivery == PipeWrite::taken && waited < kAnswerSeconds) {
       complete = false;
-    } else if (delivery == Delivery::taken && !request.repeated && ask(request.pipe)) {
+    } else if (delivery == PipeWrite::taken && !request.repeated && ask(request.pipe)) {
       // One that is stuck in its dump will leave this untaken. One that takes it runs, but cannot write where we read.
       request = {request.pipe, request.written_before, now, true};
       complete = false;
-    } else if (delivery == Delivery::taken && request.repeated) {
+    } else if (delivery == PipeWrite::taken && request.repeated) {
       writing_elsewhere_.insert(rank);
       metrics_.error("pipe",
                      std::string("a rank takes requests for dumps, and writes none where they are read, so it is "

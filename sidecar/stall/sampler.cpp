@@ -6,7 +6,7 @@ namespace whichrank::sidecar {
 namespace {
 
 constexpr Seconds kLookAgainSeconds = 5s;
-constexpr int kRasPatienceSeconds = 1;
+constexpr int kLiveRasPatienceSeconds = 1;
 constexpr int kPodsThatAskRas = 2;  // the first may be the frozen one
 
 std::string live_ras_address(const Options& options) {
@@ -87,7 +87,7 @@ void Sampler::sample_ras(Samples& samples, bool stalled, SteadyTime now) {
   if ((dumps_answer && !samples.dumps.traces.empty()) || ras_.is_asking() || now < samples.ras_series.due(stalled)) {
     return;
   }
-  ras_.ask(kRasPatienceSeconds);
+  ras_.ask(kLiveRasPatienceSeconds);
   if (ras_.is_asking()) samples.ras_asked_at = now;
 }
 

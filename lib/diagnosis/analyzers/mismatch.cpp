@@ -23,8 +23,8 @@ struct Claim {
   std::string signature() const { return shape.empty() ? name : name + " of " + shape; }
 };
 
-using Place = std::pair<std::int64_t, std::string_view>;  // sequence number and group
-using Claims = std::map<Place, std::vector<Claim>>;
+using CallPosition = std::pair<std::int64_t, std::string_view>;  // sequence number and group
+using Claims = std::map<CallPosition, std::vector<Claim>>;
 
 // Most jobs have no mismatch, and this is much cheaper than gathering their claims.
 bool dumps_disagree(const Job& job) {

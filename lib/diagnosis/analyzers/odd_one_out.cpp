@@ -10,12 +10,12 @@
 namespace whichrank::diagnosis {
 namespace {
 
-using Process = std::pair<std::optional<int>, const Pod*>;
+using RankAndPod = std::pair<std::optional<int>, const Pod*>;
 
 // One event for each process that can be told from the others.
 template <typename Test>
-std::map<Process, const Event*> by_process(const Job& job, Test test) {
-  std::map<Process, const Event*> events;
+std::map<RankAndPod, const Event*> by_process(const Job& job, Test test) {
+  std::map<RankAndPod, const Event*> events;
   for (const Event& event : job.events) {
     if (test(event) && (event.rank || (event.pod->is_member && job.members > 1)))
       events.try_emplace({event.rank, event.pod}, &event);

@@ -9,7 +9,7 @@
 namespace whichrank::diagnosis {
 namespace {
 
-using State = RasSuspect::State;
+using RasState = RasSuspect::State;
 
 bool same(const RasSuspect& a, const RasSuspect& b) {
   return std::tie(a.state, a.pid, a.address, a.operation) == std::tie(b.state, b.pid, b.address, b.operation);
@@ -49,8 +49,8 @@ Suspect locate(const Job& job, const RasSuspect& process) {
 }
 
 std::string what_it_did(const RasSuspect& process) {
-  if (process.state == State::behind) return "has not launched " + process.operation;
-  return process.state == State::dead ? "is gone" : "does not answer";
+  if (process.state == RasState::behind) return "has not launched " + process.operation;
+  return process.state == RasState::dead ? "is gone" : "does not answer";
 }
 
 }  // namespace
@@ -68,25 +68,26 @@ std::optional<Hypothesis> explain_ras(const Job& job, const RankStates& states, 
     if (!process.rank) process.rank = sample->suspects.front().rank;
   }
   const std::string finding = fmt::format("process {} on {} {}", process.pid, process.address, what_it_did(process));
-  if (!failed && samples.size() < 2 && process.state != State::dead) {
+  if (!failed && samples.size() < 2 && process.state != RasState::dead) {
     return Hypothesis{.notes = {"RAS says that " + finding +
                                 ", which one sample of a healthy job can also show. "
                                 "Take another: if the two agree, the job has stalled."}};
   }
   const Suspect suspect = locate(job, process);
-  if ((suspect.rank && states.is_waiting(*suspect.rank)) || (process.state == State::behind && uses_transfers(job))) {
+  if ((suspect.rank && states.is_waiting(*suspect.rank)) ||
+      (process.state == RasState::behind && uses_transfers(job))) {
     return std::nullopt;
   }
   Hypothesis hypothesis{
       .owner = Owner::unknown,
       .evidence = {{.source = samples.front()->source, .text = upper_first(finding), .rank = suspect.rank}}};
-  if (!failed) hypothesis.reason = process.state == State::dead ? reasons::kPeerLost : reasons::kCollectiveStalled;
+  if (!failed) hypothesis.reason = process.state == RasState::dead ? reasons::kPeerLost : reasons::kCollectiveStalled;
   if (suspect.rank || suspect.pod != nullptr || !suspect.host.empty()) hypothesis.culprits = {suspect};
   const std::string who =
       hypothesis.culprits.empty() ? fmt::format("Process {}", process.pid) : name_suspects(job, hypothesis.culprits);
   hypothesis.summary = fmt::format("{} {}, says NCCL's RAS; the other ranks wait for it.", who, what_it_did(process));
-  hypothesis.causes = {process.state == State::behind ? "slow-rank" : "peer-died"};
-  if (!failed && process.state == State::unresponsive) hypothesis.causes = {"frozen-process", "peer-died"};
+  hypothesis.causes = {process.state == RasState::behind ? "slow-rank" : "peer-died"};
+  if (!failed && process.state == RasState::unresponsive) hypothesis.causes = {"frozen-process", "peer-died"};
   return hypothesis;
 }
 

@@ -8,24 +8,22 @@
 namespace whichrank::diagnosis {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 std::optional<int> as_rank(std::optional<int> number) { return number && *number <= kMaxRank ? number : std::nullopt; }
 
 // Where "host:pid:tid " starts, if `before` ends in it.
 std::size_t nccl_prefix_start(std::string_view before) {
-  if (!before.ends_with(' ')) return npos;
+  if (!before.ends_with(' ')) return std::string_view::npos;
   std::size_t at = before.size() - 1;
   for (int numbers = 0; numbers < 2; ++numbers) {
     const std::size_t end = at;
     while (at > 0 && is_digit(before[at - 1])) --at;
-    if (at == end || at == 0 || before[at - 1] != ':') return npos;
+    if (at == end || at == 0 || before[at - 1] != ':') return std::string_view::npos;
     --at;
   }
   const std::size_t end = at;
   bool is_time = true;
   for (; at > 0 && is_host_character(before[at - 1]); --at) is_time = is_time && is_digit(before[at - 1]);
-  return at == end || (is_time && end - at <= 2) ? npos : at;
+  return at == end || (is_time && end - at <= 2) ? std::string_view::npos : at;
 }
 
 bool is_log_level(Cursor cursor) {
@@ -38,11 +36,11 @@ bool is_log_level(Cursor cursor) {
 void parse_group(std::string_view inside, Origin& origin) {
   inside = inside.substr(0, inside.find(']'));
   const std::size_t rank = inside.rfind("Rank ");
-  if (rank == npos) return;
+  if (rank == std::string_view::npos) return;
   origin.group_rank = as_rank(Cursor(inside.substr(rank + 5)).number());
   if (contains(inside, "(default_pg)") || inside.starts_with("0 ")) {
     origin.group = "0";
-  } else if (const std::size_t guid = inside.find("GUID "); guid != npos) {
+  } else if (const std::size_t guid = inside.find("GUID "); guid != std::string_view::npos) {
     origin.group = Cursor(inside.substr(guid + 5)).take_while(is_host_character);
   }
 }
@@ -104,7 +102,7 @@ struct Axes {
   explicit Axes(std::string_view name) {
     const auto read = [&](std::string_view axis) -> std::optional<int> {
       const std::size_t at = name.rfind(axis);
-      if (at == npos || at == 0 || (name[at - 1] != ' ' && name[at - 1] != '_')) return std::nullopt;
+      if (at == std::string_view::npos || at == 0 || (name[at - 1] != ' ' && name[at - 1] != '_')) return std::nullopt;
       return as_rank(Cursor(name.substr(at + axis.size())).number());
     };
     data = read("DP");
@@ -147,7 +145,7 @@ bool parse_nccl(const Bracket& bracket, Origin& origin) {
   Cursor cursor(bracket.after);
   if (!cursor.number_then("] ")) return false;
   origin.chatter = cursor.skip("NCCL INFO");
-  if (const std::size_t start = nccl_prefix_start(bracket.before); start != npos) {
+  if (const std::size_t start = nccl_prefix_start(bracket.before); start != std::string_view::npos) {
     origin.chatter = origin.chatter || cursor.skip("INFO ");
     Cursor prefix(bracket.before.substr(start));
     origin.host = prefix.take_while(is_host_character);
@@ -195,7 +193,7 @@ void parse_round_brackets(std::string_view text, Origin& origin) {
   while (text.starts_with('(')) {
     const std::size_t end = text.find(')');
     const std::size_t pid = text.substr(0, end).find("pid=");
-    if (end == npos || pid == npos) return;
+    if (end == std::string_view::npos || pid == std::string_view::npos) return;
     origin.pid = Cursor(text.substr(pid + 4)).number();
     if (pid > 1) parse_vllm_process(text.substr(1, pid - 2), origin);
     text.remove_prefix(std::min(end + 2, text.size()));
@@ -208,21 +206,21 @@ Origin parse_origin(std::string_view before) {
   constexpr std::size_t kLongestPrefix = 1024;
   before.remove_prefix(before.size() - std::min(before.size(), kLongestPrefix));
   // NCCL's buffered output is cut anywhere, and another message then goes on in the same line.
-  if (const std::size_t info = before.rfind("NCCL INFO"); info != npos) {
-    if (const std::size_t next = find_message_start(before.substr(info)); next != npos)
+  if (const std::size_t info = before.rfind("NCCL INFO"); info != std::string_view::npos) {
+    if (const std::size_t next = find_message_start(before.substr(info)); next != std::string_view::npos)
       before.remove_prefix(info + next);
   }
   Origin origin;
   if (is_log_level(Cursor(before))) origin.clock = before;
   parse_round_brackets(before, origin);
-  for (std::size_t at = before.find('['); at != npos; at = before.find('[', at + 1)) {
+  for (std::size_t at = before.find('['); at != std::string_view::npos; at = before.find('[', at + 1)) {
     const Bracket bracket{.before = before.substr(0, at), .after = before.substr(at + 1)};
     for (const auto parse : kSquareBrackets) {
       if (parse(bracket, origin)) break;
     }
   }
   if (!origin.rank && origin.group == "0") origin.rank = origin.group_rank;
-  if (const std::size_t ucx = before.find("UCX  "); ucx != npos) {
+  if (const std::size_t ucx = before.find("UCX  "); ucx != std::string_view::npos) {
     const std::string_view level = before.substr(ucx + 5);
     origin.chatter = level.starts_with("D") || level.starts_with("INFO") || level.starts_with("TRACE");
   }
@@ -231,16 +229,17 @@ Origin parse_origin(std::string_view before) {
 }
 
 std::size_t find_message_start(std::string_view text) {
-  for (std::size_t at = text.find('['); at != npos; at = text.find('[', at + 1)) {
+  for (std::size_t at = text.find('['); at != std::string_view::npos; at = text.find('[', at + 1)) {
     Cursor cursor(text.substr(at + 1));
     if (is_log_level(cursor)) return at;
     if (cursor.skip("rank") || cursor.skip("default")) {
       if (cursor.number_then("]:")) return at;
     } else if (cursor.number_then("] ")) {
-      if (const std::size_t start = nccl_prefix_start(text.substr(0, at)); start != npos) return start;
+      if (const std::size_t start = nccl_prefix_start(text.substr(0, at)); start != std::string_view::npos)
+        return start;
     }
   }
-  return npos;
+  return std::string_view::npos;
 }
 
 bool is_only_prefixes(std::string_view before) {

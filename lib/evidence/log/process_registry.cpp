@@ -6,7 +6,7 @@ namespace whichrank::diagnosis {
 namespace {
 
 constexpr std::size_t kMostNames = 8;
-constexpr std::size_t kLongestName = 253;
+constexpr std::size_t kLongestHostName = 253;
 
 }  // namespace
 
@@ -36,7 +36,7 @@ void ProcessRegistry::see(const Origin& origin, std::optional<int> task) {
   if (task) tasks_.insert(*task);
   if (origin.local_rank || (task && origin.rank && task != origin.rank)) tasks_are_ranks_ = false;
   if (origin.group_rank) see_world(*origin.group_rank + 1);
-  if (!origin.host.empty() && origin.host.size() <= kLongestName && hosts_.size() < kMostNames &&
+  if (!origin.host.empty() && origin.host.size() <= kLongestHostName && hosts_.size() < kMostNames &&
       !hosts_.contains(origin.host)) {
     hosts_.emplace(origin.host);
   }
@@ -71,7 +71,7 @@ void ProcessRegistry::see_world(int at_least) { world_size_ = std::max(world_siz
 
 void ProcessRegistry::see_address(const Origin& origin, const std::string& interface, const std::string& address) {
   if (address.starts_with("127.") || address.starts_with("fe80") || interfaces_.size() >= most_entries_) return;
-  const std::string host(origin.host.substr(0, kLongestName));
+  const std::string host(origin.host.substr(0, kLongestHostName));
   const std::string family = contains(address, ":") ? "/6" : "/4";
   const Address& first =
       interfaces_.try_emplace({host, interface + family}, Address{address, origin.pid}).first->second;

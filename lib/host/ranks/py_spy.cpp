@@ -23,7 +23,7 @@ namespace whichrank::host {
 namespace {
 
 constexpr rlim_t kMostDataBytes = 128 << 20;
-constexpr std::size_t kMostFrames = 256;
+constexpr std::size_t kMostFramesRead = 256;
 constexpr int kCannotConfine = 125;
 constexpr int kCannotStart = 127;
 
@@ -90,7 +90,7 @@ std::vector<PythonThread> threads_in(const Json& dump) {
                                           .is_main = json_string(entry, {"thread_name"}) == "MainThread",
                                           .holds_gil = json_bool(entry, {"owns_gil"})});
     for (const Json& frame : json_array(entry, {"frames"})) {
-      if (thread.frames.size() == kMostFrames) break;
+      if (thread.frames.size() == kMostFramesRead) break;
       thread.frames.push_back(
           {json_string(frame, {"name"}), json_string(frame, {"filename"}), json_int(frame, {"line"})});
     }

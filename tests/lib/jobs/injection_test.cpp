@@ -251,8 +251,7 @@ TEST(Injection, TheSidecarLeavesItsPortToAJobThatWantsIt) {
                                 "{env: [{name: MASTER_PORT, value: '19750'}]}"}) {
     EXPECT_THAT(sidecar_of(injected(gpu_pod(container)))["args"], Contains("--metrics-address=off")) << container;
   }
-  EXPECT_THAT(sidecar_of(injected(gpu_pod()))["args"],
-              Contains("--metrics-address=:19750"));
+  EXPECT_THAT(sidecar_of(injected(gpu_pod()))["args"], Contains("--metrics-address=:19750"));
 }
 
 TEST(Injection, ByDefaultSetsNoVariableInAnyContainerOfTheJob) {
