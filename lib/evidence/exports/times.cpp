@@ -56,7 +56,7 @@ TimeReadings read_export_time(std::string_view text) {
     return epoch ? TimeReadings{*epoch + fraction, *epoch + fraction} : TimeReadings{};
   }
   if (plain.find('/') <= 2) return {read("%m/%d/%Y"), read("%d/%m/%Y")};
-  if (plain.find('-') <= 2 && is_digit(plain[3])) return {read("%m-%d-%Y"), read("%d-%m-%Y")};
+  if (plain.find('-') <= 2 && plain.size() > 3 && is_digit(plain[3])) return {read("%m-%d-%Y"), read("%d-%m-%Y")};
   for (const char* date_format :
        {"%d.%m.%Y", "%d-%b-%Y", "%Y-%m-%d", "%Y/%m/%d", "%b %d %Y", "%d %b %Y", "%a %b %d %Y", "%a %d %b %Y"}) {
     if (const auto time = read(date_format)) return {time, time};

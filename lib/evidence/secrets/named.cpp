@@ -63,6 +63,8 @@ std::string_view unquoted_value(std::string_view text) {
 }
 
 std::string_view bracketed_value(std::string_view text) {
+  constexpr std::size_t kLongestGroup = 4096;
+  text = text.substr(0, kLongestGroup);
   int depth = 0;
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (contains("([{", text.substr(i, 1))) ++depth;
@@ -150,8 +152,12 @@ class NamedSecrets {
     const bool is_pair = follows(name, "('") || follows(name, "(\"");
     const bool is_argument = name[0] == '-' || is_pair || previous_ == "set";
     Cursor value = after;
-    const bool is_assigned = skip_to_assigned(value) || (previous_ == "name" && skip_to_value_field(value = after));
-    if (!is_assigned && !(is_argument && skip_to_argument(value = after))) return;
+    const auto skips = [&](bool (*skip)(Cursor&)) {
+      value = after;
+      return skip(value);
+    };
+    const bool is_assigned = skips(skip_to_assigned) || (previous_ == "name" && skips(skip_to_value_field));
+    if (!is_assigned && !(is_argument && skips(skip_to_argument))) return;
     const bool is_tokenizers =
         name == "token" && follows(name, " ") && !names_a_secret(std::string(previous_) + " token");
     if (names_a_secret(name) && !is_tokenizers) return take_value(name, value.rest(), is_assigned);

@@ -104,7 +104,7 @@ std::string in_syntax(int syntax, const std::vector<Entry>& entries, const Style
 }
 
 TEST(Exports, OfAnyStoreGiveTheVerdictOfTheCleanLog) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   const auto one_of = [&](std::initializer_list<const char*> choices) {
     return *(choices.begin() + random() % choices.size());
   };
@@ -136,6 +136,7 @@ TEST(Exports, OfAnyStoreGiveTheVerdictOfTheCleanLog) {
 TEST(Exports, LargerThanTheMemoryTheyMayUseAreReadInEitherOrder) {
   std::vector<Entry> entries;
   const WallTime start = from_unix_seconds(1798178400);
+  entries.reserve(30001);
   for (int step = 0; step < 30000; ++step)
     entries.push_back({start + Seconds(step), "w-0", fmt::format("step {} {}", step, std::string(300, '.'))});
   entries.push_back({start + 30000s, "w-0", "[rank1]: CUDA out of memory."});

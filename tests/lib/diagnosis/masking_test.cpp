@@ -44,7 +44,7 @@ std::string all_that_leaves(const std::string& message, std::size_t padding) {
 }
 
 TEST(Masking, HidesEveryNamedSecretInEverySyntax) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   for (const char* name : {"WANDB_KEY", "AZURE_STORAGE_KEY", "openai_key", "apiKey", "x-api-key", "hf_token",
                            "PGPASSWORD", "DB_PASS", "client_secret", "credentials", "Cookie", "AWS_ACCESS_KEY_ID",
                            "GITHUB_PAT", "wandb.key", "API_KEY_2", "DB_PASSWORD_PROD", "AccountKey", "Authorization"}) {
@@ -76,7 +76,7 @@ TEST(Masking, HidesEveryNamedSecretInEverySyntax) {
 }
 
 TEST(Masking, HidesCredentialsInCommandsAndUrls) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   for (const char* command :
        {"curl -s -u bob:{} https://h", "/usr/bin/curl --user bob:{}", "curl -ubob:{}", "wandb login {}",
         "wandb login --relogin {}", "docker login -u bob -p {} registry", "helm registry login r -p {}",
@@ -97,7 +97,7 @@ TEST(Masking, HidesCredentialsInCommandsAndUrls) {
 
 // A few random values look like words by chance.
 TEST(Masking, HidesNearlyAllRandomValuesUnderUnknownNames) {
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   for (const auto& [alphabet, size] : {std::pair{kHex, 32}, {kHex, 40}, {kBase62, 32}, {kBase64, 40}, {kBase64, 86}}) {
     int shown = 0;
     for (int i = 0; i < 1000; ++i) {
@@ -136,7 +136,7 @@ TEST(Masking, LeavesOrdinaryTextAlone) {
            "commit 0e9e39f249a16976918f6564b8830bc894c89659, actor_id=5f1c3e0a9b7d4c2e8a6f1b3d01000000",
            "/hub/models--meta-llama--Llama-3.1-8B/snapshots/0e9e39f249a16976918f6564b8830bc894c89659/config.json",
            "pod llm-worker-7d9f8c6b5d-x7k2p on GPU-8f3c1a2e-9b7d-4c2e-8a6f-1b3d5e7f9a0c",
-           "Qwen/Qwen3-235B-A22B-Instruct-2507-FP8 Qwen2VLForConditionalGeneration "
+           "Qwen/Qwen3-235B-A22B-Instruct-2507-FP8 Qwen2VLForConditionalGeneration",
            "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
            "libc10.so(_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE+0x6c)",
            "python -u train.py -p 8; mkdir -p out; ssh -p 22 git@host; ssh://git@host/a; http://host:8000/a@b",
