@@ -114,29 +114,30 @@ std::string why_no_room() {
 // Returns waitpid's status, or nothing if the job could not be started as our child.
 std::optional<int> run_watched(const RunOptions& options, const InheritedSignals& signals) {
   const Result<PrivateFolder> folder = make_private_folder();
-  WatcherOptions watching{
+  const WatcherOptions watching{
+      .command = options.command,
       .private_folder = folder ? folder->path : "",
       .shared_folder = shared_folder(options),
       .why_uncounted = offer_plugin(options.plugin, folder),
       .is_service = options.workload.empty() ? starts_server(options.command) : options.workload == "service",
       .alarm_seconds = Seconds(options.alarm_seconds),
       .rule_files = options.rule_files};
-  OutputRoutes output;
-  const std::unique_ptr<JobProcess> job = JobProcess::prepare(options.command, output.for_job(), signals);
+  OutputRoutes output(!watching.shared_folder.empty());
+  const Helper watcher = start_watcher(watching, output.taps());
+  JobProcess job(options.command);
   std::optional<int> status;
-  if (job) {
-    watching.job = job->pid();
-    const Helper watcher = start_watcher(watching, output.taps());
+  if (job.prepare(output.for_job(), signals)) {
+    send_message(watcher.socket.get(), job.pid());
     // Only the job may hold what we inherited, or others would wait for us to close a pipe or release a lock.
     output.close();
     close_descriptors([](int descriptor) { return ::fcntl(descriptor, F_GETFD) == 0; });
-    job->release();
+    job.release();
 
-    const JobEnd end = job->wait();
+    const JobEnd end = job.wait();
     output.flush();
     // A watcher that was stopped would hold standard error open.
     if (send_message(watcher.socket.get(), end)) ::kill(watcher.pid, SIGCONT);
-    job->wait_for_hang_up(watcher.socket.get(), time_for_watcher(end));
+    job.wait_for_hang_up(watcher.socket.get(), time_for_watcher(end));
     status = end.status;
   }
   remove_private_folder(watching.private_folder);

@@ -94,7 +94,8 @@ void JobOutput::describe(Member& member, bool with_digest) {
 
 std::string JobOutput::what_was_missed() const {
   if (!std::ranges::all_of(readers_, &TapReader::is_readable))
-    return "Output that goes to a terminal or a socket is not read. To have it judged, add: 2>&1 | tee job.log";
+    return "Output that goes to a terminal, a socket or an unreadable file is not read. To have it judged, add: "
+           "2>&1 | tee job.log";
   std::uint64_t skipped = 0;
   for (const TapReader& reader : readers_) skipped += reader.skipped();
   if (skipped == 0) return "";
@@ -114,6 +115,8 @@ void JobOutput::say(const std::string& text) {
   while (!errors.is_at_line_start() && steady_now() < deadline) sleep_for(kLineEndPoll);
   // On a terminal the cursor is not known, and is often at the end of a progress bar.
   if (!errors.is_at_line_start() || ::isatty(messages_) != 0) line.insert(0, "\n");
+  // The job may have written to this file through another descriptor, and left this one behind.
+  ::lseek(messages_, 0, SEEK_END);
   std::ignore = ::write(messages_, line.data(), line.size());
 }
 

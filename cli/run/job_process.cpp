@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "lib/base/daemon.h"
@@ -16,8 +17,9 @@ constexpr int kCannotExecute = 126;  // as a shell does
 constexpr int kNotFound = 127;
 constexpr int kFirstSignalCode = 128;
 // Slurm and systemd signal a job's processes one by one. This is how long they may take to reach the witnesses.
-constexpr Seconds kSenderTime = 0.1s;
+constexpr Seconds kSenderTime = 0.2s;
 constexpr Seconds kBusySenderTime = 0.5s;  // if the sender still runs, or waits for a CPU
+constexpr Seconds kStopTime = 1s;          // in which a job that was asked to stop does so
 // A job that ends so soon after it was asked to may only have obeyed.
 constexpr Seconds kShutdownTime = 60s;
 
@@ -72,33 +74,26 @@ void become_command(char** command, const InheritedSignals& signals) {
 
 int JobEnd::exit_code() const { return WIFEXITED(status) ? WEXITSTATUS(status) : kFirstSignalCode + WTERMSIG(status); }
 
-JobProcess::JobProcess(char** command, pid_t pid, Descriptor gate)
-    : pid_(pid),
-      gate_(std::move(gate)),
-      in_group_(SignalWitness::Place::in_our_group, command, pid),
-      outside_group_(SignalWitness::Place::in_own_group, command, pid) {}
+JobProcess::JobProcess(char** command)
+    : command_(command),
+      in_group_(SignalWitness::Place::in_our_group, command),
+      outside_group_(SignalWitness::Place::in_own_group, command) {}
 
-std::unique_ptr<JobProcess> JobProcess::prepare(char** command, std::array<int, 2> output,
-                                                const InheritedSignals& signals) {
+// The job is our newest process, because that is the one that `pkill --newest` picks.
+bool JobProcess::prepare(std::array<int, 2> output, const InheritedSignals& signals) {
   std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return nullptr;
+  if (!signals_ || !in_group_.start() || !outside_group_.start() || ::pipe2(ends.data(), O_CLOEXEC) != 0) return false;
   const Descriptor gate_exit(ends[0]);
-  Descriptor gate(ends[1]);
-  const pid_t pid = ::fork();
-  if (pid < 0) return nullptr;
-  if (pid == 0) {
-    gate = Descriptor();
-    for (char nothing = 0; ::read(gate_exit.get(), &nothing, 1) < 0 && errno == EINTR;) {
-    }
-    if (output[0] >= 0) ::dup2(output[0], STDOUT_FILENO);
-    if (output[1] >= 0) ::dup2(output[1], STDERR_FILENO);
-    become_command(command, signals);
+  gate_ = Descriptor(ends[1]);
+  pid_ = ::fork();
+  if (pid_ != 0) return pid_ > 0;
+
+  gate_ = Descriptor();
+  for (char nothing = 0; ::read(gate_exit.get(), &nothing, 1) < 0 && errno == EINTR;) {
   }
-  auto job = std::make_unique<JobProcess>(command, pid, std::move(gate));
-  if (job->signals_ && job->in_group_.start() && job->outside_group_.start()) return job;
-  ::kill(pid, SIGKILL);
-  ::waitpid(pid, nullptr, 0);
-  return nullptr;
+  if (output[0] >= 0) ::dup2(output[0], STDOUT_FILENO);
+  if (output[1] >= 0) ::dup2(output[1], STDERR_FILENO);
+  become_command(command_, signals);
 }
 
 void JobProcess::release() {
@@ -115,19 +110,21 @@ void JobProcess::receive_signals() {
       continue;
     const int number = static_cast<int>(signal->ssi_signo);
     if (asks_to_end(number) && !is_ignored(number)) asked_to_end_at_ = steady_now();
+    if (asks_to_stop(number)) asked_to_stop_at_ = steady_now();
     // The kernel also discards a pending stop on SIGCONT.
     if (number == SIGCONT)
       std::erase_if(received_,
                     [](const Received& held) { return asks_to_stop(static_cast<int>(held.signal.ssi_signo)); });
     received_.push_back({*signal, steady_now(), steady_now() + kSenderTime});
+    hand_held_signal_to_witness();
   }
 }
 
 // Sends the signal on, unless its sender has reached the job too.
 void JobProcess::deliver(const Received& received) {
   const int number = static_cast<int>(received.signal.ssi_signo);
-  const bool went_to_group = in_group_.got(received.signal, received.at);
-  const bool went_to_all = outside_group_.got(received.signal, received.at);
+  const bool went_to_group = in_group_.got(number, received.at);
+  const bool went_to_all = outside_group_.got(number, received.at);
   if (went_to_all) return;
   if (went_to_group) {
     // A command such as `timeout` makes a group of its own. In our place, as the leader, it would have stayed in this
@@ -143,14 +140,23 @@ void JobProcess::deliver(const Received& received) {
   }
 }
 
+// SIGKILL may follow a request to end before we have passed that on.
+void JobProcess::hand_held_signal_to_witness() const {
+  const auto is_request = [](const Received& held) { return asks_to_end(static_cast<int>(held.signal.ssi_signo)); };
+  const auto first = std::ranges::find_if(received_, is_request);
+  in_group_.send_if_we_die(pid_, first == received_.end() ? 0 : static_cast<int>(first->signal.ssi_signo));
+}
+
 void JobProcess::deliver_due() {
-  for (; !received_.empty() && steady_now() >= received_.front().due_at; received_.pop_front()) {
+  while (!received_.empty() && steady_now() >= received_.front().due_at) {
     Received& first = received_.front();
     if (steady_now() < first.at + kBusySenderTime && process_state(static_cast<pid_t>(first.signal.ssi_pid)) == 'R') {
-      first.due_at = steady_now() + kSenderTime;
+      first.due_at = std::min(steady_now() + kSenderTime, first.at + kBusySenderTime);
       return;
     }
     deliver(first);
+    received_.pop_front();
+    hand_held_signal_to_witness();
   }
 }
 
@@ -167,9 +173,9 @@ std::optional<int> JobProcess::reap() {
 
 // A shell learns of Ctrl-Z only from its own child.
 void JobProcess::stop_like_job() {
-  outside_group_.wake_us_with_job(true);
+  outside_group_.wake_us_with(pid_);
   raise_unblocked(std::exchange(stop_signal_, 0));
-  outside_group_.wake_us_with_job(false);
+  outside_group_.wake_us_with(0);
 }
 
 JobEnd JobProcess::wait() {
@@ -184,15 +190,20 @@ JobEnd JobProcess::wait() {
       for (const Received& received : received_) {
         if (static_cast<pid_t>(received.signal.ssi_pid) == pid_) deliver(received);
       }
+      in_group_.send_if_we_die(0, 0);
+      terminal_.take_back(pid_);
       return {*status, asked_to_end_at_ && steady_now() - *asked_to_end_at_ < kShutdownTime};
     }
+    const bool may_want_terminal = received_.empty() && steady_now() - asked_to_stop_at_ > kStopTime &&
+                                   stop_signal_ != SIGTSTP && stop_signal_ != SIGSTOP;
+    if (may_want_terminal && terminal_.lend_if_wanted(pid_)) stop_signal_ = 0;
     if (stop_signal_ != 0 && received_.empty()) {
       stop_like_job();
       continue;
     }
     std::array<pollfd, 3> wanted{
         {{signals_.get(), POLLIN, 0}, {in_group_.socket(), POLLIN, 0}, {outside_group_.socket(), POLLIN, 0}}};
-    const Seconds next = received_.empty() ? Seconds::max() : received_.front().due_at - steady_now();
+    const Seconds next = received_.empty() ? terminal_.poll_interval() : received_.front().due_at - steady_now();
     ::poll(wanted.data(), wanted.size(), poll_milliseconds(next));
   }
 }

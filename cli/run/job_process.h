@@ -3,9 +3,9 @@
 #include <array>
 #include <csignal>
 #include <deque>
-#include <memory>
 
 #include "cli/run/signal_witness.h"
+#include "cli/run/terminal_loan.h"
 
 namespace whichrank::cli {
 
@@ -34,12 +34,11 @@ struct JobEnd {
 // signal once, and we stop when it does.
 class JobProcess {
  public:
-  // `output` replaces standard output and error, where it is not -1. Returns null, with nothing started, if a process
-  // could not be made. The command does not run before release().
-  static std::unique_ptr<JobProcess> prepare(char** command, std::array<int, 2> output,
-                                             const InheritedSignals& signals);
+  explicit JobProcess(char** command);
 
-  JobProcess(char** command, pid_t pid, Descriptor gate);
+  // `output` replaces standard output and error, where it is not -1. False if a process could not be made. The command
+  // does not run before release().
+  bool prepare(std::array<int, 2> output, const InheritedSignals& signals);
 
   pid_t pid() const { return pid_; }
   void release();
@@ -58,17 +57,21 @@ class JobProcess {
   void receive_signals();
   void deliver(const Received& received);
   void deliver_due();
+  void hand_held_signal_to_witness() const;
   std::optional<int> reap();
   void stop_like_job();
 
-  const pid_t pid_;
+  char** const command_;
+  pid_t pid_ = 0;
   const pid_t parent_ = ::getppid();
   Descriptor gate_;
   Descriptor signals_ = open_signals();
   SignalWitness in_group_;
   SignalWitness outside_group_;
   std::deque<Received> received_;
+  TerminalLoan terminal_;
   int stop_signal_ = 0;  // by which the job is stopped now, if we are not
+  SteadyTime asked_to_stop_at_;
   std::optional<SteadyTime> asked_to_end_at_;
 };
 

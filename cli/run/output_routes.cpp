@@ -22,8 +22,10 @@ std::optional<struct stat> status_of_output(int output) {
   return is_writable && ::fstat(output, &status) == 0 ? std::optional(status) : std::nullopt;
 }
 
+bool is_dev_null(const struct stat& status) { return S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3); }
+
 bool needs_relay(int output, const struct stat& status) {
-  if (S_ISCHR(status.st_mode)) return status.st_rdev == makedev(1, 3);  // /dev/null
+  if (is_dev_null(status)) return true;
   // The job may also read from a FIFO that is open both ways.
   return S_ISFIFO(status.st_mode) && (::fcntl(output, F_GETFL) & O_ACCMODE) == O_WRONLY && !is_hung_up(output);
 }
@@ -34,12 +36,14 @@ bool ask_relay(const Helper& relay) {
 
 }  // namespace
 
-OutputRoutes::OutputRoutes() {
+OutputRoutes::OutputRoutes(bool has_other_members) {
   const std::array statuses = {status_of_output(STDOUT_FILENO), status_of_output(STDERR_FILENO)};
   // One channel for both keeps the order of their lines.
   const bool is_merged = statuses[0] && statuses[1] && statuses[0]->st_dev == statuses[1]->st_dev &&
                          statuses[0]->st_ino == statuses[1]->st_ino;
   taps_.resize(is_merged ? 1 : 2);
+  // Nobody would see a verdict.
+  if (!has_other_members && (!statuses[1] || is_dev_null(*statuses[1]))) return;
   std::vector<int> relayed;
   for (std::size_t i = 0; i < taps_.size(); ++i) {
     const int output = STDOUT_FILENO + static_cast<int>(i);
@@ -66,6 +70,11 @@ bool OutputRoutes::start_relay(const std::vector<int>& outputs) {
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) return false;
     sources.emplace_back(ends[0]);
     pipes_.at(output - STDOUT_FILENO) = Descriptor(ends[1]);
+    // A job that changes its user must still be able to open /dev/stdout.
+    if (struct stat status{}; ::fstat(output, &status) == 0) {
+      ::fchmod(ends[1], status.st_mode);
+      std::ignore = ::fchown(ends[1], status.st_uid, status.st_gid);
+    }
     if (const int size = ::fcntl(output, F_GETPIPE_SZ); size > 0) {
       ::fcntl(ends[1], F_SETPIPE_SZ, size);
       ::fcntl(ends[1], F_SETFL, ::fcntl(output, F_GETFL));

@@ -24,7 +24,7 @@ struct OutputTap {
 // pipe gets the relay. If that cannot start, the job keeps its own, unread.
 class OutputRoutes {
  public:
-  OutputRoutes();
+  explicit OutputRoutes(bool has_other_members);
 
   // What the job gets as standard output and error, or -1 for ours.
   std::array<int, 2> for_job() const;

@@ -11,7 +11,12 @@
 namespace whichrank::cli {
 namespace {
 
-enum class WitnessRequest : char { report, wake_with_job, do_not_wake };
+struct WitnessRequest {
+  enum class Kind { report, wake, send_if_we_die };
+  Kind kind = Kind::report;
+  pid_t job = 0;
+  int signal = 0;
+};
 
 constexpr std::string_view kWitnessName = "signal-witness";
 constexpr Seconds kWitnessAnswerLimit = 2s;
@@ -46,20 +51,25 @@ void SignalWitness::serve(int socket, pid_t parent) const {
   rename_as_witness(command_[0]);
   if (place_ == Place::in_own_group) ::setpgid(0, 0);
   const Descriptor signals = open_signals();
-  for (bool wakes = false; signals && !is_hung_up(socket);) {
+  pid_t stopped_job = 0;
+  WitnessRequest held;
+  std::array<SteadyTime, NSIG> got_at{};
+  for (bool is_last_turn = !signals; !is_last_turn;) {
     std::array<pollfd, 2> wanted{{{socket, POLLIN, 0}, {signals.get(), POLLIN, 0}}};
-    ::poll(wanted.data(), wanted.size(), poll_milliseconds(wakes ? kStoppedJobPoll : Seconds::max()));
+    const bool is_quiet = ::poll(wanted.data(), wanted.size(),
+                                 poll_milliseconds(stopped_job != 0 ? kStoppedJobPoll : Seconds::max())) == 0;
     const std::optional<WitnessRequest> request = receive_message<WitnessRequest>(socket, 0s);
-    while (const auto signal = next_signal(signals))
-      send_message(socket, Report{signal->ssi_signo, signal->ssi_pid, steady_now()});
-    if (request == WitnessRequest::report) {
-      send_message(socket, Report());
-    } else if (request) {
-      wakes = request == WitnessRequest::wake_with_job;
-    } else if (wakes && process_state(parent) == 'T' && process_state(job_) != 'T') {
-      ::kill(parent, SIGCONT);
+    is_last_turn = !request && (wanted[0].revents & POLLHUP) != 0;
+    while (const auto signal = next_signal(signals)) {
+      got_at.at(signal->ssi_signo) = steady_now();
+      send_message(socket, Report{static_cast<int>(signal->ssi_signo), steady_now()});
     }
+    if (request && request->kind == WitnessRequest::Kind::report) send_message(socket, Report());
+    if (request && request->kind == WitnessRequest::Kind::wake) stopped_job = request->job;
+    if (request && request->kind == WitnessRequest::Kind::send_if_we_die) held = *request;
+    if (is_quiet && process_state(parent) == 'T' && process_state(stopped_job) != 'T') ::kill(parent, SIGCONT);
   }
+  if (held.signal != 0 && steady_now() - got_at.at(held.signal) > kEarliestReport) ::kill(held.job, held.signal);
 }
 
 bool SignalWitness::start() {
@@ -69,7 +79,7 @@ bool SignalWitness::start() {
 
 // On a busy machine the witness may not have run since a signal came, so it is asked, and we wait for its answer.
 bool SignalWitness::catch_up() {
-  if (!send_message(socket(), WitnessRequest::report)) return false;
+  if (!send_message(socket(), WitnessRequest())) return false;
   while (const std::optional<Report> report = receive_message<Report>(socket(), kWitnessAnswerLimit)) {
     if (report->signal == 0) return true;
     reports_.push_back(*report);
@@ -83,25 +93,30 @@ void SignalWitness::collect() {
   if (is_hung_up(socket()) && !start()) process_ = {};
 }
 
-bool SignalWitness::got(const signalfd_siginfo& signal, SteadyTime received_at) {
+bool SignalWitness::got(int signal, SteadyTime received_at) {
   // SIGSTOP to our group has stopped the witness too.
-  if (signal.ssi_signo == SIGCONT && process_) ::kill(process_.pid, SIGCONT);
+  if (signal == SIGCONT && process_ && process_state(process_.pid) == 'T') {
+    ::kill(process_.pid, SIGCONT);
+    catch_up();
+    std::erase_if(reports_, [](const Report& report) { return report.signal == SIGCONT; });
+  }
   catch_up();
-  const auto is_same = [&](const Report& report) {
-    return report.signal == signal.ssi_signo && report.sender == signal.ssi_pid;
-  };
   for (Report& report : reports_) {
-    if (!is_same(report) || report.is_matched || report.at < received_at - kEarliestReport) continue;
+    if (report.signal != signal || report.is_matched || report.at < received_at - kEarliestReport) continue;
     report.is_matched = true;
     return true;
   }
   // Unlike real-time signals, two others of a kind become one if the witness has not read the first.
-  const auto may_hold_two = [&](const Report& report) { return is_same(report) && report.at >= received_at; };
-  return static_cast<int>(signal.ssi_signo) < SIGRTMIN && std::ranges::any_of(reports_, may_hold_two);
+  const auto may_hold_two = [&](const Report& report) { return report.signal == signal && report.at >= received_at; };
+  return signal < SIGRTMIN && std::ranges::any_of(reports_, may_hold_two);
 }
 
-void SignalWitness::wake_us_with_job(bool is_on) const {
-  send_message(socket(), is_on ? WitnessRequest::wake_with_job : WitnessRequest::do_not_wake);
+void SignalWitness::wake_us_with(pid_t job) const {
+  send_message(socket(), WitnessRequest{WitnessRequest::Kind::wake, job});
+}
+
+void SignalWitness::send_if_we_die(pid_t job, int signal) const {
+  send_message(socket(), WitnessRequest{WitnessRequest::Kind::send_if_we_die, job, signal});
 }
 
 }  // namespace whichrank::cli

@@ -19,7 +19,7 @@ class SignalWitness {
   enum class Place { in_our_group, in_own_group };
 
   // `command` is the job's, within our own argv.
-  SignalWitness(Place place, char** command, pid_t job) : place_(place), command_(command), job_(job) {}
+  SignalWitness(Place place, char** command) : place_(place), command_(command) {}
 
   // False if it could not.
   bool start();
@@ -29,16 +29,18 @@ class SignalWitness {
   int socket() const { return process_.socket.get(); }
   pid_t pid() const { return process_.pid; }
 
-  // Whether it got this signal, which we got at `received_at`, from the same sender. Each report matches only once.
-  bool got(const signalfd_siginfo& signal, SteadyTime received_at);
+  // Whether it too got this signal, which we got at `received_at`. Each report matches only once.
+  bool got(int signal, SteadyTime received_at);
 
-  // While this is on, it sends us SIGCONT whenever the job is not stopped.
-  void wake_us_with_job(bool is_on) const;
+  // Until this is called with 0, it sends us SIGCONT whenever the job is not stopped.
+  void wake_us_with(pid_t job) const;
+
+  // If we are killed, it sends the job this signal, which we still hold, unless it got that itself. 0 withdraws it.
+  void send_if_we_die(pid_t job, int signal) const;
 
  private:
   struct Report {
-    std::uint32_t signal = 0;  // 0 answers a request
-    std::uint32_t sender = 0;
+    int signal = 0;  // 0 answers a request
     SteadyTime at;
     bool is_matched = false;
   };
@@ -48,7 +50,6 @@ class SignalWitness {
 
   const Place place_;
   char** const command_;
-  const pid_t job_;
   Helper process_;
   std::vector<Report> reports_;
 };

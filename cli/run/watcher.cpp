@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <cstring>
 #include <future>
 #include <ranges>
 
@@ -62,7 +62,7 @@ std::string with_node_names(std::string text, const Members& members) {
 class Watcher {
  public:
   Watcher(const WatcherOptions& options, const diagnosis::Catalogue& catalogue, const std::vector<OutputTap>& taps,
-          int messages)
+          pid_t job, int messages)
       : options_(options),
         catalogue_(catalogue),
         is_alone_(options.shared_folder.empty()),
@@ -71,7 +71,7 @@ class Watcher {
         judge_({options.is_service, options.alarm_seconds}),
         monitor_({.counters = options.private_folder,
                   .why_uncounted = options.why_uncounted,
-                  .read_stacks = std::bind_front(&Watcher::read_stacks, options.job, host::PySpy{host::find_py_spy()}),
+                  .read_stacks = std::bind_front(&Watcher::read_stacks, job, host::PySpy{host::find_py_spy()}),
                   .probe_interval = kProbeInterval,
                   .arrival_span = is_alone_ ? 0s : kSharedArrivalSpan}) {}
 
@@ -203,12 +203,17 @@ class Watcher {
   const int messages = ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
   close_descriptors([](int descriptor) { return descriptor == STDERR_FILENO; });
 
+  // Without the job's words, `pkill -f train.py` does not take it for the job.
+  for (char** word = options.command; *word != nullptr; ++word) std::fill_n(*word, std::strlen(*word), '\0');
+  const std::optional<pid_t> job = receive_message<pid_t>(socket, Seconds::max());
+  if (!job) ::_exit(0);
+
   std::promise<JobEnd> job_end;
   std::thread([&, end = job_end.get_future()]() mutable {
     remove_abandoned_folders();
     const Result<diagnosis::Catalogue> catalogue = diagnosis::load_catalogue(options.rule_files);
     if (!catalogue) ::_exit(1);
-    Watcher watcher(options, *catalogue, taps, messages);
+    Watcher watcher(options, *catalogue, taps, *job, messages);
     watcher.run(end);
     ::_exit(0);
   }).detach();

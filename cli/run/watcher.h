@@ -6,7 +6,7 @@
 namespace whichrank::cli {
 
 struct WatcherOptions {
-  pid_t job = 0;
+  char** command = nullptr;    // the job's, within our own argv
   std::string private_folder;  // empty if there is none
   std::string shared_folder;   // empty for a job that has no other member
   std::string why_uncounted;
@@ -16,8 +16,8 @@ struct WatcherOptions {
 };
 
 // Starts the process that reads the job's counters, stacks and output, and prints the verdicts. It does all that can
-// crash or hang, and the job needs nothing of it. Send it the JobEnd; it exits when it has said all, or when we have
-// gone.
+// crash or hang, and the job needs nothing of it. Send it the job's pid, and later the JobEnd; it exits when it has
+// said all, or when we have gone.
 Helper start_watcher(const WatcherOptions& options, const std::vector<OutputTap>& taps);
 
 // How long to wait for it after the job's end.

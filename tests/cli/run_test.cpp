@@ -45,6 +45,39 @@ TEST_F(RunCommand, KeepsItsTerminal) {
       "0 99\r\n");
 }
 
+TEST_F(RunCommand, ACommandThatMakesItsOwnProcessGroupCanReadTheTerminal) {
+  const Outcome outcome = shell(R"(
+    echo "$run -- timeout 60 sed 's/typed/read/; q'" >typing
+    { until grep -qs started said; do sleep 0.1; done; echo typed; await read; } |
+      script -qefc 'echo started; bash -m typing; true' said >/dev/null; cat said)");
+  EXPECT_THAT(outcome.out, HasSubstr("\nread"));
+}
+
+TEST_F(RunCommand, ASignalArrivesOnceWhicheverWayTheJobIsFound) {
+  for (const std::string sender : {"pkill -s $! -f", "pkill -s $! --newest -f", "pkill -s $! --oldest -f", "each"}) {
+    const Outcome outcome = shell(R"(
+      each() { pgrep -s $! -f "$1" | xargs -n1 kill; }
+      rm -f said; setsid $run -- sh -c 'trap "echo got" TERM; trap exit USR1; echo ready; while :; do sleep 0.02; done' >said &
+      await ready; )" + sender + " 'echo got'; await got; kill -USR1 $!; wait; cat said");
+    EXPECT_EQ(outcome.out, "ready\ngot\n") << sender;
+  }
+}
+
+TEST_F(RunCommand, ARequestToEndArrivesEvenIfWeAreKilledJustAfter) {
+  const Outcome outcome = shell(R"(
+    $run -- sh -c 'trap "echo got; exit" TERM; echo ready; for _ in $(seq 900); do sleep 0.1; done' >said &
+    await ready; kill $!; while grep -q 'ShdPnd.*4000' /proc/$!/status; do sleep 0.01; done
+    sleep 0.1; kill -KILL $!; await got; cat said)");
+  EXPECT_EQ(outcome.out, "ready\ngot\n");
+}
+
+TEST_F(RunCommand, AVerdictNeverOverwritesTheJobsLog) {
+  const std::string failure = "cat " + test::source_path("tests/recordings/jobs/stall/input/") + "*.log";
+  const Outcome outcome = shell("$run -- sh -c '" + failure + " >>log; exit 1' >log 2>&1; " + failure +
+                                " >all; cmp -n $(wc -c <all) all log && grep -c ^whichrank log");
+  EXPECT_EQ(outcome.out, "1\n");
+}
+
 TEST_F(RunCommand, PassesOnSignals) {
   const Outcome outcome = shell(R"(
     $run -- sh -c 'trap "echo saving" USR1; echo ready; while :; do sleep 0.1; done' >said &
