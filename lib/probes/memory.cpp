@@ -40,10 +40,9 @@ bool MemoryTest::sweep(ProbeStep& step) {
   // The second round takes what the IPC test's importer held until it ended.
   for (int round = 0; round < (must_share() ? 1 : 2); ++round) {
     const std::size_t first = pieces_.size();
-    if (!take_free_memory()) return false;
+    if (!sweep_pieces(first, Pass::take_and_fill, pattern, writing)) return false;
     if (pieces_.empty()) throw Failure(Outcome::busy, "too little memory is free");
-    if (!sweep_pieces(first, &Gpu::fill, pattern, writing)) return false;
-    if (!sweep_pieces(first, &Gpu::verify, pattern, reading)) return false;
+    if (!sweep_pieces(first, Pass::verify, pattern, reading)) return false;
   }
   const auto bytes = static_cast<double>(held_);
   step.figures["bytes"] = bytes;
@@ -64,34 +63,32 @@ std::uint64_t MemoryTest::bytes_to_take() const {
   return (bytes - std::min(bytes, held_)) / kPageBytes * kPageBytes;
 }
 
-bool MemoryTest::take_free_memory() {
+void MemoryTest::take_piece() {
   const std::uint64_t pages = static_cast<std::uint64_t>(gpu_.info().total_bytes) / kPiecesPerGpu / kPageBytes;
   const std::uint64_t piece_bytes = std::max<std::uint64_t>(pages, 2) * kPageBytes;
-  for (std::uint64_t wanted = bytes_to_take(); is_alone();) {
-    if (wanted == 0) return true;
-    const std::uint64_t bytes = wanted < piece_bytes * 3 / 2 ? wanted : piece_bytes;
-    try {
-      pieces_.push_back({.address = gpu_.device().allocate_piece(bytes), .bytes = bytes, .offset = held_});
-    } catch (const Failure& failure) {
-      if (failure.outcome != Outcome::busy) throw;
-      return is_alone();
-    }
+  const std::uint64_t wanted = bytes_to_take();
+  const std::uint64_t bytes = wanted < piece_bytes * 3 / 2 ? wanted : piece_bytes;
+  if (bytes == 0) return;
+  try {
+    pieces_.push_back({.address = gpu_.device().allocate_piece(bytes), .bytes = bytes, .offset = held_});
     held_ += bytes;
-    wanted -= bytes;
+  } catch (const Failure& failure) {
+    if (failure.outcome != Outcome::busy) throw;
   }
-  return false;
 }
 
-// The next piece is queued while one runs, so that the GPU is never idle. Each is timed by events of its own, so
-// that a pause of this process is not taken for slow memory.
-bool MemoryTest::sweep_pieces(std::size_t first, void (Gpu::*kernel)(Buffer, Pattern) const, Pattern pattern,
-                              double& seconds) {
+// The next piece is taken and queued while one runs, so that the GPU is never idle. Each is timed by events of its
+// own, so that a pause of this process is not taken for slow memory.
+bool MemoryTest::sweep_pieces(std::size_t first, Pass pass, Pattern pattern, double& seconds) {
   kernels::Device& device = gpu_.device();
   const auto start_event = [](std::size_t piece) { return static_cast<int>(piece % 2 * 2); };
+  if (!is_alone()) return false;
   for (std::size_t next = first; next <= pieces_.size(); ++next) {
+    if (pass == Pass::take_and_fill) take_piece();
     if (next < pieces_.size()) {
       device.record(start_event(next));
-      (gpu_.*kernel)(pieces_[next], pattern);
+      if (pass == Pass::take_and_fill) gpu_.fill(pieces_[next], pattern);
+      if (pass == Pass::verify) gpu_.verify(pieces_[next], pattern);
       device.record(start_event(next) + 1);
     }
     if (next == first) continue;

@@ -20,16 +20,18 @@ class MemoryTest {
   void run(ProbeStep& step);
 
  private:
+  enum class Pass { take_and_fill, verify };
+
   // Each of these returns false, with work still queued, once another process has come.
   bool sweep(ProbeStep& step);
-  bool take_free_memory();
-  bool sweep_pieces(std::size_t first, void (Gpu::*kernel)(Buffer, Pattern) const, Pattern pattern, double& seconds);
+  bool sweep_pieces(std::size_t first, Pass pass, Pattern pattern, double& seconds);
   bool sweep_and_release_pieces(Pattern pattern);
   bool wait_while_alone(int event);
   bool is_alone();
 
   bool must_share() const;
   std::uint64_t bytes_to_take() const;
+  void take_piece();
   void release(Buffer& piece);
 
   const Gpu& gpu_;

@@ -157,8 +157,8 @@ TEST_F(Gpus, APodThatCanOpenMoreThanItAskedForTouchesAndAnswersForOnlyItsOwn) {
   const auto uuid = [](int gpu) {
     return fmt::format("GPU-{0}{0}{0}{0}-{0}{0}-{0}{0}-{0}{0}-{0}{0}{0}{0}{0}{0}", fmt::format("a{}", gpu));
   };
-  std::mt19937 random(17);
-  for (int round = 0; round < 6; ++round) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    std::mt19937 random(seed);
     std::array gpus = {0, 1, 2, 3, 4, 5, 6, 7};
     std::ranges::shuffle(gpus, random);
     const std::string pod =

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times two commands in turn, and prints the median ratio of the pairs.
 
-floor    `standard` against `floor sweep`, on this machine's GPU: back to back, and with a rest before each command
+floor    `standard` against `floor sweep`, on this machine's GPU: each right after another sweep, and each after a rest
 scaling  eight GPUs against one, on the fake driver with an H200's delays; it needs about eight idle cores
 """
 
@@ -11,20 +11,21 @@ import pathlib
 import statistics
 import subprocess
 import time
+from typing import Callable
 
 Command = tuple[list[str], dict[str, str]]
 
 
-def timed(command: Command, pause: float) -> float:
-    time.sleep(pause)
+def timed(command: Command, prepare: Callable[[], object]) -> float:
+    prepare()
     start = time.perf_counter()
     subprocess.run(command[0], env=os.environ | command[1], capture_output=True, check=True)
     return time.perf_counter() - start
 
 
-def compare(title: str, base: Command, other: Command, pairs: int, pause: float = 0) -> None:
+def compare(title: str, base: Command, other: Command, pairs: int, prepare: Callable[[], object] = lambda: None) -> None:
     # The first pair warms the page cache, and is not counted.
-    times = [(timed(base, pause), timed(other, pause)) for _ in range(pairs + 1)][1:]
+    times = [(timed(base, prepare), timed(other, prepare)) for _ in range(pairs + 1)][1:]
     ratios = [second / first for first, second in times]
     first, second = (statistics.median(column) for column in zip(*times))
     print(f"{title}: {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}); "
@@ -41,8 +42,10 @@ def main() -> None:
 
     if options.comparison == "floor":
         floor = [str(options.build / "tests/bench/preflight/floor"), "sweep"]
-        for title, pause in (("back to back", 0), ("rested", 0.7)):
-            compare(f"standard / floor sweep, {title}", (floor, {}), (preflight, {}), options.pairs, pause)
+        # The driver wipes what a process held at its exit, and the next one waits. So both must follow the same thing.
+        for title, prepare in (("after a sweep", lambda: subprocess.run(floor, capture_output=True, check=True)),
+                               ("rested", lambda: time.sleep(0.7))):
+            compare(f"standard / floor sweep, {title}", (floor, {}), (preflight, {}), options.pairs, prepare)
     else:
         libraries = f"{options.build / 'tests/preflight/fake_driver'}:{os.environ.get('LD_LIBRARY_PATH', '')}"
         fake = {"LD_LIBRARY_PATH": libraries, "FAKE_DELAYS": "1"}
