@@ -15,17 +15,18 @@ namespace {
 struct PasswordFlags {
   std::string_view commands;
   std::string_view flags;
+  std::string_view switches;      // letters without a value, which may stand before a flag as in -su
   bool is_attached_only = false;  // "-p db" asks for the password of the database db
   bool is_used_once = false;      // later ones belong to the command that it runs
 };
 
 constexpr std::array kPasswordFlags{
-    PasswordFlags{"curl lftp smbclient", "-u -U -b --user --proxy-user"},
+    PasswordFlags{"curl lftp smbclient", "-u -U -b --user --proxy-user", "46fgGiIjJkLnNOqsSvZ"},
     PasswordFlags{"login twine mongo mongosh mongodump mongorestore", "-p -k"},
-    PasswordFlags{.commands = "sshpass", .flags = "-p", .is_used_once = true},
+    PasswordFlags{.commands = "sshpass", .flags = "-p", .switches = "v", .is_used_once = true},
     PasswordFlags{.commands = "mysql mysqldump mysqladmin mariadb 7z", .flags = "-p", .is_attached_only = true},
-    PasswordFlags{"redis-cli", "-a --pass"},
-    PasswordFlags{"zip unzip sqlcmd ipmitool", "-P"},
+    PasswordFlags{"redis-cli", "-a --pass", "c"},
+    PasswordFlags{"zip unzip sqlcmd ipmitool", "-P", "jnoqruv9"},
 };
 
 bool is_quote_mark(char c) { return c == '"' || c == '\''; }
@@ -111,6 +112,20 @@ bool skip_to_assigned(Cursor& cursor) {
   return true;
 }
 
+// Passes the type in "password: Optional[str] = ".
+void skip_annotation(Cursor& cursor) {
+  static const RE2 type(R"([A-Za-z][\w.]{0,31}(?:\[[\w., |]{1,48}\])?(?: \| [\w.]{1,32})* = )", RE2::Latin1);
+  re2::StringPiece rest(cursor.rest().data(), cursor.rest().size());
+  if (RE2::Consume(&rest, type)) cursor = Cursor({rest.data(), rest.size()});
+}
+
+// Passes the verb in "API key provided: " or "the password is ".
+void skip_verb(Cursor& cursor) {
+  Cursor verb = cursor;
+  if (verb.skip(" ") && is_listed(verb.take_while(is_letter), "entered given is provided specified supplied used was"))
+    cursor = verb;
+}
+
 // Passes the rest of {"name": "NAME", "value": , as Kubernetes writes a variable.
 bool skip_to_value_field(Cursor& cursor) {
   if (!skip_to_argument(cursor)) return false;
@@ -132,6 +147,7 @@ class NamedSecrets {
       if (found_.size() == secrets && !is_digit(word[0])) see_name(word, cursor);
       if (found_.size() > secrets) cursor = Cursor(line_.substr(offset_of(found_.back()) + found_.back().size()));
       see_command(word, cursor);
+      has_netrc_login_ = has_netrc_login_ || (word == "machine" && contains(cursor.rest().substr(0, 256), " login "));
       previous_ = word;
     }
   }
@@ -150,21 +166,70 @@ class NamedSecrets {
     constexpr std::size_t kLongestSecretName = 96;
     if (name.size() > kLongestSecretName) return;
     const bool is_pair = follows(name, "('") || follows(name, "(\"");
-    const bool is_argument = name[0] == '-' || is_pair || previous_ == "set";
+    const bool is_argument =
+        name[0] == '-' || is_pair || is_listed(previous_, "set setenv ENV") || (has_netrc_login_ && name == "password");
+    skip_verb(after);
     Cursor value = after;
     const auto skips = [&](bool (*skip)(Cursor&)) {
       value = after;
       return skip(value);
     };
     const bool is_assigned = skips(skip_to_assigned) || (previous_ == "name" && skips(skip_to_value_field));
-    if (!is_assigned && !(is_argument && skips(skip_to_argument))) return;
+    const bool is_announced = is_assigned || (is_argument && skips(skip_to_argument));
+    const bool is_kind = is_listed(name, "key Key KEY keys") && follows(name, " ") && is_kind_of_key(previous_);
+    if (!is_announced) {
+      if (may_name_a_secret(name) && (is_kind || names_a_secret(name))) take_neighbour(name, after);
+      return;
+    }
+    const std::string_view separator(after.rest().data(), value.rest().data());
+    const bool follows_colon = is_assigned && (separator == ": " || separator == " : ");
     const bool is_tokenizers =
         name == "token" && follows(name, " ") && !names_a_secret(std::string(previous_) + " token");
-    if (names_a_secret(name) && !is_tokenizers) return take_value(name, value.rest(), is_assigned);
+    if (is_kind || (names_a_secret(name) && !is_tokenizers)) {
+      if (!follows_colon) return take_value(name, value.rest(), is_assigned);
+      return take_after_colon(name, value);
+    }
+    if (is_tokenizers && looks_like_value_of(name, leading_value(value.rest())))
+      return add(leading_value(value.rest()));
     // Stores and dictionaries have keys too.
     if (!is_listed(name, "key Key --key")) return;
     const std::string_view key = leading_value(value.rest());
     if (name[0] == '-' || follows(name, "?") || follows(name, "&") || looks_generated(key)) add(key);
+  }
+
+  void take_after_colon(std::string_view name, Cursor value) {
+    if (is_message_about(name, value.rest())) return;
+    skip_annotation(value);
+    const std::size_t secrets = found_.size();
+    take_value(name, value.rest(), true);
+    const bool is_bare = found_.size() > secrets && found_.back() == unquoted_value(value.rest());
+    if (is_bare && names_a_password(name)) found_.back() = whole_passphrase(value.rest(), found_.back());
+  }
+
+  // A value with no "=" or ":" before it: in an element, a table's next cell, a call or a sentence.
+  void take_neighbour(std::string_view name, Cursor after) {
+    if (follows(name, "<") && after.skip(">")) return add(after.rest().substr(0, after.rest().find("</")));
+    if (after.peek() == '(') return take_arguments(name, after.rest());
+    if (after.take_while(is_blank).empty() && after.peek() != '|') return;
+    if (after.skip("|") || after.skip("│")) {
+      after.skip_spaces();
+      if (!is_message_about(name, after.rest())) add(unquoted_value(after.rest().substr(0, after.rest().find('|'))));
+      return;
+    }
+    const std::string_view value = leading_value(after.rest());
+    const bool is_quoted = value.data() != after.rest().data();
+    const bool is_password = is_quoted && names_a_password(name) && !name.ends_with("pass");
+    if (is_password || looks_like_value_of(name, value)) add(value);
+  }
+
+  // HTTPBasicAuth('user', 'password') has secrets for arguments, and has_key('lr') has not.
+  void take_arguments(std::string_view name, std::string_view text) {
+    Cursor first(text.substr(1));
+    if (take_quote_mark(first).empty()) return;
+    const std::string_view group = bracketed_value(text);
+    const bool takes_names = is_listed(words_of_name(name).back(), "key token secret signature");
+    if (!takes_names || looks_like_value_of(name, leading_value(text.substr(1))))
+      add(group.substr(1, group.size() - (group.ends_with(')') ? 2 : 1)));
   }
 
   void take_value(std::string_view name, std::string_view text, bool is_assigned) {
@@ -193,10 +258,12 @@ class NamedSecrets {
     if (command_ == nullptr) return;
     const std::size_t secrets = found_.size();
     const bool is_short = !word.starts_with("--");
-    if (is_listed(word, command_->flags) && (after.skip("=") || skip_to_argument(after))) {
+    const std::size_t letter = is_short ? std::min(word.find_first_not_of(command_->switches, 1), word.size()) : 1;
+    const std::string flag = "-" + std::string(word.substr(letter));
+    if (is_listed(flag, command_->flags) && (after.skip("=") || skip_to_argument(after))) {
       if (!command_->is_attached_only) add(leading_value(after.rest()));
-    } else if (is_short && is_listed(word.substr(0, 2), command_->flags)) {
-      add(leading_value(line_.substr(offset_of(word) + 2)));
+    } else if (is_short && is_listed(flag.substr(0, 2), command_->flags)) {
+      add(leading_value(line_.substr(offset_of(word) + letter + 1)));
     }
     if (found_.size() > secrets && command_->is_used_once) command_ = nullptr;
   }
@@ -222,6 +289,7 @@ class NamedSecrets {
   std::string_view line_;
   SecretParts& found_;
   std::string_view previous_;
+  bool has_netrc_login_ = false;
   const PasswordFlags* command_ = nullptr;
 };
 

@@ -16,11 +16,13 @@ constexpr std::array<std::string_view, 18> kSecretEndings{
     "token",       "secret",    "password",   "passwd",  "passphrase", "credential",
     "credentials", "cookie",    "cookies",    "secrets", "signature",  "apikey",
     "accesskey",   "secretkey", "privatekey", "authkey", "accountkey", "sshpass"};
-constexpr std::string_view kSecretWords = "key pass pwd pw sig pat auth authorization creds sas jwt bearer sessionid";
+constexpr std::string_view kSecretWords =
+    "key pass pwd pw sig pat auth authorization creds sas jwt bearer sessionid passwords apikeys";
 
 // The word before "key", "token" or "pass" in the settings of models, data sets and stores.
 constexpr std::string_view kOrdinaryKeys =
-    "answer attention batch cache column config content data dataset dict duplicate expected foreign group hash image "
+    "answer attention batch cache column config content data dataset dict duplicate expected foreign full group hash "
+    "image "
     "index input invalid item json label layer local lookup loss message messages metric missing model monitor output "
     "param partition prefix prompt public query question remote response reward row shard sort source state store "
     "target text topology unexpected unknown video weight";
@@ -30,6 +32,11 @@ constexpr std::string_view kOrdinaryTokens =
     "start stop think unexpected unk video";
 constexpr std::string_view kOrdinaryPasses = "backward first forward second single";
 
+// The word before "key" in a sentence, or before "keys" or "tokens", that makes it a secret.
+constexpr std::string_view kKindsOfKey =
+    "access account admin api app auth bearer client encryption github hf license master openai private refresh secret "
+    "signing subscription wandb";
+
 // The last word of a name that is about a secret, such as HF_TOKEN_PATH.
 constexpr std::string_view kAboutSecrets =
     "budget count dim dir enabled file id ids len length limit method mode name path prefix size type url";
@@ -37,6 +44,7 @@ constexpr std::string_view kAboutSecrets =
 bool is_secret_word(const std::vector<std::string>& words, std::size_t index) {
   const std::string& word = words[index];
   const std::string_view before = index > 0 ? std::string_view(words[index - 1]) : "";
+  if (is_listed(word, "keys tokens")) return is_listed(before, kKindsOfKey);
   if (word == "key") return index > 0 && !is_listed(before, kOrdinaryKeys);
   if (word == "token") return !is_listed(before, kOrdinaryTokens);
   if (word == "sig") return index == 0;  // and not death_sig
@@ -57,6 +65,18 @@ bool may_name_a_secret(std::string_view line) {
       }(),
       RE2::Latin1);
   return RE2::PartialMatch({line.data(), line.size()}, words);
+}
+
+bool is_kind_of_key(std::string_view word) {
+  const std::vector<std::string> words = words_of_name(word);
+  return words.size() == 1 && is_listed(words[0], kKindsOfKey);
+}
+
+bool names_a_password(std::string_view name) {
+  const std::vector<std::string> words = words_of_name(name);
+  return std::ranges::any_of(words, [](const std::string& word) {
+    return contains(word, "passw") || is_listed(word, "passphrase pass pwd pw");
+  });
 }
 
 bool names_a_secret(std::string_view name) {

@@ -76,6 +76,21 @@ void find_url_users(std::string_view line, SecretParts& found) {
   }
 }
 
+// "USER:PASSWORD@host" without a scheme, as in a proxy's address or a database's DSN.
+void find_bare_users(std::string_view line, SecretParts& found) {
+  if (!contains(line, "@")) return;
+  static const auto pair = compile_format(R"((?:^|[\s='"(,\[])([\w.%-]+):([^\s'"/:][^\s'"]*)@([\w\[][\w.-]*))");
+  re2::StringPiece rest(line.data(), line.size());
+  for (re2::StringPiece user, password, host; RE2::FindAndConsume(&rest, *pair, &user, &password, &host);) {
+    const std::string_view secret(password.data(), password.size());
+    const std::string_view place(host.data(), host.size());
+    const bool is_label = is_listed({user.data(), user.size()}, "mailto DEBUG INFO WARNING ERROR");
+    const bool is_image_or_address = place.starts_with("sha256") || place.starts_with("0x");
+    if (!is_label && !is_image_or_address && !contains(secret, "://") && !std::ranges::all_of(secret, is_digit))
+      found.push_back(secret);
+  }
+}
+
 // Tells Base64 from CamelCase, whose letters are nearly all in words.
 struct LetterMix {
   std::size_t size = 0;
@@ -164,6 +179,7 @@ bool looks_generated(std::string_view value) {
 void find_shaped_secrets(std::string_view line, SecretParts& found) {
   find_formats(line, found);
   find_url_users(line, found);
+  find_bare_users(line, found);
   find_random_values(line, found);
 }
 

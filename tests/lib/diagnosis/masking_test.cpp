@@ -45,9 +45,10 @@ std::string all_that_leaves(const std::string& message, std::size_t padding) {
 
 TEST(Masking, HidesEveryNamedSecretInEverySyntax) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
-  for (const char* name : {"WANDB_KEY", "AZURE_STORAGE_KEY", "openai_key", "apiKey", "x-api-key", "hf_token",
-                           "PGPASSWORD", "DB_PASS", "client_secret", "credentials", "Cookie", "AWS_ACCESS_KEY_ID",
-                           "GITHUB_PAT", "wandb.key", "API_KEY_2", "DB_PASSWORD_PROD", "AccountKey", "Authorization"}) {
+  for (const char* name :
+       {"WANDB_KEY", "AZURE_STORAGE_KEY", "openai_key", "apiKey", "x-api-key", "hf_token", "PGPASSWORD", "DB_PASS",
+        "client_secret", "credentials", "Cookie", "AWS_ACCESS_KEY_ID", "GITHUB_PAT", "wandb.key", "API_KEY_2",
+        "DB_PASSWORD_PROD", "AccountKey", "Authorization", "OPENAI_API_KEYS"}) {
     for (const char* syntax : {"{}={}",
                                "export {}=\"{}\"",
                                "{}: {}",
@@ -67,7 +68,16 @@ TEST(Masking, HidesEveryNamedSecretInEverySyntax) {
                                "{{'name': '{}', 'value': '{}'}}",
                                "a=1;{}={};b=2",
                                "Namespace({}='{} x', a=1)",
-                               "config set {} {}"}) {
+                               "config set {} {}",
+                               "{}: str = '{}'",
+                               "{}: Optional[str] = '{}'",
+                               "<a><{0}>{1}</{0}></a>",
+                               "ENV {} {}",
+                               "| {} | {} |",
+                               "{}=abc,{}",
+                               "wrong {} provided: {}",
+                               "using {} {} now",
+                               "with {} '{}'"}) {
       const std::string secret = password(random);
       const std::string message = fmt::format(fmt::runtime(syntax), name, secret);
       EXPECT_FALSE(shows_part_of(all_that_leaves(message, random() % 420), secret)) << message;
@@ -77,13 +87,28 @@ TEST(Masking, HidesEveryNamedSecretInEverySyntax) {
 
 TEST(Masking, HidesCredentialsInCommandsAndUrls) {
   std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
-  for (const char* command :
-       {"curl -s -u bob:{} https://h", "/usr/bin/curl --user bob:{}", "curl -ubob:{}", "wandb login {}",
-        "wandb login --relogin {}", "docker login -u bob -p {} registry", "helm registry login r -p {}",
-        "mysql -u root -p{} db", "sshpass -p {} ssh -p 22 h", "redis-cli -h h -a {}", "unzip -P {} a.zip",
-        "aws configure set aws_secret_access_key {}", "git clone https://{}@github.com/a/b",
-        "psql postgresql://bob:{}@db/x", "redis-cli -u redis://:{}@h", "wget https://h/x?key={}",
-        "pip install -i https://bob:a/{}@h/simple x"}) {
+  for (const char* command : {"curl -s -u bob:{} https://h",
+                              "/usr/bin/curl --user bob:{}",
+                              "curl -ubob:{}",
+                              "curl -su bob:{} h",
+                              "curl -fsSLubob:{}",
+                              "zip -rP {} a.zip",
+                              "env HTTPS_PROXY=bob:{}@proxy:3128",
+                              "migrate bob:{}@tcp(db:3306)/x",
+                              "wandb login {}",
+                              "wandb login --relogin {}",
+                              "docker login -u bob -p {} registry",
+                              "helm registry login r -p {}",
+                              "mysql -u root -p{} db",
+                              "sshpass -p {} ssh -p 22 h",
+                              "redis-cli -h h -a {}",
+                              "unzip -P {} a.zip",
+                              "aws configure set aws_secret_access_key {}",
+                              "git clone https://{}@github.com/a/b",
+                              "psql postgresql://bob:{}@db/x",
+                              "redis-cli -u redis://:{}@h",
+                              "wget https://h/x?key={}",
+                              "pip install -i https://bob:a/{}@h/simple x"}) {
     for (int repeat = 0; repeat < 4; ++repeat) {
       const std::string secret = password(random);
       const std::string line = fmt::format(fmt::runtime(command), secret);
@@ -93,6 +118,41 @@ TEST(Masking, HidesCredentialsInCommandsAndUrls) {
       }
     }
   }
+}
+
+TEST(Masking, HidesSecretsInSentencesAndCalls) {
+  std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
+  const auto uuid = [&] { return drawn(random, kHex, 8) + "-1234-4abc-9def-" + drawn(random, kHex, 12); };
+  for (const char* kind : {"API key", "api key", "access key", "License Key", "access token", "password"}) {
+    for (const char* sentence : {"Invalid {}: {}", "Incorrect {} provided: {}. See the docs", "the {} '{}' is wrong",
+                                 "your {} is {}", "{} {} was refused"}) {
+      for (const std::string& secret : {password(random), uuid()}) {
+        const std::string message = fmt::format(fmt::runtime(sentence), kind, secret);
+        EXPECT_FALSE(shows_part_of(all_that_leaves(message, random() % 420), secret)) << message;
+      }
+    }
+  }
+  for (const char* form : {"HTTPBasicAuth('bob', '{}')", "PlainCredentials(\"bob\", \"{}\")", "password: {}",
+                           "machine h login bob password {}", "CREATE USER bob WITH PASSWORD '{}'",
+                           "passphrase: correct horse {}, user: bob"}) {
+    for (const std::string& secret : {password(random), drawn(random, "qzxjw", 9)}) {
+      const std::string message = fmt::format(fmt::runtime(form), secret);
+      EXPECT_FALSE(shows_part_of(all_that_leaves(message, random() % 420), secret)) << message;
+    }
+  }
+}
+
+TEST(Masking, KeepsWhatAMessageSaysAboutASecret) {
+  for (const char* name : {"HF_TOKEN", "Invalid token", "Invalid API key", "password", "errors.NoSuchKey"}) {
+    for (const char* complaint : {"expired", "unbound variable", "not set", "Field required", "parameter not set"}) {
+      for (const char* syntax : {"run.sh: line 4: {}: {}", "ValueError: {}: {}.", "{} is {}", "| {} | {} |"}) {
+        const std::string message = fmt::format(fmt::runtime(syntax), name, complaint);
+        EXPECT_EQ(mask_secrets(message), message);
+      }
+      EXPECT_EQ(mask_secrets(fmt::format("{}: {}7X", name, split(complaint, ' ')[0])), fmt::format("{}: ***", name));
+    }
+  }
+  EXPECT_EQ(mask_secrets("bad password: abc123 for user bob"), "bad password: *** for user bob");
 }
 
 // A few random values look like words by chance.
@@ -140,6 +200,10 @@ TEST(Masking, LeavesOrdinaryTextAlone) {
            "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
            "libc10.so(_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE+0x6c)",
            "python -u train.py -p 8; mkdir -p out; ssh -p 22 git@host; ssh://git@host/a; http://host:8000/a@b",
+           "Missing key lr full_key: model.optimizer.lr",
+           "botocore.errorfactory.NoSuchKey: An error occurred; InvalidToken: Signature has expired",
+           "Missing keys: a.b, max_tokens: 512, has_key('lr'), Unexpected token 'x', secret 'hf-token-v2' not found",
+           "image:tag@sha256:0e9e, INFO:root:bob@host, memcpy@GLIBC_2.14, curl -XPUT h, password authentication failed",
            "wandb login failed; mysql -p db",
        }) {
     EXPECT_EQ(mask_secrets(plain), plain);
