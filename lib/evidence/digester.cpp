@@ -44,6 +44,8 @@ struct Stream {
   bool has_text = false;    // of a whole file: a line that a job may have printed
   bool is_data = false;     // records that hold no log
   std::string fetch_error;  // the first, before any text
+  ToolOutput::Kind tool_output = ToolOutput::Kind::none;
+  std::string tool_error;
 };
 
 struct Hints {
@@ -177,6 +179,14 @@ struct Digester::State {
       stream.stage = Stream::Stage::refused;
       return;
     }
+    const ToolOutput output = whole ? recognise_tool_output(stream.held) : ToolOutput{};
+    if (output.kind == ToolOutput::Kind::tools_error) {
+      stream.fetch_error = quote(output.line, kMaxField);
+      stream.stage = Stream::Stage::refused;
+      return;
+    }
+    stream.tool_output = output.kind;
+    stream.tool_error = quote(output.line, kMaxField);
     Recognition found = recognise_export(stream.held, whole);
     stream.is_data = found.is_data;
     if (found.parser) {
@@ -207,8 +217,24 @@ struct Digester::State {
     has_reversed_lines = has_reversed_lines || rows.is_newest_first();
   }
 
+  // Whether a rule knows one of the stream's lines.
+  bool is_explained(const Stream& stream) const {
+    return std::ranges::any_of(logs, [&](const auto& labelled) {
+      return std::ranges::any_of(labelled.second.digest().observations,
+                                 [&](const Observation& seen) { return seen.source == stream.name; });
+    });
+  }
+
   // Says why a whole file gave no line of a log, if it gave none.
-  void account_for(const Stream& stream) {
+  void account_for(Stream& stream) {
+    if (stream.tool_output != ToolOutput::Kind::none && stream.has_text && !stream.is_data && !is_explained(stream)) {
+      stream.has_text = false;
+      if (stream.tool_output == ToolOutput::Kind::listing)
+        return note_skipped(stream, "it is a listing, such as of pods, and holds no line of a log");
+      incomplete = true;
+      return note_unread(stream, "it holds only an error that is not understood, perhaps from fetching a log" +
+                                     (options.quote ? ": " + stream.tool_error : ""));
+    }
     has_text = has_text || (stream.has_text && !stream.is_data);
     if (stream.is_data) {
       note_skipped(stream,
