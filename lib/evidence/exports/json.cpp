@@ -54,6 +54,25 @@ bool is_timed_line(const Json& entry) {
          (entry.size() == 2 || entry[2].is_object()) && is_a_time(read_export_time(entry[0].get<std::string>()));
 }
 
+// A record as a list of {"field": NAME, "value": VALUE}, from CloudWatch Logs Insights.
+bool starts_list_of_fields(std::string_view text) {
+  Cursor cursor(text.substr(0, kJsonLookAhead));
+  const auto skip_token = [&](std::string_view token) {
+    cursor.take_while([](char c) { return c > 0 && c <= ' '; });
+    return cursor.skip(token);
+  };
+  return skip_token("[") && skip_token("{") && (skip_token("\"field\"") || skip_token("\"value\""));
+}
+
+Json object_of_fields(const Json& list) {
+  Json object = Json::object();
+  for (const Json& entry : list) {
+    if (entry.is_object() && entry.contains("field") && entry["field"].is_string() && entry.contains("value"))
+      object[entry["field"].get<std::string>()] = entry["value"];
+  }
+  return object;
+}
+
 class JsonParser final : public RecordParser {
  public:
   enum class Records { one_a_line, top_level, in_arrays };
@@ -63,7 +82,8 @@ class JsonParser final : public RecordParser {
   Result<> parse(std::string_view& text, bool is_end, RecordSink& sink) override {
     for (std::size_t size = SIZE_MAX; !text.empty() && text.size() < size;) {
       size = text.size();
-      if (const Result<> step = open_.empty() ? step_outside(text, is_end, sink) : step_inside(text, sink); !step)
+      if (const Result<> step = open_.empty() ? step_outside(text, is_end, sink) : step_inside(text, is_end, sink);
+          !step)
         return step.error();
     }
     if (is_end && (!text.empty() || !open_.empty())) return Error{"its JSON ends early"};
@@ -82,7 +102,7 @@ class JsonParser final : public RecordParser {
     const bool is_json = starts_json(text.substr(indent));
     if (is_json && records_ != Records::one_a_line) {
       text.remove_prefix(indent);
-      return records_ == Records::top_level ? take_value(text, sink) : step_inside(text, sink);
+      return records_ == Records::top_level ? take_value(text, sink) : step_inside(text, is_end, sink);
     }
     const std::optional<std::string_view> line = take_whole_line(text, is_end);
     if (!line) return {};
@@ -92,9 +112,13 @@ class JsonParser final : public RecordParser {
     return {};
   }
 
-  Result<> step_inside(std::string_view& text, RecordSink& sink) {
+  Result<> step_inside(std::string_view& text, bool is_end, RecordSink& sink) {
     const char c = text[0];
     if (c == '{' && open_.ends_with('[')) return take_value(text, sink);
+    if (c == '[' && open_.ends_with('[')) {
+      if (text.size() <= kJsonLookAhead && !is_end) return {};
+      if (starts_list_of_fields(text)) return take_value(text, sink);
+    }
     if (c == '{' || c == '[') open_ += c;
     if (c == '}' || c == ']') open_.pop_back();
     if (open_.size() > kMaxJsonDepth) return Error{"its JSON is nested too deep"};
@@ -107,7 +131,9 @@ class JsonParser final : public RecordParser {
     if (!size) return {};
     const Result<Json> json = parse_json(text.substr(0, *size));
     if (!json) return Error{"the record on line " + std::to_string(line_) + " is not valid JSON"};
-    take_object(*json, records_ == Records::in_arrays ? 0 : line_, sink);
+    const bool is_in_array = records_ == Records::in_arrays;
+    if (is_in_array && json->is_array()) take_object(object_of_fields(*json), 0, sink);
+    take_object(*json, is_in_array ? 0 : line_, sink);
     pass(text, *size);
     return {};
   }

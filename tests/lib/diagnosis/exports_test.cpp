@@ -75,11 +75,21 @@ std::string as_table(const std::vector<Entry>& entries, const Style& style, char
   return text;
 }
 
-constexpr int kSyntaxes = 9;
+constexpr int kSyntaxes = 10;
 
 std::string in_syntax(int syntax, const std::vector<Entry>& entries, const Style& style) {
   if (syntax < 2) return as_table(entries, style, syntax == 0 ? ',' : ';');
   Json objects = Json::array();
+  if (syntax == 9) {
+    const auto field = [](const std::string& name, const std::string& value) {
+      return Json{{"field", name}, {"value", value}};
+    };
+    for (const Entry& entry : entries) {
+      objects.push_back(Json::array({field(style.time_name, style.time(entry)), field(style.pod_name, entry.pod),
+                                     field(style.text_name, entry.text), field("@ptr", "CmAK")}));
+    }
+    return dump_json({{"results", objects}, {"status", "Complete"}}, 4) + "\n";
+  }
   for (const Entry& entry : entries) objects.push_back(style.object(entry));
   if (syntax == 2) return dump_json(objects, 2) + "\n";
   if (syntax == 3) return dump_json({{"took", 3}, {"hits", {{"hits", objects}}}}) + "\n";
