@@ -8,6 +8,7 @@
 #include "lib/diagnosis/explain/advice.h"
 #include "lib/diagnosis/explain/evidence.h"
 #include "lib/diagnosis/timeline/ordering.h"
+#include "lib/diagnosis/timeline/run_times.h"
 
 namespace whichrank::diagnosis {
 namespace {
@@ -206,6 +207,8 @@ void describe_failure(const Job& job, const Event* first, const Hypothesis& hypo
 
 Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods,
               const PrintCommands& print_commands) {
+  const std::optional<std::vector<Digest>> separated = separate_runs_by_time(digests);
+  if (separated) digests = *separated;
   Verdict verdict;
   Job job(catalogue, digests, pods);
   const Event* first = order_failures(job);

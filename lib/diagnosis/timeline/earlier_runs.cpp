@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "lib/evidence/log/rerun_detector.h"
+
 namespace whichrank::diagnosis {
 namespace {
 
@@ -18,6 +20,7 @@ bool is_certainly_earlier(const Observation& seen) {
 // Often one pod alone prints steps, so its certainty counts for the pods that only show a start.
 EarlierRuns::EarlierRuns(std::span<const Digest> digests) {
   bool is_certain = false;
+  bool is_dated = false;
   bool certain_pod_fails = false;
   bool some_pod_shows_no_start = false;
   for (const Digest& digest : digests) {
@@ -26,6 +29,7 @@ EarlierRuns::EarlierRuns(std::span<const Digest> digests) {
     bool fails = false;
     for (const Observation& seen : digest.observations) {
       if (seen.weight == 0) continue;
+      is_dated = is_dated || seen.fields.contains(kBetweenRunsField);
       const bool is_earlier = seen.fields.contains(field::kEarlierRun);
       has_certain = has_certain || is_certainly_earlier(seen);
       has_earlier = has_earlier || is_earlier;
@@ -36,7 +40,7 @@ EarlierRuns::EarlierRuns(std::span<const Digest> digests) {
     certain_pod_fails = certain_pod_fails || (has_certain && fails);
     some_pod_shows_no_start = some_pod_shows_no_start || (fails && !has_earlier && digest.lines > 0);
   }
-  are_left_out_ = is_certain && (certain_pod_fails || !some_pod_shows_no_start);
+  are_left_out_ = is_certain && (is_dated || certain_pod_fails || !some_pod_shows_no_start);
 }
 
 bool EarlierRuns::leaves_out(const Observation& seen) const {

@@ -87,12 +87,18 @@ void PodLog::mark_earlier_runs(Digest& digest) const {
   const bool trains_again = workspace_.budget.is_live && progress_.steps_after(possible.end) >= kStepsPastError;
   for (std::size_t i = 0; i < epoch_.entries().size(); ++i) {
     const std::int64_t order = epoch_.entries()[i].last_order;
-    if (certain.contains(order) || possible.contains(order)) {
-      digest.observations[i].fields[field::kEarlierRun] =
-          certain.contains(order) || trains_again ? field::kCertain : field::kPossible;
+    auto& fields = digest.observations[i].fields;
+    const bool is_before_rerun = precedes_rerun(epoch_.entries()[i]);
+    if (is_before_rerun || certain.contains(order) || possible.contains(order) || order < reruns_.possible_start()) {
+      fields[field::kEarlierRun] =
+          is_before_rerun || certain.contains(order) || trains_again ? field::kCertain : field::kPossible;
     }
+    if (last_rerun_.between && (is_before_rerun || i + 1 == epoch_.entries().size()))
+      fields[kBetweenRunsField] = std::to_string(static_cast<std::int64_t>(unix_seconds(*last_rerun_.between)));
   }
 }
+
+bool PodLog::precedes_rerun(const EpochLog::Entry& entry) const { return entry.last_order < last_rerun_.order; }
 
 Digest PodLog::digest() const {
   Digest digest{.source = source_,
@@ -118,6 +124,7 @@ Digest PodLog::digest() const {
     seen.steps_after = steps_after(entry, rule, last_result);
     if (is_whole_file) describe_in_whole_file(entry, rule, seen);
     if (epoch_.dropped_some(entry.rule)) seen.fields[field::kOthersDropped] = "true";
+    if (precedes_rerun(entry)) continue;
     processes_.identify(seen, entry.task);
     if (!rule.waited) continue;
     if (seen.rank && seen.attempt == 0 && (rule.fatal || seen.steps_after < kStepsPastError))

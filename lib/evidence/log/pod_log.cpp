@@ -1,5 +1,7 @@
 #include "lib/evidence/log/pod_log.h"
 
+#include <utility>
+
 #include "lib/evidence/decode/stamps.h"
 #include "lib/evidence/limits.h"
 #include "lib/evidence/mask.h"
@@ -24,6 +26,20 @@ constexpr std::int64_t kLongestStackDump = 400;
 // A wrapper that only says that something ended, or that no rule but the general ones knows.
 bool says_no_more(const Rule& wrapper) { return wrapper.fact == Fact::exception || wrapper.weight < kGaveUpWeight; }
 
+RerunDetector::Failure describe_for_reruns(const RuleMatch& seen, const Rule& matched) {
+  const auto traceback = seen.context.find(field::kTraceback);
+  const bool is_plain = traceback != seen.context.end() && traceback->second == field::kPlain;
+  const bool is_supervisors = matched.fact == Fact::worker_exit || seen.rule->is(Trait::final);
+  const bool ends_rank = seen.uncaught || seen.rule->fatal;
+  return {.order = seen.order,
+          .rank = is_supervisors ? std::nullopt : seen.origin.rank,
+          .is_uncaught = seen.uncaught,
+          .ends_rank = ends_rank,
+          .ends_process = ends_rank || is_plain || is_supervisors,
+          .is_rendezvous = seen.rule->reason == reasons::kRendezvousFailed,
+          .is_own_fault = !is_supervisors && seen.rule->weight >= kOwnFaultWeight};
+}
+
 }  // namespace
 
 Workspace::Workspace(const Catalogue& rules, EntryBudget limit)
@@ -41,7 +57,10 @@ std::optional<std::size_t> Workspace::rule_after(Fact fact) const {
 
 void PodLog::take(const Batch& batch, const std::string& source) {
   Pass pass{.batch = batch, .source = source};
-  if (source != source_) boundaries_.on_new_source(order_);
+  if (source != source_) {
+    boundaries_.on_new_source(order_);
+    reruns_ = RerunDetector(progress_);
+  }
   for (const Message& message : workspace_.finder.find(batch)) {
     follow(pass, message.line);
     take(pass, message);
@@ -49,6 +68,8 @@ void PodLog::take(const Batch& batch, const std::string& source) {
   }
   follow(pass, batch.lines().size());
   progress_.read(batch, pass.unread, batch.lines().size(), order_, workspace_.progress_words);
+  reruns_.read(batch, pass.untimed, batch.lines().size(), order_);
+  begin_run(reruns_.shown_by_steps());
   for (const Batch::Line& line : batch.lines()) {
     if (line.task) processes_.see({}, line.task);
   }
@@ -64,6 +85,15 @@ void PodLog::take(Pass& pass, const Message& message) {
   if (rule.fails() || rule.fact == Fact::served || rule.fact == Fact::echo || is_start) {
     progress_.read(pass.batch, pass.unread, message.line, order_, workspace_.progress_words);
     pass.unread = message.line + 1;
+  }
+  reruns_.read(pass.batch, std::exchange(pass.untimed, message.line + 1), message.line + 1, order_);
+  if (is_start) {
+    const RerunDetector::Start start{.order = order_ + static_cast<std::int64_t>(message.line),
+                                     .time = parse_stamp(pass.batch.lines()[message.line].stamp()),
+                                     .host = message.origin.host,
+                                     .is_launcher = rule.fact == Fact::launch};
+    begin_run(reruns_.shown_by_start(start));
+    reruns_.on_start(start);
   }
   RuleMatch seen{.matcher = workspace_.catalogue.matcher(),
                  .message = message,
@@ -162,12 +192,21 @@ void PodLog::take_error(RuleMatch& seen) {
   if (raised.cause && yields_to_cause(seen, *raised.cause)) return;
 
   const Origin printer = seen.origin;
+  const RerunDetector::Failure failure = describe_for_reruns(seen, matched);
+  if (!seen.handled && !workspace_.budget.is_live) {
+    if (const auto rerun = reruns_.shown_by(failure)) {
+      begin_run(rerun);
+      processes_.see(printer, seen.line.task);
+    }
+    reruns_.on_failure(failure, seen.line);
+  }
   if (seen.matcher.captures_process(seen.message.rule)) seen.adopt_named_process();
   if (matched.waited && matched.fatal && seen.origin.rank && restarts_.attempt() == 0)
     processes_.see_waiting(*seen.origin.rank);
   if (matched.fact == Fact::worker_exit) {
     restarts_.on_worker_exit(seen.origin.local_rank && seen.origin.pid);
     torchrun_.on_exit(seen, processes_);
+    if (restarts_.known_rank_is_new()) reruns_.on_launcher_at_work();
   }
   const std::uint64_t key = record(seen);
   follow_runs(seen, matched);
@@ -258,8 +297,10 @@ void PodLog::learn(RuleMatch& seen) {
       break;
     case Fact::launcher_summary:
       torchrun_.on_summary();
+      reruns_.on_launcher_summary();
       break;
     case Fact::worker_stopped:
+      reruns_.on_launcher_at_work();
       processes_.see_launcher();
       if (const auto pid = seen.take_number("pid")) processes_.see_stopped(*pid);
       break;
@@ -291,6 +332,7 @@ void PodLog::learn(RuleMatch& seen) {
       break;
     case Fact::success:
       progress_.finish(seen.order, seen.line.number);
+      reruns_.on_finish(seen.order, seen.line);
       [[fallthrough]];
     case Fact::done:
     case Fact::setting:
@@ -338,6 +380,22 @@ void PodLog::begin_attempt() {
   ++runs_;
 }
 
+// A later run has its own processes and attempts. A live log's runs are told apart by epochs.
+void PodLog::begin_run(const std::optional<RerunDetector::Rerun>& rerun) {
+  if (!rerun || workspace_.budget.is_live) return;
+  if (!rerun->follows_death) drop_evidence_before(WallTime::max());
+  last_rerun_ = *rerun;
+  runs_ += reruns_.silences() + 1;
+  boundaries_.on_rerun(rerun->order);
+  progress_.forget_before(rerun->order);
+  reruns_ = RerunDetector(progress_);
+  processes_ = ProcessRegistry(workspace_.budget.most / 2);
+  restarts_ = {};
+  torchrun_ = {};
+  guessed_attempts_.clear();
+  waiting_code_.clear();
+}
+
 Observation PodLog::observe(RuleMatch& seen, bool quoted) const {
   Observation observation = seen.observe(quoted);
   observation.attempt = restarts_.attempt();
@@ -351,7 +409,10 @@ std::uint64_t PodLog::record(RuleMatch& seen) {
   const bool is_aside = traceback != seen.context.end() && traceback->second == field::kMentioned;
   // An error that was caught must not hide a later one of the same rule and process.
   const std::uint64_t kind = seen.handled ? 1 : is_aside ? 2 : seen.uncaught ? 3 : 0;
-  const std::uint64_t run = runs_ + (seen.rule->fails() && !seen.handled ? boundaries_.starts() : 0);
+  // A pod that prints nothing else may time out in two runs alike.
+  const bool is_timeout = !workspace_.budget.is_live && seen.rule->waited && seen.rule->fatal;
+  const std::uint64_t run =
+      runs_ + (seen.rule->fails() && !seen.handled ? boundaries_.starts() : 0) + (is_timeout ? reruns_.silences() : 0);
   const std::uint64_t key = seen.process_key() * 0x9E3779B97F4A7C15 + (run << 32) + (kind << 28) + rule;
   EpochLog::Entry* entry = epoch_.find(key);
   if (entry != nullptr) {

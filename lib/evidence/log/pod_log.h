@@ -5,6 +5,7 @@
 #include "lib/evidence/log/messages.h"
 #include "lib/evidence/log/process_registry.h"
 #include "lib/evidence/log/progress.h"
+#include "lib/evidence/log/rerun_detector.h"
 #include "lib/evidence/log/restart_detector.h"
 #include "lib/evidence/log/run_boundaries.h"
 #include "lib/evidence/log/torchrun_parser.h"
@@ -60,6 +61,7 @@ class PodLog {
     const Batch& batch;
     const std::string& source;
     std::size_t unread = 0;     // for progress, which a failure's own line never is
+    std::size_t untimed = 0;    // for RerunDetector
     std::size_t unmatched = 0;  // the first line after the last message
   };
 
@@ -85,6 +87,7 @@ class PodLog {
   void learn_frame(RuleMatch& seen);
   void retract(RuleMatch& seen);
   void begin_attempt();
+  void begin_run(const std::optional<RerunDetector::Rerun>& rerun);
   void drop_evidence_before(WallTime epoch);
   void forget_if_passed(const RuleMatch& seen);
   std::optional<WallTime> time_of(const Batch::Line& line) const;
@@ -97,6 +100,7 @@ class PodLog {
   int steps_after(const EpochLog::Entry& entry, const Rule& rule, std::int64_t last_result) const;
   void describe_in_whole_file(const EpochLog::Entry& entry, const Rule& rule, Observation& seen) const;
   void mark_earlier_runs(Digest& digest) const;
+  bool precedes_rerun(const EpochLog::Entry& entry) const;
   std::optional<Observation> fatal_last_line() const;
 
   Workspace& workspace_;
@@ -108,6 +112,8 @@ class PodLog {
   std::optional<WallTime> epoch_began_;
   RestartDetector restarts_;
   RunBoundaries boundaries_{progress_};
+  RerunDetector reruns_{progress_};
+  RerunDetector::Rerun last_rerun_;
   std::uint64_t runs_ = 0;             // like the attempt, but never reset
   std::vector<int> guessed_attempts_;  // of a whole file: those that only a rank's speaking again showed
   TracebackParser tracebacks_;

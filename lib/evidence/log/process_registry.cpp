@@ -1,6 +1,8 @@
 #include "lib/evidence/log/process_registry.h"
 
+#include "lib/evidence/log/rerun_detector.h"
 #include "lib/rules/cursor.h"
+#include "lib/rules/field_names.h"
 
 namespace whichrank::diagnosis {
 namespace {
@@ -100,7 +102,10 @@ void ProcessRegistry::describe(Digest& digest) const {
     for (const int task : tasks_.list()) ranks.push_back(task);
   }
   for (const Observation& observation : digest.observations) {
-    if (observation.rank) ranks.push_back(*observation.rank);
+    // An earlier run may have placed its ranks otherwise.
+    const bool is_earlier =
+        observation.fields.contains(kBetweenRunsField) && observation.fields.contains(field::kEarlierRun);
+    if (observation.rank && !is_earlier) ranks.push_back(*observation.rank);
   }
   for (const int rank : digest.waiting.ranks()) waiting.push_back(rank);
   digest.ranks = RankSet(std::move(ranks));

@@ -144,6 +144,18 @@ int Progress::steps_after(std::int64_t order) const {
   return ready_ > order ? kStepsPastError : std::min(later, kStepsPastError);
 }
 
+Seconds Progress::time_training_since(std::int64_t order) const {
+  const auto first =
+      std::ranges::find_if(marks_, [&](const Mark& mark) { return mark.order >= order && mark.training_word; });
+  return first != marks_.end() && first->time && last_time() ? *last_time() - *first->time : Seconds();
+}
+
+void Progress::forget_before(std::int64_t order) {
+  std::erase_if(marks_, [&](const Mark& mark) { return mark.order < order; });
+  if (finished_ < order) finish(-1, 0);
+  if (marks_.empty()) restart();
+}
+
 bool Progress::is_steady() const {
   return marks_.size() == kMarks && std::all_of(marks_.begin(), marks_.end(), std::mem_fn(&Mark::is_work));
 }

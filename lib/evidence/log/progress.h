@@ -49,6 +49,10 @@ class Progress {
   Advances advances() const { return advances_; }
   // Counted up to kStepsPastError, or else kStepsPastFatal.
   int steps_after(std::int64_t order) const;
+  // From the first to the last of the latest steps, of those from this line on. Zero without stamps.
+  Seconds time_training_since(std::int64_t order) const;
+  // For a later run.
+  void forget_before(std::int64_t order);
   // A bar that is only redrawn has not advanced.
   bool advanced_since(std::int64_t order) const { return !marks_.empty() && marks_.back().first_order > order; }
   // The last line of the file from which the program went on for long, or to its end; 0 if none.

@@ -62,6 +62,11 @@ void RunBoundaries::on_start(std::int64_t order, bool is_launcher) {
   pending_.launcher_lives = false;
 }
 
+void RunBoundaries::on_rerun(std::int64_t order) {
+  propose(order);
+  confirm();
+}
+
 void RunBoundaries::propose(std::int64_t order) {
   pending_.start = order;
   pending_.has_banner = pending_.has_launch = pending_.died_since_start = pending_.exited_since_start = false;

@@ -10,7 +10,7 @@ namespace whichrank::diagnosis {
 
 // Finds where a later run begins in a log that was appended to. A launcher's own retries are one run.
 // Several pods' logs, one after another, also show a start after a failure. So a start is certain to be a new run's
-// only if training then gets further than before, or the same launcher or rank fails again.
+// only if training then gets further than before, the same launcher or rank fails again, or RerunDetector says so.
 class RunBoundaries {
  public:
   struct Failure {
@@ -38,6 +38,7 @@ class RunBoundaries {
   // `first_rank` tells the launchers of several nodes apart.
   void on_launcher_summary(std::int64_t order, int first_rank);
   void on_start(std::int64_t order, bool is_launcher);
+  void on_rerun(std::int64_t order);
 
   Lines certain() const;
   // Up to a start that may be a later run's. Empty if there is none.

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "lib/evidence/decode/stamps.h"
 #include "tests/lib/diagnosis/engine.h"
 
 namespace whichrank::test {
@@ -97,6 +98,143 @@ TEST(Appended, PodsOrStreamsOneAfterAnotherAreOneRun) {
     EXPECT_THAT(verdict.notes, Not(Contains(HasSubstr("several runs")))) << log;
   }
   EXPECT_THAT(diagnose_log(start + culprit + start).notes, Contains(HasSubstr("If that is a later run")));
+}
+
+// The logs of each recorded job that has stamps.
+std::map<std::string, Files> stamped_recordings() {
+  std::map<std::string, Files> jobs;
+  for (const std::string& name : recording_names()) {
+    Files files = recording(name);
+    std::erase_if(files, [](const auto& file) { return !file.first.ends_with(".log"); });
+    if (!files.empty() && diagnosis::stamp_size(files.begin()->second) > 0) jobs[name] = std::move(files);
+  }
+  return jobs;
+}
+
+// Calls `edit` with each line's time and the rest of it.
+template <typename Edit>
+std::string with_lines_edited(std::string_view log, Edit edit) {
+  std::string edited;
+  for (std::size_t at = 0, end = 0; at < log.size(); at = end + 1) {
+    end = std::min(log.find('\n', at), log.size());
+    const std::string_view line = log.substr(at, end - at);
+    const std::size_t size = diagnosis::stamp_size(line);
+    edited += size == 0 ? std::string(line) : edit(*diagnosis::parse_stamp(line.substr(0, size)), line.substr(size));
+    edited += '\n';
+  }
+  return edited;
+}
+
+std::pair<WallTime, WallTime> first_and_last_time(const Files& files) {
+  std::pair span{WallTime::max(), WallTime()};
+  for (const auto& [name, log] : files) {
+    with_lines_edited(log, [&](WallTime time, std::string_view) {
+      span = {std::min(span.first, time), std::max(span.second, time)};
+      return std::string();
+    });
+  }
+  return span;
+}
+
+std::string moved_by(Seconds shift, std::string_view log) {
+  return with_lines_edited(
+      log, [&](WallTime time, std::string_view rest) { return format_time(time + shift, true).append(rest); });
+}
+
+void expect_verdict_of_second(const std::map<std::string, Files>& firsts, const std::map<std::string, Files>& seconds,
+                              Seconds pause) {
+  for (const auto& [second_name, second] : seconds) {
+    const std::string alone = gist(diagnose(second));
+    for (const auto& [first_name, first] : firsts) {
+      const Seconds shift = first_and_last_time(second).first - pause - first_and_last_time(first).second;
+      Files both;
+      for (const auto& [name, log] : first) both[name] = moved_by(shift, log);
+      for (const auto& [name, log] : second) both[name] += log;
+      EXPECT_EQ(gist(diagnose(both)), alone) << first_name << " then " << second_name;
+    }
+  }
+}
+
+TEST(Appended, AnyRecordingADayAfterAnyOtherGetsItsOwnVerdict) {
+  const auto jobs = stamped_recordings();
+  ASSERT_GE(jobs.size(), 15);
+  expect_verdict_of_second(jobs, jobs, 24 * 3600s);
+}
+
+// So soon, a failure at start-up may be a late pod's.
+TEST(Appended, AnyRecordingThatTrainsMinutesAfterAFailedOneGetsItsOwnVerdict) {
+  auto jobs = stamped_recordings();
+  std::erase_if(jobs, [](const auto& job) { return !diagnose(job.second).last_step; });
+  ASSERT_GE(jobs.size(), 12);
+  auto failed = jobs;
+  std::erase_if(failed, [](const auto& job) { return !diagnose(job.second).failed(); });
+  expect_verdict_of_second(failed, jobs, 120s);
+}
+
+TEST(Appended, WithoutStampsTheRecordingsThatTrainAndFailAreToldApart) {
+  auto jobs = stamped_recordings();
+  std::erase_if(jobs,
+                [](const auto& job) { return !diagnose(job.second).last_step || !diagnose(job.second).failed(); });
+  for (auto& [name, files] : jobs) {
+    for (auto& [file, log] : files)
+      log = with_lines_edited(log,
+                              [](WallTime, std::string_view rest) { return std::string(rest.substr(!rest.empty())); });
+  }
+  const auto layout = [](const Files& files) { return std::pair(files.size(), diagnose(files).world_size); };
+  int pairs = 0;
+  for (const auto& [first_name, first] : jobs) {
+    for (const auto& [second_name, second] : jobs) {
+      if (layout(first) != layout(second)) continue;
+      Files both = first;
+      for (const auto& [name, log] : second) both[name] += log;
+      EXPECT_EQ(gist(diagnose(both)), gist(diagnose(second))) << first_name << " then " << second_name;
+      ++pairs;
+    }
+  }
+  EXPECT_GE(pairs, 40);
+}
+
+TEST(Appended, WithoutStampsADeadRankThatTrainsAgainShowsIt) {
+  for (int rank = 0; rank < 4; ++rank) {
+    const std::string first = steps(5) + raised_by(rank, kOutOfMemory);
+    const std::string second = steps(2 + rank) + timeout_of(rank);
+    EXPECT_EQ(diagnose_log(first + second).reason, "CollectiveTimeout") << rank;
+    EXPECT_EQ(diagnose_log(first + steps(3) + timeout_of(rank + 1)).reason, "GpuOutOfMemory") << rank;
+  }
+}
+
+TEST(Appended, TheRecordedPodsInAnyOrderInOneFileAreOneRun) {
+  for (const auto& [name, files] : stamped_recordings()) {
+    std::vector<std::string> logs;
+    for (const auto& [file, log] : files) logs.push_back(log);
+    std::ranges::sort(logs);
+    do {
+      std::string joined;
+      for (const std::string& log : logs) joined += log;
+      EXPECT_THAT(diagnose_log(joined).notes, Not(Contains(HasSubstr("several runs")))) << name;
+    } while (std::ranges::next_permutation(logs).found);
+  }
+}
+
+TEST(Appended, WhatComesLongAfterADeathIsStillItsRun) {
+  const auto at = [](Seconds time, const std::string& lines) {
+    std::string stamped;
+    for (std::size_t from = 0; from < lines.size(); from = lines.find('\n', from) + 1) {
+      stamped += format_time(from_unix_seconds(1.8e9) + time, true) + " " +
+                 lines.substr(from, lines.find('\n', from) + 1 - from);
+    }
+    return stamped;
+  };
+  const std::string death = at(0s, steps(9)) + at(1s, raised_by(1, kOutOfMemory));
+  for (const Seconds wait : {600s, 1800s, 7200s, 86400s}) {
+    for (const std::string& aftermath :
+         {timeout_of(0), steps(3) + lost_peer_of(0),
+          std::string("slurmstepd: error: *** JOB 7 ON n0 CANCELLED AT 2027-01-16T08:00:00 DUE TO TIME LIMIT ***\n")}) {
+      EXPECT_EQ(diagnose_log(death + at(wait, aftermath)).reason, "GpuOutOfMemory") << wait.count() << aftermath;
+    }
+  }
+  const std::string late_pod = kLaunch + kNcclBanner + timeout_of(0);
+  EXPECT_EQ(diagnose_log(at(0s, raised_by(9, kOutOfMemory)) + at(600s, late_pod)).reason, "GpuOutOfMemory");
 }
 
 }  // namespace
