@@ -181,7 +181,7 @@ class NamedSecrets {
       if (may_name_a_secret(name) && (is_kind || names_a_secret(name))) take_neighbour(name, after);
       return;
     }
-    const std::string_view separator(after.rest().data(), value.rest().data());
+    const std::string_view separator = after.rest().substr(0, after.rest().size() - value.rest().size());
     const bool follows_colon = is_assigned && (separator == ": " || separator == " : ");
     const bool is_tokenizers =
         name == "token" && follows(name, " ") && !names_a_secret(std::string(previous_) + " token");
