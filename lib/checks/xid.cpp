@@ -66,7 +66,7 @@ std::optional<Xid> with_recovery_action(Xid xid, std::string_view line) {
   if (!action) return std::nullopt;
   xid.recovery = static_cast<RecoveryAction>(*action);
   xid.meaning = describe(xid.recovery);
-  xid.fatal = xid.recovery != RecoveryAction::none;
+  xid.fatal = is_gpu_fault(xid.recovery);
   return xid;
 }
 
@@ -127,7 +127,12 @@ std::string describe(RecoveryAction action) {
     case RecoveryAction::none:
       return "it has recovered";
     case RecoveryAction::reboot:
+    case RecoveryAction::system_reboot:
       return "the node needs a reboot";
+    case RecoveryAction::bus_reset:
+      return "it needs a reset of its PCIe bus";
+    case RecoveryAction::recover_imex_domain:
+      return "its IMEX domain needs recovery";
     case RecoveryAction::drain_peer_traffic:
       return "its peer traffic must stop";
     case RecoveryAction::reset:

@@ -48,7 +48,6 @@ spec:
             - --preflight-report=/var/run/whichrank/preflight.json
             - --dumps=/var/run/whichrank/trace_*
             - --ras=after-failure # not with hostNetwork, where another job might answer
-            - --metrics-after-start-up
             - --termination-log=/dev/termination-log
           env:
             - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
