@@ -70,8 +70,8 @@ class Step {
       case NodeState::retesting:
         return retest();
       case NodeState::released:
-        if (has_cleared()) go(NodeState::in_service, "It was released.");
-        return;
+        if (has_cleared()) return go(NodeState::in_service, "It was released.");
+        return notice_fault_since_release();
       case NodeState::needs_person:
       case NodeState::acknowledged:
         return;
@@ -87,6 +87,15 @@ class Step {
                .by_check_pod = check_failed,
                .failed_checks = work_.failed_checks};
     go(NodeState::suspect, check_failed ? work_.check_message : node_.fault->message);
+  }
+
+  // A release accepts the faults that the node had then, and no later one.
+  void notice_fault_since_release() {
+    for (const auto& [check, fault] : node_.object.health.faults) {
+      if (fault.since <= record_.since) continue;
+      record_ = {.check = check, .began = now_};
+      return go(NodeState::suspect, fault.message);
+    }
   }
 
   void quarantine() {
@@ -107,14 +116,18 @@ class Step {
   }
 
   void drain() {
+    if (passes_again(node_) && !record_.by_check_pod) {
+      // Pods that are still there may hold the GPUs that a re-test needs, so the node returns as a quarantined one
+      // would.
+      return work_.is_drained ? go(NodeState::retesting, "Its agent passes it again.")
+                              : go(NodeState::in_service, "The fault has cleared.");
+    }
     if (work_.is_drained) return go(NodeState::drained, "Its pods have left.");
     if (work_.spared_pods.empty()) {
       if (is_overdue())
         go(NodeState::needs_person, "Some pods could not be evicted; a disruption budget may forbid it.");
       return;
     }
-    // Those pods may hold the GPUs that a re-test needs, so the node returns as a quarantined one would.
-    if (passes_again(node_) && !record_.by_check_pod) return go(NodeState::in_service, "The fault has cleared.");
     const std::string note = fmt::format(
         "It is not repaired while {} run, which a drain spares for having no controller or an emptyDir. Next: Delete "
         "them, or set nodes.drainBarePods or nodes.drainEmptyDirs.",

@@ -130,6 +130,27 @@ TEST_F(WayBack, ANodeIsNotRepairedUnderPodsThatTheDrainSpares) {
   EXPECT_THAT(node.object.record.value_or(jobs::NodeRecord()).note, HasSubstr("research/notebook"));
 }
 
+TEST_F(WayBack, AFaultThatClearsDuringADrainIsNotRepaired) {
+  for (const bool is_drained : {false, true}) {
+    fail();
+    EXPECT_EQ(run(10min), "suspect quarantined draining ");
+    heal();
+    EXPECT_EQ(run(1min, {.is_drained = is_drained, .check = TaskState::succeeded}),
+              is_drained ? "retesting in-service " : "in-service ");
+  }
+}
+
+TEST_F(WayBack, AReleaseAcceptsNoLaterFault) {
+  policy.drain = false;
+  fail();
+  run(1min);
+  node.object.request = "release";
+  EXPECT_EQ(run(9h), "released ");
+  node.object.health.faults["gpu-health"] = {.message = "A GPU fell off the bus.", .since = now, .by_agent = true};
+  EXPECT_EQ(run(1min), "suspect quarantined ");
+  EXPECT_EQ(node.object.record.value_or(jobs::NodeRecord()).check, "gpu-health");
+}
+
 TEST(NodeRecord, OneOfTheFirstReleaseOpens) {
   const std::string stored = R"({"began":"2026-12-01T10:00:00Z","by_check_pod":true,"check":"preflight",
     "note":"Repair 1 of at most 2.","repairs":1,"since":"2026-12-01T10:05:00Z","state":"in-repair"})";
