@@ -60,6 +60,7 @@ class Operator {
     pod_server_ = *std::move(pods);
     auto webhook = http::Server::start({.address = addresses.webhook,
                                         .tls = true,
+                                        .workers = 16,  // a review may wait for dry runs
                                         .body_limit = 384 << 10,
                                         .max_connections = 192,
                                         .max_per_source = 96},
@@ -253,7 +254,10 @@ class Operator {
   LinkTester link_tester_;
   ClusterState state_;
   NodeActions node_actions_{api_, settings_, metrics_};
-  Webhook webhook_{metrics_};
+  Webhook webhook_{metrics_, [this](const std::string& kube_namespace, const Json& pod, Seconds timeout) {
+                     return api_.within(timeout).create(kube::object_path("v1", kube_namespace, "pods") + "?dryRun=All",
+                                                        pod);
+                   }};
   Routes routes_{settings_, state_};
   kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20)};
   Writer writer_{api_, settings_.writes_per_second, metrics_};

@@ -51,6 +51,14 @@ Result<> check_resources(const Settings& settings) {
       if (!checked) return checked;
     }
   }
+  // Kubernetes takes a limit for the request where there is none.
+  Json implied = json_object(settings.resources, {"agent", "limits"});
+  for (const auto& request : json_object(settings.resources, {"agent", "requests"}).items()) {
+    if (!request.value().is_null()) implied.erase(request.key());
+  }
+  if (const Result<> checked = check_amounts(implied, "agent.resources.limits", kSmallAmounts, true); !checked) {
+    return Error{checked.error().message + " (with no request, the limit is requested)"};
+  }
   return check_amounts(settings.injection.sidecar.wanted, "sidecar.resources", kSidecarAmounts, false);
 }
 

@@ -100,6 +100,8 @@ operator:
   replicas: 2
   diagnosisHours: 168
   writesPerSecond: 50
+  # Where an admission policy may apply, submit each injected pod as a dry run first. See docs/security.md.
+  dryRunPods: true
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}

@@ -3,80 +3,62 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
+#include "cli/cluster/trial_pods.h"
 #include "lib/base/output.h"
 #include "lib/base/text.h"
+#include "lib/jobs/partial_injection.h"
 #include "lib/model/names.h"
 
 namespace whichrank::cli {
 namespace {
 
 constexpr std::size_t kLongestRefusal = 400;
-constexpr const char* kNoImage = "none";
 
-// It passes Pod Security `restricted`.
-constexpr const char* kTrialContainer = R"({"name": "probe", "resources": {"limits": {"nvidia.com/gpu": "1"}},
-  "securityContext": {"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
-                      "seccompProfile": {"type": "RuntimeDefault"}}})";
-
-struct TrialShape {
-  const char* name;
-  const char* change;  // a merge patch for kTrialContainer
-};
-constexpr std::array<TrialShape, 5> kTrialShapes = {{
-    {"a Guaranteed pod", R"({"resources": {"limits": {"cpu": "1", "memory": "1Gi"}}})"},
-    {"a Burstable pod",
-     R"({"resources": {"requests": {"cpu": "500m", "memory": "1Gi"}, "limits": {"cpu": "1", "memory": "1Gi"}}})"},
-    {"a Burstable pod with no limits", R"({"resources": {"requests": {"cpu": "1", "memory": "1Gi"}}})"},
-    {"a BestEffort pod", "{}"},
-    // Its preflight runs as root.
-    {"a Guaranteed pod with IPC_LOCK", R"({"resources": {"limits": {"cpu": "1", "memory": "1Gi"}},
-       "securityContext": {"runAsNonRoot": null, "capabilities": {"add": ["IPC_LOCK"]}}})"},
-}};
-
-Result<Json> submit_trial(const Kubectl& kubectl, const TrialShape& shape, const std::string& image,
-                          const char* inject) {
-  Json container = *parse_json(kTrialContainer);
-  container.merge_patch(*parse_json(shape.change));
-  container["image"] = image;
-  Json overrides;
-  overrides["spec"]["containers"].push_back(std::move(container));
-  // With an emptyDir a pod gets our volumes too.
-  overrides["spec"]["volumes"].push_back({{"name", "shm"}, {"emptyDir", {{"medium", "Memory"}, {"sizeLimit", "1Gi"}}}});
-  return kubectl.json({"run", "whichrank-doctor", std::string("--image=") + kNoImage, "--dry-run=server",
-                       fmt::format("--labels={}={}", names::kInjectLabel, inject),
-                       "--overrides=" + dump_json(overrides)});
+Result<Json> submit_trial(const Kubectl& kubectl, const Json& pod, const char* inject) {
+  return kubectl.json({"run", "whichrank-doctor", "--image=none", "--dry-run=server",
+                       fmt::format("--labels={}={}", names::kInjectLabel, inject), "--overrides=" + dump_json(pod)});
 }
 
-// A policy on registries would refuse a made-up image, with or without injection.
-std::string image_in_use(const Kubectl& tenant) {
-  const Json pods = tenant.list({"pods", "--field-selector=status.phase=Running"}).value_or({});
-  for (const Json& pod : pods) {
-    for (const Json& container : json_array(pod, {"spec", "containers"})) {
-      if (container.contains("image")) return json_string(container, {"image"});
-    }
+// With the labels that policies name, if only then the namespace accepts any.
+std::vector<TrialPod> acceptable_trial_pods(const Kubectl& tenant) {
+  std::vector<TrialPod> pods = trial_pods(tenant);
+  const auto is_accepted = [&](const TrialPod& trial) { return bool(submit_trial(tenant, trial.pod, "disabled")); };
+  if (std::ranges::any_of(pods, is_accepted)) return pods;
+  const Json labels = labels_named_by_policies(tenant);
+  for (TrialPod& trial : pods) {
+    for (const auto& label : labels.items()) trial.pod["metadata"]["labels"].emplace(label.key(), label.value());
   }
-  return kNoImage;
+  return pods;
 }
 
 }  // namespace
 
 Result<Json> submit_probe(const Kubectl& kubectl) {
-  return submit_trial(kubectl, kTrialShapes.front(), kNoImage, "enabled");
+  Result<Json> plain = submit_trial(kubectl, plain_trial_pod().pod, "enabled");
+  if (plain) return plain;
+  for (const TrialPod& trial : acceptable_trial_pods(kubectl)) {
+    if (Result<Json> admitted = submit_trial(kubectl, trial.pod, "enabled")) return admitted;
+  }
+  return plain;
 }
 
 std::vector<AdmissionTrial> try_admission(const Kubectl& tenant) {
-  const std::string image = image_in_use(tenant);
   const std::string where = tenant.kube_namespace.empty() ? "this namespace" : "namespace " + tenant.kube_namespace;
   std::vector<AdmissionTrial> trials;
-  for (const TrialShape& shape : kTrialShapes) {
-    AdmissionTrial& trial = trials.emplace_back(AdmissionTrial{.pod = fmt::format("{} in {}", shape.name, where)});
-    const Result<Json> injected = submit_trial(tenant, shape, image, "enabled");
-    if (injected) continue;
+  for (const auto& [name, pod] : acceptable_trial_pods(tenant)) {
+    AdmissionTrial& trial = trials.emplace_back(AdmissionTrial{.pod = fmt::format("{} in {}", name, where)});
+    const Result<Json> injected = submit_trial(tenant, pod, "enabled");
+    if (injected) {
+      const std::string note = json_string(*injected, {"metadata", "annotations", names::kNoteAnnotation});
+      if (note.find(jobs::kRefusedIfInjected) == std::string::npos) continue;
+      trial.outcome = TrialOutcome::accepted_with_less;
+      trial.refusal = shorten(printable(note), 2 * kLongestRefusal);
+      continue;
+    }
     trial.refusal = shorten(injected.error().message, kLongestRefusal);
-    trial.outcome = submit_trial(tenant, shape, image, "disabled") ? TrialOutcome::refused_if_injected
-                                                                   : TrialOutcome::refused_anyway;
+    trial.outcome =
+        submit_trial(tenant, pod, "disabled") ? TrialOutcome::refused_if_injected : TrialOutcome::refused_anyway;
   }
   return trials;
 }
@@ -95,11 +77,21 @@ Finding judge_admission(const std::vector<AdmissionTrial>& trials) {
         .next = fmt::format("Have the policy allow the containers {} and {}, or take the label {} off the namespace.",
                             names::kPreflightContainer, names::kSidecarContainer, names::kInjectLabel)};
   }
+  const auto reduced = std::ranges::find(trials, TrialOutcome::accepted_with_less, &AdmissionTrial::outcome);
+  if (reduced != trials.end()) {
+    return {.status = Status::warn,
+            .summary = fmt::format("A policy accepts {} of {} only with a part left out, such as {}: {}",
+                                   count(TrialOutcome::accepted_with_less), counted(trials.size(), "trial pod"),
+                                   reduced->pod, reduced->refusal),
+            .next = fmt::format("Have the policy allow the containers {} and {}.", names::kPreflightContainer,
+                                names::kSidecarContainer)};
+  }
   if (count(TrialOutcome::accepted) == 0) {
-    return {.status = Status::unknown,
-            .summary = "Every trial pod was refused, with or without injection. " +
-                       (trials.empty() ? "" : trials.front().refusal),
-            .next = "Submit a pod of your own with kubectl create --dry-run=server, in a namespace that has opted in."};
+    return {
+        .status = Status::unknown,
+        .summary =
+            "Every trial pod was refused, with or without injection. " + (trials.empty() ? "" : trials.front().refusal),
+        .next = "Create a GPU Job there, which may be suspended, and run this again. A copy of its pod is then tried."};
   }
   return {.status = Status::pass,
           .summary = fmt::format("{} of {} were accepted with injection; any other is refused without it too.",

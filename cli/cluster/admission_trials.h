@@ -6,10 +6,10 @@
 // GPU pods that are submitted as dry runs, so nothing is created.
 namespace whichrank::cli {
 
-// A Guaranteed pod, as the API server would admit it with injection.
+// A trial pod, as the API server would admit it with injection.
 Result<Json> submit_probe(const Kubectl& kubectl);
 
-enum class TrialOutcome { accepted, refused_if_injected, refused_anyway };
+enum class TrialOutcome { accepted, accepted_with_less, refused_if_injected, refused_anyway };
 
 struct AdmissionTrial {
   std::string pod;  // "a Burstable pod in namespace research"
@@ -17,7 +17,7 @@ struct AdmissionTrial {
   std::string refusal;
 };
 
-// Submits a pod of each QoS class with injection, and any that is refused also without.
+// Submits each of trial_pods() with injection, and any that is refused also without.
 std::vector<AdmissionTrial> try_admission(const Kubectl& tenant);
 
 Finding judge_admission(const std::vector<AdmissionTrial>& trials);

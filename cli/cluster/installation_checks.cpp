@@ -10,6 +10,7 @@
 #include "cli/commands/commands.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/jobs/partial_injection.h"
 #include "lib/model/names.h"
 
 namespace whichrank::cli {
@@ -129,6 +130,9 @@ class Checks {
     const bool is_partial = !json_at(*seen_.probe, {"metadata", "labels", names::kLeftOutLabel}).is_null();
     const std::string note = is_partial ? " " + note_of(*seen_.probe) : "";
     if (std::ranges::any_of(containers, is_ours)) return finding(Status::pass, pod + " was injected." + note);
+    if (note.find(jobs::kRefusedIfInjected) != std::string::npos) {
+      return finding(Status::fail, pod + " was not injected." + note, "Have the policy allow the injected containers.");
+    }
     if (is_partial) {
       return finding(
           Status::fail, pod + " was not injected." + note,

@@ -10,6 +10,7 @@
 #include "lib/jobs/container.h"
 #include "lib/jobs/container_spec.h"
 #include "lib/jobs/job.h"
+#include "lib/jobs/partial_injection.h"
 #include "lib/jobs/preflight_settings.h"
 #include "lib/jobs/resources.h"
 #include "lib/jobs/verdict_summary.h"
@@ -88,8 +89,15 @@ bool may_pull(const Json& pod, const InjectionSettings& settings) {
 
 class Injection {
  public:
-  Injection(const Json& pod, const Json& main, const InjectionSettings& settings, const NamespaceLimits& limits)
-      : pod_(pod), main_(main), uses_gpus_(gpus_of(main) > 0), settings_(settings), limits_(limits) {}
+  Injection(const Json& pod, const Json& main, const InjectionSettings& settings, const NamespaceLimits& limits,
+            Omission omission, const std::string& refusal)
+      : pod_(pod),
+        main_(main),
+        uses_gpus_(gpus_of(main) > 0),
+        settings_(settings),
+        limits_(limits),
+        omission_(omission),
+        why_omitted_(fmt::format("{} ({})", kRefusedIfInjected, refusal)) {}
 
   Json patch() && {
     // An earlier call for this pod may have left these.
@@ -111,15 +119,29 @@ class Injection {
   bool watches_ranks() const { return settings_.detect_stalls && uses_gpus_; }
 
   Result<> add_containers() {
+    if (omission_ == Omission::both) return Error{why_omitted_};
     const bool needs_credentials = settings_.kubelets_check_pull_secrets || must_pull_always(pod_, limits_.policed);
     if (needs_credentials && !may_pull(pod_, settings_)) {
       return Error{fmt::format("the pod could not pull whichrank's image without the imagePullSecret {}",
                                join(settings_.pull_secrets, " or "))};
     }
     Result<Json> for_preflight = preflight_resources(pod_, main_, limits_);
+    if (for_preflight && omission_ == Omission::devices) {
+      for_preflight->erase("claims");
+      for_preflight = without_devices(*std::move(for_preflight), main_, limits_);
+    }
     if (!for_preflight) return for_preflight.error();
     Result<Json> for_sidecar = sidecar_resources(pod_, main_, settings_.sidecar, limits_);
-    if (for_sidecar) {
+    if (omission_ == Omission::sidecar) for_sidecar = Error{why_omitted_};
+    if (omission_ == Omission::devices) {
+      if (!for_sidecar) return Error{why_omitted_};
+      labels_[names::kLeftOutLabel] = "devices";
+      notes_ += fmt::format("The preflight checks no device, because {}.\n", why_omitted_);
+    }
+    if (for_sidecar && omission_ == Omission::volumes) {
+      labels_[names::kLeftOutLabel] = "volumes";
+      notes_ += fmt::format("No emptyDir was added, and so no NCCL plugin, because {}.\n", why_omitted_);
+    } else if (for_sidecar) {
       files_ = shared_files(pod_, main_, settings_.always_add_volume);
     } else {
       labels_[names::kLeftOutLabel] = "sidecar";
@@ -279,6 +301,9 @@ class Injection {
     container["image"] = settings_.image;
     // The agent has pulled it.
     container["imagePullPolicy"] = must_pull_always(pod_, limits_.policed) ? "Always" : "IfNotPresent";
+    if (json_string(main_, {"terminationMessagePolicy"}) == "FallbackToLogsOnError") {
+      container["terminationMessagePolicy"] = "FallbackToLogsOnError";
+    }
     container["command"].push_back(std::string("/usr/bin/") + name);
     for (const auto& [variable, field] : {std::pair{"WHICHRANK_POD_NAME", "metadata.name"},
                                           {"WHICHRANK_POD_NAMESPACE", "metadata.namespace"},
@@ -329,7 +354,8 @@ class Injection {
     if (has_pipes_ && files_.on_volume) container["args"].push_back(fmt::format("--pipe-folder={}", kPipeFolder));
     if (has_plugin_) container["args"].push_back(fmt::format("--plugin-folder={}", counter_file::kDefaultFolder));
     // A launcher's NCCL settings are meant for its workers, not for its own node.
-    if (!uses_gpus_ || uses_hami(pod_)) container["args"].push_back("--only=hostname");
+    if (!uses_gpus_ || uses_hami(pod_) || omission_ == Omission::devices)
+      container["args"].push_back("--only=hostname");
     set(container, "WHICHRANK_CONFIG", settings_.preflight_config);
     std::vector<std::string> skipped = split(annotation(names::kSkipAnnotation), ',');
     // The sweep takes all free memory, which a neighbour on a time-sliced GPU may want at that moment.
@@ -437,6 +463,8 @@ class Injection {
   const bool uses_gpus_;
   const InjectionSettings& settings_;
   const NamespaceLimits& limits_;
+  const Omission omission_;
+  const std::string why_omitted_;
   SharedFiles files_;
   Json labels_ = json_object(pod_, {"metadata", "labels"});
   Json annotations_ = json_object(pod_, {"metadata", "annotations"});
@@ -453,6 +481,11 @@ class Injection {
 }  // namespace
 
 Json injection_patch(const Json& pod, const InjectionSettings& settings, const NamespaceLimits& limits) {
+  return partial_injection_patch(pod, settings, limits, Omission::none, "");
+}
+
+Json partial_injection_patch(const Json& pod, const InjectionSettings& settings, const NamespaceLimits& limits,
+                             Omission omission, const std::string& refusal) {
   const Json& containers = json_array(pod, {"spec", "containers"});
   if (containers.empty() || json_string(pod, {"metadata", "labels", names::kInjectLabel}) == "disabled" ||
       json_string(pod, {"spec", "os", "name"}) == "windows" || has_our_parts(pod)) {
@@ -463,7 +496,7 @@ Json injection_patch(const Json& pod, const InjectionSettings& settings, const N
   const Json& main = *std::max_element(containers.begin(), containers.end(),
                                        [](const Json& a, const Json& b) { return gpus_of(a) < gpus_of(b); });
   if (gpus_of(main) == 0 && !job_ref_of(pod).launches) return Json::array();
-  return Injection(pod, main, settings, limits).patch();
+  return Injection(pod, main, settings, limits, omission, refusal).patch();
 }
 
 }  // namespace whichrank::jobs

@@ -77,7 +77,10 @@ Result<Json> preflight_resources(const Json& pod, const Json& main, const Namesp
     }
   }
   if (!uses_hami(pod)) return resources;
+  return without_devices(std::move(resources), main, limits);
+}
 
+Result<Json> without_devices(Json resources, const Json& main, const NamespaceLimits& limits) {
   std::map<std::string, ContainerBounds> all_bounds = container_bounds(limits);
   for (const auto& [resource, quantity] : json_object(main, {"resources", "limits"}).items()) {
     if (!is_device(resource)) continue;

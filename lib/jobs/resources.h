@@ -33,4 +33,7 @@ bool uses_hami(const Json& pod);
 // The error says why there are no such resources.
 Result<Json> preflight_resources(const Json& pod, const Json& main, const NamespaceLimits& limits);
 
+// `resources` without the devices of `main`, also those that a LimitRange would fill in.
+Result<Json> without_devices(Json resources, const Json& main, const NamespaceLimits& limits);
+
 }  // namespace whichrank::jobs

@@ -9,6 +9,7 @@ namespace whichrank::op {
 namespace {
 
 constexpr const char* kNamespaceNameLabel = "kubernetes.io/metadata.name";
+constexpr const char* kDryRunGuard = "dry-run-guard";
 
 // The webhooks of Kueue, JobSet, LeaderWorkerSet, Volcano and GKE itself guard their own fields, not a site's rules.
 constexpr std::array kControllerWebhooks = {".kb.io", ".volcano.sh", ".gke.io"};
@@ -85,7 +86,8 @@ void AdmissionPolicies::changed(const Json& object) {
     policies_.erase(uid);
     if (!matches_new_pods(json_array(spec, {"matchConstraints", "resourceRules"}))) return;
     policies_[uid] = {json_string(object, {"metadata", "name"}),
-                      json_at(spec, {"matchConstraints", "namespaceSelector"}), subjects_named_in(spec)};
+                      json_at(spec, {"matchConstraints", "namespaceSelector"}), subjects_named_in(spec),
+                      json_string(object, {"metadata", "labels", "app.kubernetes.io/component"}) == kDryRunGuard};
   } else {
     webhook_selectors_[uid] = selectors_of_policy_webhooks(object);
   }
@@ -98,18 +100,33 @@ void AdmissionPolicies::deleted(const std::string& uid) {
   webhook_selectors_.erase(uid);
 }
 
+bool AdmissionPolicies::allow_dry_runs() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(std::views::values(policies_), [&](const Policy& policy) {
+    const auto binds_it = [&](const Binding& binding) { return binding.policy == policy.name; };
+    return policy.is_ours && std::ranges::any_of(std::views::values(bindings_), binds_it);
+  });
+}
+
 jobs::PolicySubjects AdmissionPolicies::subjects_in(const std::string& kube_namespace) const {
+  return judged_in(kube_namespace).value_or(jobs::PolicySubjects());
+}
+
+std::optional<jobs::PolicySubjects> AdmissionPolicies::judged_in(const std::string& kube_namespace) const {
   const std::lock_guard lock(mutex_);
   const auto applies = [&](const Json& selector) { return may_select(selector, kube_namespace); };
   jobs::PolicySubjects subjects;
   for (const std::vector<Json>& selectors : std::views::values(webhook_selectors_)) {
     if (std::any_of(selectors.begin(), selectors.end(), applies)) subjects = kWebhookSubjects;
   }
+  bool is_judged = subjects == kWebhookSubjects;
   for (const Policy& policy : std::views::values(policies_)) {
+    if (policy.is_ours) continue;
     const auto binds_it = [&](const Binding& binding) {
       return binding.policy == policy.name && applies(binding.namespace_selector);
     };
     if (!applies(policy.namespace_selector) || std::ranges::none_of(std::views::values(bindings_), binds_it)) continue;
+    is_judged = true;
     subjects.resources |= policy.subjects.resources;
     subjects.security |= policy.subjects.security;
     subjects.probes |= policy.subjects.probes;
@@ -117,7 +134,7 @@ jobs::PolicySubjects AdmissionPolicies::subjects_in(const std::string& kube_name
     subjects.volume_sizes |= policy.subjects.volume_sizes;
     subjects.user_id |= policy.subjects.user_id;
   }
-  return subjects;
+  return is_judged ? std::optional(subjects) : std::nullopt;
 }
 
 }  // namespace whichrank::op

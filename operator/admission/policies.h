@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "lib/base/json.h"
@@ -21,13 +22,19 @@ class AdmissionPolicies {
   void changed(const Json& object);
   void deleted(const std::string& uid);
 
+  // Nothing if no policy can refuse a pod there.
+  std::optional<jobs::PolicySubjects> judged_in(const std::string& kube_namespace) const;
   jobs::PolicySubjects subjects_in(const std::string& kube_namespace) const;
+
+  // Whether the chart's own policy is bound, which comes with the right to submit pods as dry runs.
+  bool allow_dry_runs() const;
 
  private:
   struct Policy {
     std::string name;
     Json namespace_selector;
     jobs::PolicySubjects subjects;
+    bool is_ours = false;
   };
   struct Binding {
     std::string policy;

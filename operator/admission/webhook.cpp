@@ -15,8 +15,10 @@ bool adds_containers(const Json& patch) {
 
 }  // namespace
 
-Webhook::Webhook(http::Metrics& metrics)
-    : metrics_(metrics), injected_(metrics.counters("injected_pods_total", "Pods that were injected.").Add({})) {}
+Webhook::Webhook(http::Metrics& metrics, DryRun dry_run)
+    : metrics_(metrics),
+      injected_(metrics.counters("injected_pods_total", "Pods that were injected.").Add({})),
+      dry_run_(std::move(dry_run)) {}
 
 void Webhook::configure(jobs::InjectionSettings settings) {
   const std::lock_guard lock(mutex_);
@@ -73,10 +75,19 @@ Json Webhook::patch_for(const Json& admission) const {
   try {
     const Json& pod = json_at(admission, {"object"});
     const std::string kube_namespace = json_string(admission, {"namespace"});
-    Json patch = jobs::injection_patch(pod, *settings, limits_of(kube_namespace));
-    if (!adds_containers(patch)) return patch;
-    for (Json& operation : steering_.patch_for(pod, kube_namespace, wall_now())) patch.push_back(std::move(operation));
-    return patch;
+    const jobs::NamespaceLimits limits = limits_of(kube_namespace);
+    const auto patch_without = [&](jobs::Omission omission, const std::string& refusal) {
+      Json patch = jobs::partial_injection_patch(pod, *settings, limits, omission, refusal);
+      if (!adds_containers(patch)) return patch;
+      for (Json& operation : steering_.patch_for(pod, kube_namespace, wall_now()))
+        patch.push_back(std::move(operation));
+      return patch;
+    };
+    Json whole = patch_without(jobs::Omission::none, "");
+    const bool asks =
+        dry_run_ && adds_containers(whole) && policies_.judged_in(kube_namespace) && policies_.allow_dry_runs();
+    if (!asks) return whole;
+    return accepted_patch(pod, kube_namespace, std::move(whole), patch_without, dry_run_);
   } catch (const Json::exception& error) {
     metrics_.error("webhook", std::string("left a pod alone: ") + error.what());
     return Json::array();

@@ -6,15 +6,16 @@
 
 #include "lib/http/metrics.h"
 #include "lib/jobs/injection.h"
+#include "operator/admission/dry_runs.h"
 #include "operator/admission/policies.h"
 #include "operator/admission/steering.h"
 
 namespace whichrank::op {
 
-// Answers the API server's AdmissionReviews. It always allows the pod, and makes no call of its own.
+// Answers the API server's AdmissionReviews. It always allows the pod, and calls out only for dry runs.
 class Webhook {
  public:
-  explicit Webhook(http::Metrics& metrics);
+  explicit Webhook(http::Metrics& metrics, DryRun dry_run = nullptr);
 
   // Until this is called, nothing is injected.
   void configure(jobs::InjectionSettings settings);
@@ -40,6 +41,7 @@ class Webhook {
 
   http::Metrics& metrics_;
   prometheus::Counter& injected_;
+  const DryRun dry_run_;
   mutable std::mutex mutex_;
   std::shared_ptr<const jobs::InjectionSettings> settings_;
   Objects limit_ranges_;

@@ -182,6 +182,17 @@ TEST_F(Doctor, FindsAPolicyThatRefusesOnlyInjectedPodsOfOneClass) {
   EXPECT_EQ(error(), "unknown injection, unknown admission");
 }
 
+TEST_F(Doctor, TriesCopiesOfTheNamespacesOwnPodsWithoutTheirSecrets) {
+  add("jobs",
+      with({}, R"({metadata: {name: llm}, spec: {template: {metadata: {labels: {team: vision}}, spec: {containers: [
+    {name: c, image: own-image, env: [{name: KEY, value: hunter2}], resources: {limits: {nvidia.com/gpu: 3}}}]}}}})"));
+  refuse("policy", "denied request: too many GPUs");
+  cluster_.write("policy", "inject=enabled\nvision\ngpu\":3\n");
+  EXPECT_EQ(error(), "fail admission");
+  EXPECT_THAT(run("whichrank doctor").out, HasSubstr("a copy of job llm"));
+  EXPECT_EQ(run(R"(grep -c hunter2 "$FAKE_CLUSTER/calls")").out, "0\n");
+}
+
 TEST_F(Doctor, NamesTheDaemonSetsThatTheTaintWouldKeepOffGpuNodes) {
   const auto add_daemon_set = [&](const std::string& name, const std::string& spec) {
     add("daemonsets",

@@ -30,7 +30,12 @@ expect_match "a misspelt threshold stops the operator" \
 expect_match "so does memory in thousandths of a byte" \
   "$(refusal '.sidecar.resources.memory = "128m"')" 'sidecar.resources.memory.*exit 2'
 expect_match "and 200 CPUs" "$(refusal '.sidecar.resources.cpu = 200')" 'sidecar.resources.cpu.*exit 2'
-expect_match "which Helm refuses first" \
+expect_match "and a limit that every node would have to reserve" \
+  "$(refusal '.resources.agent = {limits: {cpu: 50}}')" 'agent.resources.limits.cpu.*exit 2'
+for values in agent.resources.requests=null,agent.resources.limits.cpu=50 operator.replicas=2000; do
+  expect_match "Helm refuses $values" "$(chart upgrade --dry-run --set $values 2>&1 || true)" "schema.*(limits.cpu|replicas)"
+done
+expect_match "Helm refuses 200 CPUs first" \
   "$(chart upgrade --reuse-values --values tests/e2e/manifests/values-forgotten-m.yaml 2>&1 || true)" 'sidecar.resources.cpu'
 
 "${beside[@]}" WHICHRANK_SERVICE_ACCOUNT="$CLUSTER_STATE/whichrank" WHICHRANK_POD_IP=fd00:200::1 \
@@ -74,11 +79,34 @@ expect_equal "a pod that it accepts is accepted with both containers" \
   "$(kubectl create --dry-run=client -o json -f $policy | jq 'select(.kind == "Pod")' | k create -f - -o json | containers)" \
   "preflight sidecar"
 doctor() { "$BIN/whichrank" doctor -n policed --canary-seconds 0 || true; }
-expect_match "as doctor's are" "$(doctor)" 'pass +admission +4 of 5'
+expect_match "as doctor's are" "$(doctor)" 'pass +admission +8 of 9'
 # No pod's own containers show which registries a policy allows.
 kubectl patch validatingadmissionpolicy require-requests --type json >/dev/null --patch '[{"op": "replace", "path": "/spec/validations",
   "value": [{"expression": "object.spec.?initContainers.orValue([]).all(c, !c.image.startsWith(\"localhost/\"))", "message": "not from there"}]}]'
-eventually 30 "doctor finds a policy that refuses our image" eval "doctor | grep -E 'fail +admission .*not from there'"
+eventually 30 "doctor finds a policy that refuses our image" eval "doctor | grep -E 'warn +admission .*not from there'"
+
+# demand CEL: makes that the policy's only rule.
+demand() {
+  kubectl patch validatingadmissionpolicy require-requests --type merge >/dev/null \
+    --patch "$(jq -n --arg rule "$1" '{spec: {validations: [{expression: $rule, message: "against the rule"}]}}')"
+}
+demand "(object.spec.containers + object.spec.?initContainers.orValue([])).map(c,
+  int(c.resources.?limits['nvidia.com/gpu'].orValue('0'))).sum() <= 2"
+eventually 30 "and one on the sum of a pod's GPUs" eval "doctor | grep -E 'warn +admission .*2 GPUs.*against the rule'"
+demand "'team' in object.metadata.labels"
+eventually 30 "a policy demands a label" is_refused 'against the rule'
+expect_match "which does not blind doctor" "$(doctor)" 'pass +injection .*pass +admission +9 of 9'
+k run owned --image none --labels team=vision >/dev/null
+demand "object.metadata.?labels.team.orValue('').startsWith('vis')"
+is_owner_refused() { ! k run other --image none --labels team=other --dry-run=server &>/dev/null; }
+eventually 30 "a policy demands a label's value" is_owner_refused
+expect_match "which doctor takes from the namespace's pods" "$(doctor)" 'pass +injection .*pass +admission'
+
+as_operator() { kubectl --as system:serviceaccount:whichrank:whichrank run mine --image none "$@" 2>&1 || true; }
+for where in first kube-system whichrank; do
+  expect_match "the operator can create no pod in $where" "$(as_operator -n $where)" 'only as a dry run'
+done
+expect_match "though it can submit one as a dry run" "$(as_operator -n first --dry-run=server)" 'created \(server dry run'
 
 python3 tests/e2e/differential.py "$(kubectl config view -o 'jsonpath={.clusters[0].cluster.server}')" "$CLUSTER_STATE/pki" "${SEED:-1}"
 

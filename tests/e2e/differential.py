@@ -66,7 +66,17 @@ POLICIES = {
     "apparmor": f"{ALL}.all(c, c.?securityContext.appArmorProfile.type.orValue('') == 'RuntimeDefault')",
     "not-root": f"{ALL}.all(c, c.?securityContext.runAsUser.orValue(1) != 0)",
     "volume-sizes": "object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir) || has(v.emptyDir.sizeLimit))",
+    "fallback-to-logs": f"{ALL}.all(c, c.terminationMessagePolicy == 'FallbackToLogsOnError')",
+    "gpu-sum": f"{ALL}.map(c, {amount('limits', GPU)}).sum() <= 2.0",
+    "least-cpu": f"{ALL}.all(c, {amount('requests', 'cpu')} >= 0.25)",
+    "least-memory": f"{ALL}.all(c, {amount('requests', 'memory')} >= 268435456.0)",
+    "volumes-in-memory": "object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir) || v.emptyDir.?medium.orValue('') == 'Memory')",
+    "no-gpu-in-init": f"object.spec.?initContainers.orValue([]).all(c, {amount('limits', GPU)} == 0.0)",
+    "one-registry": f"{ALL}.all(c, c.image == 'job')",
 }
+# What these cost a pod, as its label whichrank.dev/left-out says. Under the others pods are injected whole.
+COSTS = {"gpu-sum": "devices", "least-cpu": "sidecar", "least-memory": "sidecar", "volumes-in-memory": "volumes",
+         "no-gpu-in-init": "devices", "one-registry": "both"}
 POLICY_API = "/apis/admissionregistration.k8s.io/v1"
 POLICED_PODS_EACH = 24
 
@@ -236,12 +246,14 @@ def compare_pods(api, dice):
 def with_habits(dice, spec):
     """Adds, each to all containers or to none, what the users of a cluster with policies write."""
     probe = {"exec": {"command": ["true"]}}
-    always, probes, storage, not_privileged, net_raw, apparmor, sizes = (dice.random() < 0.7 for _ in range(7))
+    always, probes, storage, not_privileged, net_raw, apparmor, sizes, logs = (dice.random() < 0.7 for _ in range(8))
     for container in spec["containers"] + spec["initContainers"]:
         context = container["securityContext"] = copy.deepcopy(container["securityContext"])
         container["imagePullPolicy"] = "Always" if always else "IfNotPresent"
         if probes and (container["name"] != "first" or "restartPolicy" in container):
             container.update(livenessProbe=probe, readinessProbe=probe)
+        if logs:
+            container["terminationMessagePolicy"] = "FallbackToLogsOnError"
         if storage:
             container["resources"]["limits"]["ephemeral-storage"] = "100Mi"
         if not_privileged:
@@ -281,7 +293,7 @@ def compare_under_policies(api, dice):
         assert time.monotonic() < deadline, "the policies never came into force"
         time.sleep(0.2)
 
-    whole, refusals, differences = collections.Counter(), collections.Counter(), 0
+    whole, costs, refusals, differences = collections.Counter(), collections.Counter(), collections.Counter(), 0
     for namespace, (level, limit_range, quota) in shapes.items():
         for _ in range(POLICED_PODS_EACH):
             spec = with_habits(dice, some_pod(dice, level))
@@ -293,13 +305,22 @@ def compare_under_policies(api, dice):
                                   "without": fates[0], "with": fates[1], "said": [pod.get("message") for pod in (plain, injected)]}))
                 continue
             refusals.update(re.findall(r"breaks ([\w-]+)", plain.get("message", "")))
-            whole.update(policies_in[namespace] if outcome_of(injected).endswith("2 injected") else [])
+            if outcome_of(injected) == "refused":
+                continue
+            left_out = injected["metadata"]["labels"].get("whichrank.dev/left-out")
+            note = injected["metadata"]["annotations"].get("whichrank.dev/note", "")
+            whole.update([] if left_out else policies_in[namespace])
+            costs.update((name, left_out) for name in re.findall(r"breaks ([\w-]+)", note))
     print(f"{len(shapes) * POLICED_PODS_EACH} pods under {len(POLICIES)} policies, {differences} judged differently;",
-          f"with both containers: {dict(whole)}; refused by a policy either way: {dict(refusals)}")
+          f"injected whole: {dict(whole)}; in part: {dict(costs)}; refused by a policy either way: {dict(refusals)}")
     assert differences == 0
     for name in POLICIES:
-        assert whole[name] >= 3, f"too few pods got both containers under {name}"
-    assert len(refusals) >= len(POLICIES) - 2, "too few policies refused anything"
+        if name in COSTS:
+            assert costs[name, COSTS[name]] >= 1, f"no pod did without {COSTS[name]} under {name}, and quoted it"
+        else:
+            assert whole[name] >= 3, f"too few pods were injected whole under {name}"
+    # No generated pod breaks volumes-in-memory, no-gpu-in-init or one-registry by itself.
+    assert len(refusals) >= len(POLICIES) - 5, "too few policies refused anything"
 
 
 def fill_quotas(api):

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "operator/admission/dry_runs.h"
 #include "operator/admission/policies.h"
 #include "operator/settings.h"
 #include "tests/support/yaml.h"
@@ -55,6 +56,67 @@ TEST(AdmissionPolicies, AWebhookMayJudgeResourcesUnlessItIsAControllers) {
   EXPECT_TRUE(is_policed("validation.gatekeeper.sh", "team"));
   EXPECT_FALSE(is_policed("validation.gatekeeper.sh", "exempt"));
   EXPECT_FALSE(is_policed("vpod.kb.io", "team"));
+}
+
+TEST(AdmissionPolicies, OurOwnAllowsDryRunsAndCallsForNone) {
+  AdmissionPolicies policies;
+  Json policy = policy_object("request.dryRun");
+  policies.changed(policy);
+  policies.changed(binding_object("Deny", "{}"));
+  EXPECT_TRUE(policies.judged_in("team"));
+  EXPECT_FALSE(policies.allow_dry_runs());
+  policy["metadata"]["labels"]["app.kubernetes.io/component"] = "dry-run-guard";
+  policies.changed(policy);
+  EXPECT_FALSE(policies.judged_in("team"));
+  EXPECT_TRUE(policies.allow_dry_runs());
+  policies.deleted("b");
+  EXPECT_FALSE(policies.allow_dry_runs());
+}
+
+// The label whichrank.dev/left-out of the pod that results, where `status` is the API server's answer to each pod.
+std::string left_out_under(const std::function<int(const std::string& pod)>& status) {
+  const Json pod = yaml(
+      "{metadata: {name: p}, spec: {volumes: [{name: shm, emptyDir: {}}], "
+      "containers: [{name: c, resources: {limits: {nvidia.com/gpu: 2}}}]}}");
+  const auto patch_without = [&](jobs::Omission omission, const std::string& refusal) {
+    return jobs::partial_injection_patch(pod, {}, {}, omission, refusal);
+  };
+  const auto dry_run = [&](const std::string&, const Json& tried, Seconds) {
+    return kube::Reply{.status = status(dump_json(tried)), .error = "no"};
+  };
+  const Json patch = accepted_patch(pod, "team", patch_without(jobs::Omission::none, ""), patch_without, dry_run);
+  if (patch.empty()) return "untouched";
+  return json_string(pod.patch(patch), {"metadata", "labels", "whichrank.dev/left-out"}, "nothing");
+}
+
+TEST(DryRuns, LeaveOutTheLeastThatGetsThePodAccepted) {
+  const auto refusing = [](const char* text) {
+    return left_out_under([=](const std::string& pod) { return pod.find(text) == std::string::npos ? 201 : 422; });
+  };
+  EXPECT_EQ(refusing("hostPath"), "nothing");
+  EXPECT_EQ(refusing("whichrank-evidence"), "volumes");
+  EXPECT_EQ(refusing("whichrank-sidecar"), "sidecar");
+  EXPECT_EQ(left_out_under([](const std::string& pod) {
+              return pod.find(R"("nvidia.com/gpu":2)") == pod.rfind(R"("nvidia.com/gpu":2)") ? 201 : 422;
+            }),
+            "devices");
+  EXPECT_EQ(refusing("initContainers"), "both");
+  EXPECT_EQ(refusing("whichrank"), "untouched");
+  EXPECT_EQ(refusing("containers"), "nothing") << "it is refused without us too";
+}
+
+TEST(DryRuns, InjectNothingWhenTheApiServerDoesNotAnswer) {
+  for (const int status : {0, 429, 500}) EXPECT_EQ(left_out_under([=](const std::string&) { return status; }), "both");
+}
+
+TEST(ChartSettings, AnAgentsLimitWithNoRequestIsBoundedAsARequest) {
+  const auto accepts = [](const std::string& resources) {
+    return bool(check_settings(settings_from_json(yaml("{image: i, resources: {agent: " + resources + "}}"))));
+  };
+  EXPECT_FALSE(accepts("{limits: {cpu: 50}}"));
+  EXPECT_FALSE(accepts("{requests: {cpu: 10m}, limits: {cpu: 50, memory: 64Gi}}"));
+  EXPECT_TRUE(accepts("{requests: {cpu: 10m, memory: 48Mi}, limits: {cpu: 50, memory: 64Gi}}"));
+  EXPECT_TRUE(accepts("{limits: {cpu: 1, memory: 1Gi}}"));
 }
 
 TEST(ChartSettings, AnAmountWithAMistakenUnitIsRefusedByName) {

@@ -2,6 +2,15 @@
 {{- (contains "whichrank" .Release.Name | ternary .Release.Name (print .Release.Name "-whichrank")) | trunc 50 | trimSuffix "-" -}}
 {{- end }}
 
+{{- define "whichrank.operatorUser" -}}
+system:serviceaccount:{{ .Release.Namespace }}:{{ include "whichrank.name" . }}
+{{- end }}
+
+{{/* Not empty unless operator.dryRunPods is false. With --reuse-values it may be missing. */}}
+{{- define "whichrank.dryRunsPods" -}}
+{{- if ne (toString .Values.operator.dryRunPods) "false" }}true{{ end }}
+{{- end }}
+
 {{- define "whichrank.image" -}}
 {{- /* A tag of digits is read as a number, which would be printed with an exponent. */ -}}
 {{ .Values.image.repository }}:{{ kindIs "float64" .Values.image.tag | ternary (int64 .Values.image.tag) .Values.image.tag }}

@@ -12,6 +12,12 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings, validatingwebhookconfigurations]
     verbs: [list, watch]
+  {{- if include "whichrank.dryRunsPods" . }}
+  # To ask whether a policy accepts an injected pod. dry-run-guard.yaml refuses all but dry runs.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
   # Through its status a pod's labels and annotations can be changed, but nothing that it runs.
   - apiGroups: [""]
     resources: [pods/status, nodes/status]

@@ -26,6 +26,10 @@ webhooks:
         {{- else }}
         - {key: whichrank.dev/inject, operator: In, values: [enabled]}
         {{- end }}
+    # The operator's dry runs must be judged as they are.
+    matchConditions:
+      - name: not-by-the-operator
+        expression: request.userInfo.username != '{{ include "whichrank.operatorUser" $ }}'
     failurePolicy: Ignore
     sideEffects: None
     timeoutSeconds: 5
