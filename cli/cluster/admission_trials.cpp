@@ -20,12 +20,12 @@ Result<Json> submit_trial(const Kubectl& kubectl, const Json& pod, const char* i
                        fmt::format("--labels={}={}", names::kInjectLabel, inject), "--overrides=" + dump_json(pod)});
 }
 
-// With the labels that policies name, if only then the namespace accepts any.
+// With more labels, if the namespace accepts none as it is.
 std::vector<TrialPod> acceptable_trial_pods(const Kubectl& tenant) {
   std::vector<TrialPod> pods = trial_pods(tenant);
   const auto is_accepted = [&](const TrialPod& trial) { return bool(submit_trial(tenant, trial.pod, "disabled")); };
   if (std::ranges::any_of(pods, is_accepted)) return pods;
-  const Json labels = labels_named_by_policies(tenant);
+  const Json labels = labels_to_try(tenant);
   for (TrialPod& trial : pods) {
     for (const auto& label : labels.items()) trial.pod["metadata"]["labels"].emplace(label.key(), label.value());
   }
@@ -53,7 +53,7 @@ std::vector<AdmissionTrial> try_admission(const Kubectl& tenant) {
       const std::string note = json_string(*injected, {"metadata", "annotations", names::kNoteAnnotation});
       if (note.find(jobs::kRefusedIfInjected) == std::string::npos) continue;
       trial.outcome = TrialOutcome::accepted_with_less;
-      trial.refusal = shorten(printable(note), 2 * kLongestRefusal);
+      trial.refusal = shorten(printable(join(split(note, '\n'), " ")), 2 * kLongestRefusal);
       continue;
     }
     trial.refusal = shorten(injected.error().message, kLongestRefusal);

@@ -127,7 +127,7 @@ std::vector<TrialPod> trial_pods(const Kubectl& tenant) {
   return trials;
 }
 
-Json labels_named_by_policies(const Kubectl& kubectl) {
+Json labels_to_try(const Kubectl& kubectl) {
   const auto is_alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
   const auto fits_key = [&](char c) {
     return is_alphanumeric(c) || std::string_view("-_./").find(c) != std::string::npos;
@@ -145,6 +145,7 @@ Json labels_named_by_policies(const Kubectl& kubectl) {
       }
     }
   }
+  for (const TrialPod& copy : copies_in(kubectl)) labels.update(json_object(copy.pod, {"metadata", "labels"}));
   return labels;
 }
 

@@ -21,7 +21,7 @@ TrialPod plain_trial_pod();
 // injection.
 std::vector<TrialPod> trial_pods(const Kubectl& tenant);
 
-// The words that the cluster's policies on labels quote, each as a label. For a namespace with no pod to follow.
-Json labels_named_by_policies(const Kubectl& kubectl);
+// Labels that a policy may demand: those of any pod of the namespace, and the words that policies on labels quote.
+Json labels_to_try(const Kubectl& kubectl);
 
 }  // namespace whichrank::cli

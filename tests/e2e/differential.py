@@ -310,7 +310,7 @@ def compare_under_policies(api, dice):
             left_out = injected["metadata"]["labels"].get("whichrank.dev/left-out")
             note = injected["metadata"]["annotations"].get("whichrank.dev/note", "")
             whole.update([] if left_out else policies_in[namespace])
-            costs.update((name, left_out) for name in re.findall(r"breaks ([\w-]+)", note))
+            costs.update((name, left_out) for name in re.findall(r"breaks\s+([\w-]+)", note))
     print(f"{len(shapes) * POLICED_PODS_EACH} pods under {len(POLICIES)} policies, {differences} judged differently;",
           f"injected whole: {dict(whole)}; in part: {dict(costs)}; refused by a policy either way: {dict(refusals)}")
     assert differences == 0
