@@ -41,7 +41,10 @@ eventually 240 "both pods train" has_pods 2 stall "$is_running"
 first=$(pods_of stall 0) culprit=$(pods_of stall 1)
 named="ank 2 .pod $culprit, node node-.. has not entered ALLREDUCE #4.*Waiting at .*train.py:30"
 
-eventually 60 "the first prints its steps" shows 'step 5 ' logs "$first" -c trainer
+# As in a real job, every rank has opened its pipe some steps before the last one.
+eventually 60 "the second has its pipes" k exec "$culprit" -c trainer -- test -p /var/run/whichrank/pipes/rank_3.pipe
+steps=$(k logs "$first" -c trainer | wc -l)
+eventually 60 "the first prints more steps" shows "step $((steps + 5)) " logs "$first" -c trainer
 k exec "$first" -c trainer -- touch /tmp/stall
 silent_since=$SECONDS
 
