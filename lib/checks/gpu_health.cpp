@@ -179,9 +179,7 @@ class HealthJudge {
     if (!is_ours(xid.address) && !has_left) return;
     if (xid.recovery != RecoveryAction::not_known) return judge_logged_recovery(xid, is_recent, what);
     if (!is_recent || (xid.number == 0 && runs(xid.address))) return;
-    if (xid.fatal && runs(xid.address) && recovery_by_nvml(xid.address) == RecoveryAction::none) {
-      doubtful(xid.address, what + ", but the driver says that it needs no reset now");
-    } else if (xid.fatal) {
+    if (xid.fatal) {
       broken(xid.address, what);
     } else {
       doubtful(xid.address, what);

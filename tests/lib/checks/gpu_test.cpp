@@ -142,8 +142,6 @@ TEST_F(GpuHealthTest, OnlyARecentHardwareXidOfTheJobsOwnGpuCounts) {
   EXPECT_THAT(check(), Is(kPass, ""));
   thresholds["xid_minutes"] = 60;
   EXPECT_THAT(check(), Is(kFail, "11 min ago"));
-  probes.health.front().recovery = RecoveryAction::none;
-  EXPECT_THAT(check(), Is(kWarn, "needs no reset now"));
 }
 
 TEST_F(GpuHealthTest, TheDriversLastRecoveryActionCounts) {
