@@ -14,7 +14,7 @@
 
 namespace whichrank::cli {
 
-void close_descriptors(const std::function<bool(int)>& is_unwanted) {
+bool close_descriptors(const std::function<bool(int)>& is_unwanted) {
   std::vector<int> open;
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; !error && entry != end;
@@ -27,6 +27,7 @@ void close_descriptors(const std::function<bool(int)>& is_unwanted) {
     // It takes the lowest free number, which is the one just closed.
     if (descriptor <= STDERR_FILENO) ::open("/dev/null", O_RDWR);
   }
+  return !error;
 }
 
 Helper start_helper(std::vector<int> kept, const std::function<void(int socket)>& body) {
@@ -41,8 +42,8 @@ Helper start_helper(std::vector<int> kept, const std::function<void(int socket)>
   // An exception must end the child, and not unwind into its parent's code.
   [&]() noexcept {
     kept.push_back(theirs.get());
-    close_descriptors([&](int descriptor) { return std::ranges::find(kept, descriptor) == kept.end(); });
-    body(theirs.get());
+    if (close_descriptors([&](int descriptor) { return std::ranges::find(kept, descriptor) == kept.end(); }))
+      body(theirs.get());
   }();
   ::_exit(0);
 }

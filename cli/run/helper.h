@@ -21,8 +21,8 @@ struct Helper {
 // it holds none of the job's pipes or locks. Empty if it could not start.
 Helper start_helper(std::vector<int> kept, const std::function<void(int socket)>& body);
 
-// Standard input, output and error are pointed at /dev/null instead.
-void close_descriptors(const std::function<bool(int)>& is_unwanted);
+// Standard input, output and error are pointed at /dev/null instead. False if the open ones could not be listed.
+bool close_descriptors(const std::function<bool(int)>& is_unwanted);
 
 // Messages are plain structs, since both sides are one build. Sending never blocks.
 bool send_bytes(int socket, const void* bytes, std::size_t size);

@@ -22,8 +22,9 @@ after() { unshare --mount bash -c "$1; exec \"\$@\"" - "${@:2}"; }
 
 survives "with a read-only /dev/shm" after 'mount -t tmpfs -o ro none /dev/shm'
 survives "with no inode in /dev/shm" after 'mount -t tmpfs -o nr_inodes=1 none /dev/shm'
-survives "with little address space" after 'ulimit -v 50000'
-survives "with few descriptors" after 'ulimit -n 12'
+# Each limit makes a different step fail.
+for kib in {40000..400000..20000}; do survives "under ulimit -v $kib" after "ulimit -v $kib"; done
+for count in {6..32}; do survives "under ulimit -n $count" after "ulimit -n $count"; done
 survives "without /proc" after 'mount -t tmpfs none /proc'
 
 mount -t tmpfs -o size=4k none /dev/shm

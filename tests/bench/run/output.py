@@ -27,7 +27,7 @@ DESTINATIONS = {"pipe": "| cat >/dev/null", "file": ">{folder}/out", "/dev/null"
 
 def seconds(command, folder):
     began = time.monotonic()
-    subprocess.run(command, shell=True, stderr=subprocess.DEVNULL, check=False)
+    subprocess.run(f"exec 2>{folder}/said; {command}", shell=True, check=False)  # not /dev/null, or nothing is read
     taken = time.monotonic() - began
     Path(folder, "out").unlink(missing_ok=True)
     return taken
