@@ -14,7 +14,7 @@ namespace whichrank::cli {
 namespace {
 
 TEST(RunFolder, PlacesAnotherMembersTimesOnOurClockWhateverItsOwnSays) {
-  std::mt19937 chance(17);
+  std::mt19937 chance(17);  // NOLINT(bugprone-random-generator-seed): the same skews every time
   for (int i = 0; i < 100; ++i) {
     const test::Scratch folder;
     RunFolder ours(folder.path(), "a");
