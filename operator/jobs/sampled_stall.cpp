@@ -6,8 +6,10 @@ namespace whichrank::op {
 namespace {
 
 constexpr Seconds kRejudgeSeconds = 0.5s;
-constexpr double kPodsPerRejudge = 200;      // each so many pods add one more interval
-constexpr Seconds kLateSampleSeconds = 20s;  // how long to wait for other pods before saying that nobody stands out
+constexpr double kPodsPerRejudge = 200;  // each so many pods add one more interval
+// How long to wait for other pods before saying that nobody stands out. One that prints nothing starts to sample later,
+// and after a long silence its two samples are 30 s apart.
+constexpr Seconds kLateSampleSeconds = 60s;
 
 // Samples from before the last move are of another moment, and with later ones would blame a victim.
 bool is_held(const TrackedPod& tracked, const JobMoves& moves) {
