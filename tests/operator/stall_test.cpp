@@ -157,7 +157,7 @@ TEST_F(Running, APodThatIsLateWithItsSamplesIsNotBlamed) {
   hold(0);
   hold(1);
   send(2, {.sampling = true}), send(3, {.sampling = true});
-  EXPECT_THAT(after(15), IsEmpty());
+  EXPECT_THAT(after(55), IsEmpty());
   EXPECT_THAT(annotation(after(10).at(0)).get<std::string>(), HasSubstr("does not single out"));
 }
 
