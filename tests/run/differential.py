@@ -87,6 +87,10 @@ def state_of(pid):
         return "", "Z"
 
 
+def has_pending_signal(pid):
+    return bool(re.search(r"ShdPnd:\s*0*[1-9a-f]", Path(f"/proc/{pid}/status").read_text()))
+
+
 def descendants(pid):
     try:
         children = [int(word) for task in Path(f"/proc/{pid}/task").iterdir() for word in (task / "children").read_text().split()]
@@ -222,6 +226,9 @@ class Run:
         if not before:
             return
         victim = random.choice(before)
+        if role == "signal-witness" and "front" not in self.killed:
+            # One that is killed between getting a signal and reporting it takes the news along: see docs/run.md.
+            until(lambda: not has_pending_signal(victim) and state_of(victim)[1] == "S", "the witness to report")
         send_signal(victim, number)
         self.killed.add(role)
         if number == signal.SIGKILL:
@@ -246,7 +253,7 @@ class Run:
         else:
             os.kill(self.pid if how == "process" else -self.pid, number)
         if how != "process":
-            until(lambda: not re.search(r"ShdPnd:\s*0*[1-9a-f]", Path(f"/proc/{self.job}/status").read_text()), "the signal")
+            until(lambda: not has_pending_signal(self.job), "the signal")
         os.kill(self.pid, LAST_SIGNAL)
         self.seen.append(self.answer())
 
