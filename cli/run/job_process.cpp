@@ -180,9 +180,9 @@ void JobProcess::stop_like_job() {
 
 JobEnd JobProcess::wait() {
   for (;;) {
+    receive_signals();  // first, while a killed witness's SIGCONT can still be told by its pid
     in_group_.collect();
     outside_group_.collect();
-    receive_signals();
     deliver_due();
     if (const std::optional<int> status = reap()) {
       receive_signals();
