@@ -26,7 +26,7 @@ class Step {
     if (!node_.is_stored) return std::move(record_);
     if (node_.object.request == "release" && record_.state != NodeState::in_service) {
       record_.repairs = 0;
-      go(NodeState::released, "An administrator released it. It is not tainted again until this fault has cleared.");
+      go(NodeState::released, "An administrator released it. It is not tainted for the faults that it has now.");
     } else if (node_.object.request == "acknowledge" && record_.state != NodeState::in_service) {
       go(NodeState::acknowledged, "An administrator has taken it over. It stays out of service until it is released.");
     } else {
