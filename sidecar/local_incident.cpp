@@ -5,7 +5,7 @@
 namespace whichrank::sidecar {
 namespace {
 
-using lifecycle::Phase;
+using judge::Phase;
 
 // A restarted sidecar comes to the same key, and so posts no second Event. Errors that may have been handled share one.
 std::string event_key_of(const Snapshot& snapshot, bool is_logged_failure) {
@@ -23,8 +23,7 @@ std::int64_t count_errors(const Digest& digest) {
 
 }  // namespace
 
-void LocalIncident::on_snapshot(Snapshot& snapshot, const std::optional<lifecycle::LoggedFailure>& logged,
-                                SteadyTime now) {
+void LocalIncident::on_snapshot(Snapshot& snapshot, const std::optional<judge::LoggedFailure>& logged, SteadyTime now) {
   const std::int64_t deaths = logged ? logged->deaths : 0;
   const std::int64_t errors = count_errors(snapshot.digest);
   if (deaths > deaths_) facts_.died_at = now;
@@ -41,7 +40,7 @@ void LocalIncident::on_snapshot(Snapshot& snapshot, const std::optional<lifecycl
   } else if (snapshot.failed) {
     incident_.advance(facts_, now);
     incident_.on_failure_verdict();
-    if (stall_ && lifecycle::replaces_stall(snapshot.verdict, !stall_->culprits.empty())) {
+    if (stall_ && judge::replaces_stall(snapshot.verdict, !stall_->culprits.empty())) {
       stall_.reset();
       event_key_.clear();
     }
@@ -56,7 +55,7 @@ void LocalIncident::on_snapshot(Snapshot& snapshot, const std::optional<lifecycl
 
 std::optional<LocalIncident::Recovery> LocalIncident::advance(std::optional<SteadyTime> moved_at, SteadyTime now) {
   facts_.moved_at = moved_at;
-  const bool still_prints = !needs_progress_ && printed_at_ >= last_error_at_ + lifecycle::kReadySpan;
+  const bool still_prints = !needs_progress_ && printed_at_ >= last_error_at_ + judge::kReadySpan;
   facts_.cleared = incident_.phase() == Phase::failed && !stall_ && (!facts_.failing || still_prints);
   if (incident_.advance(facts_, now) != Phase::recovered) return std::nullopt;
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lib/lifecycle/failures.h"
-#include "lib/lifecycle/incident.h"
+#include "lib/judge/failures.h"
+#include "lib/judge/incident.h"
 #include "sidecar/snapshot.h"
 
 namespace whichrank::sidecar {
@@ -11,7 +11,7 @@ namespace whichrank::sidecar {
 class LocalIncident {
  public:
   // Takes what the evidence shows now. It restores a stall's verdict that should outlast that evidence.
-  void on_snapshot(Snapshot& snapshot, const std::optional<lifecycle::LoggedFailure>& logged, SteadyTime now);
+  void on_snapshot(Snapshot& snapshot, const std::optional<judge::LoggedFailure>& logged, SteadyTime now);
   void on_output(SteadyTime now) { printed_at_ = now; }
 
   struct Recovery {
@@ -20,8 +20,8 @@ class LocalIncident {
   std::optional<Recovery> advance(std::optional<SteadyTime> moved_at, SteadyTime now);
 
  private:
-  lifecycle::Incident incident_;
-  lifecycle::JobFacts facts_;
+  judge::Incident incident_;
+  judge::JobFacts facts_;
   std::optional<Verdict> stall_;
   std::string event_key_;
   bool needs_progress_ = false;  // a process that still prints may yet have lost its peers

@@ -184,7 +184,7 @@ class Sidecar {
     const PodState state{.pod = digest.pod,
                          .outcome = is_ending_ || job_failed_ ? PodOutcome::failed : PodOutcome::running,
                          .ended_at = is_ending_ ? std::optional(wall_now()) : digest.last_progress_at};
-    lifecycle::mark_survived_errors(catalogue_, {&digest, 1}, {&state, 1});
+    judge::mark_survived_errors(catalogue_, {&digest, 1}, {&state, 1});
   }
 
   // A dump that was asked for shows only a moment, so it is no failure until the log or a second one agrees. With an
@@ -220,7 +220,7 @@ class Sidecar {
     stall_detector_.conclude(snapshot_.failed ? Verdict() : verdict, steady_now());
     snapshot_.tentative = verdict.failed() && !snapshot_.failed && !stall_detector_.is_alarm();
     if (!operator_) {
-      local_incident_.on_snapshot(snapshot_, lifecycle::logged_failure(catalogue_, snapshot_.digest), steady_now());
+      local_incident_.on_snapshot(snapshot_, judge::logged_failure(catalogue_, snapshot_.digest), steady_now());
     }
     if (const auto straggler = stall_detector_.stalls().straggler()) snapshot_.straggler = straggler->sentence;
     exporter_.show(snapshot_, stall_detector_);

@@ -10,13 +10,13 @@
 #include "lib/jobs/attempts.h"
 #include "lib/jobs/blocked.h"
 #include "lib/jobs/pending.h"
-#include "lib/lifecycle/assessment.h"
+#include "lib/judge/assessment.h"
 #include "lib/model/rank_variables.h"
 
 namespace whichrank::cli {
 namespace {
 
-using lifecycle::Phase;
+using judge::Phase;
 
 struct Reading {
   std::optional<Digest> digest;  // none if nothing was read, since that is not silence
@@ -69,7 +69,7 @@ Verdict went_on(const Verdict& failure, const char* how) {
 }
 
 Judged judge_unit(const diagnosis::Catalogue& catalogue, Unit& unit, WallTime taken_at) {
-  std::vector<lifecycle::PodView> views;
+  std::vector<judge::PodView> views;
   std::optional<WallTime> progress_at;
   std::map<std::string_view, const Digest*> digest_of;
   for (const Digest& digest : unit.digests) {
@@ -77,21 +77,21 @@ Judged judge_unit(const diagnosis::Catalogue& catalogue, Unit& unit, WallTime ta
     progress_at = std::max(progress_at, digest.last_progress_at);
   }
   for (std::size_t i = 0; i < unit.pods.size(); ++i) {
-    lifecycle::PodView& view = views.emplace_back(lifecycle::PodView{.pod = unit.pods[i], .state = &unit.states[i]});
-    if (const Digest* digest = digest_of[view.state->pod]) view.logged = lifecycle::logged_failure(catalogue, *digest);
+    judge::PodView& view = views.emplace_back(judge::PodView{.pod = unit.pods[i], .state = &unit.states[i]});
+    if (const Digest* digest = digest_of[view.state->pod]) view.logged = judge::logged_failure(catalogue, *digest);
   }
   const Now now{.wall = taken_at};
-  lifecycle::Assessment assessment = lifecycle::assess(views, progress_at, false, now);
+  judge::Assessment assessment = judge::assess(views, progress_at, false, now);
   if (progress_at) assessment.facts.moved_at = now.to_steady(*progress_at);
   const SteadyTime failed_at = now.to_steady(assessment.last_failure.value_or(taken_at));
-  const Phase phase = lifecycle::phase_of_snapshot(assessment.facts, failed_at, now.steady);
+  const Phase phase = judge::phase_of_snapshot(assessment.facts, failed_at, now.steady);
 
-  lifecycle::mark_survived_errors(catalogue, unit.digests, unit.states);
+  judge::mark_survived_errors(catalogue, unit.digests, unit.states);
   Verdict verdict = diagnosis::judge(catalogue, unit.digests, unit.states);
   if (phase == Phase::recovered) verdict = went_on(verdict, "The job has recovered.");
   if (phase == Phase::ended && assessment.facts.stopped) verdict = went_on({}, "The job was stopped, with no failure.");
   const bool is_moving = progress_at > taken_at - jobs::kPendingGrace;
-  if (phase == Phase::running && !is_moving) verdict = jobs::pending_verdict(unit.pods, taken_at).value_or(verdict);
+  if (phase == Phase::running && !is_moving) verdict = jobs::pending_verdict(unit.pods, {}, taken_at).value_or(verdict);
   return {.verdict = std::move(verdict), .was_killed = assessment.was_killed};
 }
 

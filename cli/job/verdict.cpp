@@ -8,7 +8,7 @@
 #include "cli/job/published.h"
 #include "lib/base/text.h"
 #include "lib/jobs/attempts.h"
-#include "lib/lifecycle/failures.h"
+#include "lib/judge/failures.h"
 
 namespace whichrank::cli {
 namespace {
@@ -18,7 +18,7 @@ std::string advantage(const JobRecord& record, const Verdict& theirs, const OwnV
   if (record.pods.empty()) return "the pods are gone";
   if (!own.verdict.failed()) return "the present pods' logs show no failure";
   const Json& status = json_at(record.diagnosis, {"status"});
-  const bool keeps_stall = own.was_killed || !lifecycle::replaces_stall(own.verdict, !theirs.culprits.empty());
+  const bool keeps_stall = own.was_killed || !judge::replaces_stall(own.verdict, !theirs.culprits.empty());
   if (json_bool(status, {"live"}) && keeps_stall) return "the job hung before it was stopped";
   const std::string name = json_string(record.diagnosis, {"metadata", "name"});
   const auto is_judged = [&](const Json& pod) { return jobs::pod_of(pod).verdict_label == name; };

@@ -16,7 +16,7 @@ struct Look {
   char sign;
   const char* colour;
 };
-// By RankGroup::State, and then for a rank that was not seen.
+// By RankGroup::State.
 constexpr std::array<Look, 6> kLooks{{{'X', "1;31"}, {'L', "1;35"}, {'w', "33"}, {'-', "2"}, {'.', "32"}, {'?', "2"}}};
 
 std::string styled(std::size_t look, std::string_view text, bool colour) {

@@ -77,7 +77,7 @@ std::vector<std::string> RunJudge::update(const Members& members, const Now& now
   std::vector<std::string> lines;
   std::deque<stall::ReportedActivity> reports;
   std::vector<stall::PodActivity> nodes;
-  stall::JobContext context{.is_service = options_.is_service};
+  stall::JobContext context{.may_idle = options_.is_service};
   const auto is_elsewhere = [&](const Member& member) { return member.node != members.begin()->second.node; };
   if (members.size() > 1) context.clock_error = kFileTimeError;
   if (std::ranges::any_of(std::views::values(members), is_elsewhere) &&

@@ -15,7 +15,7 @@ bool has_dropped_out(const Pod& pod) {
 
 std::string unit_of(const Pod& pod, bool seen_to_span_pods) {
   const JobRef& job = pod.job;
-  if (job.workload == WorkloadKind::gang || (seen_to_span_pods && !job.workload_declared)) return "";
+  if (!job.workload.is_independent || (seen_to_span_pods && !job.workload_declared)) return "";
   return job.slot.empty() ? pod.uid : job.slot;
 }
 
@@ -27,7 +27,7 @@ bool begins_attempt_after(const Pod& pod, const Pod& earlier, std::optional<Wall
   if (pod.job.attempt != earlier.job.attempt) return true;
   // A replacement with which the job recovered has joined the survivors.
   if (pod.created <= epoch || is_left_behind(earlier, epoch)) return false;
-  const bool may_share = pod.job.workload == WorkloadKind::gang || pod.verdict_label == earlier.verdict_label;
+  const bool may_share = !pod.job.workload.is_independent || pod.verdict_label == earlier.verdict_label;
   if (may_share && !pod.verdict_label.empty() && !earlier.verdict_label.empty())
     return pod.verdict_label != earlier.verdict_label;
   if (!has_dropped_out(earlier) || earlier.job.slot != pod.job.slot) return false;

@@ -31,7 +31,7 @@ Verdict blocked_verdict(const std::vector<const Pod*>& blocked, const PreflightR
   const std::string others = blocked.size() > 1 ? fmt::format(" and {} more", blocked.size() - 1) : "";
   Verdict verdict{.reason = reasons::kPreflightFailed,
                   .owner = state.exit_code == kExitNodeFault ? Owner::node : Owner::config,
-                  .certainty = Certainty::proven,
+                  .certainty = Certainty::proven_by(Proof::failed_check),
                   .summary = fmt::format("The preflight blocked pod {} on node {}{}. {}", state.pod, state.node, others,
                                          finding.summary),
                   .next = finding.next,

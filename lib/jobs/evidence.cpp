@@ -125,7 +125,7 @@ bool is_server(const Json& pod, const Json& container) {
   const auto is_run = [&](const char* server) {
     return command_mentions(container, server) || json_string(container, {"image"}).find(server) != std::string::npos;
   };
-  return job_ref_of(pod).workload == WorkloadKind::service || std::ranges::any_of(kServerNames, is_run);
+  return job_ref_of(pod).workload.may_idle || std::ranges::any_of(kServerNames, is_run);
 }
 
 EvidenceSettings evidence_settings(const Json& pod, const Json& container, const SharedFiles& files, bool with_pipes) {

@@ -175,7 +175,7 @@ JobRef job_ref_of(const Json& pod) {
   job.key = job.kind + "/" + job.name + "/" + job.key;
   if (std::string attempt = labels[names::kAttemptLabel]; !attempt.empty()) job.attempt = std::move(attempt);
   if (const auto node_rank = number(literal_setting(pod, "PET_NODE_RANK"))) job.index = node_rank;
-  const std::optional<WorkloadKind> declared = parse_workload_kind(labels[names::kWorkloadAnnotation]);
+  const std::optional<Workload> declared = parse_workload_kind(labels[names::kWorkloadAnnotation]);
   job.workload = declared.value_or(infer_workload_kind(pod, job.kind, job.api_version));
   job.workload_declared = declared.has_value();
   return job;

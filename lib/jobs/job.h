@@ -20,7 +20,7 @@ struct JobRef {
   std::string slot;      // a pod that replaces this one has the same; empty if pods are interchangeable
   std::optional<int> index;
   bool launches = false;  // it may hold the ranks' output while it uses no GPU
-  WorkloadKind workload = WorkloadKind::gang;
+  Workload workload = kGang;
   bool workload_declared = false;  // by its annotation, so no evidence changes it
 };
 

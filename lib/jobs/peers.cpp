@@ -40,7 +40,7 @@ Peer peer_of(const Json& pod) {
           .host_network = json_bool(pod, {"spec", "hostNetwork"}),
           .finished =
               phase == "Succeeded" || phase == "Failed" || !json_at(pod, {"metadata", "deletionTimestamp"}).is_null(),
-          .independent = job.workload != WorkloadKind::gang};
+          .independent = job.workload.is_independent};
 }
 
 Peer with_observations(Peer listed, const Peer& seen) {

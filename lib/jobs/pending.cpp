@@ -31,7 +31,8 @@ Cause cause_for(const Pod& pod) {
 
 }  // namespace
 
-std::optional<Verdict> pending_verdict(std::span<const Pod* const> gang, WallTime now) {
+std::optional<Verdict> pending_verdict(std::span<const Pod* const> gang, const GangFacts& facts, WallTime now) {
+  if (facts.is_seen_working) return std::nullopt;
   std::vector<const Pod*> stuck;
   std::size_t holders = 0;
   double gpus = 0;
@@ -54,7 +55,7 @@ std::optional<Verdict> pending_verdict(std::span<const Pod* const> gang, WallTim
   Verdict verdict{
       .reason = reasons::kPeerPending,
       .owner = lacks_image ? Owner::config : Owner::unknown,
-      .certainty = Certainty::proven,
+      .certainty = Certainty::proven_by(Proof::peer_cannot_start),
       .summary = fmt::format("Pod {}{} {}, while {} and can only wait. The {} says: {}", first.state.pod, others,
                              lacks_image ? "cannot pull an image" : "cannot be scheduled", pods_holding(holders, gpus),
                              lacks_image ? "kubelet" : "scheduler", first.pending->message),

@@ -96,7 +96,7 @@ std::optional<PodState> disruption_of(const Json& object, const Pod& pod, PodSta
     if (reason.starts_with("Preempt")) outcome = PodOutcome::preempted;
     if (reason == "DeletionByTaintManager" || reason == "DeletionByPodGC") outcome = PodOutcome::node_lost;
     // A drain moves a service as a rollout does, and loses no work.
-    if (reason == "EvictionByEvictionAPI" && pod.job.workload == WorkloadKind::service) outcome = PodOutcome::deleted;
+    if (reason == "EvictionByEvictionAPI" && pod.job.workload.may_idle) outcome = PodOutcome::deleted;
     set_outcome(state, outcome, json_string(condition, {"message"}, reason),
                 json_string(condition, {"lastTransitionTime"}));
   } else if (json_string(object, {"status", "reason"}) == "Evicted") {
@@ -190,7 +190,7 @@ void read_state(const Json& object, Pod& pod) {
   }
   state = std::move(by_phase);
   // The pod stays Running until its sidecar has ended. A service's container is started again even after exit code 0.
-  const bool is_done = pod.work_ended && pod.job.workload != WorkloadKind::service;
+  const bool is_done = pod.work_ended && !pod.job.workload.may_idle;
   if (is_done && !disruption && !is_failure(state.outcome)) state.outcome = PodOutcome::succeeded;
 }
 

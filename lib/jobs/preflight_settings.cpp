@@ -38,7 +38,7 @@ std::optional<bool> spans_nodes(const Json& pod) {
   }
   const auto group = parse_int(json_string(pod, {"metadata", "annotations", "leaderworkerset.sigs.k8s.io/size"}));
   if (group) return *group > 1;
-  if (job_ref_of(pod).workload != WorkloadKind::gang) return false;
+  if (job_ref_of(pod).workload.is_independent) return false;
   return std::nullopt;
 }
 

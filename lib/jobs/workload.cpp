@@ -45,34 +45,34 @@ bool has_gang_settings(const Json& pod) {
   return in_pod_group || std::any_of(containers.begin(), containers.end(), launches_on_several_nodes);
 }
 
-WorkloadKind kind_of_batch_job(const Json& pod) {
+Workload kind_of_batch_job(const Json& pod) {
   const auto has = [&](const char* key) {
     return !json_at(pod, {"metadata", "annotations", key}).is_null() ||
            !json_at(pod, {"metadata", "labels", key}).is_null();
   };
   // A subdomain gives the pods names by which to find each other.
-  if (has_gang_settings(pod) || !json_string(pod, {"spec", "subdomain"}).empty()) return WorkloadKind::gang;
+  if (has_gang_settings(pod) || !json_string(pod, {"spec", "subdomain"}).empty()) return kGang;
   // The controller counts failures by index only under backoffLimitPerIndex, which lets one index fail alone.
   const bool is_indexed = has("batch.kubernetes.io/job-completion-index");
   const bool fails_by_index = has("batch.kubernetes.io/job-index-failure-count");
-  return is_indexed && !fails_by_index ? WorkloadKind::gang : WorkloadKind::independent;
+  return is_indexed && !fails_by_index ? kGang : kIndependent;
 }
 
 }  // namespace
 
-std::optional<WorkloadKind> parse_workload_kind(std::string_view text) {
-  if (text == "gang") return WorkloadKind::gang;
-  if (text == "independent") return WorkloadKind::independent;
-  if (text == "service") return WorkloadKind::service;
+std::optional<Workload> parse_workload_kind(std::string_view text) {
+  if (text == "gang") return kGang;
+  if (text == "independent") return kIndependent;
+  if (text == "service") return kService;
   return std::nullopt;
 }
 
-WorkloadKind infer_workload_kind(const Json& pod, std::string_view job_kind, std::string_view api_version) {
+Workload infer_workload_kind(const Json& pod, std::string_view job_kind, std::string_view api_version) {
   if (job_kind == "Job" && api_version == "batch/v1") return kind_of_batch_job(pod);
-  if (job_kind == "StatefulSet") return has_gang_settings(pod) ? WorkloadKind::gang : WorkloadKind::service;
-  if (job_kind != "Pod") return WorkloadKind::gang;
+  if (job_kind == "StatefulSet") return has_gang_settings(pod) ? kGang : kService;
+  if (job_kind != "Pod") return kGang;
   const bool never_ends = json_string(pod, {"spec", "restartPolicy"}, "Always") == "Always";
-  return never_ends ? WorkloadKind::service : WorkloadKind::independent;
+  return never_ends ? kService : kIndependent;
 }
 
 bool shows_ranks_in_other_pods(const Digest& digest, double pod_gpus) {

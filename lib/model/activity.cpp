@@ -10,7 +10,7 @@ constexpr auto kLast<Stack::State> = Stack::State::frozen;
 
 void fields(auto& io, Is<Stack> auto& s) {
   io("state", s.state)("key", s.key)("place", s.place)("frames", s.frames)("call", s.call)("doing", s.doing);
-  io("loader", s.in_loader)("worker", s.in_loader_worker)("gil", s.holds_gil);
+  io("loader", s.in_loader)("worker", s.in_loader_worker)("gil", s.holds_gil)("disk", s.is_uninterruptible);
   io("age", s.age)("unchanged", s.unchanged_for)("settled", s.is_settled);
 }
 void fields(auto& io, Is<PeerCount> auto& p) { io("p", p.rank)("s", p.sent)("r", p.received); }
@@ -26,7 +26,7 @@ void fields(auto& io, Is<RankActivity> auto& r) {
 }
 void fields(auto& io, Is<Activity> auto& a) {
   io("at", a.at)("ranks", a.ranks)("stepped", a.has_stepped)("still", a.still_for)("overdue", a.is_overdue);
-  io("unwatched", a.unwatched);
+  io("unwatched", a.unwatched)("truncated", a.is_truncated);
 }
 
 }  // namespace record

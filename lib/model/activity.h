@@ -33,6 +33,7 @@ struct Stack {
   bool in_loader = false;
   bool in_loader_worker = false;  // the frames are that worker's
   bool holds_gil = false;
+  bool is_uninterruptible = false;  // a thread of it is in the kernel's state D
 
   Seconds age{};  // at Activity::at, since it was last known to be so
   Seconds unchanged_for{};
@@ -89,6 +90,7 @@ struct Activity {
   std::optional<Seconds> still_for;  // since the counters last moved; empty without any
   bool is_overdue = false;           // that is unusually long for this job
   std::string unwatched;             // why counters or stacks are missing
+  bool is_truncated = false;         // communicators or ranks were dropped to fit, so a wait may be missing
 };
 
 struct StackQuery {

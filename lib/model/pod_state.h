@@ -34,7 +34,8 @@ struct PodState {
   std::optional<int> exit_code;
   std::string message;  // the cluster's words for the outcome
   std::optional<WallTime> ended_at;
-  std::vector<Finding> findings;        // its preflight's, then the agent's for its node as it is now
+  bool never_ran = false;         // the runtime could not start its command, and `message` has the kubelet's words
+  std::vector<Finding> findings;  // its preflight's, then the agent's for its node as it is now
   std::vector<std::string> kernel_log;  // its node's Xid and OOM lines since the pod started
 };
 

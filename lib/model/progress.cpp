@@ -50,7 +50,8 @@ Json to_json(const SamplingDirective& directive, SteadyTime now) {
   return {{"sample", directive.sample ? Json(*directive.sample) : Json()},
           {"printed", age(directive.printed_at, now)},
           {"stalled", directive.stalled},
-          {"alarm", directive.alarm}};
+          {"alarm", directive.alarm},
+          {"longest_pause", directive.longest_pause.count()}};
 }
 
 SamplingDirective directive_from_json(const Json& json, SteadyTime now) {
@@ -58,7 +59,8 @@ SamplingDirective directive_from_json(const Json& json, SteadyTime now) {
   return {.sample = sample.is_boolean() ? std::optional(sample.get<bool>()) : std::nullopt,
           .printed_at = time_at(json, "printed", now),
           .stalled = json_bool(json, {"stalled"}),
-          .alarm = json_bool(json, {"alarm"})};
+          .alarm = json_bool(json, {"alarm"}),
+          .longest_pause = seconds_at(json, "longest_pause").value_or(0s)};
 }
 
 }  // namespace whichrank

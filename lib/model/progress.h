@@ -30,6 +30,7 @@ struct SamplingDirective {
   std::optional<SteadyTime> printed_at;
   bool stalled = false;
   bool alarm = false;
+  Seconds longest_pause{};  // the job's; sidecars repeat it, so that it outlives a leader
 };
 
 Json to_json(const ProgressReport& progress, SteadyTime now);

@@ -8,7 +8,7 @@
 namespace whichrank {
 namespace {
 
-constexpr auto kStateNames = std::to_array<std::string_view>({"stuck", "late", "waiting", "idle", "moving"});
+constexpr auto kStateNames = std::to_array<std::string_view>({"stuck", "late", "waiting", "idle", "moving", "unknown"});
 constexpr std::size_t kMostGroups = 64;
 constexpr std::size_t kMostRanges = 8;
 
@@ -30,6 +30,7 @@ Json to_json(const RankMap& map) {
     entry["count"] = group.count;
     if (!group.where.empty()) entry["where"] = group.where;
     if (!group.frames.empty()) entry["frames"] = group.frames;
+    if (group.last_heard) entry["last_heard"] = format_time(*group.last_heard);
   }
   return list;
 }
@@ -42,7 +43,8 @@ RankMap rank_map_from_json(const Json& json) {
     map.push_back({.state = static_cast<RankGroup::State>(state - kStateNames.begin()),
                    .ranks = RankSet::parse(json_string(entry, {"ranks"})),
                    .count = static_cast<int>(std::clamp<std::int64_t>(json_int(entry, {"count"}), 0, kMaxRank)),
-                   .where = printable(json_string(entry, {"where"}))});
+                   .where = printable(json_string(entry, {"where"})),
+                   .last_heard = parse_time(json_string(entry, {"last_heard"}))});
     for (const Json& frame : json_array(entry, {"frames"}))
       map.back().frames.push_back(printable(json_string(frame, {})));
   }

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/base/json.h"
 #include "lib/model/rank_set.h"
 
@@ -10,13 +11,15 @@ namespace whichrank {
 
 // Ranks that are in one state, at one place.
 struct RankGroup {
-  enum class State { stuck, late, waiting, idle, moving };
+  // Each state but `unknown` needs fresh evidence of its own.
+  enum class State { stuck, late, waiting, idle, moving, unknown };
 
-  State state = State::moving;
+  State state = State::unknown;
   RankSet ranks;  // those whose number is known
   int count = 0;
   std::string where;
-  std::vector<std::string> frames;  // innermost first
+  std::vector<std::string> frames;     // innermost first
+  std::optional<WallTime> last_heard;  // of ranks whose state is unknown, if they ever were
 
   bool operator==(const RankGroup&) const = default;
 };

@@ -42,6 +42,7 @@ struct Evidence {
 // Which rank failed a job, why, and what to do.
 struct Verdict {
   std::string reason = reasons::kNone;
+  VerdictKind kind = VerdictKind::failure;
   Owner owner = Owner::unknown;
   Certainty certainty = Certainty::unknown;
   std::string summary;
@@ -67,7 +68,7 @@ struct Verdict {
   RankSet silent;   // reported nothing in a job that failed
   RankSet fine;
 
-  bool failed() const { return reason != reasons::kNone; }
+  bool failed() const { return reason != reasons::kNone && kind != VerdictKind::slowdown; }
 };
 
 Json to_json(const Verdict& verdict);

@@ -41,12 +41,20 @@ std::optional<WallTime> time_at(const Json& json, std::string_view key) {
   return time.is_number() ? std::optional(from_unix_seconds(time.get<double>())) : std::nullopt;
 }
 
+Certainty certainty_in(const Json& json) {
+  const std::string word = text_at(json, "certainty");
+  if (word == "proven") return Certainty::proven_by(named(kProofNames, text_at(json, "proof"), Proof::unrecorded));
+  return word == "likely" ? Certainty::likely : Certainty::unknown;
+}
+
 }  // namespace
 
 Verdict verdict_from_json(const Json& json) {
   Verdict verdict{.reason = text_at(json, "reason", reasons::kUnrecognized),
+                  .kind = named(kVerdictKindNames, text_at(json, "kind"),
+                                json_bool(json, {"live"}) ? VerdictKind::stall : VerdictKind::failure),
                   .owner = named(kOwnerNames, text_at(json, "owner"), Owner::unknown),
-                  .certainty = named(kCertaintyNames, text_at(json, "certainty"), Certainty::unknown),
+                  .certainty = certainty_in(json),
                   .summary = text_at(json, "summary"),
                   .next = text_at(json, "next"),
                   .notes = texts_at(json, "notes"),
@@ -82,6 +90,8 @@ Json to_json(const Verdict& verdict) {
   json["reason"] = verdict.reason;
   json["owner"] = to_string(verdict.owner);
   json["certainty"] = to_string(verdict.certainty);
+  if (const auto proof = verdict.certainty.proof()) json["proof"] = to_string(*proof);
+  if (verdict.reason != reasons::kNone) json["kind"] = to_string(verdict.kind);
   json["summary"] = verdict.summary;
   json["next"] = verdict.next;
   Json& culprits = json["culprits"] = Json::array();

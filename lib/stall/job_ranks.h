@@ -27,6 +27,13 @@ struct PodActivity {
   const ReportedActivity* reported = nullptr;  // null for a pod that runs and has not been heard of late
   std::string_view pod;
   std::string_view node;
+  // Set for a pod whose report is overdue, although nothing says that it has ended.
+  struct Silence {
+    const ReportedActivity* last = nullptr;  // its last report with ranks, if there was one
+    SteadyTime heard_at;
+    WallTime heard_at_wall;
+  };
+  std::optional<Silence> silence;
 };
 
 // The ranks of a job, joined by their communicators. It points into the pods' activities.

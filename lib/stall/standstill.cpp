@@ -17,12 +17,12 @@ bool is_idle(const JobRanks& job, const Standstill& found, const JobContext& con
     return job.ranks[rank].stack() != nullptr && job.ranks[rank].stack()->state == Stack::State::frozen;
   };
   if (found.kind == Standstill::Kind::gpu || found.kind == Standstill::Kind::link) return false;
-  if (found.culprits.empty()) return context.is_service || std::ranges::any_of(job.ranks, waits_for_request);
+  if (found.culprits.empty()) return context.may_idle || std::ranges::any_of(job.ranks, waits_for_request);
   if (std::ranges::any_of(found.culprits, [&](int rank) { return waits_for_request(job.ranks[rank]); })) return true;
   const bool may_hand_out = found.call.empty() || found.call.starts_with("BROADCAST") ||
                             found.call.starts_with("broadcast") || found.call.starts_with("RECV") ||
                             found.call.starts_with("recv");
-  return context.is_service && may_hand_out && std::ranges::none_of(found.culprits, is_frozen);
+  return context.may_idle && may_hand_out && std::ranges::none_of(found.culprits, is_frozen);
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ struct Standstill {
 };
 
 struct JobContext {
-  bool is_service = false;
+  bool may_idle = false;
   std::optional<SteadyTime> printed_at;  // its last progress by other signs than these
   Seconds clock_error{};                 // how far the times of different pods may still disagree
 };

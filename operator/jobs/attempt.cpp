@@ -10,7 +10,7 @@
 namespace whichrank::op {
 namespace {
 
-using lifecycle::Phase;
+using judge::Phase;
 
 // Silence is evidence only if it was seen this long after the first failure, when the other victims have spoken.
 constexpr Seconds kSettleTime = 2s;
@@ -171,8 +171,8 @@ bool Attempt::shows(std::string_view reason) const {
   return publisher_.has_diagnosis() && publisher_.current()->summary.reason == reason;
 }
 
-lifecycle::Assessment Attempt::assess(const Siblings& siblings, const Now& now) {
-  std::vector<lifecycle::PodView> views;
+judge::Assessment Attempt::assess(const Siblings& siblings, const Now& now) {
+  std::vector<judge::PodView> views;
   std::optional<WallTime> progress_at;
   for (TrackedPod& tracked : std::views::values(pods_)) {
     tracked.forget_failure_before(now.wall - context_.policy.diagnosis_lifetime);
@@ -184,8 +184,8 @@ lifecycle::Assessment Attempt::assess(const Siblings& siblings, const Now& now) 
                      .logged = tracked.logged_failure,
                      .node_lost = tracked.is_running() && context_.is_node_lost(state.node)});
   }
-  lifecycle::Assessment assessment = lifecycle::assess(views, progress_at, siblings.is_replaced, now);
-  lifecycle::JobFacts& facts = assessment.facts;
+  judge::Assessment assessment = judge::assess(views, progress_at, siblings.is_replaced, now);
+  judge::JobFacts& facts = assessment.facts;
 
   // Progress is timed by this replica's clock, so a death is too: from when it was first heard of.
   if (facts.died_at) {
@@ -198,7 +198,7 @@ lifecycle::Assessment Attempt::assess(const Siblings& siblings, const Now& now) 
   facts.moving = stall_detector_.is_moving() && !stall_detector_.has_long_stood_still();
   if (facts.moved_at) facts.restarted_at.reset();
   if (shows(reasons::kPeerPending) || shows(reasons::kPreflightFailed)) {
-    const auto has_started = [](const lifecycle::PodView& view) {
+    const auto has_started = [](const judge::PodView& view) {
       return view.pod->up_since || view.state->outcome == PodOutcome::succeeded;
     };
     facts.cleared = !facts.failing && !views.empty() && std::ranges::all_of(views, has_started);
@@ -212,7 +212,7 @@ bool Attempt::is_fresh(const TrackedPod& tracked) const {
   return tracked.report->sees_output && incident_.is_failing() && tracked.heard_at >= incident_.since() + kSettleTime;
 }
 
-bool Attempt::has_all_evidence(const lifecycle::Assessment& assessment, const Now& now) const {
+bool Attempt::has_all_evidence(const judge::Assessment& assessment, const Now& now) const {
   if (assessment.is_being_stopped && now.steady - last_deletion_ < kDeletionGap) return false;
   const SteadyTime waiting_since = std::max(incident_.since(), context_.leading_since + kFindLeaderTime);
   if (now.steady - waiting_since >= 2 * kSettleTime + heartbeat() + 1s || any_pod(pods_, is_blocked)) return true;
@@ -221,7 +221,7 @@ bool Attempt::has_all_evidence(const lifecycle::Assessment& assessment, const No
   return !any_pod(pods_, [&](const TrackedPod& tracked) { return tracked.is_running() && !is_fresh(tracked); });
 }
 
-void Attempt::judge_failure(const lifecycle::Assessment& assessment, const Now& now, Writes& writes) {
+void Attempt::judge_failure(const judge::Assessment& assessment, const Now& now, Writes& writes) {
   has_news_ = false;
   judged_at_ = now.steady;
   Judgement judgement = judge_pods(pods_, [&](const TrackedPod& tracked) { return is_fresh(tracked); }, context_);
@@ -236,7 +236,7 @@ void Attempt::judge_failure(const lifecycle::Assessment& assessment, const Now& 
     const Published& shown = *publisher_.current();
     const bool has_culprit = !shown.summary.culprit_pods.empty();
     const bool was_killed = assessment.was_killed || ended_by_us_;
-    if (shown.live && (was_killed || !lifecycle::replaces_stall(verdict, has_culprit))) return;
+    if (shown.live && (was_killed || !judge::replaces_stall(verdict, has_culprit))) return;
     // An earlier leader may have heard pods that have ended since. But it may also have missed the one that decides.
     const bool names_pod = std::ranges::any_of(verdict.culprits, [](const Culprit& c) { return !c.pod.empty(); });
     const bool knows_less = !shown.live && !publisher_.is_own() && judgement.digests <= shown.digests;
@@ -271,7 +271,7 @@ void Attempt::watch_for_pending_peer(const Siblings& siblings, const Now& now, W
     return;
   std::vector<const jobs::Pod*> gang = siblings.pods;
   for (const TrackedPod& tracked : std::views::values(pods_)) gang.push_back(&tracked.pod);
-  std::optional<Verdict> verdict = jobs::pending_verdict(gang, now.wall);
+  std::optional<Verdict> verdict = jobs::pending_verdict(gang, {}, now.wall);
   // The scheduler rewords its message whenever a node changes, which is no reason to rewrite every pod.
   if (!verdict || (publisher_.has_diagnosis() && now.steady - judged_at_ < jobs::kPendingGrace)) return;
   judged_at_ = now.steady;
@@ -307,11 +307,11 @@ void Attempt::adopt(const Now& now) {
   publisher_.adopt();
   if (!publisher_.has_diagnosis()) return;
   const Published& shown = *publisher_.current();
-  incident_ = lifecycle::Incident(shown.live ? Phase::stalled : Phase::failed, now.to_steady(shown.at));
+  incident_ = judge::Incident(shown.live ? Phase::stalled : Phase::failed, now.to_steady(shown.at));
 }
 
 void Attempt::reconcile(const Siblings& siblings, const Now& now, Writes& writes) {
-  const lifecycle::Assessment assessment = assess(siblings, now);
+  const judge::Assessment assessment = assess(siblings, now);
   const Phase before = incident_.phase();
   const Phase phase = incident_.advance(assessment.facts, now.steady);
   has_news_ |= phase != before;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/lifecycle/assessment.h"
+#include "lib/judge/assessment.h"
 #include "operator/jobs/attempt_context.h"
 #include "operator/jobs/job_stall_detector.h"
 #include "operator/jobs/link_verdict.h"
@@ -50,7 +50,7 @@ class Attempt {
   const std::string& kube_namespace() const { return kube_namespace_; }
   const jobs::JobRef& job() const { return job_; }
   const JobStallDetector& stall_detector() const { return stall_detector_; }
-  lifecycle::Phase phase() const { return incident_.phase(); }
+  judge::Phase phase() const { return incident_.phase(); }
   std::optional<WallTime> epoch() const { return epoch_; }
   // Empty unless one stands.
   std::string diagnosis() const { return publisher_.has_diagnosis() ? publisher_.name() : ""; }
@@ -61,10 +61,10 @@ class Attempt {
   Seconds heartbeat() const;
   std::int64_t epoch_id() const;
   bool should_hold(const TrackedPod& tracked) const;
-  lifecycle::Assessment assess(const Siblings& siblings, const Now& now);
+  judge::Assessment assess(const Siblings& siblings, const Now& now);
   bool is_fresh(const TrackedPod& tracked) const;
-  bool has_all_evidence(const lifecycle::Assessment& assessment, const Now& now) const;
-  void judge_failure(const lifecycle::Assessment& assessment, const Now& now, Writes& writes);
+  bool has_all_evidence(const judge::Assessment& assessment, const Now& now) const;
+  void judge_failure(const judge::Assessment& assessment, const Now& now, Writes& writes);
   void watch_for_stall(const Now& now, Writes& writes);
   void watch_for_pending_peer(const Siblings& siblings, const Now& now, Writes& writes);
   void end_if_wanted(Writes& writes);
@@ -79,7 +79,7 @@ class Attempt {
   TrackedPods pods_;
   std::optional<WallTime> epoch_;
 
-  lifecycle::Incident incident_;
+  judge::Incident incident_;
   std::optional<SteadyTime> last_death_;  // when it was heard of
   WallTime last_death_stamp_;             // by the pod's or the log's own time
   SteadyTime last_deletion_;

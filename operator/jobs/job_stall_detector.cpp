@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "lib/lifecycle/incident.h"
+#include "lib/judge/incident.h"
 #include "lib/stall/alarm_due.h"
 
 namespace whichrank::op {
@@ -31,7 +31,7 @@ void JobStallDetector::on_activity(const stall::ReportedActivity& reported) {
   const Activity& activity = reported.activity();
   has_activity_ |= !activity.ranks.empty();
   has_new_activity_ = true;
-  if (activity.is_overdue && activity.still_for >= lifecycle::kLongProgressSpan)
+  if (activity.is_overdue && activity.still_for >= judge::kLongProgressSpan)
     long_still_at_ = std::max(long_still_at_, std::optional(reported.at()));
   if (activity.has_stepped && activity.still_for && !activity.is_overdue) {
     moves_.changed_at = std::max(moves_.changed_at, std::optional(reported.at() - *activity.still_for));
@@ -83,7 +83,7 @@ void JobStallDetector::judge_activity(const TrackedPods& pods, Seconds heartbeat
     const bool is_known =
         tracked.activity && tracked.is_live() && tracked.heard_at >= now.steady - kMissedHeartbeats * heartbeat;
     activities.push_back({is_known ? &*tracked.activity : nullptr, pod.state.pod, pod.state.node});
-    job.is_service |= pod.job.workload == jobs::WorkloadKind::service;
+    job.may_idle |= pod.job.workload.may_idle;
   }
   activity_.update(activities, job, pods.begin()->second.pod.state.kube_namespace, now.steady);
 }

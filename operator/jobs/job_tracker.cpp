@@ -10,7 +10,7 @@
 namespace whichrank::op {
 namespace {
 
-using lifecycle::Phase;
+using judge::Phase;
 
 // The namespace is part of it, so no label can put a pod into another tenant's job.
 std::string key_of(const jobs::Pod& pod) { return pod.state.kube_namespace + "/" + pod.job.key; }
@@ -172,7 +172,7 @@ void JobTracker::reconcile(Attempts& attempts, const Now& now, Writes& writes) {
   Attempt& newest = attempts.back();
   const bool newest_runs = newest.is_running();
   // Survivors join the replacement pods once the job has moved with them.
-  const bool has_moved_since = siblings.last_move >= now.to_steady(newest.created()) + lifecycle::kFlushMargin;
+  const bool has_moved_since = siblings.last_move >= now.to_steady(newest.created()) + judge::kFlushMargin;
 
   for (Attempt& attempt : attempts) {
     const bool is_newest = &attempt == &newest;

@@ -4,7 +4,7 @@
 
 #include "lib/diagnosis/judge.h"
 #include "lib/jobs/blocked.h"
-#include "lib/lifecycle/failures.h"
+#include "lib/judge/failures.h"
 
 namespace whichrank::op {
 namespace {
@@ -59,7 +59,7 @@ Judgement judge_pods(TrackedPods& pods, const std::function<bool(const TrackedPo
     lenders.emplace_back(&tracked, tracked.reports);
   }
   context.run_unlocked([&] {
-    lifecycle::mark_survived_errors(context.catalogue, digests, states, progress_at);
+    judge::mark_survived_errors(context.catalogue, digests, states, progress_at);
     judgement.verdict = diagnosis::judge(context.catalogue, digests, states);
   });
   for (std::size_t i = 0; i < lenders.size(); ++i) {

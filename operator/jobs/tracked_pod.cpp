@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/jobs/attempts.h"
 #include "lib/jobs/verdict_summary.h"
-#include "lib/lifecycle/epoch.h"
+#include "lib/judge/epoch.h"
 #include "lib/model/names.h"
 
 namespace whichrank::op {
@@ -79,8 +79,8 @@ void TrackedPod::mark_gone(const Now& now) {
 }
 
 void TrackedPod::set_report(SidecarReport latest, std::int64_t epoch_id, const diagnosis::Catalogue& catalogue) {
-  if (epoch && (latest.epoch != epoch_id || epoch_id == 0)) lifecycle::forget_before(latest.digest, *epoch);
-  logged_failure = lifecycle::logged_failure(catalogue, latest.digest);
+  if (epoch && (latest.epoch != epoch_id || epoch_id == 0)) judge::forget_before(latest.digest, *epoch);
+  logged_failure = judge::logged_failure(catalogue, latest.digest);
   latest.preflight.reset();
   report = std::move(latest);
   ++reports;

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "lib/jobs/pod.h"
-#include "lib/lifecycle/failures.h"
+#include "lib/judge/failures.h"
 #include "lib/protocol/sidecar_report.h"
 #include "lib/stall/job_ranks.h"
 #include "operator/publish/write.h"
@@ -36,7 +36,7 @@ struct TrackedPod {
   std::optional<SidecarReport> report;
   std::uint64_t reports = 0;
   std::optional<SteadyTime> heard_at;  // empty if the report is only the short one from the termination message
-  std::optional<lifecycle::LoggedFailure> logged_failure;
+  std::optional<judge::LoggedFailure> logged_failure;
   std::optional<stall::ReportedActivity> activity;  // from the last report
 
   QueuedMarks queued;

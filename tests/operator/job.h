@@ -120,7 +120,7 @@ class Job : public ::testing::Test {
   JobPolicy policy{.diagnosis_lifetime = 1000s};
   NodeTracker nodes{{}, {}};
   std::optional<JobTracker> tracker;
-  jobs::WorkloadKind workload = jobs::WorkloadKind::gang;
+  jobs::Workload workload = jobs::kGang;
   Json diagnosis;
   int steps = 0;
   SteadyTime printed_at;

@@ -168,7 +168,7 @@ TEST_F(Job, GivesOnlyFourPodsAPlaceFromWhichToAskRas) {
 class Sweep : public Job {
  protected:
   void SetUp() override {
-    workload = jobs::WorkloadKind::independent;
+    workload = jobs::kIndependent;
     Job::SetUp();
   }
 };
@@ -264,7 +264,7 @@ TEST_F(Job, PodsThatOneFaultBlocksInTurnShareADiagnosis) {
 }
 
 TEST_F(Job, SoDoThoseOfAJobThatIsNotIndexedUnderAnyLeader) {
-  workload = jobs::WorkloadKind::independent;
+  workload = jobs::kIndependent;
   std::set<std::string> names;
   for (int retry = 0; retry < 4; ++retry) {
     if (retry % 2 == 0) start_replica();

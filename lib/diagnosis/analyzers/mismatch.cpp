@@ -133,7 +133,7 @@ std::optional<Hypothesis> explain(const Job& job, const Claims& claims) {
     const bool decided = majority || settle_tie(claims, sides);
     Hypothesis hypothesis{.reason = reasons::kCollectiveMismatch,
                           .owner = Owner::code,
-                          .certainty = majority ? Certainty::proven : Certainty::likely,
+                          .certainty = majority ? Certainty::proven_by(Proof::calls_differ) : Certainty::likely,
                           .confirms = "rank-divergence"};
     std::vector<int> odd;
     for (std::size_t i = 0; i < sides.size(); ++i) {

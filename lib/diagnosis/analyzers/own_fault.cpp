@@ -145,7 +145,7 @@ Hypothesis explain_failure(const Job& job, const RankStates& states, const Event
     hypothesis.summary += "; the evidence does not show why";
   if (rule.is(Trait::last_words) && rule.follows == Fact::none) hypothesis.summary += "; the output ends there";
   hypothesis.summary += ".";
-  hypothesis.certainty = !rule.confirms.empty()         ? Certainty::proven
+  hypothesis.certainty = !rule.confirms.empty()         ? Certainty::proven_by(Proof::fatal_message)
                          : rule.weight > kWaitingWeight ? Certainty::likely
                                                         : Certainty::unknown;
   return hypothesis;

@@ -258,7 +258,7 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, co
   const bool confirmed = leading != nullptr && leading->status == CauseStatus::confirmed;
   if (confirmed && (confirmed_by_check || clash.proven)) {
     verdict.owner = job.catalogue.cause(leading->id)->owner;
-    verdict.certainty = Certainty::proven;
+    verdict.certainty = Certainty::proven_by(Proof::failed_check);
   }
   const ReasonEntry& reason = *job.catalogue.reason(verdict.reason);
   const std::string& when_undecided = next_for(settings, reason.next, reason.next_on);

@@ -95,10 +95,12 @@ TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
 }
 
 TEST(Notices, OnlyAProvenBugIsACodeFaultAndOnlyTheCulpritsNodeIsFaulty) {
-  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::proven}, "a", true),
-            "whichrank.dev/CodeFault");
+  EXPECT_EQ(
+      condition_type({.owner = Owner::code, .certainty = Certainty::proven_by(Proof::uncaught_exception)}, "a", true),
+      "whichrank.dev/CodeFault");
   EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::likely}, "a", true), "");
-  const VerdictSummary node{.owner = Owner::node, .certainty = Certainty::proven, .culprit_pods = {"a"}};
+  const VerdictSummary node{
+      .owner = Owner::node, .certainty = Certainty::proven_by(Proof::cluster_outcome), .culprit_pods = {"a"}};
   EXPECT_EQ(condition_type(node, "a", true), "whichrank.dev/NodeFault");
   EXPECT_EQ(condition_type(node, "b", true), "");
 }

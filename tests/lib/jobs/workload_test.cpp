@@ -17,24 +17,24 @@ Json with(Json base, const std::string& change) {
   return base;
 }
 
-WorkloadKind kind(const Json& pod, const std::string& change = "{}") { return job_ref_of(with(pod, change)).workload; }
+Workload kind(const Json& pod, const std::string& change = "{}") { return job_ref_of(with(pod, change)).workload; }
 
 TEST(Workloads, AreInferredFromTheSpec) {
   const Json queue = yaml("metadata: {labels: {batch.kubernetes.io/job-name: a}}");
   const Json indexed = with(queue, "metadata: {annotations: {batch.kubernetes.io/job-completion-index: '0'}}");
   const Json sweep = with(indexed, "metadata: {annotations: {batch.kubernetes.io/job-index-failure-count: '0'}}");
   const Json stateful = yaml("metadata: {ownerReferences: [{controller: true, kind: StatefulSet, name: a}]}");
-  EXPECT_EQ(kind(queue), WorkloadKind::independent);
-  EXPECT_EQ(kind(indexed), WorkloadKind::gang);
-  EXPECT_EQ(kind(sweep), WorkloadKind::independent);
-  EXPECT_EQ(kind(sweep, "spec: {subdomain: a}"), WorkloadKind::gang);
-  EXPECT_EQ(kind(sweep, "spec: {containers: [{args: [torchrun --nnodes=16 a.py]}]}"), WorkloadKind::gang);
-  EXPECT_EQ(kind(sweep, "spec: {containers: [{args: [torchrun, --nnodes, '1', a.py]}]}"), WorkloadKind::independent);
-  EXPECT_EQ(kind(stateful, "spec: {subdomain: a}"), WorkloadKind::service);
-  EXPECT_EQ(kind(stateful, "spec: {containers: [{env: [{name: PET_NNODES, value: '4'}]}]}"), WorkloadKind::gang);
-  EXPECT_EQ(kind(yaml("spec: {restartPolicy: Always}")), WorkloadKind::service);
-  EXPECT_EQ(kind(yaml("spec: {restartPolicy: Never}")), WorkloadKind::independent);
-  EXPECT_EQ(kind(indexed, "metadata: {annotations: {whichrank.dev/workload: independent}}"), WorkloadKind::independent);
+  EXPECT_EQ(kind(queue), kIndependent);
+  EXPECT_EQ(kind(indexed), kGang);
+  EXPECT_EQ(kind(sweep), kIndependent);
+  EXPECT_EQ(kind(sweep, "spec: {subdomain: a}"), kGang);
+  EXPECT_EQ(kind(sweep, "spec: {containers: [{args: [torchrun --nnodes=16 a.py]}]}"), kGang);
+  EXPECT_EQ(kind(sweep, "spec: {containers: [{args: [torchrun, --nnodes, '1', a.py]}]}"), kIndependent);
+  EXPECT_EQ(kind(stateful, "spec: {subdomain: a}"), kService);
+  EXPECT_EQ(kind(stateful, "spec: {containers: [{env: [{name: PET_NNODES, value: '4'}]}]}"), kGang);
+  EXPECT_EQ(kind(yaml("spec: {restartPolicy: Always}")), kService);
+  EXPECT_EQ(kind(yaml("spec: {restartPolicy: Never}")), kIndependent);
+  EXPECT_EQ(kind(indexed, "metadata: {annotations: {whichrank.dev/workload: independent}}"), kIndependent);
 }
 
 TEST(Workloads, SpanPodsIfTheirOutputShowsMoreRanksThanGpus) {
@@ -88,7 +88,7 @@ TEST(PendingPeer, IsNamedOnceItsGangHasHeldGpusForAMinute) {
     status: {phase: Pending, containerStatuses: [{state: {waiting: {reason: ImagePullBackOff, message: not found}}}]})"));
   const auto summary = [&](const Pod& one, const Pod& other, Seconds age) {
     const std::array gang{&one, &other};
-    return pending_verdict(gang, holder.created + age).value_or(Verdict()).summary;
+    return pending_verdict(gang, {}, holder.created + age).value_or(Verdict()).summary;
   };
   EXPECT_THAT(summary(holder, unscheduled, 60s),
               testing::ContainsRegex("Pod b cannot be scheduled.*8 GPUs.*0/2 nodes"));

@@ -120,7 +120,7 @@ TEST(Standstill, RanksThatAreStuckAlikeHaveNoCulpritAndAServerIsIdle) {
   SimulatedJob job(4, 40s);
   put_all(job, SimulatedJob::stack(State::busy, "save (train.py:50)", 40s));
   EXPECT_EQ(summary(job), "All 4 ranks are stuck in save (train.py:50); none stands out.");
-  EXPECT_EQ(summary(job, {.is_service = true}), "no stall");
+  EXPECT_EQ(summary(job, {.may_idle = true}), "no stall");
   EXPECT_EQ(summary(job, {.printed_at = SimulatedJob::kNow - 1s}), "no stall") << "an evaluation that prints";
   put_all(job, in_barrier("broadcast"));
   job.rank(0).stack = SimulatedJob::stack(State::idle, "serve (server.py:9)", 40s);

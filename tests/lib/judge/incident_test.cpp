@@ -1,8 +1,8 @@
-#include "lib/lifecycle/incident.h"
+#include "lib/judge/incident.h"
 
 #include <gmock/gmock.h>
 
-namespace whichrank::lifecycle {
+namespace whichrank::judge {
 namespace {
 
 class Lifecycle : public testing::Test {
@@ -106,4 +106,4 @@ TEST_F(Lifecycle, ASnapshotIsFailedUntilItsLastProgressIsWellAfterTheFailure) {
 }
 
 }  // namespace
-}  // namespace whichrank::lifecycle
+}  // namespace whichrank::judge

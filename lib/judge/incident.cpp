@@ -1,8 +1,8 @@
-#include "lib/lifecycle/incident.h"
+#include "lib/judge/incident.h"
 
 #include <algorithm>
 
-namespace whichrank::lifecycle {
+namespace whichrank::judge {
 
 void Incident::begin(Phase phase, SteadyTime now) {
   phase_ = phase;
@@ -100,4 +100,4 @@ Phase phase_of_snapshot(const JobFacts& facts, SteadyTime failed_at, SteadyTime 
   return incident.advance(facts, now);
 }
 
-}  // namespace whichrank::lifecycle
+}  // namespace whichrank::judge

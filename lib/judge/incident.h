@@ -6,7 +6,7 @@
 
 // The lifecycle of a job, shared by the sidecar, the operator and the command line. docs/architecture.md draws it.
 
-namespace whichrank::lifecycle {
+namespace whichrank::judge {
 
 // Progress this soon after a failure is not counted: Python flushes its buffered output as it exits.
 inline constexpr Seconds kFlushMargin = 2s;
@@ -81,4 +81,4 @@ class Incident {
 // The phase of a job that is looked at only once, by replaying its last failure and its last progress.
 Phase phase_of_snapshot(const JobFacts& facts, SteadyTime failed_at, SteadyTime now);
 
-}  // namespace whichrank::lifecycle
+}  // namespace whichrank::judge

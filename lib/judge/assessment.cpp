@@ -1,8 +1,8 @@
-#include "lib/lifecycle/assessment.h"
+#include "lib/judge/assessment.h"
 
 #include <algorithm>
 
-namespace whichrank::lifecycle {
+namespace whichrank::judge {
 namespace {
 
 // Kubernetes rounds its times down to a second. A pod's end in the same second as a deletion is the likelier cause.
@@ -86,7 +86,7 @@ Assessment assess(std::span<const PodView> pods, std::optional<WallTime> progres
   facts.stopped = all_deleted && result.is_being_stopped;
   facts.failing = first_failure.has_value();
   if (last_death) facts.died_at = now.to_steady(*last_death);
-  const auto is_service = [](const PodView& view) { return view.pod->job.workload == jobs::WorkloadKind::service; };
+  const auto is_service = [](const PodView& view) { return view.pod->job.workload.may_idle; };
   if (std::ranges::all_of(pods, is_service)) facts.ready_since = all_since(pods, &jobs::Pod::ready_since, now);
   if (any_restarted || !any_logged) {
     // A server's requests are progress in its log, but no steps. A job that has stepped only before is hung.
@@ -96,4 +96,4 @@ Assessment assess(std::span<const PodView> pods, std::optional<WallTime> progres
   return result;
 }
 
-}  // namespace whichrank::lifecycle
+}  // namespace whichrank::judge

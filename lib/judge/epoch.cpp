@@ -1,8 +1,8 @@
-#include "lib/lifecycle/epoch.h"
+#include "lib/judge/epoch.h"
 
 #include <algorithm>
 
-namespace whichrank::lifecycle {
+namespace whichrank::judge {
 
 void forget_before(Digest& digest, WallTime epoch) {
   const auto is_old = [&](const Observation& seen) { return seen.last_time() < epoch; };
@@ -22,4 +22,4 @@ void forget_before(Digest& digest, WallTime epoch) {
   for (Observation& seen : digest.observations) seen.attempt -= earlier_attempts;
 }
 
-}  // namespace whichrank::lifecycle
+}  // namespace whichrank::judge

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "lib/diagnosis/judge.h"
 #include "lib/model/digest.h"
 #include "lib/model/pod_state.h"
 #include "lib/model/verdict.h"
@@ -11,7 +12,7 @@
 
 // Which of a pod's messages say that its job has failed, and which only explain a failure that its state shows.
 
-namespace whichrank::lifecycle {
+namespace whichrank::judge {
 
 // What a pod's output shows without an exit code: a collective or its transport failed, or a worker died.
 struct LoggedFailure {
@@ -33,7 +34,13 @@ std::optional<LoggedFailure> logged_failure(const diagnosis::Catalogue& catalogu
 void mark_survived_errors(const diagnosis::Catalogue& catalogue, std::span<Digest> digests,
                           std::span<const PodState> pods, std::optional<WallTime> known_progress = std::nullopt);
 
+// The verdict on a watched job's outputs and states. Errors that it survived are only notes. The digests stay as they
+// are.
+Verdict judge_outputs(const diagnosis::Catalogue& catalogue, std::span<const Digest* const> digests,
+                      std::span<const PodState> pods, std::optional<WallTime> known_progress,
+                      const diagnosis::PrintCommands& print_commands);
+
 // Whether a stalled job's later failure is the better verdict. That the job was then killed is not.
 bool replaces_stall(const Verdict& failure, bool stall_has_culprit);
 
-}  // namespace whichrank::lifecycle
+}  // namespace whichrank::judge

@@ -1,12 +1,12 @@
-#include "lib/lifecycle/failures.h"
+#include "lib/judge/failures.h"
 
 #include <algorithm>
 #include <map>
 
-#include "lib/lifecycle/incident.h"
+#include "lib/judge/incident.h"
 #include "lib/rules/rule.h"
 
-namespace whichrank::lifecycle {
+namespace whichrank::judge {
 namespace {
 
 using diagnosis::Catalogue;
@@ -167,8 +167,18 @@ void mark_survived_errors(const Catalogue& catalogue, std::span<Digest> digests,
   }
 }
 
+Verdict judge_outputs(const Catalogue& catalogue, std::span<const Digest* const> digests,
+                      std::span<const PodState> pods, std::optional<WallTime> known_progress,
+                      const diagnosis::PrintCommands& print_commands) {
+  std::vector<Digest> marked;
+  marked.reserve(digests.size());
+  for (const Digest* digest : digests) marked.push_back(*digest);
+  mark_survived_errors(catalogue, marked, pods, known_progress);
+  return diagnosis::judge(catalogue, marked, pods, print_commands);
+}
+
 bool replaces_stall(const Verdict& failure, bool stall_has_culprit) {
   return failure.reason != reasons::kProcessKilled && (!failure.culprits.empty() || !stall_has_culprit);
 }
 
-}  // namespace whichrank::lifecycle
+}  // namespace whichrank::judge

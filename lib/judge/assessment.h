@@ -3,10 +3,10 @@
 #include <span>
 
 #include "lib/jobs/pod.h"
-#include "lib/lifecycle/failures.h"
-#include "lib/lifecycle/incident.h"
+#include "lib/judge/failures.h"
+#include "lib/judge/incident.h"
 
-namespace whichrank::lifecycle {
+namespace whichrank::judge {
 
 // One pod in its job's present epoch.
 struct PodView {
@@ -27,4 +27,4 @@ struct Assessment {
 // `progress_at` is the job's last progress by its logs. `replaced`: a later attempt has taken over from failed pods.
 Assessment assess(std::span<const PodView> pods, std::optional<WallTime> progress_at, bool replaced, const Now& now);
 
-}  // namespace whichrank::lifecycle
+}  // namespace whichrank::judge

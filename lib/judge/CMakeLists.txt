@@ -1,0 +1,1 @@
+whichrank_library(judge diagnosis fabric jobs stall)

@@ -1,1 +1,0 @@
-whichrank_library(lifecycle jobs rules)

@@ -1,0 +1,1 @@
+whichrank_test(judge_test judge)

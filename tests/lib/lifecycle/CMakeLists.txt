@@ -1,1 +1,0 @@
-whichrank_test(lifecycle_test lifecycle)
