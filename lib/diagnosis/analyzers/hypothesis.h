@@ -49,6 +49,11 @@ bool outlived_its_dumps(const Job& job);
 // Whether the dumps show the job as it stood well before it was stopped.
 bool dumps_precede(const Job& job, const Event& stop);
 
+bool names_someone(const std::optional<Hypothesis>& hypothesis);
+
+// For a job whose `first` failure is only that ranks waited, or that has none yet.
+std::optional<Hypothesis> explain_waiting(const Job& job, const RankStates& states, const Event* first);
+
 // Each gives nothing when its kind of evidence is absent or says nothing.
 std::optional<Hypothesis> explain_mismatch(const Job& job);
 std::optional<Hypothesis> explain_waits(const Job& job, const RankStates& states, bool timed_out);
@@ -68,6 +73,8 @@ std::string name_suspects(const Job& job, const std::vector<Suspect>& suspects);
 std::string name_ranks(const RankSet& ranks);                                             // "ranks 0-18, 20-63"
 std::string name_operation(std::string_view name, std::optional<std::int64_t> sequence);  // "ALLREDUCE #4"
 std::string name_printers(const Job& job, const Event& first);
+// "Ranks 0, 1, 3 timed out in ALLREDUCE #4"
+std::string what_happened(const Job& job, const Event& first);
 // Rules say what one process did, so their verb must be made to agree.
 std::string clause(const std::string& who, const std::string& says);
 
