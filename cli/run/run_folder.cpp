@@ -179,11 +179,6 @@ void RunFolder::write_end() const {
                              dump_json({{"at", format_time(wall_now())}, {"ended", true}}));
 }
 
-TimedMap timed_map_from_json(const Json& json) {
-  return {rank_map_from_json(json_at(json, {"groups"})), parse_time(json_string(json, {"at"})).value_or(WallTime()),
-          json_bool(json, {"ended"})};
-}
-
 Result<TimedMap> read_map(const std::string& folder) {
   const Result<std::string> text = read_file(folder + kMapFile);
   if (!text) return text.error();

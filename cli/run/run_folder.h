@@ -6,7 +6,7 @@
 #include "lib/base/result.h"
 #include "lib/model/activity.h"
 #include "lib/model/digest.h"
-#include "lib/model/rank_map.h"
+#include "lib/model/timed_map.h"
 
 namespace whichrank::cli {
 
@@ -67,14 +67,6 @@ class RunFolder {
 // A member that has not written for so long has lost its node.
 bool is_heard(const Member& member);
 
-struct TimedMap {
-  RankMap groups;
-  WallTime at;
-  bool has_ended = false;
-};
-
 Result<TimedMap> read_map(const std::string& folder);
-// As in that file, and in the operator's annotation.
-TimedMap timed_map_from_json(const Json& json);
 
 }  // namespace whichrank::cli

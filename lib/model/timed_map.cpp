@@ -1,0 +1,44 @@
+#include "lib/model/timed_map.h"
+
+#include "lib/base/text.h"
+
+namespace whichrank {
+
+Json to_json(const TimedMap& map) {
+  Json json = {{"at", format_time(map.at)}, {"groups", to_json(map.groups)}};
+  if (map.expires) json["expires"] = format_time(*map.expires);
+  if (!map.state.empty()) json["state"] = map.state;
+  if (!map.source.empty()) json["source"] = map.source;
+  if (map.seen_at) json["seen_at"] = format_time(*map.seen_at);
+  if (!map.missing.empty()) json["missing"] = map.missing;
+  if (map.has_ended) json["ended"] = true;
+  return json;
+}
+
+TimedMap timed_map_from_json(const Json& json) {
+  return {.groups = rank_map_from_json(json_at(json, {"groups"})),
+          .at = parse_time(json_string(json, {"at"})).value_or(WallTime()),
+          .expires = parse_time(json_string(json, {"expires"})),
+          .state = printable(json_string(json, {"state"})),
+          .source = printable(json_string(json, {"source"})),
+          .seen_at = parse_time(json_string(json, {"seen_at"})),
+          .missing = printable(json_string(json, {"missing"})),
+          .has_ended = json_bool(json, {"ended"})};
+}
+
+TimedMap as_of(TimedMap map, WallTime now) {
+  if (map.has_ended || now <= map.expires.value_or(map.at + kLifetimeOfUndatedMap)) return map;
+  for (RankGroup& group : map.groups) {
+    if (group.state == RankGroup::State::unknown) continue;
+    group.where = "was " + std::string(to_string(group.state)) + (group.where.empty() ? "" : ", " + group.where);
+    group.state = RankGroup::State::unknown;
+    group.last_heard = map.at;
+  }
+  map.state = "unknown";
+  map.source.clear();
+  map.seen_at = map.at;
+  map.missing = "This view has not been renewed, so the job is no longer watched.";
+  return map;
+}
+
+}  // namespace whichrank
