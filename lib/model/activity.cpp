@@ -47,6 +47,7 @@ bool shed(Activity& activity) {
   if (has_shed) return true;
   for (RankActivity& rank : activity.ranks) halve(rank.communicators);
   if (!has_shed) halve(activity.ranks);
+  activity.is_truncated |= has_shed;
   return has_shed;
 }
 

@@ -1,12 +1,11 @@
 // A rank that has queued fewer calls than its peers is awaited. One that has queued more waits.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
 #include <ranges>
 
+#include "lib/model/counter_file.h"
 #include "lib/stall/standstill.h"
 
 namespace whichrank::stall {
@@ -25,12 +24,13 @@ std::string_view call_at(const CommunicatorCount& count, std::int64_t number) {
   return std::string_view(count.recent).substr(count.recent.size() - from_end, 2);
 }
 
-std::string name_call(std::string_view call, std::int64_t number) {
+Call name_call(std::string_view call, std::int64_t number) {
   const std::size_t kind = call.empty() ? kCallNames.size() : static_cast<unsigned char>(call[0] - '0');
-  return fmt::format("{} #{}", kind < kCallNames.size() ? kCallNames.at(kind) : "collective", number);
+  return {kind == counter_file::kBroadcast ? Call::Type::broadcast : Call::Type::other,
+          kind < kCallNames.size() ? kCallNames.at(kind) : "collective", number};
 }
 
-std::string name_call(const Members& members, std::int64_t number) {
+Call name_call(const Members& members, std::int64_t number) {
   const auto knows = std::ranges::find_if(members, [&](const Member& m) { return !call_at(*m.count, number).empty(); });
   return name_call(knows == members.end() ? "" : call_at(*knows->count, number), number);
 }
@@ -45,9 +45,7 @@ bool counts_alike(const JobRanks& job, const Members& members) {
          has_kernel_events(job, members);
 }
 
-bool is_in_state(const JobRanks::Rank& rank, Stack::State state) {
-  return rank.stack() != nullptr && rank.stack()->state == state;
-}
+bool is_in_state(const JobRanks::Rank& rank, Stack::State state) { return rank.is_in_state(state); }
 
 // Who waits for whom.
 class Waits {
@@ -56,25 +54,29 @@ class Waits {
     for (const Members& members : job.communicators) {
       add_collectives(members);
       add_transfers(members);
+      for (const Member& member : members)
+        ranks_[member.rank].may_wait_unseen |= !JobRanks::is_whole(members) || member.count->has_more_peers ||
+                                               job.ranks[member.rank].activity().is_truncated;
     }
   }
 
   struct Awaited {
     const Members* in = nullptr;
-    std::int64_t number = 0;         // of the collective
-    const char* transfer = nullptr;  // or else the peer's call
+    std::int64_t number = 0;       // of the collective
+    std::optional<Call> transfer;  // or else the peer's call
   };
   struct Place {
     bool waits = false;
+    bool may_wait_unseen = false;
     bool is_surely_behind = false;
     Awaited awaited;
   };
 
   const Place& operator[](std::size_t rank) const { return ranks_[rank]; }
 
-  std::string call_awaiting(int rank) const {
+  Call call_awaiting(int rank) const {
     const Awaited& awaited = ranks_[rank].awaited;
-    return awaited.transfer != nullptr ? awaited.transfer : name_call(*awaited.in, awaited.number);
+    return awaited.transfer ? *awaited.transfer : name_call(*awaited.in, awaited.number);
   }
 
  private:
@@ -107,7 +109,10 @@ class Waits {
         const PeerCount theirs = found == peer->count->peers.end() ? PeerCount() : *found;
         if (mine.received <= theirs.sent && mine.sent <= theirs.received) continue;
         ranks_[member.rank].waits = true;
-        await(peer->rank, {.in = &members, .transfer = mine.received > theirs.sent ? "RECV" : "SEND"},
+        await(peer->rank,
+              {.in = &members,
+               .transfer =
+                   mine.received > theirs.sent ? Call{Call::Type::receive, "RECV"} : Call{Call::Type::other, "SEND"}},
               !member.count->in_graphs && !peer->count->in_graphs);
       }
     }
@@ -155,15 +160,11 @@ std::optional<Standstill> find_mismatch(const JobRanks& job, const Members& memb
     found.culprits.insert(found.culprits.end(), side.second.begin(), side.second.end());
     found.culprits_call = name_call(side.first, number);
   }
-  if (is_tie || !job.is_complete) {
+  if (is_tie || !job.has_every_rank || !JobRanks::is_whole(members)) {
     found.waiting.insert(found.waiting.end(), found.culprits.begin(), found.culprits.end());
     found.culprits.clear();
   }
   return found;
-}
-
-bool runs_nccl_kernel(const RankActivity& rank) {
-  return std::ranges::any_of(rank.communicators, [](const CommunicatorCount& c) { return c.started > c.finished; });
 }
 
 std::optional<Standstill> find_stuck_gpu(const JobRanks& job, const Members& members) {
@@ -178,7 +179,7 @@ std::optional<Standstill> find_stuck_gpu(const JobRanks& job, const Members& mem
     const bool has_peers =
         std::ranges::any_of(rank.seen->communicators, [](const CommunicatorCount& c) { return !c.peers.empty(); });
     if (count.started < std::min(most, count.queued) && !runs_nccl_kernel(*rank.seen) && !has_peers &&
-        !is_in_state(rank, Stack::State::frozen) && !rank.seen->has_exited) {
+        !rank.activity().is_truncated && !is_in_state(rank, Stack::State::frozen) && !rank.seen->has_exited) {
       found.culprits.push_back(member.rank);
       found.call = name_call(members, count.started + 1);
     } else {
@@ -212,7 +213,7 @@ std::optional<Standstill> find_absent(const JobRanks& job) {
     // In a graph, a healthy rank is behind too, and passes through Python code between replays.
     const bool has_stayed = seen.stack() == nullptr || seen.stack()->is_settled;
     if (is_held_up_by_itself(seen) && (is_sure || has_stayed)) by_stack.push_back(rank);
-    if (!is_sure || !job.is_complete || waits[rank].waits) continue;
+    if (!is_sure || !job.has_every_rank || waits[rank].waits || waits[rank].may_wait_unseen) continue;
     if (!is_in_state(seen, Stack::State::waiting)) {
       by_count.push_back(rank);
     } else if (has_stayed) {
@@ -242,6 +243,20 @@ std::optional<Standstill> find_absent(const JobRanks& job) {
 }
 
 }  // namespace
+
+bool runs_nccl_kernel(const RankActivity& rank) {
+  return std::ranges::any_of(rank.communicators, [](const CommunicatorCount& c) { return c.started > c.finished; });
+}
+
+Call collective_of(const Members& members, std::int64_t number) { return name_call(members, number); }
+
+std::vector<Lag> lags_of(const JobRanks& job) {
+  const Waits waits(job);
+  std::vector<Lag> lags;
+  for (std::size_t rank = 0; rank < job.ranks.size(); ++rank)
+    lags.push_back({waits[rank].waits, waits[rank].is_surely_behind});
+  return lags;
+}
 
 std::optional<Standstill> standstill_by_counters(const JobRanks& job, SteadyTime since) {
   const auto in_any = [&](const auto& find) -> std::optional<Standstill> {

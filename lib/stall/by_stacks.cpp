@@ -21,12 +21,6 @@ SteadyTime still_since(const JobRanks& job, const std::vector<int>& places, cons
   return since;
 }
 
-std::string commonest_call(const JobRanks& job, const std::vector<int>& places) {
-  std::map<std::string_view, int> votes;
-  for (const int place : places) ++votes[job.ranks[place].stack()->call];
-  return std::string(std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first);
-}
-
 // A graph's replays over NVLink pass no counter, and a healthy job can spend nearly all its time on one line.
 bool may_move_unseen(const JobRanks::Rank& rank) {
   const bool in_graphs = std::ranges::any_of(rank.seen->communicators, &CommunicatorCount::in_graphs);
@@ -35,12 +29,27 @@ bool may_move_unseen(const JobRanks::Rank& rank) {
 
 }  // namespace
 
+Call commonest_call(const JobRanks& job, const std::vector<int>& indices) {
+  std::map<std::string_view, int> votes;
+  for (const int index : indices) {
+    if (job.ranks[index].is_in_state(State::waiting)) ++votes[job.ranks[index].stack()->call];
+  }
+  if (votes.empty()) return {};
+  return Call::of_function(std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first);
+}
+
+bool settled_means_still(const JobRanks& job, const JobContext& context) {
+  const auto waits = [](const JobRanks::Rank& rank) { return rank.is_in_state(State::waiting); };
+  const bool has_counted = job.has_stepped && std::ranges::none_of(job.ranks, may_move_unseen);
+  return has_counted || context.printed_at || std::ranges::all_of(job.ranks, waits);
+}
+
 std::optional<Standstill> standstill_by_stacks(const JobRanks& job, const JobContext& context) {
   std::vector<int> waiting;  // in a call that is known to wait for peers
   std::vector<int> held_up;
   std::vector<int> others;
   bool all_settled = true;
-  bool all_seen = job.is_complete;
+  bool all_seen = job.has_every_rank;
   for (int place = 0; place < std::ssize(job.ranks); ++place) {
     const JobRanks::Rank& rank = job.ranks[place];
     all_seen &= rank.stack() != nullptr;
@@ -61,7 +70,7 @@ std::optional<Standstill> standstill_by_stacks(const JobRanks& job, const JobCon
     // A rank that has settled elsewhere may wait in native code for the very ranks that we know to wait.
     const auto runs_on = [&](int place) { return !job.ranks[place].stack()->is_settled; };
     const bool stand_out = others.size() < waiting.size() || std::ranges::all_of(others, runs_on);
-    if (held_up.empty() && all_seen && stand_out) found.culprits = others;
+    if (held_up.empty() && all_seen && !job.has_pod_without_ranks && stand_out) found.culprits = others;
   } else if (all_settled && all_seen && !others.empty()) {
     found = {.culprits = held_up, .waiting = others};
   }
@@ -75,8 +84,7 @@ std::optional<Standstill> standstill_by_stacks(const JobRanks& job, const JobCon
 
   if (job.ranks.empty() || !all_settled || !all_seen) return std::nullopt;
   const bool all_wait = waiting.size() == job.ranks.size();
-  const bool has_counted = job.has_stepped && std::ranges::none_of(job.ranks, may_move_unseen);
-  if (!all_wait && !has_counted && !context.printed_at) return std::nullopt;
+  if (!settled_means_still(job, context)) return std::nullopt;
   found = {.kind = Standstill::Kind::alike};
   for (int place = 0; place < std::ssize(job.ranks); ++place) found.waiting.push_back(place);
   if (all_wait) found.call = commonest_call(job, waiting);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "lib/base/output.h"
 #include "lib/base/text.h"
@@ -15,6 +16,77 @@ using Kind = Standstill::Kind;
 using Rank = JobRanks::Rank;
 
 constexpr std::size_t kMostGroups = 16;
+constexpr std::size_t kMostPodsNamed = 3;
+
+using Pods = std::vector<const PodActivity*>;
+
+std::string label_of(const Call& call) {
+  return call.number > 0 ? fmt::format("{} #{}", call.name, call.number) : call.name;
+}
+
+// The live ranks of these silent pods' last reports.
+RankGroup last_ranks_of(const JobRanks& job, const Pods& pods) {
+  RankGroup group;
+  std::vector<int> numbers;
+  for (const PodActivity* pod : pods) {
+    group.last_heard = std::max(group.last_heard, std::optional(pod->silence->heard_at_wall));
+    if (pod->silence->last == nullptr) continue;
+    for (const RankActivity& rank : pod->silence->last->activity().ranks) {
+      if (rank.has_exited) continue;
+      ++group.count;
+      if (const std::optional<int> number = job.number_of(rank)) numbers.push_back(*number);
+    }
+  }
+  group.ranks = RankSet(std::move(numbers));
+  return group;
+}
+
+// "pod llm-2 (node gpu-07, ranks 16-23)", "node gpu-07", "pods llm-2, llm-3 (nodes gpu-07, gpu-08)"
+std::string name_pods(const Pods& pods, const RankSet& ranks = {}) {
+  std::vector<std::string> parts;
+  const auto add = [&](const char* noun, std::string_view PodActivity::* member) {
+    std::set<std::string_view> names;
+    for (const PodActivity* pod : pods) names.insert(pod->*member);
+    names.erase("");
+    if (names.empty()) return;
+    std::vector<std::string> shown(names.begin(),
+                                   std::next(names.begin(), static_cast<long>(std::min(names.size(), kMostPodsNamed))));
+    const std::size_t more = names.size() - shown.size();
+    parts.push_back(fmt::format("{}{} {}{}", noun, names.size() > 1 ? "s" : "", join(shown, ", "),
+                                more > 0 ? fmt::format(" and {} more", more) : ""));
+  };
+  add("pod", &PodActivity::pod);
+  add("node", &PodActivity::node);
+  if (!ranks.empty()) parts.push_back(name_of(RankGroup{.ranks = ranks}));
+  if (parts.empty()) return "a peer";
+  return parts.size() == 1 ? parts[0] : fmt::format("{} ({})", parts[0], join({parts.begin() + 1, parts.end()}, ", "));
+}
+
+// What no fresh report shows.
+RankMap missing_ranks(const JobRanks& job) {
+  RankMap groups;
+  int unseen = job.unseen_ranks;
+  if (!job.silent_pods.empty()) {
+    groups.push_back(last_ranks_of(job, job.silent_pods));
+    groups.back().where = name_pods(job.silent_pods) + " stopped reporting";
+    unseen -= groups.back().count;
+  }
+  unseen -=
+      static_cast<int>(std::ranges::count_if(job.ranks, [](const Rank& r) { return r.seen->communicators.empty(); }));
+  if (!job.unheard_pods.empty()) {
+    groups.push_back({.count = std::max(unseen, 0), .where = "no report from " + name_pods(job.unheard_pods)});
+  } else if (unseen > 0) {
+    groups.push_back({.count = unseen, .where = "their NCCL calls are not counted"});
+  }
+  if (groups.empty() && job.ranks.empty()) groups.push_back({.where = "no rank is running"});
+  return groups;
+}
+
+std::string why_unknown(const Rank& rank) {
+  if (rank.activity().is_overdue) return "has made no NCCL call of late";
+  const bool has_settled = !rank.counted_at() && rank.stack() != nullptr && rank.stack()->is_settled;
+  return has_settled ? "its stack has not changed of late" : "no fresh counters or stack";
+}
 
 RankSet numbers_of(const JobRanks& job, const std::vector<int>& places) {
   std::vector<int> numbers;
@@ -50,10 +122,48 @@ std::string name_culprits(const JobRanks& job, const Standstill& standstill) {
          (others == 0 ? "" : fmt::format(", like {},", counted(others, "other")));
 }
 
-std::string who_waits(const Standstill& standstill) {
+std::string who_waits(const Standstill& standstill, std::string_view for_whom = "") {
   const std::size_t count = standstill.waiting.size();
-  return fmt::format("{} {}{}", counted(count, "rank"), count == 1 ? "waits" : "wait",
-                     standstill.call.empty() ? "" : " in " + standstill.call);
+  return fmt::format("{} {}{}{}", counted(count, "rank"), count == 1 ? "waits" : "wait", for_whom,
+                     standstill.call.name.empty() ? "" : " in " + label_of(standstill.call));
+}
+
+void explain_silent_pods(const JobRanks& job, const Standstill& standstill, std::string_view kube_namespace,
+                         Verdict& verdict) {
+  const Pods& pods = standstill.silent_pods;
+  const RankGroup last = last_ranks_of(job, pods);
+  verdict.reason = reasons::kPeerSilent;
+  verdict.silent = last.ranks;
+  verdict.summary = fmt::format(
+      "{} stopped reporting at {}, and {}.", upper_first(name_pods(pods, last.ranks)), format_time(*last.last_heard),
+      standstill.blames_silent_pods ? who_waits(standstill, pods.size() == 1 ? " for it" : " for them")
+                                    : who_waits(standstill) + "; the evidence does not single out a node");
+  const std::string node(pods.front()->node);
+  std::string next = fmt::format("Check that {} is up and reachable", node.empty() ? "its node" : "node " + node);
+  if (!kube_namespace.empty() && !node.empty()) next += ": kubectl describe node " + shell_word(node);
+  verdict.causes = {{.id = "node-failure", .why = "The node stopped, or lost its network.", .next = next}};
+  if (!standstill.blames_silent_pods) return;
+  verdict.owner = Owner::node;
+  verdict.certainty = Certainty::likely;
+  std::set<Culprit> culprits;
+  for (const PodActivity* pod : pods) {
+    const RankSet ranks = last_ranks_of(job, {pod}).ranks;
+    culprits.insert({ranks.size() == 1 ? std::optional(ranks.ranks().front()) : std::nullopt, std::string(pod->pod),
+                     std::string(pod->node)});
+  }
+  verdict.culprits.assign(culprits.begin(), culprits.end());
+}
+
+std::vector<std::string> notes_on_missing_evidence(const JobRanks& job, const Standstill& standstill) {
+  std::vector<std::string> notes;
+  for (const RankGroup& group : missing_ranks(job)) {
+    if (group.last_heard && standstill.silent_pods.size() == job.silent_pods.size()) continue;
+    notes.push_back(
+        fmt::format("Nothing is known of {}: {}.", group.count > 0 ? name_of(group) : "some ranks", group.where));
+  }
+  if (std::ranges::any_of(job.ranks, [](const Rank& rank) { return rank.activity().is_truncated; }))
+    notes.emplace_back("Some ranks or communicators did not fit in their pod's report, so a wait may be missing.");
+  return notes;
 }
 
 const RankGroup* largest_group(const RankMap& groups) {
@@ -64,11 +174,11 @@ const RankGroup* largest_group(const RankMap& groups) {
 std::string summary_without_culprit(const JobRanks& job, const Standstill& standstill, const RankMap& groups) {
   if (standstill.kind == Kind::link) {
     return fmt::format("Every GPU has started {}, and it does not end, so data is not getting through.",
-                       standstill.call);
+                       label_of(standstill.call));
   }
   if (standstill.kind == Kind::mismatch) {
     return fmt::format("The ranks made different calls as {}; the evidence does not single out a rank.",
-                       standstill.call);
+                       label_of(standstill.call));
   }
   if (standstill.kind != Kind::alike)
     return upper_first(who_waits(standstill)) + "; the evidence does not single out a rank.";
@@ -90,9 +200,9 @@ std::string summary_with_culprit(const JobRanks& job, const Standstill& standsti
                        who_waits(standstill));
   }
   const std::string is = rank.seen->has_exited ? "has exited" : where.empty() ? "" : "is " + where;
-  if (!standstill.culprits_call.empty()) {
+  if (!standstill.culprits_call.name.empty()) {
     const std::string call =
-        standstill.culprits_call + (standstill.culprits_call == standstill.call ? " with another size" : "");
+        label_of(standstill.culprits_call) + (standstill.culprits_call == standstill.call ? " with another size" : "");
     return fmt::format("{} {}called {}; {}.", who, is.empty() ? "" : is + ", and has ", call, who_waits(standstill));
   }
   return fmt::format("{} {}; {}.", who, is.empty() ? "has not made the next call" : is, who_waits(standstill));
@@ -141,7 +251,7 @@ Cause cause_of(const JobRanks& job, const Standstill& standstill, std::string_vi
                  "Find what stopped it. To let it go on: " +
                      beside(rank, kube_namespace, fmt::format("kill -CONT {}", rank.seen->pid)));
   }
-  if (stack.doing.find("uninterruptible") != std::string::npos) {
+  if (stack.is_uninterruptible) {
     return cause("slow-rank", "It waits inside the kernel, as on a mount that hangs.",
                  "Check its mounts: " + beside(rank, kube_namespace, "timeout 5 df"));
   }
@@ -154,41 +264,40 @@ Cause cause_of(const JobRanks& job, const Standstill& standstill, std::string_vi
 
 }  // namespace
 
-RankMap group_stacks(const JobRanks& job, const std::optional<Standstill>& standstill) {
+RankMap group_ranks(const JobRanks& job, const std::vector<RankGroup::State>& states) {
   using State = RankGroup::State;
-  std::vector<State> states(job.ranks.size(), standstill ? State::waiting : State::moving);
-  if (standstill) {
-    for (const int place : standstill->culprits) states[place] = State::stuck;
-  }
+  const auto shows_stack = [](State state) { return state != State::moving && state != State::idle; };
   std::map<std::tuple<State, std::string_view, bool>, std::vector<int>> alike;
-  for (int place = 0; place < std::ssize(job.ranks); ++place) {
-    const Rank& rank = job.ranks[place];
-    const Stack* stack = rank.stack();
-    if (!standstill && (rank.seen->has_exited || (stack != nullptr && stack->state == Stack::State::idle)))
-      states[place] = State::idle;
-    const bool is_shown = standstill && stack != nullptr;
-    alike[{states[place], is_shown ? std::string_view(stack->key) : "", rank.seen->has_exited}].push_back(place);
+  for (int index = 0; index < std::ssize(job.ranks); ++index) {
+    const Rank& rank = job.ranks[index];
+    const bool is_shown = shows_stack(states[index]) && rank.stack() != nullptr;
+    alike[{states[index], is_shown ? std::string_view(rank.stack()->key) : "", rank.seen->has_exited}].push_back(index);
   }
 
   RankMap groups;
-  for (const auto& [key, places] : alike) {
-    const Rank& first = job.ranks[places.front()];
+  for (const auto& [key, indices] : alike) {
+    const Rank& first = job.ranks[indices.front()];
     RankGroup& group = groups.emplace_back(RankGroup{
-        .state = std::get<State>(key), .ranks = numbers_of(job, places), .count = static_cast<int>(places.size())});
-    if (standstill) group.where = whereabouts(first);
-    if (standstill && first.stack() != nullptr) group.frames = first.stack()->frames;
+        .state = std::get<State>(key), .ranks = numbers_of(job, indices), .count = static_cast<int>(indices.size())});
+    if (shows_stack(group.state)) group.where = whereabouts(first);
+    if (shows_stack(group.state) && first.stack() != nullptr) group.frames = first.stack()->frames;
+    if (group.state == State::unknown)
+      group.where = why_unknown(first) + (group.where.empty() ? "" : ", " + group.where);
     if (first.seen->has_exited) group.where = "exited";
   }
   std::ranges::stable_sort(groups, {}, [](const RankGroup& group) { return std::pair(group.state, -group.count); });
-  groups.resize(std::min(groups.size(), kMostGroups));
+  const RankMap missing = missing_ranks(job);
+  groups.resize(std::min(groups.size(), kMostGroups - missing.size()));
+  groups.insert(groups.end(), missing.begin(), missing.end());
   return groups;
 }
 
-Verdict explain(const JobRanks& job, const Standstill& standstill, std::string_view kube_namespace) {
+Verdict explain(const JobRanks& job, const Standstill& standstill, RankMap groups, std::string_view kube_namespace) {
   Verdict verdict{
       .reason = standstill.kind == Kind::mismatch ? reasons::kCollectiveMismatch : reasons::kCollectiveStalled,
       .certainty = standstill.culprits.empty() ? Certainty::unknown : Certainty::likely,
-      .stacks = group_stacks(job, standstill)};
+      .notes = notes_on_missing_evidence(job, standstill),
+      .stacks = std::move(groups)};
   if (standstill.kind == Kind::mismatch) verdict.owner = Owner::code;
   verdict.summary = standstill.culprits.empty() ? summary_without_culprit(job, standstill, verdict.stacks)
                                                 : summary_with_culprit(job, standstill);
@@ -205,6 +314,11 @@ Verdict explain(const JobRanks& job, const Standstill& standstill, std::string_v
   if (!votes.empty())
     verdict.waiting_code = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
   verdict.causes = {cause_of(job, standstill, kube_namespace, verdict.waiting_code)};
+  if (standstill.kind == Kind::silent) explain_silent_pods(job, standstill, kube_namespace, verdict);
+  for (const RankGroup& group : verdict.stacks) {
+    if (group.last_heard && !group.ranks.empty())
+      verdict.world_size = std::max(verdict.world_size, group.ranks.ranks().back() + 1);
+  }
   verdict.next = verdict.causes.front().next;
   return verdict;
 }

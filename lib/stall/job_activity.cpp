@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lib/stall/explain.h"
+#include "lib/stall/rank_states.h"
 
 namespace whichrank::stall {
 namespace {
@@ -28,6 +29,15 @@ void mark_late(RankMap& map, const Lateness& lateness) {
   }
 }
 
+bool has_communicator_across_pods(const JobRanks& job) {
+  return std::ranges::any_of(job.communicators, [&](const std::vector<JobRanks::Member>& members) {
+    const JobRanks::Rank& first = job.ranks[members.front().rank];
+    const auto is_elsewhere = [&](const JobRanks::Member& member) { return job.ranks[member.rank].pod != first.pod; };
+    return members.front().count->size > std::ssize(first.activity().ranks) ||
+           std::ranges::any_of(members, is_elsewhere);
+  });
+}
+
 }  // namespace
 
 void JobActivity::watch_lateness(const JobRanks& job, Seconds clock_error, SteadyTime now) {
@@ -45,37 +55,47 @@ void JobActivity::watch_lateness(const JobRanks& job, Seconds clock_error, Stead
 void JobActivity::update(std::span<const PodActivity> pods, const JobContext& context, std::string_view kube_namespace,
                          SteadyTime now) {
   const JobRanks job(pods);
-  const auto is_counted = [](const JobRanks::Rank& rank) {
-    return rank.pod->reported->activity().still_for.has_value();
-  };
-  const auto moves = [&](const JobRanks::Rank& rank) {
-    return is_counted(rank) && !rank.pod->reported->activity().is_overdue;
-  };
-  const bool is_moving = std::ranges::any_of(job.ranks, moves);
-  is_moving_ = is_moving && job.has_stepped;
-  const auto is_read = [&](const JobRanks::Rank& rank) { return rank.stack() != nullptr || moves(rank); };
-  is_seen_ = job.is_complete && !job.ranks.empty() && std::ranges::all_of(job.ranks, is_read);
-  const bool is_still = !is_moving && std::ranges::any_of(job.ranks, is_counted);
-  if (is_moving) watch_lateness(job, context.clock_error, now);
-
-  std::optional<Standstill> standstill = find_standstill(job, context);
+  const Stillness stillness = find_standstill(job, context);
+  const std::optional<Standstill>& standstill = stillness.standstill;
   if (standing_since_ && !standstill) patience_.on_gap(*standing_since_, now);
   standing_since_ = standstill ? std::optional(standstill->since) : std::nullopt;
-  stall_.reset();
+
+  // By what was seen, never by the clock alone: the job may have gone on since.
+  Seconds held_for{};
   if (standstill) {
-    // By what was seen, never by the clock alone: the job may have gone on since.
-    const Seconds held_for = std::ranges::min_element(job.ranks, {}, &JobRanks::Rank::at)->at() -
-                             std::max(standstill->since, context.printed_at.value_or(standstill->since));
-    const auto in_loader = [&](int place) {
-      return job.ranks[place].stack() != nullptr && job.ranks[place].stack()->in_loader;
-    };
-    if (is_still || held_for >= patience_.at(standstill->since)) {
-      stall_ = {
-          explain(job, *standstill, kube_namespace), std::max(held_for, Seconds()),
-          std::ranges::any_of(standstill->culprits, in_loader) ? Stalls::Work::loading_data : Stalls::Work::other};
-    }
+    held_for = std::ranges::min_element(job.ranks, {}, &JobRanks::Rank::at)->at() -
+               std::max(standstill->since, context.printed_at.value_or(standstill->since));
   }
-  map_ = stall_ ? stall_->verdict.stacks : group_stacks(job, std::nullopt);
+  const bool has_counters =
+      std::ranges::any_of(job.ranks, [](const auto& rank) { return rank.counted_at().has_value(); });
+  const bool is_stall = standstill && (has_counters || held_for >= patience_.at(standstill->since));
+  const std::vector<RankGroup::State> states =
+      rank_states(job, is_stall ? stillness : Stillness{.is_idle = stillness.is_idle}, context, now);
+
+  bool counters_move = false;
+  is_seen_ = job.has_every_rank && !job.ranks.empty();
+  is_waiting_ = is_stall && standstill->kind != Standstill::Kind::alike;
+  for (std::size_t index = 0; index < states.size(); ++index) {
+    const JobRanks::Rank& rank = job.ranks[index];
+    const bool is_counted = rank.counted_at() && !rank.activity().is_overdue;
+    counters_move |= is_counted && states[index] == RankGroup::State::moving;
+    is_seen_ &= is_counted ? states[index] != RankGroup::State::unknown : rank.stack() != nullptr;
+    is_waiting_ |= states[index] == RankGroup::State::waiting && (!is_stall || rank.is_in_state(Stack::State::waiting));
+  }
+  is_moving_ = counters_move && job.has_stepped;
+  is_idle_ = stillness.is_idle;
+  spans_pods_ = has_communicator_across_pods(job);
+  if (counters_move) watch_lateness(job, context.clock_error, now);
+
+  map_ = group_ranks(job, states);
+  stall_.reset();
+  if (is_stall) {
+    const auto in_loader = [&](int index) {
+      return job.ranks[index].stack() != nullptr && job.ranks[index].stack()->in_loader;
+    };
+    stall_ = {explain(job, *standstill, map_, kube_namespace), std::max(held_for, Seconds()),
+              std::ranges::any_of(standstill->culprits, in_loader) ? Stalls::Work::loading_data : Stalls::Work::other};
+  }
   if (lateness_) mark_late(map_, *lateness_);
 }
 

@@ -7,8 +7,7 @@
 
 namespace whichrank::stall {
 
-// Judges a running job by its pods' activities: whether it stands still, and who is late. For the operator and for
-// `whichrank run`.
+// Judges a running job by its pods' activities: whether it stands still, and who is late.
 class JobActivity {
  public:
   struct Stall {
@@ -27,6 +26,12 @@ class JobActivity {
   bool is_moving() const { return is_moving_; }
   // Every pod was heard, and has ranks that run. If there is no stall then, the job has gone on.
   bool is_seen() const { return is_seen_; }
+  // Some rank is seen to wait for other ranks: by its counters, or by a stack in a collective or a rendezvous.
+  bool is_waiting() const { return is_waiting_; }
+  // Every rank is seen to stand still, and only because the job waits for requests.
+  bool is_idle() const { return is_idle_; }
+  // A communicator has members in several pods, or more members than its pod has ranks.
+  bool spans_pods() const { return spans_pods_; }
 
  private:
   void watch_lateness(const JobRanks& job, Seconds clock_error, SteadyTime now);
@@ -39,6 +44,9 @@ class JobActivity {
   RankMap map_;
   bool is_moving_ = false;
   bool is_seen_ = false;
+  bool is_waiting_ = false;
+  bool is_idle_ = false;
+  bool spans_pods_ = false;
 };
 
 }  // namespace whichrank::stall

@@ -47,17 +47,36 @@ struct JobRanks {
 
     const Stack* stack() const { return seen->stack ? &*seen->stack : nullptr; }
     SteadyTime at() const { return pod->reported->at(); }
+    const Activity& activity() const { return pod->reported->activity(); }
+    bool is_in_state(Stack::State state) const { return stack() != nullptr && stack()->state == state; }
+    // When its pod's counters last moved; empty without any.
+    std::optional<SteadyTime> counted_at() const;
+    // Since when its stack is known to be as it is. It must have one.
+    SteadyTime stack_since() const { return at() - stack()->age - stack()->unchanged_for; }
     Culprit who() const { return {number, std::string(pod->pod), std::string(pod->node)}; }
   };
   struct Member {
-    int rank = 0;  // a place in `ranks`
+    int rank = 0;  // an index of `ranks`
     const CommunicatorCount* count = nullptr;
   };
 
-  std::vector<Rank> ranks;
+  // Also for a rank of a silent pod's last report.
+  std::optional<int> number_of(const RankActivity& rank) const;
+  // Whether as many members are seen as NCCL says that the communicator has.
+  static bool is_whole(const std::vector<Member>& members);
+
+  std::vector<Rank> ranks;                         // of the pods that were heard
   std::vector<std::vector<Member>> communicators;  // those that a live process has open, each by its own ranks
-  bool is_complete = true;                         // every pod was heard, and every member of every communicator
+  std::vector<const PodActivity*> silent_pods;
+  std::vector<const PodActivity*> unheard_pods;  // not silent: nothing is known of them
+  bool has_pod_without_ranks = false;
+  int unseen_ranks = 0;        // members of the largest communicator that no report has
+  bool has_every_rank = true;  // every pod was heard, and no rank is unseen
+  bool is_complete = true;     // and every communicator is whole, and none was dropped
   bool has_stepped = false;
+
+ private:
+  std::optional<std::int64_t> numbering_communicator_;  // empty if the ranks' environments number them
 };
 
 }  // namespace whichrank::stall

@@ -8,24 +8,77 @@ namespace {
 // With nobody to name there is no hurry, and most such standstills are a large transfer or a checkpoint.
 constexpr Seconds kLeastWithoutCulprit = 30s;
 
+bool waits_for_request(const RankActivity& rank) { return rank.stack && rank.stack->state == Stack::State::idle; }
+
+bool any_waits_for_request(const JobRanks& job) {
+  const auto did_when_last_heard = [](const PodActivity* pod) {
+    return pod->silence->last != nullptr &&
+           std::ranges::any_of(pod->silence->last->activity().ranks, waits_for_request);
+  };
+  return std::ranges::any_of(job.ranks, [](const JobRanks::Rank& rank) { return waits_for_request(*rank.seen); }) ||
+         std::ranges::any_of(job.silent_pods, did_when_last_heard);
+}
+
+bool may_be_first_rank(const JobRanks::Rank& rank) {
+  return rank.number.value_or(0) == 0 ||
+         std::ranges::any_of(rank.seen->communicators, [](const CommunicatorCount& count) { return count.rank == 0; });
+}
+
 // Between requests a server's workers wait for its first rank to hand them the next.
-bool is_idle(const JobRanks& job, const Standstill& found, const JobContext& context) {
-  const auto waits_for_request = [](const JobRanks::Rank& rank) {
-    return rank.stack() != nullptr && rank.stack()->state == Stack::State::idle;
-  };
-  const auto is_frozen = [&](int rank) {
-    return job.ranks[rank].stack() != nullptr && job.ranks[rank].stack()->state == Stack::State::frozen;
-  };
+bool may_be_idle(const JobRanks& job, const Standstill& found, const JobContext& context) {
   if (found.kind == Standstill::Kind::gpu || found.kind == Standstill::Kind::link) return false;
-  if (found.culprits.empty()) return context.may_idle || std::ranges::any_of(job.ranks, waits_for_request);
-  if (std::ranges::any_of(found.culprits, [&](int rank) { return waits_for_request(job.ranks[rank]); })) return true;
-  const bool may_hand_out = found.call.empty() || found.call.starts_with("BROADCAST") ||
-                            found.call.starts_with("broadcast") || found.call.starts_with("RECV") ||
-                            found.call.starts_with("recv");
-  return context.may_idle && may_hand_out && std::ranges::none_of(found.culprits, is_frozen);
+  const bool may_await_request = context.may_idle && found.call.type != Call::Type::other;
+  if (found.kind == Standstill::Kind::silent) {
+    // The last call that was counted may have ended long ago.
+    const auto is_inside_call = [](const JobRanks::Rank& rank) {
+      return rank.is_in_state(Stack::State::waiting) || runs_nccl_kernel(*rank.seen);
+    };
+    if (std::ranges::none_of(job.ranks, is_inside_call)) return context.may_idle || any_waits_for_request(job);
+    return may_await_request || (found.call.type != Call::Type::other && any_waits_for_request(job));
+  }
+  if (found.culprits.empty()) return context.may_idle || any_waits_for_request(job);
+  const auto any_culprit = [&](const auto& test) {
+    return std::ranges::any_of(found.culprits, [&](int index) { return test(job.ranks[index]); });
+  };
+  if (any_culprit([](const JobRanks::Rank& rank) { return waits_for_request(*rank.seen); })) return true;
+  return may_await_request && any_culprit(may_be_first_rank) &&
+         !any_culprit([](const JobRanks::Rank& rank) { return rank.is_in_state(Stack::State::frozen); });
+}
+
+// "Idle" is good news, so it needs every rank, and no wait but for the next request.
+bool is_seen_idle(const JobRanks& job, const std::optional<Standstill>& found, const JobContext& context) {
+  const auto is_still = [](const JobRanks::Rank& rank) {
+    const bool has_settled = rank.stack() != nullptr && rank.stack()->is_settled;
+    return !rank.seen->has_exited && (rank.activity().is_overdue || has_settled || waits_for_request(*rank.seen));
+  };
+  if (job.ranks.empty() || !job.has_every_rank || job.has_pod_without_ranks) return false;
+  if (!std::ranges::all_of(job.ranks, is_still)) return false;
+  if (any_waits_for_request(job)) return true;
+  return context.may_idle && (!found || found->call.type != Call::Type::other);
+}
+
+std::optional<Standstill> strongest_standstill(const JobRanks& job, const JobContext& context,
+                                               std::optional<SteadyTime> counted_at) {
+  std::optional<Standstill> found = counted_at ? standstill_by_counters(job, *counted_at) : std::nullopt;
+  const auto is_explained = [&] {
+    return found && (!found->culprits.empty() || found->kind == Standstill::Kind::mismatch);
+  };
+  if (is_explained()) return found;
+  std::optional<Standstill> by_stacks = standstill_by_stacks(job, context);
+  if (by_stacks && (!found || !by_stacks->culprits.empty())) found = std::move(by_stacks);
+  if (is_explained()) return found;
+  std::optional<Standstill> by_silence = standstill_by_silence(job, context, counted_at);
+  return by_silence && (!found || by_silence->kind == Standstill::Kind::silent) ? by_silence : found;
 }
 
 }  // namespace
+
+Call Call::of_function(std::string_view function) {
+  Call call{.type = function.empty() ? Type::unknown : Type::other, .name = std::string(function)};
+  if (function.starts_with("broadcast") || function.starts_with("scatter")) call.type = Type::broadcast;
+  if (function.starts_with("recv")) call.type = Type::receive;
+  return call;
+}
 
 bool is_held_up_by_itself(const JobRanks::Rank& rank) {
   const Stack* stack = rank.stack();
@@ -35,38 +88,32 @@ bool is_held_up_by_itself(const JobRanks::Rank& rank) {
 
 bool is_minority(std::size_t some, const JobRanks& job) { return some > 0 && 2 * some <= job.ranks.size(); }
 
-std::optional<Standstill> find_standstill(const JobRanks& job, const JobContext& context) {
-  std::optional<SteadyTime> moved_at;
+Stillness find_standstill(const JobRanks& job, const JobContext& context) {
+  std::optional<SteadyTime> counted_at;
   SteadyTime seen_until = SteadyTime::max();
   for (const JobRanks::Rank& rank : job.ranks) {
-    const Activity& activity = rank.pod->reported->activity();
-    if (!activity.still_for) continue;
-    if (!activity.is_overdue) return std::nullopt;
-    moved_at = std::max(moved_at, std::optional(rank.at() - *activity.still_for));
+    if (!rank.counted_at()) continue;
+    if (!rank.activity().is_overdue) return {};
+    counted_at = std::max(counted_at, rank.counted_at());
     seen_until = std::min(seen_until, rank.at());
   }
   // Counts from before another pod's last move are of another moment, and would blame a victim.
-  if (moved_at && seen_until < *moved_at) return std::nullopt;
+  if (counted_at && seen_until < *counted_at) return {};
 
-  std::optional<Standstill> found = moved_at ? standstill_by_counters(job, *moved_at) : std::nullopt;
-  if (!found || (found->culprits.empty() && found->kind != Standstill::Kind::mismatch)) {
-    std::optional<Standstill> by_stacks = standstill_by_stacks(job, context);
-    if (by_stacks && (!found || !by_stacks->culprits.empty())) found = std::move(by_stacks);
-  }
-  if (!found || is_idle(job, *found, context)) return std::nullopt;
+  std::optional<Standstill> found = strongest_standstill(job, context, counted_at);
+  if (!found || may_be_idle(job, *found, context)) return {.is_idle = is_seen_idle(job, found, context)};
 
   if (!job.has_stepped && !context.printed_at) {
     // In start-up one rank may prepare the data for an hour. That is a stall only while its own stack stands still.
-    for (const int place : found->culprits) {
-      const JobRanks::Rank& rank = job.ranks[place];
-      if (rank.stack() != nullptr)
-        found->since = std::max(found->since, rank.at() - rank.stack()->age - rank.stack()->unchanged_for);
+    for (const int index : found->culprits) {
+      if (job.ranks[index].stack() != nullptr) found->since = std::max(found->since, job.ranks[index].stack_since());
     }
   }
   const auto latest = std::ranges::max_element(job.ranks, {}, &JobRanks::Rank::at);
-  const bool is_unexplained = found->culprits.empty() && found->kind != Standstill::Kind::mismatch;
-  if (is_unexplained && latest->at() - found->since < kLeastWithoutCulprit) return std::nullopt;
-  return found;
+  const bool is_explained =
+      !found->culprits.empty() || found->kind == Standstill::Kind::mismatch || found->kind == Standstill::Kind::silent;
+  if (!is_explained && latest->at() - found->since < kLeastWithoutCulprit) return {};
+  return {.standstill = std::move(found)};
 }
 
 }  // namespace whichrank::stall

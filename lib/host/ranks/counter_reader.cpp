@@ -17,7 +17,7 @@ namespace {
 using namespace counter_file;
 
 constexpr std::uint64_t kNumberMask = (std::uint64_t{1} << 40) - 1;  // what a report may hold
-constexpr std::size_t kStillCommunicators = 16;
+constexpr std::size_t kStillCommunicators = 32;
 constexpr std::size_t kMovingCommunicators = 3;
 constexpr std::size_t kKeptArrivals = 512;  // for each communicator
 constexpr std::size_t kMostTimedCommunicators = 8;
@@ -49,6 +49,10 @@ std::uint64_t scatter(std::uint64_t number) { return number * 0x9e3779b97f4a7c15
 
 bool is_rank(int number) { return number >= 0 && number <= kMaxRank; }
 std::int64_t bounded(std::uint64_t number) { return static_cast<std::int64_t>(number & kNumberMask); }
+
+bool is_reported(const Communicator& counts) {
+  return (counts.use == kOpen || counts.use == kClosed) && is_rank(counts.rank) && counts.size != 1;
+}
 
 std::string recent_calls(const Communicator& counts) {
   constexpr std::string_view kSizes = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ+-";
@@ -191,14 +195,14 @@ std::vector<RankActivity> CounterReader::ranks(std::size_t most_communicators, c
   for (const Process& process : processes_) {
     std::vector<const Tracked*> used;
     for (const Tracked& tracked : process.communicators) {
-      const bool is_whole = tracked.counts.use == kOpen || tracked.counts.use == kClosed;
-      if (is_whole && is_rank(tracked.counts.rank) && tracked.counts.size != 1) used.push_back(&tracked);
+      if (is_reported(tracked.counts)) used.push_back(&tracked);
     }
     if (used.empty()) continue;
     // The largest is kept whatever its use, because it may be all that tells the global rank.
     std::swap(used.front(), *std::ranges::max_element(used, {}, [](const Tracked* t) { return t->counts.size; }));
     std::stable_sort(used.begin() + 1, used.end(), [](const Tracked* a, const Tracked* b) {
-      return std::pair(a->used_in_poll, a->counts.queued) > std::pair(b->used_in_poll, b->counts.queued);
+      return std::tuple(a->counts.use == kOpen, a->used_in_poll, a->counts.queued) >
+             std::tuple(b->counts.use == kOpen, b->used_in_poll, b->counts.queued);
     });
     const Communicator& first = used.front()->counts;
     RankActivity& rank =
@@ -252,6 +256,17 @@ std::vector<RankActivity> CounterReader::moving_ranks(WallTime at, Seconds span)
       arrivals.queued.push_back(microseconds_ago(arrival.queued_ns));
       if (arrival.started_ns != 0) arrivals.started.push_back(microseconds_ago(arrival.started_ns));
     }
+  });
+}
+
+bool CounterReader::is_truncated() const {
+  const auto is_open = [](const Tracked& tracked) {
+    return is_reported(tracked.counts) && tracked.counts.use == kOpen;
+  };
+  return std::ranges::any_of(processes_, [&](const Process& process) {
+    // One of the places may go to the largest communicator, though it is closed.
+    const auto open = static_cast<std::size_t>(std::ranges::count_if(process.communicators, is_open));
+    return process.is_alive && (process.header.uncounted > 0 || open >= kStillCommunicators);
   });
 }
 

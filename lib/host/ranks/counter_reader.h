@@ -23,6 +23,8 @@ class CounterReader {
   // last steps, and from at least `span`, so that pods that report at different times have some in common.
   std::vector<RankActivity> moving_ranks(WallTime at, Seconds span) const;
   std::vector<RankActivity> still_ranks() const;
+  // Whether still_ranks() lacks a communicator that some rank has open.
+  bool is_truncated() const;
 
   bool has_ranks() const;
   // Of the thread that last called NCCL, by process.

@@ -134,7 +134,9 @@ const PythonThread* lead_thread(const std::vector<PythonThread>& threads, std::u
 }
 
 Stack describe_stack(const PythonThread* thread, const KernelState& kernel) {
-  Stack stack{.state = kernel.kind == KernelState::Kind::busy ? State::busy : State::unknown, .doing = kernel.doing};
+  Stack stack{.state = kernel.kind == KernelState::Kind::busy ? State::busy : State::unknown,
+              .doing = kernel.doing,
+              .is_uninterruptible = kernel.is_uninterruptible};
   if (thread != nullptr) {
     add_frames(*thread, stack);
     stack.in_loader = passes(*thread, kLoader);

@@ -195,8 +195,8 @@ KernelState read_kernel_state(int pid, int thread) {
   for (const int id : threads) {
     if (state_of(pid, id) != 'D') continue;
     const std::string doing = fmt::format("in uninterruptible I/O ({})", wait_channel(id));
-    if (id == thread) return {Kind::busy, doing};
-    return {state == 'R' ? Kind::running : Kind::blocked, "with a thread " + doing};
+    if (id == thread) return {Kind::busy, doing, true};
+    return {state == 'R' ? Kind::running : Kind::blocked, "with a thread " + doing, true};
   }
   return state == 'R' ? KernelState() : in_system_call(pid, thread);
 }

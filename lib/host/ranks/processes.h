@@ -47,6 +47,7 @@ struct KernelState {
   };
   Kind kind = Kind::running;
   std::string doing;  // "reading a file"
+  bool is_uninterruptible = false;
 };
 
 // Of the thread, unless another of the process's is in uninterruptible I/O.

@@ -31,7 +31,11 @@ class StackReader {
       if (!processes_.contains(process.parent)) find_ranks(process, nullptr);
     }
     drop_helpers();
-    ranks_.resize(std::min(ranks_.size(), kMostRanks));
+    if (ranks_.size() > kMostRanks) {
+      ranks_.resize(kMostRanks);
+      activity_.is_truncated = true;
+      activity_.unwatched = "Only the stacks of " + std::to_string(kMostRanks) + " ranks are read.";
+    }
     for (const ProcessInfo* process : ranks_) {
       RankActivity& rank = activity_.ranks.emplace_back(
           RankActivity{.pid = process->inner_pid, .rank = process->rank, .runs = process->runs});

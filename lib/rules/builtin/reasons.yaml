@@ -214,6 +214,11 @@ reasons:
   meaning: Pods of a gang hold their GPUs, while a peer cannot be scheduled or cannot pull its image.
   says: has not started
   causes: [not-scheduled, image-not-pulled]
+- id: PeerSilent
+  meaning: A pod stopped reporting when the job stopped, and the ranks that still report wait for it.
+  owner: node
+  says: stopped reporting
+  causes: [node-failure]
 - id: Unrecognized
   meaning: Something failed that no rule explains. The verdict quotes the line.
   weight: 20
