@@ -8,6 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/jobs/attempts.h"
 #include "lib/jobs/pod.h"
+#include "lib/jobs/refusals.h"
 #include "lib/model/names.h"
 
 namespace whichrank::cli {
@@ -163,6 +164,25 @@ Json choose_diagnosis(const Json& diagnoses, const jobs::JobName& name, const At
   return best == nullptr ? Json() : *best;
 }
 
+// Only a job that still has a live pod can be waiting for a refused one.
+void add_refusal(const Kubectl& kubectl, const Attempt& attempt, JobRecord& record) {
+  std::vector<const jobs::Pod*> gang;
+  for (const ListedPod& listed : attempt) {
+    if (!listed.pod.peer.finished && listed.pod.job.kind != "Pod") gang.push_back(&listed.pod);
+  }
+  if (gang.empty()) return;
+  const Result<Json> events = kubectl.list({"events", "--field-selector=type=Warning,involvedObject.kind!=Pod"});
+  if (!events && is_absent(events.error())) return;
+  if (!events) {
+    record.notes.push_back("Events were not read, so a pod that could not be created would be missed: " +
+                           events.error().message);
+    return;
+  }
+  jobs::Refusals refusals;
+  for (const Json& event : *events) refusals.see(event);
+  record.refusal = refusals.of(gang);
+}
+
 }  // namespace
 
 std::optional<WallTime> epoch_in(const Json& diagnosis) {
@@ -207,6 +227,7 @@ Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
     return Error{fmt::format("{} has no pods in {}, and {}", name.text(), place,
                              diagnoses ? "no Diagnosis" : "Diagnoses cannot be read: " + diagnoses.error().message)};
   }
+  add_refusal(kubectl, attempt, record);
   std::ranges::sort(attempt, {}, name_of);
   for (ListedPod& listed : attempt) record.pods.push_back(std::move(listed.object));
   return record;

@@ -6,6 +6,7 @@
 #include "cli/cluster/kubectl.h"
 #include "lib/base/clock.h"
 #include "lib/jobs/kinds.h"
+#include "lib/jobs/pending.h"
 
 namespace whichrank::cli {
 
@@ -16,6 +17,7 @@ struct JobRecord {
   std::vector<std::string> notes;
   std::string asked_pod;  // if a pod was named, which may have a verdict of its own
   WallTime taken_at;
+  std::optional<jobs::Refusal> refusal;  // from the namespace's Events, if the user may list them
 };
 
 // The time since which a Diagnosis has its job running, or failing anew. Empty if the job has never recovered.

@@ -30,6 +30,7 @@ bool begins_attempt_after(const Pod& pod, const Pod& earlier, std::optional<Wall
   const bool may_share = !pod.job.workload.is_independent || pod.verdict_label == earlier.verdict_label;
   if (may_share && !pod.verdict_label.empty() && !earlier.verdict_label.empty())
     return pod.verdict_label != earlier.verdict_label;
+  if (earlier.job.slot == pod.job.slot && earlier.job.slot_attempt != pod.job.slot_attempt) return true;
   if (!has_dropped_out(earlier) || earlier.job.slot != pod.job.slot) return false;
   // Without slots, only a pod that came after the other's end can be its replacement.
   return !pod.job.slot.empty() || earlier.state.ended_at <= pod.created;

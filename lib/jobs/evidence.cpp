@@ -13,7 +13,7 @@ namespace whichrank::jobs {
 namespace {
 
 constexpr const char* kSharedMemory = "/dev/shm";
-constexpr std::array kServerNames = {"vllm", "sglang"};
+constexpr std::array kMultiEngineLibraries = {"vllm", "sglang"};
 
 // PyTorch has renamed its settings, so one setting may have two names. A user who sets either has chosen.
 struct Setting {
@@ -121,11 +121,11 @@ SharedFiles shared_files(const Json& pod, const Json& main, bool always_on_volum
       .report = stem + "preflight.json", .dump_stem = stem + "trace_", .pipe_stem = is_same_user ? stem + "rank_" : ""};
 }
 
-bool is_server(const Json& pod, const Json& container) {
-  const auto is_run = [&](const char* server) {
-    return command_mentions(container, server) || json_string(container, {"image"}).find(server) != std::string::npos;
+bool may_run_several_engines(const Json& pod, const Json& container) {
+  const auto is_run = [&](const char* name) {
+    return command_mentions(container, name) || json_string(container, {"image"}).find(name) != std::string::npos;
   };
-  return job_ref_of(pod).workload.may_idle || std::ranges::any_of(kServerNames, is_run);
+  return job_ref_of(pod).workload.may_idle || std::ranges::any_of(kMultiEngineLibraries, is_run);
 }
 
 EvidenceSettings evidence_settings(const Json& pod, const Json& container, const SharedFiles& files, bool with_pipes) {

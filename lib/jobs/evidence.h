@@ -37,8 +37,9 @@ struct SharedFiles {
 // administrator asks. Any other uses the /dev/shm that the containers of a pod have in common.
 SharedFiles shared_files(const Json& pod, const Json& main, bool always_on_volume);
 
-// Servers run several engines, each with a rank 0, and PyTorch dies if two create the same pipe at once.
-bool is_server(const Json& pod, const Json& container);
+// Each inference engine has a rank 0, and PyTorch dies if two create the same pipe at once. Such a pod only goes
+// without the pipe: a batch job may use these libraries too, so this says nothing of its Workload.
+bool may_run_several_engines(const Json& pod, const Json& container);
 
 struct EvidenceSettings {
   Json variables = Json::array();  // entries to add to the container's `env`

@@ -185,8 +185,8 @@ class Injection {
     const char* key = names::kWorkloadAnnotation;
     const std::string value = json_string(pod_, {"metadata", "labels", key}, annotation(key));
     if (value.empty() || parse_workload_kind(value)) return;
-    notes_ += fmt::format("{} is ignored, because '{}' is not gang, independent or service.\n", key,
-                          shorten(printable(value), 64));
+    notes_ += fmt::format("{} is ignored, because '{}' is not gang, independent, service or distributed-service.\n",
+                          key, shorten(printable(value), 64));
   }
 
   void add_volumes() {
@@ -225,7 +225,7 @@ class Injection {
 
   void add_evidence() {
     const Json& containers = json_array(pod_, {"spec", "containers"});
-    const bool wants_pipes = settings_.detect_stalls && uses_gpus_ && !is_server(pod_, main_);
+    const bool wants_pipes = settings_.detect_stalls && uses_gpus_ && !may_run_several_engines(pod_, main_);
     bool held_back = false;
     for (std::size_t i = 0; i < containers.size(); ++i) {
       if (!runs_job(containers[i])) continue;

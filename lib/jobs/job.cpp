@@ -64,6 +64,8 @@ std::optional<JobRef> job_set(const Labels& labels) {
   job->key = job->uid = labels[prefix + "jobset-uid"];
   job->attempt = labels[prefix + "restart-attempt"];
   job->slot = role + "/" + labels[prefix + "job-index"] + "/" + labels[kCompletionIndex];
+  job->slot_attempt = labels[prefix + "job-restart-attempt"];
+  job->creator = "Job/" + job->name + "-" + role + "-";
   job->launches = role == "launcher";
   // With several child Jobs, each counts its pods from 0.
   if (number(labels[prefix + "global-replicas"]).value_or(1) == 1) job->index = number(labels[kCompletionIndex]);
@@ -112,6 +114,8 @@ std::optional<JobRef> leader_worker_set(const Labels& labels) {
   auto job = labels.job(prefix + "name", "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet");
   if (!job) return job;
   job->key = labels[prefix + "group-index"];  // each group is a job of its own
+  // The workers' StatefulSet. The leader's own also creates the leaders of the other groups.
+  job->creator = "StatefulSet/" + job->name + "-" + job->key;
   job->slot = labels[prefix + "worker-index"];
   job->index = number(job->slot);
   job->launches = job->index == 0;
@@ -175,9 +179,12 @@ JobRef job_ref_of(const Json& pod) {
   job.key = job.kind + "/" + job.name + "/" + job.key;
   if (std::string attempt = labels[names::kAttemptLabel]; !attempt.empty()) job.attempt = std::move(attempt);
   if (const auto node_rank = number(literal_setting(pod, "PET_NODE_RANK"))) job.index = node_rank;
-  const std::optional<Workload> declared = parse_workload_kind(labels[names::kWorkloadAnnotation]);
-  job.workload = declared.value_or(infer_workload_kind(pod, job.kind, job.api_version));
-  job.workload_declared = declared.has_value();
+  const Json& owner = labels.controller();
+  if (job.creator.empty() && !owner.is_null()) {
+    job.creator = json_string(owner, {"kind"}) + "/" + json_string(owner, {"name"});
+  }
+  read_workload(pod, job);
+  job.is_rolled = job.workload.may_idle || job.creator.starts_with("StatefulSet/");
   return job;
 }
 

@@ -7,11 +7,11 @@
 
 namespace whichrank::jobs {
 
-// A kind of job that membership_of() recognises, as a user names it.
+// A kind of job that job_ref_of() recognises, as a user names it.
 struct Kind {
   std::string_view word;
   std::string_view short_word;
-  std::string_view kind;      // as in Membership
+  std::string_view kind;      // as in JobRef
   std::string_view resource;  // as kubectl lists it; empty if the job is only a label
   std::string_view label;     // holds the job's name on its pods; empty if none does
 };

@@ -16,9 +16,17 @@ inline constexpr int kEndNowDeadline = 1;
 
 // Why a pod cannot start.
 struct Pending {
-  enum class Cause { scheduler, image };
+  enum class Cause {
+    scheduler,       // it has no node: for want of room, or because of a scheduling gate, a volume or a claim
+    image,           // pulling an image has failed
+    sandbox,         // the kubelet has not set up its volumes, devices or network
+    init_container,  // one keeps failing
+    kubelet,         // any other error of the kubelet's, such as a missing Secret
+    slow,            // nothing has failed: an image is being pulled, or an init container runs
+  };
   Cause cause = Cause::scheduler;
-  std::string message;
+  std::string message;  // the cluster's words, if it has any
+  WallTime since;
 };
 
 // The little of a pod's object that the operator keeps.
@@ -29,7 +37,9 @@ struct Pod {
   Peer peer;
   PodState state;                               // with the last failure of its containers, even if they run again
   std::optional<PodState> state_since_restart;  // without that failure, where the kubelet restarts them
+  int restarts = 0;                             // of the job's own containers, in this pod
   bool deleting = false;
+  bool drained = false;        // through the Eviction API
   bool work_ended = false;     // every container of the job's own has ended
   bool past_deadline = false;  // activeDeadlineSeconds has ended it, or is about to
   double gpus = 0;
@@ -53,6 +63,9 @@ struct Pod {
   std::string fault_condition;
   bool unreported_label = false;
   std::uint64_t unwatched_hash = 0;
+  std::string reason_label;
+  std::uint64_t straggler_hash = 0;  // these two are 0 without the annotation
+  std::uint64_t ranks_hash = 0;
 };
 
 Pod pod_of(const Json& object);

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "lib/jobs/container.h"
+#include "lib/jobs/pod.h"
+#include "lib/model/names.h"
 #include "lib/model/rank_variables.h"
 
 namespace whichrank::jobs {
@@ -22,40 +24,80 @@ std::string command_line(const Json& container) {
   return line;
 }
 
-bool launches_on_several_nodes(const Json& container) {
+// Some controllers use an annotation where others use a label.
+const Json& mark_of(const Json& pod, std::string_view key) {
+  const Json& label = json_at(pod, {"metadata", "labels", key});
+  return label.is_null() ? json_at(pod, {"metadata", "annotations", key}) : label;
+}
+
+// What the container's launcher is told, such as "4", "2:8" or "$NODES"; empty if nothing.
+std::string node_count_of(const Json& container) {
   for (const char* name : kPodCountVariables) {
     const Json& variable = variable_of(container, name);
-    if (!variable.is_null() && json_string(variable, {"value"}) != "1") return true;
+    if (!variable.is_null()) return json_string(variable, {"value"}, "$(valueFrom)");
   }
   const std::string line = command_line(container);
-  return std::ranges::any_of(kNodeCountFlags, [&](std::string_view flag) {
-    const std::size_t at = line.find(flag);
-    if (at == std::string::npos) return false;
-    const std::size_t value = at + flag.size() + 1;
-    return line.substr(value, line.find_first_of(" \t\n\\", value) - value) != "1";
-  });
+  for (const std::string_view flag : kNodeCountFlags) {
+    for (const char separator : {'=', ' '}) {
+      const std::size_t at = line.find(std::string(flag) + separator);
+      if (at == std::string::npos) continue;
+      const std::size_t value = at + flag.size() + 1;
+      return line.substr(value, line.find_first_of(" \t\n\\", value) - value);
+    }
+  }
+  return "";
 }
 
-bool has_gang_settings(const Json& pod) {
-  const bool in_pod_group = std::ranges::any_of(kPodGroupKeys, [&](const char* key) {
-    return !json_at(pod, {"metadata", "labels", key}).is_null() ||
-           !json_at(pod, {"metadata", "annotations", key}).is_null();
-  });
-  const Json& containers = json_array(pod, {"spec", "containers"});
-  return in_pod_group || std::any_of(containers.begin(), containers.end(), launches_on_several_nodes);
+// What the spec shows of how the job's pods depend on each other.
+enum class Coupling {
+  none,     // each works alone
+  assumed,  // they share a verdict, but may well work without one of them
+  all,      // none can work without the others
+};
+
+Coupling coupling_by_settings(const Json& pod) {
+  for (const Json& container : json_array(pod, {"spec", "containers"})) {
+    const std::string count = node_count_of(container);
+    if (count.empty() || count == "1") continue;
+    const bool is_elastic = count.find(':') != std::string::npos && count.find('$') == std::string::npos;
+    return is_elastic ? Coupling::assumed : Coupling::all;
+  }
+  const auto is_set = [&](const char* key) { return !mark_of(pod, key).is_null(); };
+  return std::ranges::any_of(kPodGroupKeys, is_set) ? Coupling::all : Coupling::none;
 }
 
-Workload kind_of_batch_job(const Json& pod) {
-  const auto has = [&](const char* key) {
-    return !json_at(pod, {"metadata", "annotations", key}).is_null() ||
-           !json_at(pod, {"metadata", "labels", key}).is_null();
-  };
+Coupling coupling_of(const Json& pod, const JobRef& job) {
+  if (job.kind == "Pod") return Coupling::none;
+  if (const Coupling coupling = coupling_by_settings(pod); coupling != Coupling::none) return coupling;
+  if (job.kind == "StatefulSet") return Coupling::none;
+  if (job.kind == "RayCluster") return Coupling::assumed;
+  if (job.api_version != "batch/v1") return Coupling::all;
   // A subdomain gives the pods names by which to find each other.
-  if (has_gang_settings(pod) || !json_string(pod, {"spec", "subdomain"}).empty()) return kGang;
+  if (!json_string(pod, {"spec", "subdomain"}).empty()) return Coupling::all;
   // The controller counts failures by index only under backoffLimitPerIndex, which lets one index fail alone.
-  const bool is_indexed = has("batch.kubernetes.io/job-completion-index");
-  const bool fails_by_index = has("batch.kubernetes.io/job-index-failure-count");
-  return is_indexed && !fails_by_index ? kGang : kIndependent;
+  const bool is_indexed = !mark_of(pod, "batch.kubernetes.io/job-completion-index").is_null();
+  const bool fails_by_index = !mark_of(pod, "batch.kubernetes.io/job-index-failure-count").is_null();
+  return is_indexed && !fails_by_index ? Coupling::assumed : Coupling::none;
+}
+
+bool has_readiness_probe(const Json& pod) {
+  const std::set<std::string> own = job_containers(pod);
+  const Json& containers = json_array(pod, {"spec", "containers"});
+  return std::any_of(containers.begin(), containers.end(), [&](const Json& container) {
+    return own.contains(json_string(container, {"name"})) && !json_at(container, {"readinessProbe"}).is_null();
+  });
+}
+
+bool may_idle(const Json& pod, const JobRef& job, Coupling coupling) {
+  if (job.kind == "LeaderWorkerSet") return true;
+  // KubeRay puts this label on the pods of a RayService alone.
+  if (job.kind == "RayCluster") return !mark_of(pod, "ray.io/serve").is_null();
+  // Training gangs run as StatefulSets too, but have no use for a readiness probe.
+  if (job.kind == "StatefulSet") return coupling == Coupling::none || has_readiness_probe(pod);
+  if (job.kind != "Pod") return false;
+  const auto is_notebook = [&](const char* key) { return mark_of(pod, key) == "singleuser-server"; };  // JupyterHub's
+  return json_string(pod, {"spec", "restartPolicy"}, "Always") == "Always" || is_notebook("component") ||
+         is_notebook("app.kubernetes.io/component");
 }
 
 }  // namespace
@@ -64,15 +106,25 @@ std::optional<Workload> parse_workload_kind(std::string_view text) {
   if (text == "gang") return kGang;
   if (text == "independent") return kIndependent;
   if (text == "service") return kService;
+  if (text == "distributed-service") return kDistributedService;
   return std::nullopt;
 }
 
-Workload infer_workload_kind(const Json& pod, std::string_view job_kind, std::string_view api_version) {
-  if (job_kind == "Job" && api_version == "batch/v1") return kind_of_batch_job(pod);
-  if (job_kind == "StatefulSet") return has_gang_settings(pod) ? kGang : kService;
-  if (job_kind != "Pod") return kGang;
-  const bool never_ends = json_string(pod, {"spec", "restartPolicy"}, "Always") == "Always";
-  return never_ends ? kService : kIndependent;
+void read_workload(const Json& pod, JobRef& job) {
+  const Coupling coupling = coupling_of(pod, job);
+  const std::optional<Workload> declared =
+      parse_workload_kind(json_string(mark_of(pod, names::kWorkloadAnnotation), {}));
+  if (declared && declared != kService) {
+    job.workload = *declared;
+    job.workload_declared = true;
+    job.needs_all_pods = !declared->is_independent;
+    return;
+  }
+  // "service" says only that the job may idle. Being Indexed is then too little to make one job of its pods.
+  const bool is_only_indexed = job.api_version == "batch/v1" && coupling == Coupling::assumed;
+  job.workload = {.is_independent = coupling == Coupling::none || (declared && is_only_indexed),
+                  .may_idle = declared || may_idle(pod, job, coupling)};
+  job.needs_all_pods = coupling == Coupling::all;
 }
 
 bool shows_ranks_in_other_pods(const Digest& digest, double pod_gpus) {

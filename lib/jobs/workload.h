@@ -18,12 +18,15 @@ struct Workload {
 inline constexpr Workload kGang{};
 inline constexpr Workload kIndependent{.is_independent = true};
 inline constexpr Workload kService{.is_independent = true, .may_idle = true};
+inline constexpr Workload kDistributedService{.may_idle = true};
+
+struct JobRef;
 
 // The value of the annotation whichrank.dev/workload.
 std::optional<Workload> parse_workload_kind(std::string_view text);
 
-// For a pod without that annotation. `job_kind` and `api_version` are its JobRef's.
-Workload infer_workload_kind(const Json& pod, std::string_view job_kind, std::string_view api_version);
+// Sets the workload of `job`, and what follows from it, by that annotation and the pod's spec.
+void read_workload(const Json& pod, JobRef& job);
 
 // Whether a pod's output shows ranks that must be in other pods. A spec cannot show what a start script does.
 bool shows_ranks_in_other_pods(const Digest& digest, double pod_gpus);

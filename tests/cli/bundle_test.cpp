@@ -71,7 +71,8 @@ TEST_F(Bundle, RefusesInOneLine) {
   expect_refusal("diagnose cut", "damaged or cut short");
   expect_refusal("diagnose whichrank-bundle", "it has schema 2");
   expect_refusal("diagnose b cut", "must be named alone");
-  const Outcome full = run("trap '' XFSZ; ulimit -f 1; whichrank bundle job/llm -f large; ls large*");
+  const Outcome full =
+      run("rm $FAKE_CLUSTER/calls; trap '' XFSZ; ulimit -f 1; whichrank bundle job/llm -f large; ls large*");
   EXPECT_THAT(full.err, HasSubstr("cannot write large: File too large"));
   EXPECT_EQ(full.out, "");
 }

@@ -37,7 +37,7 @@ TEST_F(DiagnoseJob, PassesItsFlagsOnAsSingleWords) {
   verdict("job/llm -n team --context 'a b; touch x' --kubeconfig=-f");
   EXPECT_EQ(
       run(R"(grep -cF '[--namespace=team][--context=a b; touch x][--kubeconfig=-f]' "$FAKE_CLUSTER/calls"; ls)").out,
-      "6\n");
+      "7\n");
   EXPECT_THAT(run(R"(whichrank -n first diagnose job/llm; cat "$FAKE_CLUSTER/calls")").out,
               HasSubstr("[--namespace=first]"));
 }

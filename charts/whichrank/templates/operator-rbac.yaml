@@ -54,9 +54,10 @@ rules:
     resources: [{{ print (trimSuffix "Template" .kind | lower) "s" | quote }}]
     verbs: [get, create, delete]
   {{- end }}
+  # Only an Event tells of a pod that a quota or a policy refused.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [list, watch, create, patch]
   - apiGroups: [whichrank.dev]
     resources: [diagnoses]
     verbs: [list, watch, create, patch, delete]

@@ -323,13 +323,13 @@ TEST(Injection, TheSidecarHasASeccompProfileOnlyIfTheJobsContainerDoes) {
   EXPECT_EQ(sidecar_of(pod)["securityContext"]["seccompProfile"]["type"], "RuntimeDefault");
 }
 
-TEST(Injection, NotesAWorkloadThatIsNoneOfTheThree) {
+TEST(Injection, NotesAnUnknownWorkload) {
   const auto note_for = [](const std::string& value) {
     return note_of(injected(gpu_pod("{securityContext: {runAsUser: 1000}}",
                                     "{metadata: {annotations: {whichrank.dev/workload: " + value + "}}}")));
   };
   EXPECT_EQ(note_for("gang"), "");
-  EXPECT_THAT(note_for("Sweep"), HasSubstr("'Sweep' is not gang, independent or service"));
+  EXPECT_THAT(note_for("Sweep"), HasSubstr("'Sweep' is not gang, independent, service or"));
 }
 
 TEST(Injection, TheSidecarEndsWithinTheGracePeriod) {

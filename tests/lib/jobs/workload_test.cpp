@@ -88,7 +88,7 @@ TEST(PendingPeer, IsNamedOnceItsGangHasHeldGpusForAMinute) {
     status: {phase: Pending, containerStatuses: [{state: {waiting: {reason: ImagePullBackOff, message: not found}}}]})"));
   const auto summary = [&](const Pod& one, const Pod& other, Seconds age) {
     const std::array gang{&one, &other};
-    return pending_verdict(gang, {}, holder.created + age).value_or(Verdict()).summary;
+    return pending_verdict(gang, {.spans_pods = true}, holder.created + age).value_or(Verdict()).summary;
   };
   EXPECT_THAT(summary(holder, unscheduled, 60s),
               testing::ContainsRegex("Pod b cannot be scheduled.*8 GPUs.*0/2 nodes"));
