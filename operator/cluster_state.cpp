@@ -25,18 +25,4 @@ ClusterState::ClusterState(const Settings& settings, const diagnosis::Catalogue&
         work();
       }) {}
 
-void ClusterState::enqueue(std::function<void()> change) {
-  const std::lock_guard lock(queue_mutex_);
-  queue_.push_back(std::move(change));
-}
-
-void ClusterState::apply_queued() {
-  std::vector<std::function<void()>> changes;
-  {
-    const std::lock_guard lock(queue_mutex_);
-    changes.swap(queue_);
-  }
-  for (const auto& change : changes) change();
-}
-
 }  // namespace whichrank::op

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
+#include "operator/change_queue.h"
 #include "operator/jobs/job_tracker.h"
 
 namespace whichrank::op {
@@ -12,18 +14,13 @@ class ClusterState {
   ClusterState(const Settings& settings, const diagnosis::Catalogue& catalogue, kube::ObjectRef install,
                JobCounters counters);
 
-  // For watches, whose threads also renew the Lease and so must never wait for `mutex`.
-  void enqueue(std::function<void()> change);
-  // With `mutex` held.
-  void apply_queued();
+  // For watches, whose threads also renew the Lease and so must never wait for `mutex`. Apply it with `mutex` held.
+  ChangeQueue changes;
+  std::atomic<bool> is_leading = false;  // while there is a LeaderState
 
   std::mutex mutex;
   NodeTracker nodes;
   JobTracker jobs;
-
- private:
-  std::mutex queue_mutex_;
-  std::vector<std::function<void()>> queue_;
 };
 
 }  // namespace whichrank::op

@@ -39,6 +39,7 @@ int main(int argc, char** argv) {
   }
   const op::Settings settings = op::settings_from_json(*values);
   const Result<> checked = op::check_settings(settings);
-  log(checked ? op::run(settings, addresses, stop).message : checked.error().message);
-  return 2;
+  const Result<> ran = checked ? op::run(settings, addresses, stop) : checked;
+  if (!ran) log(ran.error().message);
+  exit_now(ran ? 0 : 2);  // cpprestsdk's own threads may be stuck in a name look-up
 }

@@ -14,24 +14,22 @@
 #include "operator/certificates/certificate_keeper.h"
 #include "operator/certificates/certificates.h"
 #include "operator/jobs/job_metrics.h"
-#include "operator/nodes/node_actions.h"
+#include "operator/leader_state.h"
 #include "operator/publish/notifier.h"
-#include "operator/publish/writer.h"
 #include "operator/routes.h"
 
 namespace whichrank::op {
 namespace {
 
-constexpr Seconds kPlanSeconds = 200ms;
-constexpr Seconds kNodeActionInterval = 2s;
-constexpr int kRoundsPerSweep = 10;
+constexpr Seconds kReconcileInterval = 200ms;
+constexpr Seconds kSweepInterval = 2s;
 constexpr int kWatches = 5 + std::ssize(AdmissionPolicies::kPlurals);
 
 class Operator {
  public:
   Operator(const Settings& settings, const kube::Api& api, const diagnosis::Catalogue& catalogue, std::stop_token stop)
       : settings_(settings),
-        api_(api),
+        api_(api.until(stop)),
         stop_(std::move(stop)),
         state_(settings, catalogue,
                {.kube_namespace = settings.kube_namespace,
@@ -41,11 +39,12 @@ class Operator {
     state_.nodes.set_link_tester(std::bind_front(&LinkTester::test, &link_tester_));
   }
 
-  Result<> start(const Addresses& addresses) {
+  // The Lease gets an `api` of its own, since it is released after the stop.
+  Result<> start(const kube::Api& api, const Addresses& addresses) {
     const auto pods_at = http::parse_address(addresses.pods);
     if (!pods_at) return pods_at.error();
     // The Lease's holder is where the leader is reached.
-    lease_.emplace(api_, settings_.kube_namespace, settings_.name,
+    lease_.emplace(api, settings_.kube_namespace, settings_.name,
                    http::https_url(environment("WHICHRANK_POD_IP"), std::to_string(pods_at->port)));
 
     // A kept connection spares both ends a handshake for each heartbeat, but costs 50 KiB, and there may be thousands.
@@ -67,64 +66,64 @@ class Operator {
                                        [this](const http::Request& request) { return webhook_.review(request); });
     if (!webhook) return webhook.error();
     webhook_server_ = *std::move(webhook);
-    const auto port = metrics_.serve(addresses.metrics, [this] { return is_synced() && webhook_.is_configured(); });
+    const auto port = metrics_.serve(addresses.metrics, [ready = is_ready_] { return ready->load(); });
     if (!port) return port.error();
 
     start_watches();
-    repeat("identity", std::min<Seconds>(30s, settings_.certificate_lifetime / 12), [this] {
-      return refresh_identity();
-    }).detach();
-    repeat("node", kNodeActionInterval, [this] { return act_on_nodes(); }).detach();
+    threads_.push_back(repeat("identity", std::min<Seconds>(30s, settings_.certificate_lifetime / 12),
+                              [this] { return refresh_identity(); }));
     lease_thread_ =
         repeat("lease", kube::Lease::kRenewInterval, [this] { return is_synced() ? lease_->contend() : Result<>(); });
     return {};
   }
 
   void run() {
-    bool was_leading = false;
-    for (std::uint64_t round = 0; sleep_for(kPlanSeconds, stop_); ++round) {
-      const bool synced = is_synced();  // read first: by then all of the lists are in the queue
+    std::optional<LeaderState> leader;
+    SteadyTime swept_at;
+    while (state_.changes.wait(kReconcileInterval, stop_)) {
+      if (!apply_changes()) continue;
+      *is_ready_ = webhook_.is_configured();
+      const std::optional<std::uint64_t> term = lease_->term();
+      if (leader && term != leader->term()) leader.reset();
+      if (term && !leader) leader.emplace(api_, settings_, *lease_, *term, state_, leader_metrics_);
+      if (leader) leader->submit(reconcile());
+      if (steady_now() - swept_at < kSweepInterval) continue;
+      swept_at = steady_now();
       const std::lock_guard lock(state_.mutex);
-      state_.apply_queued();
-      if (!synced) continue;
-      const bool leading = lease_->leading();
-      if (leading != was_leading) log(leading ? "this replica leads" : "this replica no longer leads");
-      if (!leading) writer_.clear();
-
-      Writes writes;
-      state_.jobs.open(both_clocks());
-      if (!leading || !was_leading) state_.nodes.follow();
-      if (leading && !was_leading) state_.jobs.start_leading(both_clocks());
-      leading_ = was_leading = leading;
-      if (leading) reconcile(writes);
-      if (round % kRoundsPerSweep == 0) {
-        state_.jobs.sweep(both_clocks());
-        export_state();
-      }
-      for (const Write& write : writes) {
-        if (write.event && write.event->reason.starts_with("Check")) log(write.event->message);
-        if (write.notify) notifier_.send(write.body);
-      }
-      writer_.submit(std::move(writes));
+      state_.jobs.sweep(both_clocks());
+      export_state();
     }
-    lease_thread_.join();
+    leader.reset();
+    lease_thread_ = {};
     lease_->release();
   }
 
  private:
   bool is_synced() const { return lists_ == kWatches; }
 
-  void reconcile(Writes& writes) {
-    state_.nodes.reconcile(both_clocks(), writes);
-    state_.jobs.reconcile(both_clocks(), writes);
+  // Returns false until the first lists are complete.
+  bool apply_changes() {
+    const bool synced = is_synced();  // read first: by then all of the lists are in the queue
+    const std::lock_guard lock(state_.mutex);
+    state_.changes.apply();
+    if (!synced) return false;
+    state_.jobs.open(both_clocks());
+    if (!state_.is_leading) state_.nodes.follow();
+    return true;
   }
 
-  Result<> act_on_nodes() {
-    std::unique_lock lock(state_.mutex);
-    const std::vector<NodeView> nodes = leading_ ? state_.nodes.views() : std::vector<NodeView>();
-    const std::size_t budget = state_.nodes.budget();
-    lock.unlock();
-    return node_actions_.step(nodes, budget, [this] { return lease_->leading(); });
+  Writes reconcile() {
+    Writes writes;
+    {
+      const std::lock_guard lock(state_.mutex);
+      state_.nodes.reconcile(both_clocks(), writes);
+      state_.jobs.reconcile(both_clocks(), writes);
+    }
+    for (const Write& write : writes) {
+      if (write.event && write.event->reason.starts_with("Check")) log(write.event->message);
+      if (write.notify) notifier_.send(write.body);
+    }
+    return writes;
   }
 
   http::Response answer(const http::Request& request) {
@@ -133,54 +132,61 @@ class Operator {
       return {421, dump_json({{"leader", leader}})};
     }
     return authenticator_.pass(request, [this](const kube::Caller& caller, const http::Request& passed) {
-      return routes_.answer(caller, passed, leading_);
+      return routes_.answer(caller, passed);
     });
   }
 
   // After a failure it tries again sooner.
-  std::thread repeat(const std::string& kind, Seconds interval, std::function<Result<>()> work) {
-    return std::thread([=, this, task = std::move(work)] {
-      for (Seconds delay = 0s; sleep_for(delay, stop_);) {
+  std::jthread repeat(const std::string& kind, Seconds interval, std::function<Result<>()> work) {
+    return std::jthread([=, this, task = std::move(work)](const std::stop_token& stop) {
+      for (Seconds delay = 0s; sleep_for(delay, stop);) {
         const Result<> outcome = task();
-        if (!outcome) metrics_.error(kind, outcome.error().message);
+        if (!outcome && !stop_.stop_requested()) metrics_.error(kind, outcome.error().message);
         delay = outcome ? interval : std::min<Seconds>(interval, 2s);
       }
     });
   }
 
-  void watch(std::string path, std::string selector, kube::WatchHandlers handlers) {
+  void watch(const std::string& path, const std::string& selector, kube::WatchHandlers handlers) {
     handlers.listed = [this, is_first = true]() mutable {
       if (is_first) ++lists_;
       is_first = false;
     };
     handlers.error = [this](const std::string& message) { metrics_.error("watch", message); };
-    std::thread(kube::watch, api_, std::move(path), std::move(selector), std::move(handlers), stop_).detach();
+    threads_.emplace_back([this, path, selector, all = std::move(handlers)](const std::stop_token& stop) {
+      kube::watch(api_, path, selector, all, stop);
+    });
   }
 
   void start_watches() {
+    ChangeQueue& queue = state_.changes;
+    const auto uid_of = [](const Json& object) { return json_string(object, {"metadata", "uid"}); };
     watch("/api/v1/pods", names::kInjectedLabel,
-          {[this](const Json& object) {
+          {[=, this, &queue](const Json& object) {
              jobs::Pod changed = jobs::pod_of(object);
              if (settings_.nodes.steer_retries) webhook_.steering().pod_changed(changed, wall_now());
-             state_.enqueue([this, pod = std::move(changed)] {
+             queue.changed(uid_of(object), [this, pod = std::move(changed)] {
                state_.nodes.pod_changed(pod, both_clocks());
                state_.jobs.pod_changed(pod, both_clocks());
              });
            },
-           [this](const std::string& uid) {
-             state_.enqueue([this, uid] { state_.jobs.pod_deleted(uid, both_clocks()); });
+           [this, &queue](const std::string& uid) {
+             queue.deleted([this, uid] { state_.jobs.pod_deleted(uid, both_clocks()); });
            }});
     watch(kube::object_path(kDiagnosisApi, "", "diagnoses"), "",
-          {[this](const Json& object) {
+          {[=, this, &queue](const Json& object) {
              if (settings_.nodes.steer_retries) webhook_.steering().diagnosis_changed(object, wall_now());
-             state_.enqueue([this, object] { state_.jobs.diagnosis_changed(object); });
+             queue.changed(uid_of(object), [this, object] { state_.jobs.diagnosis_changed(object); });
+             queue.wake();  // its pods' marks wait for it
            },
-           [this](const std::string& uid) { state_.enqueue([this, uid] { state_.jobs.diagnosis_deleted(uid); }); }});
+           [this, &queue](const std::string& uid) {
+             queue.deleted([this, uid] { state_.jobs.diagnosis_deleted(uid); });
+           }});
     watch("/api/v1/nodes", "",
-          {[this](const Json& object) {
-             state_.enqueue([this, node = node_object_of(object)] { state_.nodes.node_changed(node); });
+          {[=, this, &queue](const Json& object) {
+             queue.changed(uid_of(object), [this, node = node_object_of(object)] { state_.nodes.node_changed(node); });
            },
-           [this](const std::string& uid) { state_.enqueue([this, uid] { state_.nodes.node_deleted(uid); }); }});
+           [this, &queue](const std::string& uid) { queue.deleted([this, uid] { state_.nodes.node_deleted(uid); }); }});
     watch("/api/v1/limitranges", "",
           {[this](const Json& object) { webhook_.limit_range_changed(object); },
            [this](const std::string& uid) { webhook_.limit_range_deleted(uid); }});
@@ -225,14 +231,15 @@ class Operator {
   }
 
   void export_state() {
+    const bool leading = state_.is_leading;
     JobTracker::Inventory inventory = state_.jobs.inventory();
-    if (!leading_) inventory.running.clear();
+    if (!leading) inventory.running.clear();
     job_metrics_.show(inventory, both_clocks());
     faulty_nodes_.Set(static_cast<double>(state_.nodes.faulty()));
-    reporting_nodes_.Set(leading_ ? static_cast<double>(state_.nodes.reporting()) : 0);
-    nodes_without_agent_.Set(leading_ ? static_cast<double>(state_.nodes.without_agent()) : 0);
-    demoted_.Set(leading_ ? static_cast<double>(state_.nodes.tripped().size()) : 0);
-    leads_.Set(leading_ ? 1 : 0);
+    reporting_nodes_.Set(leading ? static_cast<double>(state_.nodes.reporting()) : 0);
+    nodes_without_agent_.Set(leading ? static_cast<double>(state_.nodes.without_agent()) : 0);
+    demoted_.Set(leading ? static_cast<double>(state_.nodes.tripped().size()) : 0);
+    leads_.Set(leading ? 1 : 0);
   }
 
   prometheus::Gauge& gauge(const std::string& name, const std::string& help) {
@@ -253,26 +260,28 @@ class Operator {
   prometheus::Gauge& expiry_ = gauge("certificate_expiry_seconds", "When the webhook's certificate expires.");
   LinkTester link_tester_;
   ClusterState state_;
-  NodeActions node_actions_{api_, settings_, metrics_};
+  LeaderState::Metrics leader_metrics_{metrics_};
   Webhook webhook_{metrics_, [this](const std::string& kube_namespace, const Json& pod, Seconds timeout) {
                      return api_.within(timeout).create(kube::object_path("v1", kube_namespace, "pods") + "?dryRun=All",
                                                         pod);
                    }};
   Routes routes_{settings_, state_};
   kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20)};
-  Writer writer_{api_, settings_.writes_per_second, metrics_};
   Notifier notifier_{environment("WHICHRANK_NOTIFY_URL"), metrics_};
   std::optional<kube::Lease> lease_;
   std::atomic<int> lists_ = 0;
-  std::atomic<bool> leading_ = false;
+  // Shared with the server of `metrics_`, which is the last to stop.
+  const std::shared_ptr<std::atomic<bool>> is_ready_ = std::make_shared<std::atomic<bool>>(false);
+  // Whatever has a thread comes last, and so ends before all that it uses.
   std::unique_ptr<http::Server> pod_server_;
   std::unique_ptr<http::Server> webhook_server_;
-  std::thread lease_thread_;
+  std::vector<std::jthread> threads_;
+  std::jthread lease_thread_;
 };
 
 }  // namespace
 
-Error run(const Settings& settings, const Addresses& addresses, const std::stop_token& stop) {
+Result<> run(const Settings& settings, const Addresses& addresses, const std::stop_token& stop) {
   std::vector<diagnosis::RuleText> rules;
   if (!settings.injection.rules.empty()) rules.push_back({"rules", settings.injection.rules});
   const auto catalogue = diagnosis::Catalogue::load(rules);
@@ -281,9 +290,9 @@ Error run(const Settings& settings, const Addresses& addresses, const std::stop_
   if (!api) return api.error();
 
   Operator running(settings, *api, *catalogue, stop);
-  if (const Result<> started = running.start(addresses); !started) return started.error();
+  if (const Result<> started = running.start(*api, addresses); !started) return started.error();
   running.run();
-  exit_now(0);
+  return {};
 }
 
 }  // namespace whichrank::op

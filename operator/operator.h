@@ -13,7 +13,7 @@ struct Addresses {
   std::string metrics = ":8080";
 };
 
-// Runs until asked to stop, and then ends the process. Returns only if it cannot start.
-Error run(const Settings& settings, const Addresses& addresses, const std::stop_token& stop);
+// Runs until asked to stop. By then each of its threads has ended.
+Result<> run(const Settings& settings, const Addresses& addresses, const std::stop_token& stop);
 
 }  // namespace whichrank::op

@@ -19,13 +19,13 @@ Response unknown_pod(const http::Request& request) {
 
 }  // namespace
 
-Response Routes::answer(const kube::Caller& caller, const http::Request& request, bool leading) const {
+Response Routes::answer(const kube::Caller& caller, const http::Request& request) const {
   if (request.method != "POST") return Response::text(405, "use POST");
   const auto body = parse_json(request.body);
   if (!body) return Response::text(400, body.error().message);
   if (request.path == protocol::kPeersPath) return tell_peers(caller, request, *body);
   if (request.path == protocol::kWitnessPath) return witness(caller, request, *body);
-  if (!leading) return Response::text(503, "no replica leads just now");
+  if (!state_.is_leading) return Response::text(503, "no replica leads just now");
   if (request.path == protocol::kDigestPath) return on_sidecar_report(caller, request, *body);
   if (request.path == "/v1/preflight") return on_preflight_report(caller, request, *body);
   if (request.path == protocol::kNodePath) return on_agent_report(caller, *body);

@@ -11,7 +11,7 @@ class Routes {
   Routes(const Settings& settings, ClusterState& state) : settings_(settings), state_(state) {}
 
   // A replica that does not lead answers only about peers and links, from what it has watched.
-  http::Response answer(const kube::Caller& caller, const http::Request& request, bool leading) const;
+  http::Response answer(const kube::Caller& caller, const http::Request& request) const;
 
  private:
   http::Response on_agent_report(const kube::Caller& caller, const Json& body) const;

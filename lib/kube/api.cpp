@@ -49,7 +49,15 @@ Api Api::within(Seconds timeout) const {
   return api;
 }
 
+Api Api::until(std::stop_token stop) const {
+  Api api = *this;
+  api.stop_ = std::move(stop);
+  return api;
+}
+
 Reply Api::call(http::Call request) const {
+  if (stop_.stop_requested()) return {.error = "stopped"};
+  request.stop = stop_;
   request.timeout = timeout_;
   const auto answer = client_.send(request);
   if (!answer) return {.error = answer.error().message};

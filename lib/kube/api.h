@@ -33,6 +33,8 @@ class Api {
 
   // The same connections, with another deadline for each call.
   Api within(Seconds timeout) const;
+  // The same connections, but each call ends as soon as a stop is asked for.
+  Api until(std::stop_token stop) const;
 
   Reply get(const std::string& path) const;
   // Each item of a collection, a page at a time. `query` may be empty.
@@ -51,6 +53,7 @@ class Api {
 
   http::Client client_;
   Seconds timeout_ = 10s;
+  std::stop_token stop_;
 };
 
 }  // namespace whichrank::kube

@@ -11,19 +11,21 @@ constexpr Seconds kCallTimeout = 4s;
 
 }  // namespace
 
-Lease::Lease(const Api& api, const std::string& kube_namespace, const std::string& name, std::string identity)
+Lease::Lease(const Api& api, const std::string& kube_namespace, const std::string& name, std::string identity,
+             std::function<SteadyTime()> clock)
     : api_(api.within(kCallTimeout)),
       path_(object_path("coordination.k8s.io/v1", kube_namespace, "leases", name)),
-      identity_(std::move(identity)) {}
+      identity_(std::move(identity)),
+      clock_(std::move(clock)) {}
 
 Result<> Lease::contend() {
-  const SteadyTime began = steady_now();
+  const SteadyTime began = clock_();
   const Reply current = api_.get(path_);
   if (!current.ok()) return Error{"cannot read the Lease: " + current.error};
   const std::string version = json_string(current.body, {"metadata", "resourceVersion"});
   {
     const std::lock_guard lock(mutex_);
-    if (version_ != version) changed_at_ = steady_now();
+    if (version_ != version) changed_at_ = clock_();
     version_ = version;
     holder_ = json_string(current.body, {"spec", "holderIdentity"});
     if (holder_ != identity_) leads_until_ = {};
@@ -38,27 +40,28 @@ Result<> Lease::contend() {
   const std::lock_guard lock(mutex_);
   holder_ = identity_;
   version_ = json_string(taken.body, {"metadata", "resourceVersion"});
+  if (clock_() >= leads_until_) ++term_;
   leads_until_ = began + kLeadDuration;
   return {};
 }
 
 void Lease::release() {
   std::unique_lock lock(mutex_);
-  if (leads_until_ < steady_now()) return;
+  if (leads_until_ < clock_()) return;
   leads_until_ = {};
   const Json patch = {{"metadata", {{"resourceVersion", version_}}}, {"spec", {{"holderIdentity", ""}}}};
   lock.unlock();
   api_.merge_patch(path_, patch);
 }
 
-bool Lease::leading() const {
+std::optional<std::uint64_t> Lease::term() const {
   const std::lock_guard lock(mutex_);
-  return steady_now() < leads_until_;
+  return clock_() < leads_until_ ? std::optional(term_) : std::nullopt;
 }
 
 std::string Lease::other_leader() const {
   const std::lock_guard lock(mutex_);
-  const bool renewed_lately = steady_now() - changed_at_ < 3 * kRenewInterval;
+  const bool renewed_lately = clock_() - changed_at_ < 3 * kRenewInterval;
   return holder_ != identity_ && renewed_lately ? holder_ : "";
 }
 

@@ -21,8 +21,8 @@ constexpr std::size_t kMaxEventBytes = 4 << 20;
 
 class Watcher {
  public:
-  Watcher(const Api& api, std::string query, const WatchHandlers& handlers)
-      : api_(api), query_(std::move(query)), handlers_(handlers) {}
+  Watcher(Api api, std::string query, const WatchHandlers& handlers)
+      : api_(std::move(api)), query_(std::move(query)), handlers_(handlers) {}
 
   Result<> step(const std::stop_token& stop) { return version_.empty() ? list() : follow(stop); }
 
@@ -88,7 +88,7 @@ class Watcher {
     return *known_.insert(json_string(object, {"metadata", "uid"})).first;
   }
 
-  const Api& api_;
+  const Api api_;
   const std::string query_;
   const WatchHandlers& handlers_;
   std::string version_;
@@ -99,7 +99,8 @@ class Watcher {
 
 void watch(const Api& api, const std::string& path, const std::string& label_selector, const WatchHandlers& handlers,
            const std::stop_token& stop) {
-  Watcher watcher(api, path + "?labelSelector=" + url_encode(label_selector), handlers);
+  const char* separator = path.find('?') == std::string::npos ? "?" : "&";
+  Watcher watcher(api.until(stop), path + separator + "labelSelector=" + url_encode(label_selector), handlers);
   Seconds delay = 0s;
   while (sleep_for(delay, stop)) {
     const Result<> result = watcher.step(stop);

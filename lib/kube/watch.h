@@ -17,6 +17,7 @@ struct WatchHandlers {
 };
 
 // Lists and then watches a collection until asked to stop, through timeouts, restarts and 410 Gone.
+// `path` may end in a query, such as a field selector.
 void watch(const Api& api, const std::string& path, const std::string& label_selector, const WatchHandlers& handlers,
            const std::stop_token& stop);
 

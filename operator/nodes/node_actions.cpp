@@ -28,15 +28,12 @@ Result<> unless_conflict(const kube::Reply& reply) {
 
 }  // namespace
 
-NodeActions::NodeActions(const kube::Api& api, const Settings& settings, http::Metrics& metrics)
-    : api_(api),
-      settings_(settings),
-      tasks_(api_, settings),
-      states_(metrics.gauges("node_state", "1 for each node that is not in service, by its state.")),
-      returns_(metrics.counters("nodes_returned_total", "Nodes that came back into service.").Add({})),
-      time_out_of_service_(metrics.counters("node_return_seconds_total", "Their time from fault to return.").Add({})) {}
+NodeActionMetrics::NodeActionMetrics(http::Metrics& metrics)
+    : states(metrics.gauges("node_state", "1 for each node that is not in service, by its state.")),
+      returns(metrics.counters("nodes_returned_total", "Nodes that came back into service.").Add({})),
+      time_out_of_service(metrics.counters("node_return_seconds_total", "Their time from fault to return.").Add({})) {}
 
-Result<> NodeActions::step(const std::vector<NodeView>& nodes, std::size_t budget, const std::function<bool()>& leads) {
+Result<> NodeActions::step(const std::vector<NodeView>& nodes, std::size_t budget) {
   std::erase_if(checking_since_, [&](const auto& entry) {
     return std::ranges::none_of(nodes, [&](const NodeView& node) { return node.object.name == entry.first; });
   });
@@ -44,11 +41,23 @@ Result<> NodeActions::step(const std::vector<NodeView>& nodes, std::size_t budge
   for (const NodeView& node : nodes) {
     const std::optional<NodeRecord>& record = node.object.record;
     if (record && record->state != NodeState::in_service)
-      states_.set({{"node", node.object.name}, {"state", std::string(to_string(record->state))}}, 1);
-    if (!node.is_stored || !leads()) continue;
+      metrics_.states.set({{"node", node.object.name}, {"state", std::string(to_string(record->state))}}, 1);
+    if (!node.is_stored) continue;
     if (const Result<> done = act(node, budget); !done) outcome = Error{node.object.name + ": " + done.error().message};
   }
-  states_.drop_others();
+  metrics_.states.drop_others();
+  const Result<> removed = remove_leftovers();
+  return outcome ? removed : outcome;
+}
+
+Result<> NodeActions::remove_leftovers() {
+  Result<> outcome;
+  const auto is_done = [&](const std::string& node, const Result<>& removed) {
+    if (!removed) outcome = Error{node + ": " + removed.error().message};
+    return static_cast<bool>(removed);
+  };
+  std::erase_if(ended_repairs_, [&](const auto& node) { return is_done(node.first, tasks_.end_repair(node.second)); });
+  std::erase_if(ended_checks_, [&](const auto& node) { return is_done(node.first, tasks_.end_check(node.second)); });
   return outcome;
 }
 
@@ -70,19 +79,22 @@ Result<> NodeActions::act(const NodeView& node, std::size_t budget) {
                : unless_conflict(patch(object, {{"annotations", {{names::kRequestAnnotation, nullptr}}}}));
   if (const kube::Reply stored = store(object, after); !stored.ok()) return unless_conflict(stored);
 
-  if (before.state == NodeState::in_repair) tasks_.end_repair(object);
-  if (before.state == NodeState::retesting || checking_since_.erase(object.name) > 0) tasks_.end_check(object);
+  if (before.state == NodeState::in_repair) ended_repairs_[object.name] = object;
+  // The new repair removes what is left of the last, whose remediation has the same name.
+  if (after.state == NodeState::in_repair) ended_repairs_.erase(object.name);
+  if (before.state == NodeState::retesting || checking_since_.erase(object.name) > 0)
+    ended_checks_[object.name] = object;
   if (after.state == NodeState::in_service) {
-    returns_.Increment();
-    time_out_of_service_.Increment((after.since - after.began).count());
+    metrics_.returns.Increment();
+    metrics_.time_out_of_service.Increment((after.since - after.began).count());
   }
   const std::string reason = after.state == before.state ? "ActionWithheld" : event_reason(after.state);
-  const kube::Reply posted = kube::post_event(api_, {.about = {.kind = "Node", .name = object.name, .uid = object.uid},
-                                                     .key = dump_json(to_json(after)),
-                                                     .reason = reason,
-                                                     .message = after.note,
-                                                     .warning = after.state != NodeState::in_service});
-  return posted.ok() ? worked : Error{posted.error};
+  writer_.submit({event_write({.about = {.kind = "Node", .name = object.name, .uid = object.uid},
+                               .key = dump_json(to_json(after)),
+                               .reason = reason,
+                               .message = after.note,
+                               .warning = after.state != NodeState::in_service})});
+  return worked;
 }
 
 Result<> NodeActions::do_work(const NodeView& node, std::size_t budget, NodeWork& work) {
@@ -112,7 +124,7 @@ Result<> NodeActions::check_if_idle(const NodeView& node, std::size_t budget, No
   const bool goes_on = (work.check == TaskState::waiting && waited < kIdleCheckWait) ||
                        (work.check == TaskState::running && waited < settings_.nodes.step_time);
   if (goes_on || work.check == TaskState::failed) return checked;
-  tasks_.end_check(object);
+  ended_checks_[object.name] = object;
   checking_since_.erase(entry);
   const Result<> marked =
       unless_conflict(patch(object, {{"annotations", {{names::kCheckedAnnotation, format_time(wall_now())}}}}));
@@ -133,8 +145,11 @@ kube::Reply NodeActions::store(const NodeObject& node, const std::optional<NodeR
 }
 
 kube::Reply NodeActions::patch(const NodeObject& node, Json metadata) const {
-  return api_.merge_patch(kube::object_path("v1", "", "nodes", node.name) + "/status",
-                          {{"metadata", std::move(metadata)}});
+  return writer_.write({.verb = Write::Verb::merge_patch,
+                        .priority = Write::Priority::culprit,
+                        .key = "record/" + node.name,
+                        .path = kube::object_path("v1", "", "nodes", node.name) + "/status",
+                        .body = {{"metadata", std::move(metadata)}}});
 }
 
 }  // namespace whichrank::op

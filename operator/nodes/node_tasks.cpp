@@ -36,6 +36,12 @@ bool is_our_remediation(const Json& remediation) {
 
 }  // namespace
 
+kube::Reply NodeTasks::write(Write::Verb verb, const std::string& path, Json body) const {
+  std::string key = verb == Write::Verb::create ? path + "/" + json_string(body, {"metadata", "name"}) : path;
+  return writer_.write(
+      {.verb = verb, .priority = Write::Priority::event, .key = std::move(key), .path = path, .body = std::move(body)});
+}
+
 std::string NodeTasks::task_name(const char* task, const NodeObject& node) const {
   const WallTime since = node.record ? node.record->since : WallTime();
   return fmt::format("{}-{:012x}", task, stable_hash(settings_.name + node.name + format_time(since) + node.uid) >> 16);
@@ -54,12 +60,13 @@ Result<> NodeTasks::drain(const NodeObject& node, NodeWork& work) const {
         if (action == DrainAction::spare && spared.size() < kMostSparedPodsNamed)
           spared.push_back(json_string(pod, {"metadata", "namespace"}) + "/" + name);
         if (action != DrainAction::evict) return;
-        const kube::Reply reply = api_.create(
-            kube::object_path("v1", json_string(pod, {"metadata", "namespace"}), "pods", name) + "/eviction",
-            {{"apiVersion", "policy/v1"},
-             {"kind", "Eviction"},
-             {"metadata", {{"name", name}}},
-             {"deleteOptions", {{"preconditions", {{"uid", json_string(pod, {"metadata", "uid"})}}}}}});
+        const kube::Reply reply =
+            write(Write::Verb::evict,
+                  kube::object_path("v1", json_string(pod, {"metadata", "namespace"}), "pods", name) + "/eviction",
+                  {{"apiVersion", "policy/v1"},
+                   {"kind", "Eviction"},
+                   {"metadata", {{"name", name}}},
+                   {"deleteOptions", {{"preconditions", {{"uid", json_string(pod, {"metadata", "uid"})}}}}}});
         // 429 is a disruption budget's refusal.
         if (reply.status != 429 && evicted) evicted = outcome_of(reply);
       });
@@ -96,11 +103,11 @@ Result<TaskState> NodeTasks::repair_by_job(const NodeObject& node) const {
     container["env"].push_back({{"name", "NODE_NAME"}, {"value", node.name}});
     container["env"].push_back({{"name", "FAILED_CHECK"}, {"value", node.record.value_or(jobs::NodeRecord()).check}});
   }
-  const kube::Reply created =
-      api_.create(jobs, {{"apiVersion", "batch/v1"},
-                         {"kind", "Job"},
-                         {"metadata", {{"name", name}, {"labels", {{names::kNodeTaskLabel, "repair"}}}}},
-                         {"spec", spec}});
+  const kube::Reply created = write(Write::Verb::create, jobs,
+                                    {{"apiVersion", "batch/v1"},
+                                     {"kind", "Job"},
+                                     {"metadata", {{"name", name}, {"labels", {{names::kNodeTaskLabel, "repair"}}}}},
+                                     {"spec", spec}});
   if (!created.ok()) return Error{"cannot create the repair Job: " + created.error};
   return TaskState::running;
 }
@@ -128,7 +135,7 @@ Result<TaskState> NodeTasks::repair_by_template(const NodeView& node) const {
       return passes_again(node) && !record.by_check_pod ? TaskState::succeeded : TaskState::running;
     const bool is_recent = parse_time(json_string(metadata, {"creationTimestamp"})) >= record.since;
     if (json_string(metadata, {"annotations", kRepairAnnotation}, is_recent ? repair : "") != repair) {
-      end_repair(node.object);
+      if (const Result<> ended = end_repair(node.object); !ended) return ended.error();
       return TaskState::running;
     }
     if (has_condition(found.body, "Succeeded", "False")) return TaskState::failed;
@@ -144,22 +151,23 @@ Result<TaskState> NodeTasks::repair_by_template(const NodeView& node) const {
   if (!pattern.ok()) return Error{"cannot read the remediation template: " + pattern.error};
   std::string kind = json_string(pattern.body, {"kind"});
   if (kind.ends_with(kTemplateSuffix)) kind.resize(kind.size() - kTemplateSuffix.size());
-  const kube::Reply created =
-      api_.create(remediation_path("", false), {{"apiVersion", json_string(pattern.body, {"apiVersion"})},
-                                                {"kind", kind},
-                                                {"metadata",
-                                                 {{"name", node.object.name},
-                                                  {"labels", {{names::kNodeTaskLabel, "repair"}}},
-                                                  {"annotations", {{kRepairAnnotation, repair}}}}},
-                                                {"spec", json_object(pattern.body, {"spec", "template", "spec"})}});
+  const kube::Reply created = write(Write::Verb::create, remediation_path("", false),
+                                    {{"apiVersion", json_string(pattern.body, {"apiVersion"})},
+                                     {"kind", kind},
+                                     {"metadata",
+                                      {{"name", node.object.name},
+                                       {"labels", {{names::kNodeTaskLabel, "repair"}}},
+                                       {"annotations", {{kRepairAnnotation, repair}}}}},
+                                     {"spec", json_object(pattern.body, {"spec", "template", "spec"})}});
   if (!created.ok()) return Error{"cannot create the remediation: " + created.error};
   return TaskState::running;
 }
 
-void NodeTasks::end_repair(const NodeObject& node) const {
-  if (settings_.nodes.remediation.empty()) return;
+Result<> NodeTasks::end_repair(const NodeObject& node) const {
+  if (settings_.nodes.remediation.empty()) return {};
   const std::string path = remediation_path(node.name, false);
-  if (is_our_remediation(api_.get(path).body)) api_.remove(path);
+  const kube::Reply found = api_.get(path);
+  return outcome_of(is_our_remediation(found.body) ? write(Write::Verb::remove, path) : found);
 }
 
 // A pod that was pre-empted, or could not start, says nothing of the node.
@@ -207,11 +215,12 @@ Result<> NodeTasks::check(const NodeObject& node, bool may_start, NodeWork& work
     container["env"].push_back({{"name", "NVIDIA_VISIBLE_DEVICES"}, {"value", "all"}});
   pod["metadata"]["name"] = task_name("check", node);
   work.check = TaskState::waiting;
-  return outcome_of(api_.create(pods, pod));
+  return outcome_of(write(Write::Verb::create, pods, pod));
 }
 
-void NodeTasks::end_check(const NodeObject& node) const {
-  api_.remove(kube::object_path("v1", settings_.kube_namespace, "pods", task_name("check", node)));
+Result<> NodeTasks::end_check(const NodeObject& node) const {
+  const std::string path = kube::object_path("v1", settings_.kube_namespace, "pods", task_name("check", node));
+  return outcome_of(write(Write::Verb::remove, path));
 }
 
 Result<> clean_up(const kube::Api& api, const std::string& own_namespace) {

@@ -2,6 +2,7 @@
 
 #include "lib/kube/api.h"
 #include "operator/nodes/way_back.h"
+#include "operator/publish/writer.h"
 
 namespace whichrank::op {
 
@@ -9,19 +10,22 @@ namespace whichrank::op {
 // any leader.
 class NodeTasks {
  public:
-  NodeTasks(const kube::Api& api, const Settings& settings) : api_(api), settings_(settings) {}
+  // `api` is only read.
+  NodeTasks(const kube::Api& api, Writer& writer, const Settings& settings)
+      : api_(api), writer_(writer), settings_(settings) {}
 
   // Asks to evict each pod that `kubectl drain` would.
   Result<> drain(const NodeObject& node, NodeWork& work) const;
 
   Result<TaskState> repair(const NodeView& node) const;
-  void end_repair(const NodeObject& node) const;
+  Result<> end_repair(const NodeObject& node) const;
 
   // Starts the check pod if there is none and `may_start`.
   Result<> check(const NodeObject& node, bool may_start, NodeWork& work) const;
-  void end_check(const NodeObject& node) const;
+  Result<> end_check(const NodeObject& node) const;
 
  private:
+  kube::Reply write(Write::Verb verb, const std::string& path, Json body = {}) const;
   Result<TaskState> repair_by_job(const NodeObject& node) const;
   Result<TaskState> repair_by_template(const NodeView& node) const;
   Result<> read_check(const Json& pod, const NodeObject& node, NodeWork& work) const;
@@ -29,6 +33,7 @@ class NodeTasks {
   std::string remediation_path(const std::string& name, bool of_template) const;
 
   const kube::Api& api_;
+  Writer& writer_;
   const Settings& settings_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +13,9 @@ namespace whichrank::op {
 
 // A change to the cluster, decided but not yet made.
 struct Write {
-  enum class Verb { apply, strategic_patch, merge_patch, remove, event };
+  static constexpr int kPending = -1;
+
+  enum class Verb { create, evict, apply, strategic_patch, merge_patch, remove, event };
 
   // When the budget is short, the earlier go first.
   enum class Priority { diagnosis, culprit, event, waiting_pod, routine };
@@ -22,7 +26,15 @@ struct Write {
   std::string path;  // for an Event whose object's UID is unknown, where to look it up
   Json body;
   std::optional<kube::Event> event;
-  bool notify = false;  // a Diagnosis that is news, for the outgoing webhook
+  bool notify = false;                                    // a Diagnosis that is news, for the outgoing webhook
+  std::optional<std::weak_ptr<std::atomic<int>>> status;  // where its WriteSlot, if it has one, reads the result
+
+  // False once its planner has given it up.
+  bool is_wanted() const { return !status || !status->expired(); }
+  // The API server's answer.
+  void report(int http_status) const {
+    if (const auto result = status ? status->lock() : nullptr) *result = http_status;
+  }
 };
 
 using Writes = std::vector<Write>;
