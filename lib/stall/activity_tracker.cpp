@@ -28,12 +28,19 @@ constexpr double kPromptedCost = 5;
 
 void ActivityTracker::on_counters(bool has_ranks, bool moved, SteadyTime now) {
   has_ranks_ = has_ranks;
-  if (!moved) return;
-  if (samples_ > 0 || !moved_at_) ++news_;
-  if (moved_at_) patience_.on_gap(*moved_at_, now);
+  if (!moved) {
+    if (samples_ > 0 || is_reported_without_stacks_ || !has_waited_for_stacks(now)) return;
+    is_reported_without_stacks_ = true;
+    ++urgent_changes_;
+    return;
+  }
+  if (samples_ > 0 || is_reported_without_stacks_ || !moved_at_) ++urgent_changes_;
+  is_reported_without_stacks_ = false;
+  if (moved_at_) pace_.learn_gap(*moved_at_, now);
   moved_at_ = now;
   moves_ = std::min(moves_ + 1, kMovesOfStartUp);
   ranks_.clear();
+  lacks_ranks_ = false;
   samples_ = 0;
   sample_due_ = now;
 }
@@ -42,12 +49,14 @@ void ActivityTracker::on_new_processes(SteadyTime now) {
   sample_due_ = std::min(sample_due_, std::max(now, sample_allowed_));
   if (has_ranks_) return;
   moves_ = 0;
-  patience_ = Patience(kLeastPatience);
+  pace_ = Pace(Pace::kNcclCalls);
 }
 
 bool ActivityTracker::is_overdue(SteadyTime now) const {
-  return has_ranks_ && moved_at_ && now >= *moved_at_ + patience_.at(*moved_at_);
+  return has_ranks_ && moved_at_ && now >= *moved_at_ + pace_.patience(*moved_at_);
 }
+
+bool ActivityTracker::has_waited_for_stacks(SteadyTime now) const { return is_overdue(now - kWaitForStacks); }
 
 ActivityTracker::Need ActivityTracker::need(SteadyTime now) const {
   if (counters_move(now)) return Need::nothing;
@@ -61,10 +70,10 @@ std::vector<int> ActivityTracker::pids() const {
   return {pids.begin(), pids.end()};
 }
 
-void ActivityTracker::on_probe(const Activity& seen, SteadyTime now) {
+void ActivityTracker::on_probe(const Activity& answer, SteadyTime now) {
   probe_due_ = now + probe_interval_;
-  bool has_changed = seen.ranks.size() < ranks_.size();
-  for (const RankActivity& rank : seen.ranks) {
+  bool has_changed = answer.ranks.size() < ranks_.size();
+  for (const RankActivity& rank : answer.ranks) {
     const auto found = ranks_.find(rank.pid);
     if (found == ranks_.end()) continue;
     Tracked& tracked = found->second;
@@ -83,10 +92,10 @@ void ActivityTracker::on_probe(const Activity& seen, SteadyTime now) {
   if (has_changed) sample_due_ = std::min(sample_due_, std::max(now, sample_allowed_));
 }
 
-void ActivityTracker::on_stacks(Activity seen, Seconds cost, SteadyTime now) {
+void ActivityTracker::on_stacks(Activity answer, Seconds cost, SteadyTime now) {
   const bool was_settled = is_any_settled();
   std::map<int, Tracked> earlier = std::exchange(ranks_, {});
-  for (RankActivity& rank : seen.ranks) {
+  for (RankActivity& rank : answer.ranks) {
     if (!rank.stack) continue;
     Tracked tracked{.ran_at = now, .unchanged_since = now};
     if (const auto before = earlier.find(rank.pid); before != earlier.end()) {
@@ -105,10 +114,11 @@ void ActivityTracker::on_stacks(Activity seen, Seconds cost, SteadyTime now) {
     ranks_.insert_or_assign(pid, std::move(tracked));
   }
   ++samples_;
-  failed_samples_ = seen.unwatched.empty() ? 0 : failed_samples_ + 1;
-  if (failed_samples_ < kFailuresWorthTelling) seen.unwatched.clear();
-  if (is_overdue(now) || was_settled || is_any_settled() || unwatched_ != seen.unwatched) ++news_;
-  unwatched_ = std::move(seen.unwatched);
+  lacks_ranks_ = answer.is_truncated;
+  failed_samples_ = answer.unwatched.empty() ? 0 : failed_samples_ + 1;
+  if (failed_samples_ < kFailuresWorthTelling) answer.unwatched.clear();
+  if (is_overdue(now) || was_settled || is_any_settled() || unwatched_ != answer.unwatched) ++urgent_changes_;
+  unwatched_ = std::move(answer.unwatched);
   sample_due_ = now + next_interval(cost, now);
   sample_allowed_ = now + std::max(kSecondSample, kPromptedCost * cost);
   probe_due_ = now + probe_interval_;
@@ -140,8 +150,9 @@ bool ActivityTracker::is_any_settled() const {
 Activity ActivityTracker::activity(std::vector<RankActivity> ranks, const Now& now) const {
   Activity activity{
       .at = now.wall, .ranks = std::move(ranks), .has_stepped = moves_ >= kMovesOfStartUp, .unwatched = unwatched_};
+  activity.is_truncated = lacks_ranks_;
   if (has_ranks_ && moved_at_) activity.still_for = now.steady - *moved_at_;
-  activity.is_overdue = is_overdue(now.steady) && samples_ > 0;
+  activity.is_overdue = is_overdue(now.steady) && (samples_ > 0 || is_reported_without_stacks_);
   // The ranks of a launcher that has restarted them have no counters yet.
   if (!has_ranks_)
     std::erase_if(activity.ranks, [&](const RankActivity& rank) { return rank.has_exited && !ranks_.empty(); });

@@ -57,7 +57,7 @@ void JobActivity::update(std::span<const PodActivity> pods, const JobContext& co
   const JobRanks job(pods);
   const Stillness stillness = find_standstill(job, context);
   const std::optional<Standstill>& standstill = stillness.standstill;
-  if (standing_since_ && !standstill) patience_.on_gap(*standing_since_, now);
+  if (standing_since_ && !standstill) pace_.learn_gap(*standing_since_, now);
   standing_since_ = standstill ? std::optional(standstill->since) : std::nullopt;
 
   // By what was seen, never by the clock alone: the job may have gone on since.
@@ -68,7 +68,7 @@ void JobActivity::update(std::span<const PodActivity> pods, const JobContext& co
   }
   const bool has_counters =
       std::ranges::any_of(job.ranks, [](const auto& rank) { return rank.counted_at().has_value(); });
-  const bool is_stall = standstill && (has_counters || held_for >= patience_.at(standstill->since));
+  const bool is_stall = standstill && (has_counters || held_for >= pace_.patience(standstill->since));
   const std::vector<RankGroup::State> states =
       rank_states(job, is_stall ? stillness : Stillness{.is_idle = stillness.is_idle}, context, now);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/stall/lateness.h"
-#include "lib/stall/patience.h"
+#include "lib/stall/pace.h"
 #include "lib/stall/stalls.h"
 #include "lib/stall/standstill.h"
 
@@ -36,7 +36,7 @@ class JobActivity {
  private:
   void watch_lateness(const JobRanks& job, Seconds clock_error, SteadyTime now);
 
-  Patience patience_{0s};  // for standstills that only stacks show
+  Pace pace_{Pace::kStacks};  // for standstills that only stacks show
   std::optional<SteadyTime> standing_since_;
   std::optional<Stall> stall_;
   std::optional<Lateness> lateness_;

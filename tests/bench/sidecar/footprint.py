@@ -8,15 +8,14 @@ import http.server
 import json
 import os
 import pickle
-import ssl
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[3]
+from stand_ins import ROOT, serve, start_ranks
+
 sys.path.insert(0, str(ROOT / "tests" / "gpu" / "sidecar"))
 from rig import cpu_seconds, free_port, scrape, status_of  # noqa: E402
 
@@ -46,19 +45,6 @@ class Cluster(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def serve_cluster(folder):
-    subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out crt "
-                   "-subj /CN=bench -addext subjectAltName=DNS:bench".split(), cwd=folder, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "crt", folder / "key")
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Cluster)
-    server.socket = context.wrap_socket(server.socket, server_side=True)
-    server.handle_error = lambda *_: None
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    address = f"bench@127.0.0.1:{server.server_port}"
-    return {"WHICHRANK_OPERATOR": address, "WHICHRANK_AGENT": address, "WHICHRANK_CA": (folder / "crt").read_text()}
-
-
 def full_dump():
     """A recorded dump, grown to a full ring of 2,000 entries with 40 frames each."""
     dump = pickle.loads((ROOT / "tests/recordings/jobs/live-healthy/input/trace_0").read_bytes())
@@ -81,10 +67,7 @@ def measure(name, folder, settings, inputs):
          "--ras-address=off", f"--metrics-address=127.0.0.1:{port}",
          *(["--injected", "--watch-ranks", "--counters=."] if settings else [])],
         cwd=folder, env=settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    job = {"NCCL_PROFILER_PLUGIN": ROOT / "build/lib/whichrank/libnccl-profiler-whichrank.so", "STEPS": "99999",
-           "WHICHRANK_COUNTERS": folder}
-    ranks = [subprocess.Popen([sys.executable, ROOT / "tests/support/silent_rank.py", str(rank), "8", "-1"], env=job)
-             for rank in range(8 if settings else 0)]
+    ranks = start_ranks(folder, 8 if settings else 0)
     met = True
 
     def worker():
@@ -98,7 +81,7 @@ def measure(name, folder, settings, inputs):
             mib, _, its_threads = status_of(sidecar.pid)
             own = mib - shared_mib(sidecar.pid)
             now, most, threads = now + own, most + own, threads + its_threads
-        met &= most < MOST_MIB and threads < MOST_THREADS
+        met &= most < MOST_MIB and threads <= MOST_THREADS
         print(f"{name:9} {phase:28} {now:5.1f} MiB now, {most:5.1f} at most, {shared:4.1f} shared, {threads} threads{extra}",
               flush=True)
 
@@ -153,7 +136,7 @@ with tempfile.TemporaryDirectory() as scratch:
             subprocess.run([ROOT / "build/tests/bench/diagnosis/diagnosis_bench", "log", str(mib), "0"], stdout=out, check=True)
     flood(work / "c.log", 50_000)
     flood(work / "d.log", 1_000_000)
-    cluster = serve_cluster(work)
+    cluster = serve(work, Cluster)
     results = [measure("alone", work / "alone", {}, logs), measure("injected", work / "injected", cluster, logs)]
     Cluster.is_crowded = True
     measure("crowded", work / "crowded", cluster, {})

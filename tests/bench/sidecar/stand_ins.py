@@ -1,0 +1,31 @@
+"""What the sidecar's benchmarks put in the place of a cluster: servers on this machine, and ranks with no GPU."""
+import http.server
+import ssl
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+def serve(folder, handler):
+    """Serves `handler` over TLS. Returns the settings that make a sidecar take it for the operator and the agent."""
+    subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out crt "
+                   "-subj /CN=bench -addext subjectAltName=DNS:bench".split(), cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "crt", folder / "key")
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.handle_error = lambda *_: None
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    address = f"bench@127.0.0.1:{server.server_port}"
+    return {"WHICHRANK_OPERATOR": address, "WHICHRANK_AGENT": address, "WHICHRANK_CA": (folder / "crt").read_text()}
+
+
+def start_ranks(folder, count):
+    """Ranks that call the NCCL plugin ten times a second, and count into `folder`."""
+    job = {"NCCL_PROFILER_PLUGIN": ROOT / "build/lib/whichrank/libnccl-profiler-whichrank.so", "STEPS": "99999",
+           "WHICHRANK_COUNTERS": folder}
+    return [subprocess.Popen([sys.executable, ROOT / "tests/support/silent_rank.py", str(rank), str(count), "-1"], env=job)
+            for rank in range(count)]
