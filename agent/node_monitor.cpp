@@ -33,8 +33,14 @@ std::map<std::string, std::string> gpus_by_file(const std::string& root, const s
   return found;
 }
 
+bool is_rdma_exclusive(const std::string& root) {
+  return trim(host::HostFs(root).text("/sys/module/ib_core/parameters/netns_mode")) == "N";
+}
+
 protocol::Hardware hardware_of(const NodeFacts& node) {
   protocol::Hardware hardware{.gpus = std::ssize(checks::node_gpu_devices(node))};
+  hardware.passed_through_gpus = std::ranges::count_if(
+      node.pci, [](const PciDevice& device) { return device.is_gpu() && device.is_passed_through(); });
   std::set<std::string> cards;
   for (const RdmaPort& port : node.rdma_ports) {
     if (port.down() && !port.management && checks::was_set_up(port)) hardware.dead_ports.push_back(port.name());
@@ -122,7 +128,9 @@ protocol::NodeReport NodeMonitor::report(const NodeFacts& node, const std::vecto
     next_gpu_files_ = std::async(std::launch::async, gpus_by_file, root_, std::move(gpus));
   }
   observe_gpu_users();
-  return node_report(node, findings, gpu_owners_);
+  protocol::NodeReport report = node_report(node, findings, gpu_owners_);
+  if (report.hardware) report.hardware->may_lend_cards = is_rdma_exclusive(root_);
+  return report;
 }
 
 protocol::NodeReport node_report(const NodeFacts& node, const std::vector<Finding>& findings, GpuOwners& owners) {

@@ -1,1 +1,1 @@
-whichrank_library(jobs model)
+whichrank_library(jobs model protocol)

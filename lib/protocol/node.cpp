@@ -8,13 +8,17 @@ Json to_json(const Hardware& hardware) {
   return {{"gpus", hardware.gpus},
           {"rdma_cards", hardware.rdma_cards},
           {"active_ports", hardware.active_ports},
-          {"dead_ports", hardware.dead_ports}};
+          {"dead_ports", hardware.dead_ports},
+          {"passed_through_gpus", hardware.passed_through_gpus},
+          {"may_lend_cards", hardware.may_lend_cards}};
 }
 
 Hardware hardware_from_json(const Json& json) {
   Hardware hardware{.gpus = json_int(json, {"gpus"}),
                     .rdma_cards = json_int(json, {"rdma_cards"}),
-                    .active_ports = json_int(json, {"active_ports"})};
+                    .active_ports = json_int(json, {"active_ports"}),
+                    .passed_through_gpus = json_int(json, {"passed_through_gpus"}),
+                    .may_lend_cards = json_bool(json, {"may_lend_cards"})};
   for (const Json& port : json_array(json, {"dead_ports"})) hardware.dead_ports.push_back(json_string(port, {}));
   return hardware;
 }

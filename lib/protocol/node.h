@@ -17,6 +17,10 @@ struct Hardware {
   std::int64_t active_ports = 0;        // of those cards
   std::vector<std::string> dead_ports;  // down, though they were set up; such as "mlx5_0:1"
 
+  // A device that the node has lent is out of the agent's sight, and has not vanished.
+  std::int64_t passed_through_gpus = 0;  // to virtual machines; `gpus` leaves them out
+  bool may_lend_cards = false;           // RDMA is in exclusive mode, so a pod can take a card
+
   bool operator==(const Hardware&) const = default;
 };
 

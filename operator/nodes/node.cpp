@@ -1,12 +1,11 @@
 #include "operator/nodes/node.h"
 
 #include <cctype>
-#include <cmath>
 
 #include "lib/jobs/node_check.h"
 #include "lib/jobs/resources.h"
+#include "lib/jobs/stored_health.h"
 #include "lib/model/names.h"
-#include "operator/nodes/stored_health.h"
 
 namespace whichrank::op {
 namespace {
@@ -27,7 +26,7 @@ void read_fault_condition(const Json& condition, NodeObject& node) {
   node.fault_reason = json_string(condition, {"reason"});
   node.fault_message = json_string(condition, {"message"});
   const std::string check = check_of_reason(node.fault_reason);
-  if (node.has_health || !is_check_id(check)) return;
+  if (node.has_health || !jobs::is_check_id(check)) return;
   node.health.faults[check] = {.message = node.fault_message,
                                .since = parse_time(json_string(condition, {"lastTransitionTime"})).value_or(WallTime()),
                                .by_agent = true};
@@ -41,17 +40,15 @@ NodeObject node_object_of(const Json& object) {
   NodeObject node{.name = json_string(object, {"metadata", "name"}),
                   .uid = json_string(object, {"metadata", "uid"}),
                   .version = json_string(object, {"metadata", "resourceVersion"}),
-                  .kubelet = {.boot_id = json_string(object, {"status", "nodeInfo", "bootID"})},
+                  .kubelet = jobs::kubelet_status_of(object),
                   .cordoned = json_bool(object, {"spec", "unschedulable"}),
                   .cordoned_by_us = annotations.contains(jobs::kCordonedAnnotation),
                   .has_health = health.is_object(),
-                  .health = node_health_from_json(health),
+                  .health = jobs::node_health_from_json(health),
                   .gpus = jobs::all_gpus_of(object),
                   .record = jobs::record_on(object),
                   .checked_at = parse_time(json_string(annotations, {names::kCheckedAnnotation})),
                   .request = json_string(annotations, {names::kRequestAnnotation})};
-  for (const Json& count : node.gpus)
-    node.kubelet.advertised_gpus += std::llround(jobs::parse_quantity(count).value_or(0));
   for (const auto& [resource, quantity] : json_object(object, {"status", "capacity"}).items()) {
     node.is_said_to_have_gpus |= jobs::is_gpu(resource);
   }
@@ -69,7 +66,11 @@ NodeObject node_object_of(const Json& object) {
   for (const Json& condition : json_array(object, {"status", "conditions"})) {
     const std::string type = json_string(condition, {"type"});
     const std::string status = json_string(condition, {"status"});
-    if (type == "Ready") node.lost = status == "Unknown";
+    if (type == "Ready") {
+      node.lost = status == "Unknown";
+      node.status_at = parse_time(json_string(condition, {"lastHeartbeatTime"}));
+      node.ready_changed_at = parse_time(json_string(condition, {"lastTransitionTime"}));
+    }
     if (type == names::kNodeFault && status == "True") read_fault_condition(condition, node);
   }
   return node;

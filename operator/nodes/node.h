@@ -4,9 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "operator/nodes/node_health.h"
+#include "lib/jobs/node_health.h"
+#include "operator/nodes/pod_evidence.h"
 
 namespace whichrank::op {
+
+using jobs::CheckScope;
+using jobs::KubeletStatus;
+using jobs::NodeFault;
+using jobs::NodeHealth;
 
 // The little of a node's object that the operator keeps.
 struct NodeObject {
@@ -17,6 +23,8 @@ struct NodeObject {
   bool is_said_to_have_gpus = false;  // by its capacity or its labels
   bool has_gpu_operator = false;
   KubeletStatus kubelet;
+  std::optional<WallTime> status_at;  // when the kubelet last posted its status
+  std::optional<WallTime> ready_changed_at;
 
   std::string taint_effect;  // of our taint, if it has it
   Json other_taints = Json::array();
@@ -38,25 +46,15 @@ struct NodeObject {
 
 NodeObject node_object_of(const Json& object);
 
-struct DatedKernelLine {
-  WallTime at;
-  std::string text;
-  std::map<std::string, int> owners;
-};
-
-// The agent's last report to this leader, which verdicts quote. No decision about the node rests on it.
-struct LiveReport {
-  SteadyTime at;
-  std::vector<Finding> findings;
-  std::vector<DatedKernelLine> kernel_log;
-};
-
-// All but `object` lasts for one term as leader.
+// `object` and `rebooted_at` are kept on every replica. The rest lasts for one term as leader.
 struct Node {
   NodeObject object;
+  std::optional<WallTime> rebooted_at;
+
   NodeHealth health;               // the object's, and what this leader has learnt and not yet seen stored
   std::vector<NodeHealth> queued;  // values that this leader has asked to store, and that a watch may yet bring
   std::optional<LiveReport> report;
+  mutable PodEvidenceCache pod_evidence;
 
   std::string withheld;  // why it has no taint, though it deserves one
   std::string planned;   // what was last queued, and when
@@ -65,7 +63,7 @@ struct Node {
   bool is_stored() const { return health == object.health; }
   // False until an agent or a pod has reported on it. Until then its taint and condition are left as they are.
   bool is_known() const { return object.has_health || !is_stored(); }
-  bool has_agent() const { return !health.results.empty() && !health.is_agent_silent; }
+  bool has_agent() const { return !health.results.empty() && !health.silent_since; }
   // Under DRA a node advertises none.
   bool has_gpus() const { return object.is_said_to_have_gpus || health.had.gpus > 0; }
   std::optional<NodeFault> fault() const { return health.fault(object.kubelet); }

@@ -6,7 +6,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/jobs/kernel_lines.h"
 #include "lib/model/exit_codes.h"
 #include "operator/nodes/node_writes.h"
 
@@ -14,8 +13,6 @@ namespace whichrank::op {
 namespace {
 
 constexpr Seconds kReplanSeconds = 10s;
-constexpr Seconds kKernelLineDelay = 5s;         // by which a line's time may follow the exit that it explains
-constexpr Seconds kAgentSilence = 5min;          // after which its last findings no longer confirm or rule out a cause
 constexpr Seconds kRespondersRemembered = 2min;  // longer than a preflight's RDMA tests take
 constexpr Seconds kLongestHandover = 30s;        // the Lease's 15 s, and time for a pod's status to arrive
 constexpr std::size_t kMostQueuedHealths = 16;
@@ -28,8 +25,20 @@ std::set<std::string> nodes_of(const std::vector<protocol::Responder>& responder
 
 bool can_respond(const Node& node) {
   const NodeObject& object = node.object;
-  return !node.health.fabric_url.empty() && !node.health.is_agent_silent &&
+  return !node.health.fabric_url.empty() && !node.health.silent_since &&
          node.health.boot_id == object.kubelet.boot_id && !object.lost && !object.is_tainted();
+}
+
+// When the node rebooted, if `after` is the first object to show that.
+std::optional<WallTime> reboot_between(const NodeObject& before, const NodeObject& after) {
+  const auto is_other_boot = [&](const std::string& boot_id) {
+    return !boot_id.empty() && !after.kubelet.boot_id.empty() && boot_id != after.kubelet.boot_id;
+  };
+  if (is_other_boot(before.kubelet.boot_id)) return after.status_at;
+  // This replica has just started, and the kubelet may have posted often since the reboot. A late date would accuse
+  // the node of the failures of pods that came after it, so take the early one.
+  if (before.kubelet.boot_id.empty() && is_other_boot(after.health.boot_id)) return after.ready_changed_at;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -42,11 +51,14 @@ void NodeTracker::node_changed(NodeObject object) {
   if (is_foreign) node.health = object.health;
   // Each write names a version, so those that were queued for the last one can no longer succeed.
   if (object.version != node.object.version) node.queued.clear();
+  if (const std::optional<WallTime> rebooted_at = reboot_between(node.object, object)) node.rebooted_at = rebooted_at;
+  node.pod_evidence.invalidate();
   node.object = std::move(object);
 }
 
 void NodeTracker::node_deleted(const std::string& uid) {
   std::erase_if(nodes_, [&](const auto& entry) { return entry.second.object.uid == uid; });
+  std::erase_if(arrivals_, [&](const auto& entry) { return !nodes_.contains(entry.first); });
 }
 
 void NodeTracker::on_agent_report(const std::string& name, const protocol::NodeReport& report, const Now& now) {
@@ -54,6 +66,7 @@ void NodeTracker::on_agent_report(const std::string& name, const protocol::NodeR
   if (found == nodes_.end()) return;
   Node& node = found->second;
   node.health.add_report(report, node.object.kubelet, node.object.record.value_or(jobs::NodeRecord()), now.wall);
+  node.pod_evidence.invalidate();
   node.report = {.at = now.steady, .findings = report.findings};
   for (const protocol::NodeReport::KernelLine& line : report.kernel_log) {
     node.report->kernel_log.push_back({now.wall - line.age, line.text, line.owners});
@@ -66,7 +79,7 @@ void NodeTracker::on_preflight_report(const PodState& pod, const PreflightReport
   Node& node = found->second;
   const std::vector<std::string> only_warning = demoted(pod.kube_namespace);
   for (const Finding& finding : report.checks) {
-    if (!is_check_id(finding.id)) continue;
+    if (!jobs::is_check_id(finding.id)) continue;
     const CheckScope scope{finding.id, pod.kube_namespace};
     const bool is_demoted = std::find(only_warning.begin(), only_warning.end(), finding.id) != only_warning.end();
     const bool failed = finding.status == Status::fail || (is_demoted && finding.status == Status::warn);
@@ -79,6 +92,14 @@ void NodeTracker::on_preflight_report(const PodState& pod, const PreflightReport
 }
 
 void NodeTracker::pod_changed(const jobs::Pod& pod, const Now& now) {
+  note_if_blocked(pod, now);
+  if (pod.state.node.empty()) return;
+  jobs::JobArrivals& arrivals = arrivals_[pod.state.node];
+  arrivals.see(stable_hash(pod.state.kube_namespace + "/" + pod.job.kind + "/" + pod.job.name),
+               pod.scheduled_at.value_or(pod.created), now.wall);
+}
+
+void NodeTracker::note_if_blocked(const jobs::Pod& pod, const Now& now) {
   const auto is_old = [&](const PodState& state) { return state.ended_at < now.wall - kLongestHandover; };
   if (pod.preflight_exit != kExitNodeFault || is_old(pod.state)) return;
   std::erase_if(lately_blocked_, [&](const auto& entry) { return is_old(entry.second.state); });
@@ -104,19 +125,20 @@ bool NodeTracker::is_lost(const std::string& node) const {
   return found != nodes_.end() && found->second.object.lost;
 }
 
-void NodeTracker::add_facts(const jobs::Pod& pod, PodState& state) const {
+std::shared_ptr<const judge::NodeEvidence> NodeTracker::evidence_for(const jobs::Pod& pod,
+                                                                     const PodState& state) const {
   const auto found = nodes_.find(state.node);
-  if (found == nodes_.end() || !found->second.report || found->second.health.is_agent_silent) return;
-  const LiveReport& report = *found->second.report;
-  std::copy_if(report.findings.begin(), report.findings.end(), std::back_inserter(state.findings),
-               [&](const Finding& finding) {
-                 return (!finding.confirms.empty() || !finding.rules_out.empty()) && jobs::is_about(finding, pod);
-               });
-  for (const DatedKernelLine& line : jobs::kernel_lines_of(pod, report.kernel_log)) {
-    const WallTime at = line.at;
-    if (at >= pod.created && at <= state.ended_at.value_or(at) + kKernelLineDelay)
-      state.kernel_log.push_back(printable(line.text));
-  }
+  if (found == nodes_.end()) return nullptr;
+  const Node& node = found->second;
+  const LiveReport* report = node.report && !node.health.silent_since ? &*node.report : nullptr;
+  return node.pod_evidence.get({node.object.lost, node.rebooted_at, report}, pod, state);
+}
+
+void NodeTracker::add_facts(const jobs::Pod& pod, PodState& state) const {
+  const auto evidence = evidence_for(pod, state);
+  if (!evidence) return;
+  std::ranges::copy(evidence->findings, std::back_inserter(state.findings));
+  std::ranges::copy(evidence->kernel_log, std::back_inserter(state.kernel_log));
 }
 
 std::vector<std::string> NodeTracker::demoted(const std::string& kube_namespace) const {
@@ -149,7 +171,7 @@ std::size_t NodeTracker::budget() const {
 
 std::vector<NodeView> NodeTracker::views() const {
   const auto is_failing = [](const Node& node) {
-    return std::ranges::any_of(std::views::values(node.health.faults), &OpenFault::by_agent) ||
+    return std::ranges::any_of(std::views::values(node.health.faults), &jobs::OpenFault::by_agent) ||
            (node.object.record && node.object.record->by_check_pod);
   };
   const auto failing = std::ranges::count_if(std::views::values(nodes_), is_failing);
@@ -264,10 +286,14 @@ void NodeTracker::advance(Node& node, const Now& now) const {
     node.health.accept(node.object.kubelet);
   if (!node.is_known()) return;
   node.health.advance(node.object.kubelet, record, now.wall);
+  if (const auto arrivals = arrivals_.find(node.object.name); arrivals != arrivals_.end())
+    arrivals->second.count_into(node.health.jobs_run, now.wall);
   // The time of each report is not stored, since that would be a write for each. So a new leader starts this clock
   // anew.
   const SteadyTime heard_at = node.report ? node.report->at : leading_since_.value_or(now.steady);
-  if (now.steady - heard_at > kAgentSilence) node.health.is_agent_silent = true;
+  if (node.health.silent_since || now.steady - heard_at <= jobs::kAgentSilence) return;
+  node.health.silent_since = std::chrono::floor<std::chrono::seconds>(now.to_wall(heard_at));
+  node.pod_evidence.invalidate();
 }
 
 void NodeTracker::reconcile(const Now& now, Writes& writes) {
@@ -294,7 +320,7 @@ void NodeTracker::reconcile(const Now& now, Writes& writes) {
 void NodeTracker::follow() {
   for (Node& node : std::views::values(nodes_)) {
     if (leading_since_ || node.report || !node.is_stored())
-      node = {.object = node.object, .health = node.object.health};
+      node = {.object = node.object, .rebooted_at = node.rebooted_at, .health = node.object.health};
   }
   leading_since_.reset();
   tainting_.clear();

@@ -24,10 +24,13 @@ class NodeTracker {
   void node_deleted(const std::string& uid);
   void on_agent_report(const std::string& node, const protocol::NodeReport& report, const Now& now);
   void on_preflight_report(const PodState& pod, const PreflightReport& report, const Now& now);
-  // On every replica. A preflight's report is lost if nobody leads, so the next leader reads the pod's status instead.
+  // On every replica. It counts the pod's job for its node.
+  // A preflight's report is lost if nobody leads, so the next leader reads the pod's status instead.
   void pod_changed(const jobs::Pod& pod, const Now& now);
 
   bool is_lost(const std::string& node) const;
+  // Null if there is nothing to say. The same object for as long as it says the same.
+  std::shared_ptr<const judge::NodeEvidence> evidence_for(const jobs::Pod& pod, const PodState& state) const;
   void add_facts(const jobs::Pod& pod, PodState& state) const;
 
   // The checks that only warn, for now, in this namespace.
@@ -73,6 +76,7 @@ class NodeTracker {
   };
 
   std::size_t fleet_size() const;
+  void note_if_blocked(const jobs::Pod& pod, const Now& now);
   void claim_for_unheard_pods(const Now& now);
   void advance(Node& node, const Now& now) const;
   void plan_node(Node& node, bool may_taint, const Now& now, Writes& writes);
@@ -81,8 +85,9 @@ class NodeTracker {
   CircuitBreaker breaker_;
   TestUrls test_urls_;
   std::map<std::string, Node> nodes_;
-  std::map<std::string, BlockedPod> lately_blocked_;  // by pod UID
-  std::map<std::string, GivenResponders> given_;      // by pod UID
+  std::map<std::string, jobs::JobArrivals> arrivals_;  // by node; its pods may be listed before it is
+  std::map<std::string, BlockedPod> lately_blocked_;   // by pod UID
+  std::map<std::string, GivenResponders> given_;       // by pod UID
   SteadyTime given_swept_at_;
 
   std::optional<SteadyTime> leading_since_;

@@ -1,7 +1,7 @@
 #include "operator/nodes/node_writes.h"
 
+#include "lib/jobs/stored_health.h"
 #include "lib/model/names.h"
-#include "operator/nodes/stored_health.h"
 
 namespace whichrank::op {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <random>
+
 namespace whichrank::op {
 namespace {
 
@@ -74,6 +76,11 @@ class Fleet : public ::testing::Test {
   }
 
   NodeObject node(int index) { return node_object_of(objects.at(std::to_string(index))); }
+
+  judge::NodeEvidence evidence(const jobs::Pod& pod) {
+    const auto found = tracker->evidence_for(pod, {.node = "0"});
+    return found ? *found : judge::NodeEvidence();
+  }
 
   int tainted() {
     int count = 0;
@@ -174,21 +181,58 @@ TEST_F(Fleet, ANodeReturnsOnlyWithAPassAndAllThatItHad) {
   EXPECT_EQ(tainted(), 0);
 }
 
-TEST_F(Fleet, HardwareThatIsRemovedOnPurposeIsAccepted) {
-  const protocol::Hardware one_card{8, 1, 1};
-  agent_says(0, Status::pass, one_card);
+TEST_F(Fleet, ADeviceThatVanishesIsAFaultUntilItReturnsOrIsReleased) {
+  const auto report_losses = [&] {
+    agent_says(0, Status::pass, {8, 1, 1});
+    agent_says(1, Status::pass, {7, 2, 2});
+  };
+  report_losses();
+  settle(9min);
+  report_losses();
+  settle(1min);
+  EXPECT_EQ(tracker->faulty(), 0) << "a driver may be loading";
+  start_replica();
+  for (int hour = 0; hour < 3; ++hour) {
+    report_losses();
+    settle(1h);
+    EXPECT_THAT(node(0).fault_message, HasSubstr("1 of the 2 RDMA cards"));
+    EXPECT_EQ(node(1).fault_reason, "HardwareMissing");
+    EXPECT_EQ(tainted(), 2);
+  }
+  annotate(0, "whichrank.dev/request", "release");
+  settle();
+  annotate(0, "whichrank.dev/request", nullptr);
+  agent_says(1, Status::pass);
+  for (int hour = 0; hour < 2; ++hour) {
+    agent_says(0, Status::pass, {8, 1, 1});
+    settle(1h);
+    EXPECT_EQ(tracker->faulty(), 0);
+    EXPECT_EQ(tainted(), 0);
+  }
+}
+
+TEST_F(Fleet, DevicesThatAreLentAndGpusThatAreDividedAnewAreNoFault) {
+  advertise(2, "56");
+  settle();
+  advertise(2, "8");
+  for (int hour = 0; hour < 3; ++hour) {
+    agent_says(0, Status::pass, {.gpus = 8, .may_lend_cards = true});
+    agent_says(1, Status::pass, {.rdma_cards = 2, .active_ports = 2, .passed_through_gpus = 8});
+    agent_says(2, Status::pass);
+    settle(1h);
+    EXPECT_EQ(tracker->faulty(), 0);
+  }
+  EXPECT_EQ(node(2).health.had.advertised_gpus, 8);
+}
+
+TEST_F(Fleet, AFaultOfHardwareThatWasRemovedEndsWithARelease) {
   agent_says(1, Status::fail);
   agent_says(1, Status::skip, {.gpus = 8});
   settle();
-  EXPECT_EQ(node(0).fault_reason, "") << "less hardware alone puts no node out";
   EXPECT_TRUE(node(1).is_tainted());
   annotate(1, "whichrank.dev/request", "release");
-  settle(61min);
-  agent_says(0, Status::fail, one_card);
-  agent_says(0, Status::pass, one_card);
   settle();
   EXPECT_EQ(tainted(), 0);
-  EXPECT_EQ(tracker->faulty(), 0);
 }
 
 TEST_F(Fleet, ANodeOfTheGpuOperatorIsCordonedAndAnAdministratorsCordonStays) {
@@ -328,9 +372,7 @@ TEST_F(Fleet, ADeadAgentsFindingsRuleNothingOut) {
   const auto findings_after = [&](Seconds silence) {
     now.steady += silence;
     settle();
-    PodState state{.node = "0"};
-    tracker->add_facts({}, state);
-    return state.findings.size();
+    return evidence({}).findings.size();
   };
   EXPECT_EQ(findings_after(1min), 1);
   EXPECT_EQ(findings_after(5min), 0);
@@ -344,10 +386,84 @@ TEST_F(Fleet, AGpusFaultEntersOnlyTheVerdictOfThePodThatHasIt) {
       .kernel_log = {{1s, "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.", {{"owner", 0}}}}};
   tracker->on_agent_report("0", protocol::node_report_from_json(to_json(report)), now);
   for (const auto& [uid, count] : {std::pair{"owner", 1U}, {"neighbour", 0U}}) {
-    PodState state{.node = "0"};
-    tracker->add_facts({.uid = uid, .gpus = 1}, state);
-    EXPECT_EQ(state.findings.size(), count) << uid;
-    EXPECT_EQ(state.kernel_log.size(), count) << uid;
+    EXPECT_EQ(evidence({.uid = uid, .gpus = 1}).findings.size(), count) << uid;
+    EXPECT_EQ(evidence({.uid = uid, .gpus = 1}).kernel_log.size(), count) << uid;
+  }
+}
+
+TEST_F(Fleet, APodsEvidenceIsOneObjectUntilItChanges) {
+  const PodState state{.node = "0"};
+  EXPECT_EQ(tracker->evidence_for({}, state), nullptr);
+  const protocol::NodeReport report{.findings = {{.id = "acs", .status = Status::pass, .rules_out = {"acs-enabled"}}}};
+  tracker->on_agent_report("0", report, now);
+  const auto first = tracker->evidence_for({}, state);
+  ASSERT_NE(first, nullptr);
+  settle(30s);
+  tracker->on_agent_report("0", report, now);
+  EXPECT_EQ(tracker->evidence_for({.uid = "another"}, state), first);
+  change(0, {{"status", {{"conditions", {{{"type", "Ready"}, {"status", "Unknown"}}}}}}});
+  EXPECT_TRUE(evidence({}).is_lost);
+  EXPECT_THAT(evidence({}).findings, IsEmpty()) << "a lost node's agent rules nothing out";
+}
+
+TEST_F(Fleet, ARebootConcernsThePodsThatWereThereUnderAnyLeader) {
+  const auto kubelet_posts = [&](const char* boot_id, WallTime ready_at) {
+    const Json ready = {{"type", "Ready"},
+                        {"status", "True"},
+                        {"lastHeartbeatTime", format_time(now.wall)},
+                        {"lastTransitionTime", format_time(ready_at)}};
+    change(0, {{"status", {{"nodeInfo", {{"bootID", boot_id}}}, {"conditions", {ready}}}}});
+  };
+  kubelet_posts("first", now.wall);
+  agent_says(0, Status::pass);
+  const jobs::Pod before{.uid = "before", .created = now.wall};
+  settle(1min);
+  EXPECT_EQ(evidence(before).rebooted_at, std::nullopt);
+
+  const WallTime rebooted_at = now.wall;
+  kubelet_posts("second", rebooted_at);
+  const jobs::Pod after{.uid = "after", .created = now.wall + 1min};
+  settle(5min);
+  kubelet_posts("second", rebooted_at);
+  const auto expect_reboot = [&](const char* replica) {
+    EXPECT_EQ(evidence(before).rebooted_at, rebooted_at) << replica;
+    EXPECT_EQ(evidence(after).rebooted_at, std::nullopt) << replica;
+  };
+  expect_reboot("the leader");
+  tracker->follow();
+  expect_reboot("a follower");
+  start_replica();
+  expect_reboot("one that has just started");
+}
+
+TEST_F(Fleet, ASilentAgentIsStoredOnceWithItsLastReport) {
+  const WallTime last_report = now.wall;
+  EXPECT_EQ(settle(6min), 10);
+  EXPECT_EQ(settle(6min), 0);
+  EXPECT_EQ(node(0).health.silent_since, last_report);
+}
+
+TEST_F(Fleet, EachJobIsCountedOnceWithFewWritesUnderAnyLeader) {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    std::mt19937 random(seed);
+    const WallTime began = now.wall;
+    const std::string name = std::to_string(seed);
+    std::vector<jobs::Pod> pods;
+    std::set<std::string> jobs;
+    int counts = 0;
+    for (int minute = 0; minute < 60; ++minute) {
+      for (unsigned i = minute < 45 ? random() % 3 : 0; i > 0; --i) {
+        pods.push_back({.created = now.wall, .job = {.name = std::to_string(random() % 40)}, .state = {.node = name}});
+        jobs.insert(pods.back().job.name);
+      }
+      if (random() % 10 == 0) start_replica();
+      for (const jobs::Pod& pod : pods) tracker->pod_changed(pod, now);
+      const jobs::JobsRun earlier = node(static_cast<int>(seed)).health.jobs_run;
+      settle(1min);
+      counts += node(static_cast<int>(seed)).health.jobs_run == earlier ? 0 : 1;
+    }
+    EXPECT_EQ(node(static_cast<int>(seed)).health.jobs_run.since(began), std::ssize(jobs)) << "seed " << seed;
+    EXPECT_LE(counts, 6);
   }
 }
 

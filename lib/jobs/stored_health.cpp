@@ -1,6 +1,6 @@
-#include "operator/nodes/stored_health.h"
+#include "lib/jobs/stored_health.h"
 
-namespace whichrank::op {
+namespace whichrank::jobs {
 namespace {
 
 std::optional<WallTime> stored_time(const Json& json, std::string_view key) {
@@ -21,13 +21,25 @@ Json result_json(const AgentResult& result) {
 
 AgentResult stored_result(const Json& json) { return {finding_from_json(json).status, stored_parts(json)}; }
 
+JobsRun stored_jobs(const Json& json) {
+  JobsRun jobs{.counted_until = stored_time(json, "until")};
+  for (const auto& [day, count] : json_object(json, {"days"}).items()) {
+    if (const std::optional<WallTime> time = parse_time(day))
+      jobs.by_day[std::chrono::floor<std::chrono::days>(*time)] = json_int(count, {});
+  }
+  return jobs;
+}
+
 }  // namespace
 
 Json to_json(const NodeHealth& health) {
   Json json = {{"boot_id", health.boot_id}, {"fabric", health.fabric_url}, {"had", to_json(health.had)}};
   for (const auto& [check, result] : health.results) json["results"][check] = result_json(result);
   if (health.hardware) json["hardware"] = to_json(*health.hardware);
-  if (health.is_agent_silent) json["agent_silent"] = true;
+  if (health.silent_since) json["silent_since"] = format_time(*health.silent_since);
+  if (health.vanished_at) json["vanished"] = format_time(*health.vanished_at);
+  if (health.jobs_run.counted_until) json["jobs"]["until"] = format_time(*health.jobs_run.counted_until);
+  for (const auto& [day, jobs] : health.jobs_run.by_day) json["jobs"]["days"][format_time(day)] = jobs;
   if (health.is_out) json["out"] = true;
   if (health.heard_at) json["heard"] = format_time(*health.heard_at);
   if (health.less_since) json["less_since"] = format_time(*health.less_since);
@@ -54,11 +66,13 @@ Json to_json(const NodeHealth& health) {
 NodeHealth node_health_from_json(const Json& json) {
   NodeHealth health{.fabric_url = json_string(json, {"fabric"}),
                     .boot_id = json_string(json, {"boot_id"}),
-                    .is_agent_silent = json_bool(json, {"agent_silent"}),
+                    .silent_since = stored_time(json, "silent_since"),
                     .heard_at = stored_time(json, "heard"),
-                    .had = jobs::equipment_in(json),
+                    .had = equipment_in(json),
+                    .vanished_at = stored_time(json, "vanished"),
                     .less_since = stored_time(json, "less_since"),
-                    .is_out = json_bool(json, {"out"})};
+                    .is_out = json_bool(json, {"out"}),
+                    .jobs_run = stored_jobs(json_object(json, {"jobs"}))};
   if (const Json& hardware = json_at(json, {"hardware"}); hardware.is_object())
     health.hardware = protocol::hardware_from_json(hardware);
   for (const auto& [check, result] : json_object(json, {"results"}).items()) {
@@ -86,4 +100,4 @@ NodeHealth node_health_from_json(const Json& json) {
   return health;
 }
 
-}  // namespace whichrank::op
+}  // namespace whichrank::jobs

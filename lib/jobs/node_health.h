@@ -5,10 +5,14 @@
 #include <set>
 #include <string>
 
+#include "lib/jobs/jobs_run.h"
 #include "lib/jobs/node_record.h"
 #include "lib/protocol/node.h"
 
-namespace whichrank::op {
+namespace whichrank::jobs {
+
+// An agent that has not reported for so long is silent: its last findings no longer show anything.
+inline constexpr Seconds kAgentSilence = 5min;
 
 // A check and a namespace. The empty namespace stands for all.
 using CheckScope = std::pair<std::string, std::string>;
@@ -57,8 +61,10 @@ struct NodeFault {
 // What the Node object says of the machine just now.
 struct KubeletStatus {
   std::string boot_id;
-  std::int64_t advertised_gpus = 0;
+  std::int64_t advertised_gpus = 0;  // allocatable
 };
+
+KubeletStatus kubelet_status_of(const Json& node);
 
 // All the evidence from which a node's condition, taint and circuit breakers follow. It is kept on the Node, so that
 // every replica decides alike. A node that stays as it is does not change it, and so costs no write.
@@ -66,28 +72,33 @@ struct NodeHealth {
   std::map<std::string, AgentResult> results;  // by check
   std::optional<protocol::Hardware> hardware;
   std::string fabric_url;
-  std::string boot_id;  // of the boot in which the agent last reported
-  bool is_agent_silent = false;
-  std::optional<WallTime> heard_at;  // the agent's first report in the present state of a drain or a repair
+  std::string boot_id;                   // of the boot in which the agent last reported
+  std::optional<WallTime> silent_since;  // set once the agent has been silent for kAgentSilence
+  std::optional<WallTime> heard_at;      // the agent's first report in the present state of a drain or a repair
 
   std::map<std::string, OpenFault> faults;  // by check
   std::map<CheckScope, Claim> claims;
 
-  jobs::Equipment had;
-  std::optional<WallTime> less_since;  // since when it has been in service with less than `had`
-  bool is_out = false;                 // it has had a fault, and has not yet been seen whole again
+  Equipment had;
+  std::optional<WallTime> vanished_at;  // since when its agent has missed a GPU or a card
+  std::optional<WallTime> less_since;   // since when it has been in service with fewer advertised GPUs than `had`
+  bool is_out = false;                  // it has had a fault, and has not yet been seen whole again
+
+  JobsRun jobs_run;
 
   bool operator==(const NodeHealth&) const = default;
 
-  void add_report(const protocol::NodeReport& report, const KubeletStatus& kubelet, const jobs::NodeRecord& record,
+  void add_report(const protocol::NodeReport& report, const KubeletStatus& kubelet, const NodeRecord& record,
                   WallTime now);
   void add_claim(const CheckScope& scope, const std::string& pod, const Finding& finding, WallTime now);
   // Expires claims, and keeps `had` and `is_out` up to date.
-  void advance(const KubeletStatus& kubelet, const jobs::NodeRecord& record, WallTime now);
+  void advance(const KubeletStatus& kubelet, const NodeRecord& record, WallTime now);
   // An administrator's word that the node is meant to be as it is now. Faults that the agent still sees stay.
   void accept(const KubeletStatus& kubelet);
 
   bool agent_fails() const;
+  // The GPUs or cards that it had, and has neither got nor lent, as a sentence; or "".
+  std::string vanished() const;
   // What it had and has not got back, as a sentence; or "".
   std::string lacks(const KubeletStatus& kubelet) const;
   std::optional<NodeFault> fault(const KubeletStatus& kubelet) const;
@@ -98,4 +109,4 @@ bool is_check_id(const std::string& id);
 // "rdma-ports" gives "RdmaPortsFailed".
 std::string fault_reason(const std::string& check);
 
-}  // namespace whichrank::op
+}  // namespace whichrank::jobs

@@ -1,13 +1,16 @@
-#include "operator/nodes/node_health.h"
+#include "lib/jobs/node_health.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "lib/base/text.h"
+#include "lib/jobs/node_check.h"
+#include "lib/jobs/resources.h"
 
-namespace whichrank::op {
+namespace whichrank::jobs {
 namespace {
 
 constexpr Seconds kClaimLifetime = 1h;
@@ -16,8 +19,10 @@ constexpr std::size_t kMaxClaims = 64;
 constexpr std::size_t kMaxClaimedPorts = 8;
 constexpr std::size_t kLongestPortName = 40;
 constexpr std::size_t kLongestFaultMessage = 800;
-// Hardware often goes shortly before its check fails, and a driver may take ten minutes to be missed.
-constexpr Seconds kLessBecomesNormal = 1h;
+// A new MIG layout advertises fewer GPUs. So does a lost driver, which may take ten minutes to be missed.
+constexpr Seconds kFewerAdvertisedBecomesNormal = 1h;
+// A driver that is loaded or upgraded takes its devices away for some minutes.
+constexpr Seconds kVanishedBecomesFault = 10min;
 constexpr const char* kPortsCheck = "rdma-ports";
 constexpr const char* kReleaseAdvice = " If that is meant, run `kubectl whichrank release` on the node.";
 
@@ -106,7 +111,22 @@ jobs::Equipment equipment_now(const NodeHealth& health, const KubeletStatus& kub
           .active_ports = seen.active_ports};
 }
 
+std::string fewer_gpus(std::int64_t gpus, const Equipment& had) {
+  return fmt::format("Its PCI bus has {} of the {} GPUs that it had.", gpus, had.gpus);
+}
+
+std::string fewer_cards(std::int64_t cards, const Equipment& had) {
+  return fmt::format("It has {} of the {} RDMA cards that it had.", cards, had.rdma_cards);
+}
+
 }  // namespace
+
+KubeletStatus kubelet_status_of(const Json& node) {
+  KubeletStatus kubelet{.boot_id = json_string(node, {"status", "nodeInfo", "bootID"})};
+  for (const Json& count : all_gpus_of(node))
+    kubelet.advertised_gpus += std::llround(parse_quantity(count).value_or(0));
+  return kubelet;
+}
 
 bool is_check_id(const std::string& id) {
   return !id.empty() && id.size() <= 40 && id.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") == std::string::npos;
@@ -118,13 +138,15 @@ std::string fault_reason(const std::string& check) {
   return reason + "Failed";
 }
 
-void NodeHealth::add_report(const protocol::NodeReport& report, const KubeletStatus& kubelet,
-                            const jobs::NodeRecord& record, WallTime now) {
+void NodeHealth::add_report(const protocol::NodeReport& report, const KubeletStatus& kubelet, const NodeRecord& record,
+                            WallTime now) {
   now = whole_seconds(now);
   if (report.hardware) hardware = report.hardware;
   fabric_url = report.fabric_url;
   boot_id = kubelet.boot_id;
-  is_agent_silent = false;
+  silent_since.reset();
+  vanished_at = vanished().empty() ? std::nullopt : std::optional(vanished_at.value_or(now));
+  if (vanished_at && now - *vanished_at >= kVanishedBecomesFault) is_out = true;
   if (record.holds_node() && !record.is_followed_by(heard_at)) heard_at = now;
 
   const bool is_first_report = results.empty();
@@ -167,21 +189,24 @@ void NodeHealth::add_claim(const CheckScope& scope, const std::string& pod, cons
   confirm_claims(*this, now);
 }
 
-void NodeHealth::advance(const KubeletStatus& kubelet, const jobs::NodeRecord& record, WallTime now) {
+void NodeHealth::advance(const KubeletStatus& kubelet, const NodeRecord& record, WallTime now) {
   std::erase_if(claims, [&](const auto& claim) { return now - claim.second.renewed > kClaimLifetime; });
   is_out = !faults.empty() || record.holds_node() || (is_out && !lacks(kubelet).empty());
 
-  const jobs::Equipment has = equipment_now(*this, kubelet);
+  const Equipment has = equipment_now(*this, kubelet);
   had = {.gpus = std::max(had.gpus, has.gpus),
          .advertised_gpus = std::max(had.advertised_gpus, has.advertised_gpus),
          .rdma_cards = std::max(had.rdma_cards, has.rdma_cards),
          .active_ports = std::max(had.active_ports, has.active_ports)};
-  if (!is_out && less_since && now - *less_since > kLessBecomesNormal) had = has;
-  less_since = is_out || has == had ? std::nullopt : std::optional(less_since.value_or(whole_seconds(now)));
+  if (!is_out && less_since && now - *less_since > kFewerAdvertisedBecomesNormal)
+    had.advertised_gpus = has.advertised_gpus;
+  const bool advertises_less = !is_out && has.advertised_gpus < had.advertised_gpus;
+  less_since = advertises_less ? std::optional(less_since.value_or(whole_seconds(now))) : std::nullopt;
 }
 
 void NodeHealth::accept(const KubeletStatus& kubelet) {
   had = equipment_now(*this, kubelet);
+  vanished_at.reset();
   std::erase_if(faults, [&](const auto& fault) { return !is_still_seen(*this, fault.first, fault.second); });
   is_out = !faults.empty();
 }
@@ -190,12 +215,18 @@ bool NodeHealth::agent_fails() const {
   return std::ranges::any_of(results, [](const auto& result) { return result.second.status == Status::fail; });
 }
 
+std::string NodeHealth::vanished() const {
+  if (!hardware) return "";
+  if (hardware->gpus + hardware->passed_through_gpus < had.gpus) return fewer_gpus(hardware->gpus, had);
+  if (hardware->rdma_cards < had.rdma_cards && !hardware->may_lend_cards) return fewer_cards(hardware->rdma_cards, had);
+  return "";
+}
+
 std::string NodeHealth::lacks(const KubeletStatus& kubelet) const {
   if (!results.empty() && boot_id != kubelet.boot_id) return "Its agent has not reported since it rebooted.";
-  const jobs::Equipment has = equipment_now(*this, kubelet);
-  if (has.gpus < had.gpus) return fmt::format("Its PCI bus has {} of the {} GPUs that it had.", has.gpus, had.gpus);
-  if (has.rdma_cards < had.rdma_cards)
-    return fmt::format("It has {} of the {} RDMA cards that it had.", has.rdma_cards, had.rdma_cards);
+  const Equipment has = equipment_now(*this, kubelet);
+  if (has.gpus < had.gpus) return fewer_gpus(has.gpus, had);
+  if (has.rdma_cards < had.rdma_cards) return fewer_cards(has.rdma_cards, had);
   if (has.advertised_gpus < had.advertised_gpus)
     return fmt::format("It advertises {} of the {} GPUs that it did.", has.advertised_gpus, had.advertised_gpus);
   return "";
@@ -227,4 +258,4 @@ std::optional<NodeFault> NodeHealth::fault(const KubeletStatus& kubelet) const {
                                about.first, about.second, claim.pod)};
 }
 
-}  // namespace whichrank::op
+}  // namespace whichrank::jobs
