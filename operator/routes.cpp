@@ -50,7 +50,7 @@ Response Routes::tell_peers(const kube::Caller& caller, const http::Request& req
   const protocol::PeersReply reply{.peers = state_.jobs.peers_of(caller.uid, seen),
                                    .demoted = state_.nodes.demoted(caller.kube_namespace),
                                    .responders = state_.nodes.give_responders(
-                                       tracked->pod, state_.jobs.nodes_of_neighbours(caller.uid), steady_now())};
+                                       *tracked->pod, state_.jobs.nodes_of_neighbours(caller.uid), steady_now())};
   return {.body = dump_json(to_json(reply))};
 }
 
@@ -62,7 +62,7 @@ Response Routes::witness(const kube::Caller& caller, const http::Request& reques
   const std::lock_guard lock(state_.mutex);
   const TrackedPod* tracked = state_.jobs.find(caller.uid);
   if (tracked == nullptr) return unknown_pod(request);
-  if (!state_.nodes.may_witness(tracked->pod, state_.jobs.nodes_of_neighbours(caller.uid), {node, other}))
+  if (!state_.nodes.may_witness(*tracked->pod, state_.jobs.nodes_of_neighbours(caller.uid), {node, other}))
     return Response::text(403, "those are not this pod's responders");
   const LinkTest test = state_.nodes.test_link(node, other);
   if (test) return {.body = dump_json(fabric::to_json(*test))};
@@ -76,7 +76,7 @@ Response Routes::on_preflight_report(const kube::Caller& caller, const http::Req
   TrackedPod* tracked = state_.jobs.find(caller.uid);
   if (tracked == nullptr) return unknown_pod(request);
   set_preflight(*tracked, *std::move(report));
-  state_.nodes.on_preflight_report(tracked->pod.state, *tracked->preflight, both_clocks());
+  state_.nodes.on_preflight_report(tracked->pod->state, *tracked->preflight, both_clocks());
   return {.body = "{}"};
 }
 

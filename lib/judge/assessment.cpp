@@ -20,16 +20,16 @@ bool counts(const PodView& view, std::optional<WallTime> progress_at) {
   return state.outcome != PodOutcome::deleted || (began && began < state.ended_at);
 }
 
-bool was_deleted(const PodView& view) { return view.pod->deleting || view.state->outcome == PodOutcome::deleted; }
+bool was_deleted(const PodView& view) { return view.pod().deleting || view.state->outcome == PodOutcome::deleted; }
 
 // Since when every pod that has not ended has had `since`; empty if one lacks it.
-std::optional<SteadyTime> all_since(std::span<const PodView> pods, std::optional<WallTime> jobs::Pod::* since,
-                                    const Now& now) {
+std::optional<SteadyTime> all_since(PodSpan pods, std::optional<WallTime> jobs::Pod::* since, const Now& now) {
   std::optional<WallTime> latest;
-  for (const PodView& view : pods) {
-    if (view.pod->peer.finished) continue;
-    if (!(view.pod->*since)) return std::nullopt;
-    latest = std::max(latest, view.pod->*since);
+  for (const PodView* view : pods) {
+    const jobs::Pod& pod = view->pod();
+    if (pod.peer.finished) continue;
+    if (!(pod.*since)) return std::nullopt;
+    latest = std::max(latest, pod.*since);
   }
   if (!latest) return std::nullopt;
   return now.to_steady(*latest);
@@ -37,7 +37,8 @@ std::optional<SteadyTime> all_since(std::span<const PodView> pods, std::optional
 
 }  // namespace
 
-Assessment assess(std::span<const PodView> pods, std::optional<WallTime> progress_at, bool replaced, const Now& now) {
+Assessment assess(PodSpan pods, bool replaced, const Now& now) {
+  const std::optional<WallTime> progress_at = last_logged_progress(pods);
   Assessment result;
   JobFacts& facts = result.facts;
   std::optional<WallTime> first_failure;
@@ -48,8 +49,9 @@ Assessment assess(std::span<const PodView> pods, std::optional<WallTime> progres
   bool any_restarted = false;
   facts.succeeded = !pods.empty();
 
-  for (const PodView& view : pods) {
-    const jobs::Pod& pod = *view.pod;
+  for (const PodView* each : pods) {
+    const PodView& view = *each;
+    const jobs::Pod& pod = view.pod();
     const PodState& state = *view.state;
     const bool succeeded = state.outcome == PodOutcome::succeeded;
     facts.succeeded &= pod.state.outcome == PodOutcome::succeeded && !pod.deleting;
@@ -68,7 +70,7 @@ Assessment assess(std::span<const PodView> pods, std::optional<WallTime> progres
       if (state.outcome != PodOutcome::blocked) last_death = std::max(last_death, std::optional(ended));
       facts.all_up &= pod.peer.finished ? replaced : pod.up_since.has_value();
     }
-    if (view.node_lost) {
+    if (view.is_node_lost()) {
       keep_earliest(first_failure, now.wall);
       facts.all_up = false;
     }
@@ -86,8 +88,8 @@ Assessment assess(std::span<const PodView> pods, std::optional<WallTime> progres
   facts.stopped = all_deleted && result.is_being_stopped;
   facts.failing = first_failure.has_value();
   if (last_death) facts.died_at = now.to_steady(*last_death);
-  const auto is_service = [](const PodView& view) { return view.pod->job.workload.may_idle; };
-  if (std::ranges::all_of(pods, is_service)) facts.ready_since = all_since(pods, &jobs::Pod::ready_since, now);
+  const auto may_idle = [](const PodView* view) { return view->pod().job.workload.may_idle; };
+  if (std::ranges::all_of(pods, may_idle)) facts.ready_since = all_since(pods, &jobs::Pod::ready_since, now);
   if (any_restarted || !any_logged) {
     // A server's requests are progress in its log, but no steps. A job that has stepped only before is hung.
     const std::optional<SteadyTime> up_since = all_since(pods, &jobs::Pod::up_since, now);

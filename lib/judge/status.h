@@ -78,6 +78,11 @@ struct JobStatus {
   int stalls = 0;            // pauses and stalls so far
   int recoveries = 0;
 
+  std::shared_ptr<const Verdict> withdrawn;  // the last that the job recovered from
+  // For final evidence that shows no failure: how much was read, and the errors that the job survived.
+  std::shared_ptr<const Verdict> no_failure;
+  bool was_stopped = false;  // a pod was deleted or ran past its deadline, or a process was told to stop
+
   // The stall is an alarm, and no evidence that could still name its culprit is on its way.
   bool may_be_ended = false;
   // A failure's verdict may still change, by evidence that has come or is awaited.

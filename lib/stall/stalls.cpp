@@ -39,10 +39,10 @@ void Stalls::resume(SteadyTime now) {
 
 void Stalls::learn_pause(Seconds seconds) { longest_pause_ = std::max(longest_pause_, seconds); }
 
+Seconds Stalls::alarm_after(Seconds floor) const { return std::max(floor, kMargin * longest_pause_); }
+
 // By what samples have shown, never by the clock alone: the job may have gone on without printing.
-bool Stalls::is_alarm(Seconds floor_seconds) const {
-  return present_ && present_->seconds > std::max(floor_seconds, kMargin * longest_pause_);
-}
+bool Stalls::is_alarm(Seconds floor) const { return present_ && present_->seconds > alarm_after(floor); }
 
 std::optional<Straggler> Stalls::straggler() const {
   for (const Stall& candidate : recent_) {

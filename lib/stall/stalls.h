@@ -34,7 +34,9 @@ class Stalls {
   void learn_pause(Seconds seconds);
 
   bool is_stalled() const { return present_.has_value(); }
-  bool is_alarm(Seconds floor_seconds) const;
+  // For how long the job must stand still before that is an alarm.
+  Seconds alarm_after(Seconds floor) const;
+  bool is_alarm(Seconds floor) const;
   std::optional<Straggler> straggler() const;
 
   int count() const { return count_; }

@@ -1,23 +1,19 @@
 #include "operator/jobs/attempt.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 
 #include "lib/jobs/attempts.h"
-#include "lib/jobs/pending.h"
+#include "lib/judge/failures.h"
 
 namespace whichrank::op {
 namespace {
 
 using judge::Phase;
 
-// Silence is evidence only if it was seen this long after the first failure, when the other victims have spoken.
-constexpr Seconds kSettleTime = 2s;
-constexpr Seconds kRejudgeInterval = 1s;
-constexpr Seconds kFindLeaderTime = 20s;  // sidecars back off while nobody leads
-constexpr Seconds kDeletionGap = 5s;      // a controller that deletes a whole job leaves no longer between two pods
-constexpr Seconds kKeepGonePod = 1h;      // its peers may wait for it through a 30-minute timeout
+constexpr Seconds kAskAgainInFailure = 3s;
+constexpr Seconds kNodeEvidenceInterval = 1s;
+constexpr Seconds kKeepGonePod = 1h;  // its peers may wait for it through a 30-minute timeout
 constexpr Seconds kKeepIdleAttempt = 2min;
 constexpr Seconds kShortestHeartbeat = 5s;
 constexpr Seconds kLongestHeartbeat = 60s;
@@ -47,241 +43,160 @@ std::optional<int> place_among_first(const TrackedPods& pods, const std::string&
   return std::nullopt;
 }
 
-bool is_blocked(const TrackedPod& tracked) { return tracked.state().outcome == PodOutcome::blocked; }
-
 }  // namespace
 
-Attempt::Attempt(const AttemptContext& context, const jobs::Pod& first, std::string job_key,
-                 std::optional<WallTime> epoch)
+Attempt::Attempt(const AttemptContext& context, const jobs::Pod& first, std::string job_key, judge::JobMemory memory)
     : context_(context),
       kube_namespace_(first.state.kube_namespace),
       job_(first.job),
       created_(first.created),
-      epoch_(epoch),
+      status_{.memory = std::move(memory)},
       publisher_(context, {.kube_namespace = kube_namespace_, .job_key = std::move(job_key)}, job_, pods_) {}
 
 bool Attempt::admits(const jobs::Pod& pod) const {
-  if (shows_failure() && pod.created > publisher_.current()->at) return false;
-  return std::ranges::none_of(
-      pods_, [&](const auto& entry) { return jobs::begins_attempt_after(pod, entry.second.pod, epoch_); });
+  const std::optional<judge::Standing>& standing = status_.memory.standing;
+  if (standing && standing->verdict->kind == VerdictKind::failure && pod.created > standing->given_at) return false;
+  return std::ranges::none_of(std::views::values(pods_), [&](const TrackedPod& tracked) {
+    return jobs::begins_attempt_after(pod, *tracked.pod, status_.memory.epoch);
+  });
 }
 
 void Attempt::add(TrackedPod tracked) {
-  if (job_.uid.empty() && tracked.pod.job.kind == job_.kind) job_.uid = tracked.pod.job.uid;
-  tracked.epoch = std::max(tracked.epoch, epoch_);
-  if (tracked.first_failure && tracked.first_failure->ended_at < tracked.epoch) tracked.first_failure.reset();
-  if (tracked.report) {
-    SidecarReport report = *std::move(tracked.report);
-    report.progress = {.moves = -1};  // so that its next report counts as news
-    tracked.set_report(std::move(report), epoch_id(), context_.catalogue);
+  if (job_.uid.empty() && tracked.pod->job.kind == job_.kind) job_.uid = tracked.pod->job.uid;
+  const std::string uid = tracked.pod->uid;
+  if (tracked.epoch > status_.memory.epoch_of(uid)) {
+    status_.memory.later_epochs[uid] = *tracked.epoch;
+    judge_.reset();
   }
+  tracked.epoch = status_.memory.epoch_of(uid);
   tracked.queued.revision = 0;
-  has_news_ = true;
-  const std::string uid = tracked.pod.uid;
   pods_.insert_or_assign(uid, std::move(tracked));
 }
 
-void Attempt::update(jobs::Pod pod, const Now& now) {
+void Attempt::update(jobs::Pod pod) {
   TrackedPod& tracked = pods_.at(pod.uid);
-  if (pod.deleting && !tracked.pod.deleting) last_deletion_ = now.steady;
   const PodOutcome before = tracked.state().outcome;
   const std::string message = std::exchange(pod.sidecar_message, {});
   tracked.update(std::move(pod));
-  has_news_ |= tracked.state().outcome != before;
+  has_unjudged_news_ |= tracked.state().outcome != before;
 
+  std::optional<SidecarReport> last_words = report_in(message);
+  if (!last_words || tracked.state().outcome == PodOutcome::succeeded) return;
   // A whole digest that already shows the failure says more than the short one.
-  const bool has_better = tracked.report && (tracked.report->is_last || tracked.logged_failure);
-  if (has_better || tracked.state().outcome == PodOutcome::succeeded) return;
-  if (auto report = report_in(message)) {
-    tracked.set_report(*std::move(report), epoch_id(), context_.catalogue);
-    tracked.heard_at.reset();
-    has_news_ = true;
+  if (tracked.report && tracked.report->is_last) return;
+  if (tracked.report && judge::logged_failure(context_.catalogue, *tracked.report->digest)) {
+    tracked.report->is_last = true;
+    return;
   }
-}
-
-void Attempt::mark_gone(const std::string& uid, const Now& now) {
-  TrackedPod& tracked = pods_.at(uid);
-  if (!tracked.pod.deleting) last_deletion_ = now.steady;
-  tracked.mark_gone(now);
+  tracked.set_report(*std::move(last_words));
+  tracked.heard_at.reset();
 }
 
 Seconds Attempt::heartbeat() const {
   return std::clamp(Seconds(pods_.size() / kHeartbeatsPerSecond), kShortestHeartbeat, kLongestHeartbeat);
 }
 
-std::int64_t Attempt::epoch_id() const { return epoch_ ? std::llround(unix_seconds(*epoch_)) : 0; }
-
 SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, const Now& now) {
   TrackedPod& tracked = pods_.at(uid);
-  // A process that is told to stop may flush old steps, and complain of its peers. Neither changes a verdict.
-  const bool is_told_to_stop = tracked.pod.deleting || tracked.pod.past_deadline;
-  if (!is_told_to_stop || !publisher_.has_diagnosis()) {
-    if (!is_told_to_stop) {
-      stall_detector_.on_report(report.progress, tracked.heard_at ? &tracked.report->progress : nullptr);
-    }
-    if (std::optional<Activity> activity = std::exchange(report.activity, std::nullopt)) {
-      if (!tracked.activity) tracked.activity.emplace();
-      tracked.activity->set(*std::move(activity), now.steady);
-      stall_detector_.on_activity(*tracked.activity);
-      // A failing job's digests need the memory.
-      if (incident_.is_failing()) tracked.activity.reset();
-    } else {
-      tracked.activity.reset();
-    }
-    const bool was_fresh = is_fresh(tracked);
-    const bool changed = !tracked.report || tracked.report->hash != report.hash;
-    tracked.set_report(std::move(report), epoch_id(), context_.catalogue);
-    tracked.heard_at = now.steady;
-    has_news_ |= changed || was_fresh != is_fresh(tracked);
+  // A failing job's digests need the memory.
+  if (report.activity && status_.phase != Phase::failed) {
+    tracked.see_activity(*std::move(report.activity), now.steady);
+  } else {
+    tracked.activity.reset();
   }
+  const bool has_fallen_quiet =
+      report.progress.quiet_since && !(tracked.report && tracked.report->progress.quiet_since);
+  has_unjudged_news_ |= !tracked.report || report.hash != tracked.digest_hash;
+  tracked.set_report(std::move(report));
+  tracked.heard_at = now.steady;
 
+  const judge::JobMemory& memory = status_.memory;
   SidecarAdvice advice{.hang_up = pods_.size() >= kHugeJob};
   protocol::SidecarReply& reply = advice.reply;
-  reply.job_failed = incident_.phase() == Phase::failed;
-  reply.is_stopping = is_told_to_stop;
+  reply.job_failed = status_.phase == Phase::failed;
+  reply.is_stopping = tracked.pod->deleting || tracked.pod->past_deadline;
   reply.place = place_among_first(pods_, uid);
-  if (epoch_) reply.epoch = protocol::Epoch{.id = epoch_id(), .began = now.to_steady(*epoch_)};
-  if (tracked.report && tracked.report->is_last) {
+  if (memory.epoch) reply.epoch = protocol::Epoch{.id = memory.epoch_id(), .began = now.to_steady(*memory.epoch)};
+  if (tracked.report->is_last) {
     reply.again_in = pods_.size() > kSmallJob ? kShortestHeartbeat : 1s;
-    reply.hold = should_hold(tracked);
+    reply.hold = !(reply.is_stopping && publisher_.has_diagnosis()) && should_hold(tracked);
     return advice;
   }
 
-  const bool is_awaited = incident_.phase() == Phase::collecting && !is_fresh(tracked);
-  reply.again_in = is_awaited ? kSettleTime + 1s : heartbeat();
-  reply.directive = incident_.is_failing() ? SamplingDirective{.sample = false}
-                                           : stall_detector_.directive(context_.policy, now.steady);
+  reply.directive = status_.directive;
+  reply.again_in = heartbeat();
+  const bool is_awaited = status_.wants_reports_after > now.steady;
+  if (is_awaited) reply.again_in = kAskAgainInFailure;
+  // The directive does not yet reflect this report.
+  if (has_fallen_quiet && context_.policy.samples_before_alarm) reply.again_in = 1s;
   return advice;
 }
 
 bool Attempt::should_hold(const TrackedPod& tracked) const {
-  const jobs::Pod& pod = tracked.pod;
+  const jobs::Pod& pod = *tracked.pod;
   if (pod.peer.finished || pod.state.outcome == PodOutcome::succeeded) return false;
   if (!pod.work_ended) return true;  // the kubelet has yet to say how it ended
-  if (incident_.phase() != Phase::failed) {
-    return incident_.phase() == Phase::collecting || (has_news_ && jobs::is_failure(pod.state.outcome));
+  const bool may_change = has_unjudged_news_ || status_.is_revising;
+  if (status_.phase != Phase::failed) {
+    return status_.phase == Phase::collecting || (may_change && jobs::is_failure(pod.state.outcome));
   }
   const bool is_told = pods_.size() <= kSmallJob || publisher_.current()->summary.blames(pod.state.pod);
-  return is_told && (has_news_ || !publisher_.is_shown_by(tracked));
+  return is_told && (may_change || !publisher_.is_shown_by(tracked));
 }
 
 bool Attempt::is_running() const { return any_pod(pods_, std::mem_fn(&TrackedPod::is_running)); }
 
-bool Attempt::shows(std::string_view reason) const {
-  return publisher_.has_diagnosis() && publisher_.current()->summary.reason == reason;
-}
-
-judge::Assessment Attempt::assess(const Siblings& siblings, const Now& now) {
-  std::vector<judge::PodView> views;
-  std::optional<WallTime> progress_at;
+void Attempt::refresh_node_evidence(const Now& now) {
+  // A node's findings and kernel lines matter only to a verdict on digests.
+  const bool needs_facts = status_.is_failing() || status_.directive.sample.value_or(false);
+  const bool is_due = needs_facts && nodes_read_at_ <= now.steady - kNodeEvidenceInterval;
+  if (is_due) nodes_read_at_ = now.steady;
   for (TrackedPod& tracked : std::views::values(pods_)) {
-    tracked.forget_failure_before(now.wall - context_.policy.diagnosis_lifetime);
-    if (tracked.is_left_behind()) continue;
-    const PodState& state = tracked.state();
-    if (tracked.report) progress_at = std::max(progress_at, tracked.report->digest.last_progress_at);
-    views.push_back({.pod = &tracked.pod,
-                     .state = &state,
-                     .logged = tracked.logged_failure,
-                     .node_lost = tracked.is_running() && context_.is_node_lost(state.node)});
+    const bool is_lost = context_.is_node_lost(tracked.pod->state.node);
+    if (!is_due && is_lost == (tracked.node && tracked.node->is_lost)) continue;
+    PodState state{.node = tracked.pod->state.node, .ended_at = tracked.state().ended_at};
+    context_.add_node_facts(*tracked.pod, state);
+    tracked.node.reset();
+    if (!is_lost && state.findings.empty() && state.kernel_log.empty()) continue;
+    tracked.node = std::make_shared<const judge::NodeEvidence>(judge::NodeEvidence{
+        .is_lost = is_lost, .findings = std::move(state.findings), .kernel_log = std::move(state.kernel_log)});
   }
-  judge::Assessment assessment = judge::assess(views, progress_at, siblings.is_replaced, now);
-  judge::JobFacts& facts = assessment.facts;
-
-  // Progress is timed by this replica's clock, so a death is too: from when it was first heard of.
-  if (facts.died_at) {
-    const WallTime stamp = now.to_wall(*facts.died_at);
-    if (!last_death_ || stamp > last_death_stamp_ + 1ms) last_death_ = now.steady;
-    last_death_stamp_ = std::max(last_death_stamp_, stamp);
-    facts.died_at = last_death_;
-  }
-  facts.moved_at = siblings.last_move;
-  facts.moving = stall_detector_.is_moving() && !stall_detector_.has_long_stood_still();
-  if (facts.moved_at) facts.restarted_at.reset();
-  if (shows(reasons::kPeerPending) || shows(reasons::kPreflightFailed)) {
-    const auto has_started = [](const judge::PodView& view) {
-      return view.pod->up_since || view.state->outcome == PodOutcome::succeeded;
-    };
-    facts.cleared = !facts.failing && !views.empty() && std::ranges::all_of(views, has_started);
-  }
-  return assessment;
 }
 
-bool Attempt::is_fresh(const TrackedPod& tracked) const {
-  if (!tracked.report) return false;
-  if (tracked.report->is_last || tracked.logged_failure) return true;
-  return tracked.report->sees_output && incident_.is_failing() && tracked.heard_at >= incident_.since() + kSettleTime;
-}
-
-bool Attempt::has_all_evidence(const judge::Assessment& assessment, const Now& now) const {
-  if (assessment.is_being_stopped && now.steady - last_deletion_ < kDeletionGap) return false;
-  const SteadyTime waiting_since = std::max(incident_.since(), context_.leading_since + kFindLeaderTime);
-  if (now.steady - waiting_since >= 2 * kSettleTime + heartbeat() + 1s || any_pod(pods_, is_blocked)) return true;
-  // A pod's first word of a failure may come before the last of its ranks has timed out.
-  if (now.steady - incident_.since() < kSettleTime) return false;
-  return !any_pod(pods_, [&](const TrackedPod& tracked) { return tracked.is_running() && !is_fresh(tracked); });
-}
-
-void Attempt::judge_failure(const judge::Assessment& assessment, const Now& now, Writes& writes) {
-  has_news_ = false;
-  judged_at_ = now.steady;
-  Judgement judgement = judge_pods(pods_, [&](const TrackedPod& tracked) { return is_fresh(tracked); }, context_);
-  has_news_ |= !suspected_link_.settle(judgement.verdict, pods_, context_);
-  const Verdict& verdict = judgement.verdict;
-  if (!verdict.failed() && !publisher_.has_diagnosis()) return begin_epoch(now.wall);
-  incident_.on_failure_verdict();
-  stall_detector_.abandon();
-  if (!verdict.failed()) return;
-
-  if (publisher_.has_diagnosis()) {
-    const Published& shown = *publisher_.current();
-    const bool has_culprit = !shown.summary.culprit_pods.empty();
-    const bool was_killed = assessment.was_killed || ended_by_us_;
-    if (shown.live && (was_killed || !judge::replaces_stall(verdict, has_culprit))) return;
-    // An earlier leader may have heard pods that have ended since. But it may also have missed the one that decides.
-    const bool names_pod = std::ranges::any_of(verdict.culprits, [](const Culprit& c) { return !c.pod.empty(); });
-    const bool knows_less = !shown.live && !publisher_.is_own() && judgement.digests <= shown.digests;
-    if (knows_less && (!names_pod || has_culprit)) return;
+judge::JobEvidence Attempt::gather(const judge::Siblings& siblings, const Now& now) {
+  refresh_node_evidence(now);
+  if (!status_.is_failing()) link_.reset();
+  if (const auto& nodes = status_.link_to_test) {
+    if (const LinkTest test = context_.test_link(nodes->first, nodes->second)) link_ = {*nodes, *test};
   }
-  judgement.epoch = epoch_;
-  publisher_.publish(std::move(judgement), VerdictPublisher::Kind::failure, now, writes);
+  judge::JobEvidence evidence{
+      .siblings = siblings, .link = link_, .heartbeat = heartbeat(), .listening_since = context_.leading_since};
+  evidence.pods.reserve(pods_.size());
+  for (const judge::PodEvidence& pod : std::views::values(pods_)) evidence.pods.push_back(pod);
+  return evidence;
 }
 
-void Attempt::watch_for_stall(const Now& now, Writes& writes) {
-  const bool has_changed = stall_detector_.update(pods_, heartbeat(), context_, now);
-  const bool is_alarm = stall_detector_.is_alarm();
-  if (!stall_detector_.verdict()) return publisher_.withdraw_pause();
-  // An alarm that stands, perhaps an earlier leader's, is not turned back into a pause.
-  const bool is_news = has_changed || publisher_.current() == nullptr;
-  if (is_news && (is_alarm || !publisher_.has_diagnosis())) {
-    const auto kind = is_alarm ? VerdictPublisher::Kind::alarm : VerdictPublisher::Kind::pause;
-    publisher_.publish({.verdict = *stall_detector_.verdict(),
-                        .epoch = epoch_,
-                        .began = now.to_wall(stall_detector_.last_move().value_or(now.steady))},
-                       kind, now, writes);
+void Attempt::judge(const judge::Siblings& siblings, const Now& now) {
+  if (!judge_) {
+    const JobPolicy& policy = context_.policy;
+    judge_.emplace(context_.catalogue,
+                   judge::JudgePolicy{.alarm_seconds = policy.alarm_seconds,
+                                      .samples_before_alarm = policy.samples_before_alarm,
+                                      .memory_span = policy.diagnosis_lifetime},
+                   status_.memory, now);
+    status_.stalls = 0;
   }
-  if (!is_alarm) return;
-  incident_.on_stall_verdict(now.steady);
-  if (!stall_detector_.awaits_dumps(pods_, now.steady)) end_if_wanted(writes);
-}
-
-void Attempt::watch_for_pending_peer(const Siblings& siblings, const Now& now, Writes& writes) {
-  if (publisher_.has_diagnosis() && !shows(reasons::kPeerPending)) return;
-  if (siblings.last_move > now.steady - jobs::kPendingGrace) return;  // an elastic job works without the peer
-  if (!any_pod(pods_, [](const TrackedPod& tracked) { return tracked.pod.pending && !tracked.pod.peer.finished; }))
-    return;
-  std::vector<const jobs::Pod*> gang = siblings.pods;
-  for (const TrackedPod& tracked : std::views::values(pods_)) gang.push_back(&tracked.pod);
-  std::optional<Verdict> verdict = jobs::pending_verdict(gang, {}, now.wall);
-  // The scheduler rewords its message whenever a node changes, which is no reason to rewrite every pod.
-  if (!verdict || (publisher_.has_diagnosis() && now.steady - judged_at_ < jobs::kPendingGrace)) return;
-  judged_at_ = now.steady;
-  publisher_.publish({.verdict = *std::move(verdict), .epoch = epoch_}, VerdictPublisher::Kind::alarm, now, writes);
-  incident_.on_stall_verdict(now.steady);
+  const judge::JobEvidence evidence = gather(siblings, now);
+  has_unjudged_news_ = false;
+  context_.run_unlocked([&] { judge_->update(evidence, now); });
+  for (int stall = status_.stalls; stall < judge_->status().stalls; ++stall) context_.counters.stall();
+  status_ = judge_->status();
+  for (auto& [uid, tracked] : pods_) tracked.epoch = status_.memory.epoch_of(uid);
 }
 
 void Attempt::end_if_wanted(Writes& writes) {
   const auto any_says = [&](const char* choice) {
-    return any_pod(pods_, [&](const TrackedPod& tracked) { return tracked.pod.on_stall == choice; });
+    return any_pod(pods_, [&](const TrackedPod& tracked) { return tracked.pod->on_stall == choice; });
   };
   using Ending = JobPolicy::Ending;
   const Ending ending = context_.policy.ending;
@@ -294,67 +209,61 @@ void Attempt::end_if_wanted(Writes& writes) {
   }
 }
 
-void Attempt::begin_epoch(WallTime began) {
-  epoch_ = std::chrono::floor<std::chrono::seconds>(began);  // as a Diagnosis stores it
-  for (TrackedPod& tracked : std::views::values(pods_)) tracked.begin_epoch(*epoch_, context_.catalogue);
-  incident_ = {};
-  suspected_link_ = {};
-  last_death_.reset();
-  ended_by_us_ = false;
-}
-
-void Attempt::adopt(const Now& now) {
+void Attempt::adopt() {
   publisher_.adopt();
   if (!publisher_.has_diagnosis()) return;
   const Published& shown = *publisher_.current();
-  incident_ = judge::Incident(shown.live ? Phase::stalled : Phase::failed, now.to_steady(shown.at));
+  const jobs::VerdictSummary& summary = shown.summary;
+  Verdict verdict{.reason = summary.reason,
+                  .kind = shown.live ? VerdictKind::stall : VerdictKind::failure,
+                  .owner = summary.owner,
+                  .certainty = summary.certainty,
+                  .summary = summary.sentence,
+                  .next = summary.next,
+                  .waiting_code = summary.waiting_code};
+  for (const std::string& pod : summary.culprit_pods) verdict.culprits.push_back({.pod = pod});
+  published_verdict_ = std::make_shared<const Verdict>(std::move(verdict));
+  status_.memory.standing = {
+      .verdict = published_verdict_, .began = shown.began, .given_at = shown.at, .digests = shown.digests};
+  status_.phase = shown.live ? Phase::stalled : Phase::failed;
+  judge_.reset();
 }
 
-void Attempt::reconcile(const Siblings& siblings, const Now& now, Writes& writes) {
-  const judge::Assessment assessment = assess(siblings, now);
-  const Phase before = incident_.phase();
-  const Phase phase = incident_.advance(assessment.facts, now.steady);
-  has_news_ |= phase != before;
-
-  switch (phase) {
-    case Phase::running:
-    case Phase::stalled:
-      // What ranks say and do while their job is being stopped is not about the stall.
-      if (assessment.was_killed && (publisher_.has_diagnosis() || now.steady - last_deletion_ < kDeletionGap)) break;
-      watch_for_stall(now, writes);
-      watch_for_pending_peer(siblings, now, writes);
-      break;
-    case Phase::collecting:
-    case Phase::failed:
-      // Once a failure's verdict stands, a later leader that has not seen the failure has nothing to add.
-      if (has_news_ && assessment.facts.failing && now.steady - judged_at_ >= kRejudgeInterval &&
-          incident_.wants_verdict(assessment.facts, now.steady) && has_all_evidence(assessment, now)) {
-        judge_failure(assessment, now, writes);
-      }
-      break;
-    case Phase::recovered:
-      begin_epoch(now.to_wall(incident_.next_epoch()));
-      publisher_.withdraw(*epoch_, writes);
-      break;
-    case Phase::ended:
-      stall_detector_.abandon();
-      publisher_.withdraw_pause();
-      break;
+void Attempt::publish(const Now& now, Writes& writes) {
+  const std::optional<judge::Standing>& standing = status_.memory.standing;
+  if (!standing) {
+    if (publisher_.has_diagnosis()) publisher_.withdraw(*status_.memory.epoch, writes);
+    publisher_.withdraw_pause();
+    published_verdict_.reset();
+    ended_by_us_ = false;
+  } else if (standing->verdict != published_verdict_) {
+    published_verdict_ = standing->verdict;
+    publisher_.publish(*standing, status_.memory.epoch, now, writes);
   }
+  if (status_.may_be_ended) end_if_wanted(writes);
 
-  publisher_.reconcile(stall_detector_.is_moving(), now, writes);
-  const std::optional<stall::Straggler> straggler = stall_detector_.straggler();
+  publisher_.reconcile(status_.state.word() == judge::JobState::Word::moving, now, writes);
   for (TrackedPod& tracked : std::views::values(pods_)) {
-    if (!tracked.gone_since) plan_straggler(tracked, straggler, writes);
+    if (!tracked.gone_since) plan_straggler(tracked, status_.slowdown, writes);
   }
-  plan_rank_map(pods_, stall_detector_.rank_map(), shown_ranks_, now, writes);
+  plan_rank_map(pods_, status_.ranks, shown_ranks_, now, writes);
+}
+
+void Attempt::reconcile(const judge::Siblings& siblings, const Now& now, Writes& writes) {
+  judge(siblings, now);
+  publish(now, writes);
 }
 
 std::vector<std::string> Attempt::hand_over(Attempt& later) {
-  later.epoch_ = std::max(later.epoch_, epoch_);
+  judge::JobMemory& memory = later.status_.memory;
+  if (memory.epoch < status_.memory.epoch || memory.longest_pause < status_.memory.longest_pause) {
+    memory.epoch = std::max(memory.epoch, status_.memory.epoch);
+    memory.longest_pause = std::max(memory.longest_pause, status_.memory.longest_pause);
+    later.judge_.reset();
+  }
   std::vector<std::string> moved;
   for (auto& [uid, tracked] : pods_) {
-    if (tracked.pod.peer.finished || tracked.pod.job.attempt != later.job_.attempt) continue;
+    if (tracked.pod->peer.finished || tracked.pod->job.attempt != later.job_.attempt) continue;
     moved.push_back(uid);
     later.add(std::move(tracked));
   }
@@ -363,25 +272,27 @@ std::vector<std::string> Attempt::hand_over(Attempt& later) {
 }
 
 std::vector<std::string> Attempt::sweep(bool job_runs, const Now& now) {
-  const bool is_idle = std::ranges::all_of(pods_, [](const auto& entry) { return entry.second.pod.peer.finished; });
+  const bool is_idle = std::ranges::all_of(pods_, [](const auto& entry) { return entry.second.pod->peer.finished; });
   if (!is_idle) idle_since_.reset();
   if (is_idle && !idle_since_) idle_since_ = now.steady;
   const bool is_over = idle_since_ && now.steady - *idle_since_ > kKeepIdleAttempt;
   if (is_over) publisher_.free_verdict();
-  const bool may_recover = job_runs && incident_.has_verdict();
+  const bool may_recover = job_runs && status_.verdict() != nullptr;
+  const auto must_keep = [&](const TrackedPod& deleted) {
+    const bool is_recent = now.steady - *deleted.gone_since <= kKeepGonePod;
+    if (is_over) return is_recent && may_recover;  // to report the recovery
+    return is_recent || status_.is_failing();      // it may be the culprit
+  };
 
   std::vector<std::string> dropped;
   for (auto& [uid, tracked] : pods_) {
     if (is_over && tracked.heard_at && !tracked.queued.preflight_due) {
-      tracked.report = SidecarReport{.sees_output = false, .is_last = true};
+      tracked.set_report({.sees_output = false, .is_last = true});
       tracked.preflight.reset();
       tracked.activity.reset();
       tracked.heard_at.reset();
     }
-    if (!tracked.gone_since) continue;
-    // A failed attempt keeps its pods, since dropping the culprit would change the verdict.
-    const bool is_stale = now.steady - *tracked.gone_since > kKeepGonePod;
-    if (is_over ? is_stale || !may_recover : is_stale && !incident_.is_failing()) dropped.push_back(uid);
+    if (tracked.gone_since && !must_keep(tracked)) dropped.push_back(uid);
   }
   for (const std::string& uid : dropped) pods_.erase(uid);
   return dropped;

@@ -49,28 +49,28 @@ void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {
   // Independent pods share their job's labels, so the one in the worst state is shown, by setting it last.
   std::vector<const Attempt*> running = inventory.running;
   std::ranges::stable_sort(running, {}, [](const Attempt* attempt) {
-    return std::pair(attempt->stall_detector().is_alarm(), attempt->stall_detector().verdict().has_value());
+    return std::pair(attempt->status().directive.alarm, attempt->status().directive.stalled);
   });
   for (const Attempt* attempt : running) {
-    const JobStallDetector& watch = attempt->stall_detector();
-    const auto moved = watch.last_move();
-    if (!moved && !watch.verdict()) continue;
+    const judge::JobStatus& status = attempt->status();
+    const auto moved = status.last_move;
+    if (!moved && !status.directive.stalled) continue;
     const prometheus::Labels job = {{"job_namespace", attempt->kube_namespace()},
                                     {"job_kind", attempt->job().kind},
                                     {"job_name", attempt->job().name}};
     if (moved) since_progress_.set(job, (now.steady - *moved).count());
-    stalled_.set(job, watch.verdict() ? 1 : 0);
-    alarm_.set(job, watch.is_alarm() ? 1 : 0);
-    longest_pause_.set(job, watch.stalls().longest_pause().count());
-    const JobStallDetector::Times& times = watch.times();
+    stalled_.set(job, status.directive.stalled ? 1 : 0);
+    alarm_.set(job, status.directive.alarm ? 1 : 0);
+    longest_pause_.set(job, status.memory.longest_pause.count());
+    const judge::JobTimes& times = status.times;
     for (const auto& [state, time] :
          {std::pair{"progress", times.progress}, {"waiting", times.waiting}, {"stalled", times.stalled}}) {
       prometheus::Labels labels = job;
       labels["state"] = state;
       time_.set(labels, time.count());
     }
-    if (const auto straggler = watch.straggler(); straggler && straggler->who.rank) {
-      straggler_.set(job, *straggler->who.rank);
+    if (status.slowdown && status.slowdown->culprits.front().rank) {
+      straggler_.set(job, *status.slowdown->culprits.front().rank);
     }
   }
   for (http::GaugeSet* gauges : {&since_progress_, &stalled_, &alarm_, &longest_pause_, &straggler_, &time_}) {

@@ -20,9 +20,9 @@ std::string stored_key(const jobs::Pod& pod, const std::string& unit) {
 }
 
 bool reveals_gang(const TrackedPod& tracked) {
-  const jobs::Pod& pod = tracked.pod;
+  const jobs::Pod& pod = *tracked.pod;
   return tracked.report && jobs::unit_of(pod, true) != jobs::unit_of(pod, false) &&
-         jobs::shows_ranks_in_other_pods(tracked.report->digest, pod.gpus);
+         jobs::shows_ranks_in_other_pods(*tracked.report->digest, pod.gpus);
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ JobTracker::JobTracker(const diagnosis::Catalogue& catalogue, const JobPolicy& p
                .run_unlocked = std::move(run_unlocked)} {}
 
 Attempt& JobTracker::place(TrackedPod tracked, const Epochs& epochs) {
-  const jobs::Pod& pod = tracked.pod;
+  const jobs::Pod& pod = *tracked.pod;
   Job& job = jobs_[key_of(pod)];
   const std::string unit = jobs::unit_of(pod, job.spans_pods);
   Attempts& attempts = job.units[unit];
@@ -51,31 +51,36 @@ Attempt& JobTracker::place(TrackedPod tracked, const Epochs& epochs) {
   Attempt* attempt = same_count != attempts.rend() && same_count->admits(pod) ? &*same_count : nullptr;
   if (attempt == nullptr) {
     const auto stored = epochs.find(stored_key(pod, unit));
-    const std::optional<WallTime> epoch = stored == epochs.end() ? std::nullopt : stored->second;
-    attempt = &attempts.emplace_back(context_, pod, jobs::job_key(pod, unit), epoch);
+    judge::JobMemory memory{.epoch = stored == epochs.end() ? std::nullopt : stored->second};
+    if (!attempts.empty()) memory.longest_pause = attempts.back().status().memory.longest_pause;
+    attempt = &attempts.emplace_back(context_, pod, jobs::job_key(pod, unit), std::move(memory));
   }
   places_[pod.uid] = {.job = &job, .attempt = attempt};
   attempt->add(std::move(tracked));
   return *attempt;
 }
 
-void JobTracker::pod_changed(jobs::Pod pod, const Now& now) {
+void JobTracker::pod_changed(jobs::Pod pod, const Now& /*now*/) {
   const std::string uid = pod.uid;
   if (!open_) {
     unplaced_[uid] = std::move(pod);
     return;
   }
-  if (!places_.contains(uid)) place({.pod = pod}, {});
+  if (!places_.contains(uid)) {
+    TrackedPod added;
+    added.update(pod);
+    place(std::move(added), {});
+  }
   const Place& at = places_.at(uid);
   const TrackedPod& tracked = at.attempt->pods().at(uid);
-  at.job->needs_regrouping |= jobs::unit_of(pod, at.job->spans_pods) != jobs::unit_of(tracked.pod, at.job->spans_pods);
-  at.attempt->update(std::move(pod), now);
+  at.job->needs_regrouping |= jobs::unit_of(pod, at.job->spans_pods) != jobs::unit_of(*tracked.pod, at.job->spans_pods);
+  at.attempt->update(std::move(pod));
   at.job->needs_regrouping |= !at.job->spans_pods && reveals_gang(tracked);
 }
 
 void JobTracker::pod_deleted(const std::string& uid, const Now& now) {
   unplaced_.erase(uid);
-  if (const auto found = places_.find(uid); found != places_.end()) found->second.attempt->mark_gone(uid, now);
+  if (TrackedPod* tracked = find(uid)) tracked->see_gone(now);
 }
 
 void JobTracker::open(const Now& now) {
@@ -96,17 +101,17 @@ TrackedPod* JobTracker::find(const std::string& uid) {
 
 PeerGroup JobTracker::peers_of(const std::string& uid, const Peer& seen) {
   TrackedPod& self = *find(uid);
-  self.seen = jobs::with_observations(self.pod.peer, seen);
+  self.seen = jobs::with_observations(self.pod->peer, seen);
   // A pod that replaces one of the job's joins the survivors, so all of its attempts count.
   std::vector<const Peer*> peers;
   for (const Attempts& attempts : std::views::values(places_.at(uid).job->units)) {
     for (const Attempt& attempt : attempts) {
       for (const TrackedPod& tracked : std::views::values(attempt.pods())) {
-        if (!tracked.pod.peer.finished) peers.push_back(tracked.seen ? &*tracked.seen : &tracked.pod.peer);
+        if (!tracked.pod->peer.finished) peers.push_back(tracked.seen ? &*tracked.seen : &tracked.pod->peer);
       }
     }
   }
-  return {self.pod.state.kube_namespace, *self.seen, jobs::relevant_peers(*self.seen, peers)};
+  return {self.pod->state.kube_namespace, *self.seen, jobs::relevant_peers(*self.seen, peers)};
 }
 
 std::vector<std::string> JobTracker::nodes_of_neighbours(const std::string& uid) const {
@@ -115,7 +120,7 @@ std::vector<std::string> JobTracker::nodes_of_neighbours(const std::string& uid)
   std::vector<std::string> nodes;
   for (auto pod = pods.find(uid); nodes.size() + 1 < std::min(pods.size(), kNeighbours);) {
     if (++pod == pods.end()) pod = pods.begin();
-    nodes.push_back(pod->second.pod.state.node);
+    nodes.push_back(pod->second.pod->state.node);
   }
   return nodes;
 }
@@ -127,7 +132,7 @@ SidecarAdvice JobTracker::on_report(const std::string& uid, SidecarReport report
   return advice;
 }
 
-void JobTracker::regroup(Job& job, const Epochs& epochs, const Now& now) {
+void JobTracker::regroup(Job& job, const Epochs& epochs) {
   std::vector<TrackedPod> pods;
   // Pods that seemed independent may each have a Diagnosis by now, of which their gang keeps one.
   std::set<std::pair<std::string, std::string>> superseded;
@@ -136,18 +141,18 @@ void JobTracker::regroup(Job& job, const Epochs& epochs, const Now& now) {
       if (job.needs_regrouping) superseded.emplace(attempt.kube_namespace(), attempt.diagnosis());
       for (TrackedPod& tracked : std::views::values(attempt.pods())) {
         // An earlier leader's Diagnosis of the whole job shows that it found a gang.
-        job.spans_pods |= reveals_gang(tracked) || epochs.contains(stored_key(tracked.pod, ""));
+        job.spans_pods |= reveals_gang(tracked) || epochs.contains(stored_key(*tracked.pod, ""));
         pods.push_back(std::move(tracked));
       }
     }
   }
   job.units.clear();
   job.needs_regrouping = false;
-  std::ranges::stable_sort(pods, {}, [](const TrackedPod& tracked) { return tracked.pod.created; });
+  std::ranges::stable_sort(pods, {}, [](const TrackedPod& tracked) { return tracked.pod->created; });
   for (TrackedPod& tracked : pods) place(std::move(tracked), epochs);
   for (Attempts& attempts : std::views::values(job.units)) {
     for (Attempt& attempt : attempts) {
-      attempt.adopt(now);
+      attempt.adopt();
       superseded.erase({attempt.kube_namespace(), attempt.diagnosis()});
     }
   }
@@ -160,14 +165,14 @@ void JobTracker::start_leading(const Now& now) {
   const Epochs epochs = diagnoses_.epochs();
   for (Job& job : std::views::values(jobs_)) {
     job.needs_regrouping = false;  // what this replica last knew of their Diagnoses may be out of date
-    regroup(job, epochs, now);
+    regroup(job, epochs);
   }
 }
 
 void JobTracker::reconcile(Attempts& attempts, const Now& now, Writes& writes) {
-  Siblings siblings;
+  judge::Siblings siblings;
   for (const Attempt& attempt : attempts) {
-    siblings.last_move = std::max(siblings.last_move, attempt.stall_detector().last_move());
+    siblings.last_move = std::max(siblings.last_move, attempt.status().last_move);
   }
   Attempt& newest = attempts.back();
   const bool newest_runs = newest.is_running();
@@ -182,11 +187,12 @@ void JobTracker::reconcile(Attempts& attempts, const Now& now, Writes& writes) {
       plan_pod_reports(tracked, context_.leading_since, now, writes);
     }
     if (is_newest) break;
-    if (has_moved_since && newest_runs && attempt.phase() == Phase::running && newest.phase() == Phase::running) {
+    if (has_moved_since && newest_runs && attempt.status().phase == Phase::running &&
+        newest.status().phase == Phase::running) {
       for (const std::string& uid : attempt.hand_over(newest)) places_.at(uid).attempt = &newest;
     }
     for (const TrackedPod& tracked : std::views::values(attempt.pods())) {
-      if (tracked.is_running()) siblings.pods.push_back(&tracked.pod);
+      if (tracked.is_running()) siblings.pods.push_back(tracked.pod);
     }
   }
 }
@@ -195,7 +201,7 @@ void JobTracker::reconcile(const Now& now, Writes& writes) {
   for (auto& [key, job] : jobs_) {
     // One job's odd evidence must not keep the others from their verdicts.
     try {
-      if (job.needs_regrouping) regroup(job, diagnoses_.epochs(), now);
+      if (job.needs_regrouping) regroup(job, diagnoses_.epochs());
       for (Attempts& attempts : std::views::values(job.units)) reconcile(attempts, now, writes);
     } catch (const std::exception& error) {
       context_.counters.error(key + ": " + error.what());
@@ -221,7 +227,7 @@ void JobTracker::sweep(const Now& now) {
 JobTracker::Inventory JobTracker::inventory() const {
   Inventory inventory;
   for (const auto& [uid, at] : places_) {
-    const jobs::Pod& pod = at.attempt->pods().at(uid).pod;
+    const jobs::Pod& pod = *at.attempt->pods().at(uid).pod;
     if (pod.peer.finished) continue;
     ++inventory.pods;
     inventory.unreported += pod.unreported_label ? 1 : 0;

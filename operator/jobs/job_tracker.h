@@ -58,7 +58,7 @@ class JobTracker {
   using Epochs = std::map<std::string, std::optional<WallTime>>;
 
   Attempt& place(TrackedPod tracked, const Epochs& epochs);
-  void regroup(Job& job, const Epochs& epochs, const Now& now);
+  void regroup(Job& job, const Epochs& epochs);
   void reconcile(Attempts& attempts, const Now& now, Writes& writes);
 
   DiagnosisStore diagnoses_;

@@ -1,9 +1,7 @@
 #include "operator/jobs/tracked_pod.h"
 
 #include "lib/base/text.h"
-#include "lib/jobs/attempts.h"
 #include "lib/jobs/verdict_summary.h"
-#include "lib/judge/epoch.h"
 #include "lib/model/names.h"
 
 namespace whichrank::op {
@@ -13,7 +11,7 @@ constexpr std::size_t kMaxFindings = 32;
 constexpr Seconds kUnreportedSeconds = 60s;
 
 void plan_preflight_annotation(TrackedPod& tracked, const Now& now, Writes& writes) {
-  const jobs::Pod& pod = tracked.pod;
+  const jobs::Pod& pod = *tracked.pod;
   std::string text;
   if (tracked.preflight) {
     text = jobs::preflight_annotation(*tracked.preflight);
@@ -34,7 +32,7 @@ void plan_preflight_annotation(TrackedPod& tracked, const Now& now, Writes& writ
 void plan_unwatched(TrackedPod& tracked, Writes& writes) {
   const std::string& why = tracked.activity->activity().unwatched;
   const std::string text = why.empty() ? "" : jobs::annotation_text(shorten(why, 400));
-  if (stable_hash(text) == tracked.queued.unwatched_hash.value_or(tracked.pod.unwatched_hash)) return;
+  if (stable_hash(text) == tracked.queued.unwatched_hash.value_or(tracked.pod->unwatched_hash)) return;
   tracked.queued.unwatched_hash = stable_hash(text);
   Json patch = Json::object();
   patch["metadata"]["labels"][names::kUnwatchedLabel] = text.empty() ? Json() : Json("true");
@@ -44,62 +42,24 @@ void plan_unwatched(TrackedPod& tracked, Writes& writes) {
 
 }  // namespace
 
-const PodState& TrackedPod::state() const { return first_failure ? *first_failure : jobs::state_in_epoch(pod, epoch); }
-
-bool TrackedPod::is_left_behind() const { return !first_failure && jobs::is_left_behind(pod, epoch); }
-
 void TrackedPod::update(jobs::Pod changed) {
-  queued.preflight_due |= changed.preflight_exit != pod.preflight_exit;
-  // The first word of a deletion has its true time, and how the containers then end says nothing.
-  if (const PodState& before = jobs::state_in_epoch(pod, epoch); before.outcome == PodOutcome::deleted) {
-    changed.state = before;
-    changed.state_since_restart.reset();
+  queued.preflight_due |= pod && changed.preflight_exit != pod->preflight_exit;
+  see(std::move(changed));
+}
+
+void TrackedPod::set_report(SidecarReport latest) {
+  std::shared_ptr<const Digest> digest =
+      report && latest.hash != 0 && latest.hash == digest_hash ? report->digest : nullptr;
+  if (!digest) {
+    latest.digest.pod = pod->state.pod;  // never the sender's word for it
+    digest = std::make_shared<const Digest>(std::move(latest.digest));
   }
-  if (is_left_behind()) changed.state = pod.state;
-  pod = std::move(changed);
-
-  const PodState& latest = jobs::state_in_epoch(pod, epoch);
-  // A blocked pod is not kept as failed, because it passes once its node is repaired.
-  const bool has_failed = jobs::is_failure(latest.outcome) && latest.outcome != PodOutcome::blocked;
-  if (has_failed && !first_failure && !jobs::is_left_behind(pod, epoch)) first_failure = latest;
-}
-
-void TrackedPod::mark_gone(const Now& now) {
-  gone_since = now.steady;
-  pod.peer.finished = true;
-  pod.deleting = true;
-  pod.up_since.reset();
-  PodState last = jobs::state_in_epoch(pod, epoch);
-  if (!last.ended_at && last.outcome != PodOutcome::succeeded && !jobs::is_failure(last.outcome)) {
-    last.outcome = PodOutcome::deleted;
-    last.ended_at = now.wall;
-  }
-  pod.state = std::move(last);
-  pod.state_since_restart.reset();
-}
-
-void TrackedPod::set_report(SidecarReport latest, std::int64_t epoch_id, const diagnosis::Catalogue& catalogue) {
-  if (epoch && (latest.epoch != epoch_id || epoch_id == 0)) judge::forget_before(latest.digest, *epoch);
-  logged_failure = judge::logged_failure(catalogue, latest.digest);
-  latest.preflight.reset();
-  report = std::move(latest);
-  ++reports;
-}
-
-void TrackedPod::begin_epoch(WallTime began, const diagnosis::Catalogue& catalogue) {
-  // The node's clock may be ahead of ours.
-  const std::optional<WallTime> last_known =
-      std::max(pod.state.ended_at, logged_failure ? logged_failure->last_at : epoch);
-  epoch = std::max<WallTime>(began, last_known.value_or(began) + 1ms);
-  first_failure.reset();
-  if (report) set_report(*std::move(report), 0, catalogue);
-}
-
-void TrackedPod::forget_failure_before(WallTime limit) {
-  const std::optional<WallTime> ended_at = state().ended_at;
-  if (!ended_at || *ended_at >= limit || epoch >= limit) return;
-  epoch = limit;
-  first_failure.reset();
+  digest_hash = latest.hash;
+  report = {.digest = std::move(digest),
+            .sees_output = latest.sees_output,
+            .is_last = latest.is_last,
+            .epoch = latest.epoch,
+            .progress = latest.progress};
 }
 
 void set_preflight(TrackedPod& tracked, PreflightReport report) {
@@ -116,15 +76,15 @@ void set_preflight(TrackedPod& tracked, PreflightReport report) {
     finding.rules_out.resize(std::min(finding.rules_out.size(), kMaxFindings));
   }
   report.checks.shrink_to_fit();
-  tracked.preflight = std::move(report);
+  tracked.preflight = std::make_shared<const PreflightReport>(std::move(report));
   tracked.queued.preflight_due = true;
 }
 
 Write pod_write(const TrackedPod& tracked, const std::string& topic, Write::Priority priority, Json patch) {
-  const PodState& state = tracked.pod.state;
-  patch["metadata"]["uid"] = tracked.pod.uid;  // never a later pod of the same name
+  const PodState& state = tracked.pod->state;
+  patch["metadata"]["uid"] = tracked.pod->uid;  // never a later pod of the same name
   return {.priority = priority,
-          .key = topic + "/" + tracked.pod.uid,
+          .key = topic + "/" + tracked.pod->uid,
           .path = kube::object_path("v1", state.kube_namespace, "pods", state.pod) + "/status",
           .body = std::move(patch)};
 }
@@ -137,8 +97,8 @@ void plan_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now
   // A new leader has heard nobody yet, so it waits as long before it says so.
   const bool heard = tracked.heard_at && (!tracked.report || tracked.report->sees_output);
   const bool overdue = tracked.is_running() && now.steady - listening_since > kUnreportedSeconds &&
-                       now.wall - *tracked.pod.sidecar_running_since > kUnreportedSeconds;
-  const bool marked = tracked.queued.unreported.value_or(tracked.pod.unreported_label);
+                       now.wall - *tracked.pod->sidecar_running_since > kUnreportedSeconds;
+  const bool marked = tracked.queued.unreported.value_or(tracked.pod->unreported_label);
   const bool should_mark = !heard && (marked || overdue);
   if (should_mark == marked) return;
   tracked.queued.unreported = !marked;

@@ -2,10 +2,8 @@
 
 #include <map>
 
-#include "lib/jobs/pod.h"
-#include "lib/judge/failures.h"
+#include "lib/judge/evidence.h"
 #include "lib/protocol/sidecar_report.h"
-#include "lib/stall/job_ranks.h"
 #include "operator/publish/write.h"
 
 namespace whichrank::op {
@@ -25,35 +23,17 @@ struct QueuedMarks {
 };
 
 // One pod of an attempt, with all that was heard from it. It is kept for a while after the pod has gone.
-struct TrackedPod {
-  jobs::Pod pod;
-  std::optional<SteadyTime> gone_since;
-  std::optional<Peer> seen;  // by its preflight
-  std::optional<PreflightReport> preflight;
-
-  std::optional<WallTime> epoch;          // what ended before this belongs to an earlier verdict
-  std::optional<PodState> first_failure;  // in this epoch; a restart or a deletion would hide it
-  std::optional<SidecarReport> report;
-  std::uint64_t reports = 0;
-  std::optional<SteadyTime> heard_at;  // empty if the report is only the short one from the termination message
-  std::optional<judge::LoggedFailure> logged_failure;
-  std::optional<stall::ReportedActivity> activity;  // from the last report
-
+struct TrackedPod : judge::PodEvidence {
+  std::optional<Peer> seen;       // by its preflight
+  std::optional<WallTime> epoch;  // as its judge last said
+  std::uint64_t digest_hash = 0;
   QueuedMarks queued;
 
-  const PodState& state() const;
-  bool is_running() const { return !gone_since && pod.sidecar_running_since.has_value(); }
-  bool is_live() const { return is_running() && report && !report->is_last; }
-  bool is_left_behind() const;
+  const PodState& state() const { return judge::state_in(*this, epoch); }
+  bool is_left_behind() const { return judge::is_left_behind(*this, epoch); }
 
   void update(jobs::Pod changed);
-  void mark_gone(const Now& now);
-  // `epoch_id` is the job's; the report of a sidecar that has not heard of it is cut down to it.
-  void set_report(SidecarReport latest, std::int64_t epoch_id, const diagnosis::Catalogue& catalogue);
-  // Forgets the failures that the job has recovered from, which are all that are known.
-  void begin_epoch(WallTime began, const diagnosis::Catalogue& catalogue);
-  // For a failure whose Diagnosis has expired, and so no longer says whether the job recovered.
-  void forget_failure_before(WallTime limit);
+  void set_report(SidecarReport latest);
 };
 
 using TrackedPods = std::map<std::string, TrackedPod>;  // by UID

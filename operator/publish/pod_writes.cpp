@@ -40,7 +40,7 @@ void plan_job_event(kube::Event event, const std::string& kube_namespace, const 
 
 void plan_marks(TrackedPod& tracked, const Marks& marks, const Now& now, Writes& writes) {
   static const jobs::VerdictSummary none;
-  const jobs::Pod& pod = tracked.pod;
+  const jobs::Pod& pod = *tracked.pod;
   const bool stands = marks.summary != nullptr;
   const jobs::VerdictSummary& summary = stands ? *marks.summary : none;
   const std::string text = stands ? jobs::diagnosis_annotation(summary, pod.state.pod) : "";
@@ -87,7 +87,7 @@ void plan_events(const TrackedPods& pods, const std::string& kube_namespace, con
   std::vector<const jobs::Pod*> present;
   present.reserve(pods.size());
   for (const auto& [uid, tracked] : pods) {
-    if (!tracked.gone_since && !tracked.is_left_behind()) present.push_back(&tracked.pod);
+    if (!tracked.gone_since && !tracked.is_left_behind()) present.push_back(tracked.pod.get());
   }
   const auto order = [&](const jobs::Pod* pod) {
     return std::tuple(!summary.blames(pod->state.pod), pod->state.index, std::string_view(pod->state.pod));
@@ -102,9 +102,9 @@ void plan_events(const TrackedPods& pods, const std::string& kube_namespace, con
   }
 }
 
-void plan_straggler(TrackedPod& tracked, const std::optional<stall::Straggler>& straggler, Writes& writes) {
-  const bool is_it = straggler && straggler->who.pod == tracked.pod.state.pod;
-  const std::string text = is_it ? jobs::annotation_text(straggler->sentence) : "";
+void plan_straggler(TrackedPod& tracked, const std::optional<Verdict>& straggler, Writes& writes) {
+  const bool is_it = straggler && straggler->culprits.front().pod == tracked.pod->state.pod;
+  const std::string text = is_it ? jobs::annotation_text(straggler->summary) : "";
   if (tracked.queued.straggler ? *tracked.queued.straggler == text : !is_it) return;
   tracked.queued.straggler = text;
   writes.push_back(
@@ -126,11 +126,11 @@ void plan_rank_map(const TrackedPods& pods, const RankMap& map, ShownRanks& show
 
 // Unlike a deletion, a deadline keeps the pod's logs, and leaves the rest to the job's own failure policy.
 void plan_ending(const TrackedPod& tracked, Writes& writes) {
-  const PodState& state = tracked.pod.state;
+  const PodState& state = tracked.pod->state;
   writes.push_back({.priority = Write::Priority::waiting_pod,
-                    .key = "end/" + tracked.pod.uid,
+                    .key = "end/" + tracked.pod->uid,
                     .path = kube::object_path("v1", state.kube_namespace, "pods", state.pod),
-                    .body = {{"metadata", {{"uid", tracked.pod.uid}}},
+                    .body = {{"metadata", {{"uid", tracked.pod->uid}}},
                              {"spec", {{"activeDeadlineSeconds", jobs::kEndNowDeadline}}}}});
 }
 

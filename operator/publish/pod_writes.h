@@ -27,7 +27,7 @@ void plan_recovery_event(const std::string& kube_namespace, const jobs::JobRef& 
                          const jobs::VerdictSummary& summary, Writes& writes);
 
 // The annotation on the straggler's pod, or its removal.
-void plan_straggler(TrackedPod& tracked, const std::optional<stall::Straggler>& straggler, Writes& writes);
+void plan_straggler(TrackedPod& tracked, const std::optional<Verdict>& straggler, Writes& writes);
 
 struct ShownRanks {
   RankMap map;

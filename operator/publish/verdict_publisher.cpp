@@ -30,7 +30,7 @@ std::string VerdictPublisher::name_from(const std::string& seed) const {
 
 // The same on every replica that knows the same pods. Each later Diagnosis is named from the one before.
 std::string VerdictPublisher::first_name() const {
-  const auto oldest = std::ranges::min_element(pods_, {}, [](const auto& entry) { return entry.second.pod.created; });
+  const auto oldest = std::ranges::min_element(pods_, {}, [](const auto& entry) { return entry.second.pod->created; });
   return name_from(oldest->first);
 }
 
@@ -50,7 +50,7 @@ void VerdictPublisher::adopt() {
   };
   for (const TrackedPod& tracked : std::views::values(pods_)) {
     if (tracked.is_left_behind()) continue;
-    if (take(tracked.queued.diagnosis, {}) || take(tracked.pod.verdict_label, tracked.pod.created)) return;
+    if (take(tracked.queued.diagnosis, {}) || take(tracked.pod->verdict_label, tracked.pod->created)) return;
   }
   for (std::string name = first_name(); stored(name) != nullptr; name = name_from(name)) {
     if (take(name, {})) return;
@@ -74,7 +74,7 @@ void VerdictPublisher::write_diagnosis(bool is_news, Writes& writes) const {
 double VerdictPublisher::gpus_of(bool running_pods_only) const {
   double gpus = 0;
   for (const TrackedPod& tracked : std::views::values(pods_)) {
-    if (running_pods_only ? tracked.is_running() : !tracked.is_left_behind()) gpus += tracked.pod.gpus;
+    if (running_pods_only ? tracked.is_running() : !tracked.is_left_behind()) gpus += tracked.pod->gpus;
   }
   return gpus;
 }
@@ -88,30 +88,31 @@ void VerdictPublisher::count_loss(const Now& now) {
     context_.counters.loss(subject_.kube_namespace, published_->summary, gpus * elapsed.count());
 }
 
-void VerdictPublisher::publish(Judgement judgement, Kind kind, const Now& now, Writes& writes) {
-  jobs::VerdictSummary summary = jobs::summary_of(judgement.verdict);
-  summary.tentative = kind == Kind::pause;
+void VerdictPublisher::publish(const judge::Standing& standing, std::optional<WallTime> epoch, const Now& now,
+                               Writes& writes) {
+  const Verdict& verdict = *standing.verdict;
+  jobs::VerdictSummary summary = jobs::summary_of(verdict);
+  summary.tentative = verdict.kind == VerdictKind::pause;
   const jobs::VerdictSummary* shown = current() != nullptr ? &published_->summary : nullptr;
   const bool is_same =
       shown != nullptr && summary.dedup_key == shown->dedup_key && summary.tentative == shown->tentative;
-  if (is_same && summary == *shown && judgement.digests <= published_->digests) return;
+  if (is_same && summary == *shown && standing.digests <= published_->digests) return;
   const bool is_first = !has_diagnosis() && !summary.tentative;
   const std::string repeated = is_first ? context_.diagnoses.find_repeat(subject_.kube_namespace, job_, summary) : "";
   const bool is_news = !is_same && repeated.empty();
-  if (is_news && !summary.tentative) context_.counters.verdict(judgement.verdict);
+  if (is_news && !summary.tentative) context_.counters.verdict(verdict);
 
   // A large job's pods are not all rewritten for better wording.
   const bool matters = !is_same || summary.owner != shown->owner || summary.certainty != shown->certainty;
   if (matters || pods_.size() <= kSmallJob) ++revision_;
-  WallTime began = has_diagnosis()
-                       ? published_->began
-                       : std::min(judgement.began.value_or(judgement.verdict.failed_at.value_or(now.wall)), now.wall);
+  WallTime began = standing.began;
   if (is_first) {
     name_ = first_name();
     while (stored(name_) != nullptr) name_ = name_from(name_);
     context_.counters.verdict_delay(now.wall - began);
     context_.counters.loss(subject_.kube_namespace, summary, gpus_of(false) * (now.wall - began).count());
   }
+  if (has_diagnosis()) began = published_->began;
   if (!repeated.empty()) {
     name_ = repeated;
     began = stored(name_)->began;
@@ -120,14 +121,14 @@ void VerdictPublisher::publish(Judgement judgement, Kind kind, const Now& now, W
   published_ = Published{.summary = std::move(summary),
                          .job_key = subject_.job_key,
                          .pods = std::ranges::count_if(pods_, is_present),
-                         .digests = judgement.digests,
-                         .epoch = judgement.epoch,
+                         .digests = standing.digests,
+                         .epoch = epoch,
                          .at = has_diagnosis() ? published_->at : now.wall,
                          .expires = now.wall + context_.policy.diagnosis_lifetime,
-                         .live = kind != Kind::failure,
+                         .live = verdict.kind != VerdictKind::failure,
                          .began = began,
                          .gpus = gpus_of(false)};
-  own_verdict_ = std::move(judgement.verdict);
+  own_verdict_ = verdict;
   if (has_diagnosis()) write_diagnosis(is_news, writes);
 }
 
@@ -151,7 +152,7 @@ void VerdictPublisher::withdraw_pause() {
 
 // Marks that an earlier leader had no time to remove.
 bool VerdictPublisher::has_stale_marks(const TrackedPod& tracked, bool moves) const {
-  const jobs::Pod& pod = tracked.pod;
+  const jobs::Pod& pod = *tracked.pod;
   if (pod.diagnosis_hash == stable_hash("") || tracked.queued.annotation_hash != 0) return false;
   if (pod.verdict_label.empty()) return moves;
   const Published* diagnosis = stored(pod.verdict_label);
@@ -164,8 +165,8 @@ bool VerdictPublisher::has_container_died() const {
     const PodState& state = tracked.state();
     const bool died = state.outcome == PodOutcome::failed || state.outcome == PodOutcome::oom_killed;
     // The output of ranks that a launcher started in other pods is its own.
-    const bool is_at_fault = summary.culprit_pods.empty() || summary.blames(state.pod) || tracked.pod.job.launches;
-    return died && is_at_fault && !tracked.pod.past_deadline && !tracked.is_left_behind();
+    const bool is_at_fault = summary.culprit_pods.empty() || summary.blames(state.pod) || tracked.pod->job.launches;
+    return died && is_at_fault && !tracked.pod->past_deadline && !tracked.is_left_behind();
   });
 }
 
@@ -186,7 +187,7 @@ void VerdictPublisher::reconcile(bool moves, const Now& now, Writes& writes) {
     tracked.queued.revision = revision_;
     // Every checkpoint of a large job would otherwise cost two writes for each of its pods.
     const jobs::VerdictSummary& summary = published_->summary;
-    const PodState& state = tracked.pod.state;
+    const PodState& state = tracked.pod->state;
     const bool is_told =
         !summary.tentative || pods_.size() <= kSmallJob || summary.blames(state.pod) || state.index == 0;
     const bool is_shown = is_told && !published_->withdrawn;
@@ -203,8 +204,8 @@ void VerdictPublisher::reconcile(bool moves, const Now& now, Writes& writes) {
 
 bool VerdictPublisher::is_shown_by(const TrackedPod& tracked) const {
   const QueuedMarks& queued = tracked.queued;
-  return queued.revision == revision_ && tracked.pod.diagnosis_hash == queued.annotation_hash &&
-         tracked.pod.fault_condition == queued.condition;
+  return queued.revision == revision_ && tracked.pod->diagnosis_hash == queued.annotation_hash &&
+         tracked.pod->fault_condition == queued.condition;
 }
 
 }  // namespace whichrank::op

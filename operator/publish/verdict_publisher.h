@@ -1,6 +1,8 @@
 #pragma once
 
-#include "operator/jobs/judgement.h"
+#include "lib/judge/status.h"
+#include "operator/jobs/attempt_context.h"
+#include "operator/jobs/tracked_pod.h"
 
 namespace whichrank::op {
 
@@ -14,7 +16,6 @@ class VerdictPublisher {
     std::string kube_namespace;
     std::string job_key;
   };
-  enum class Kind { failure, alarm, pause };
 
   VerdictPublisher(const AttemptContext& context, Subject subject, const jobs::JobRef& job, TrackedPods& pods)
       : context_(context), subject_(std::move(subject)), job_(job), pods_(pods) {}
@@ -24,7 +25,7 @@ class VerdictPublisher {
   // Takes up a Diagnosis of these pods that still stands, if there is one.
   void adopt();
   // Revises the Diagnosis that stands, or else writes a new one. A pause gets none.
-  void publish(Judgement judgement, Kind kind, const Now& now, Writes& writes);
+  void publish(const judge::Standing& standing, std::optional<WallTime> epoch, const Now& now, Writes& writes);
   // The pods lose their marks. The Diagnosis stays, and says when the job recovered.
   void withdraw(WallTime recovered, Writes& writes);
   void withdraw_pause();
@@ -37,7 +38,6 @@ class VerdictPublisher {
   // A Diagnosis stands. A stall that may yet be a pause has none.
   bool has_diagnosis() const { return current() != nullptr && !published_->summary.tentative; }
   const std::string& name() const { return name_; }
-  bool is_own() const { return own_verdict_.has_value(); }
   bool is_shown_by(const TrackedPod& tracked) const;
   void free_verdict() { own_verdict_.reset(); }
 

@@ -41,7 +41,7 @@ class Silent : public Job {
     return json_string(only(writes, topic).at(only(writes, topic).size() - 1).body,
                        {"metadata", "annotations", "whichrank.dev/" + annotation});
   }
-  const JobStallDetector::Times& times() { return tracker->inventory().running.at(0)->stall_detector().times(); }
+  const judge::JobTimes& times() { return tracker->inventory().running.at(0)->status().times; }
 
   ProgressReport progress;
 };

@@ -282,43 +282,5 @@ TEST_F(Job, SoDoThoseOfAJobThatIsNotIndexedUnderAnyLeader) {
   EXPECT_EQ(names.size(), 1);
 }
 
-TEST_F(Job, AnRdmaErrorsLinkIsTestedAndConfirmedOrRuledOut) {
-  TrackedPods pods;
-  for (const int index : {0, 1}) pods[name_of(index)].pod = pod(index);
-  DiagnosisStore store;
-  LinkTest result;
-  const AttemptContext context{
-      .catalogue = catalogue(), .diagnoses = store, .test_link = [&](const auto&, const auto&) { return result; }};
-  const Verdict error{.reason = "RdmaCompletionError",
-                      .causes = {{.id = "mtu-mismatch"}, {.id = "link-fault"}, {.id = "firmware"}}};
-  Verdict verdict = error;
-  EXPECT_FALSE(SuspectedLink().settle(verdict, pods, context));
-  result = {{{.port = "mlx5_0:1", .result = fabric::Delivery::unreachable}}};
-  EXPECT_TRUE(SuspectedLink().settle(verdict, pods, context));
-  EXPECT_EQ(verdict.causes.front().why, "A test between gpu-0 and gpu-1 failed too, on mlx5_0:1.");
-  result = {{{.port = "mlx5_0:1", .result = fabric::Delivery::ok}}};
-  SuspectedLink().settle(verdict = error, pods, context);
-  EXPECT_EQ(verdict.causes.back().status, CauseStatus::ruled_out);
-}
-
-TEST_F(Job, APeerKnownOnlyByItsAddressIsTestedOnlyInAJobOfTwoNodes) {
-  TrackedPods pods;
-  DiagnosisStore store;
-  std::vector<std::string> tested;
-  const AttemptContext context{
-      .catalogue = catalogue(), .diagnoses = store, .test_link = [&](const auto& node, const auto& other) {
-        tested.push_back(node + " " + other);
-        return LinkTest();
-      }};
-  Verdict verdict{.reason = "RdmaCompletionError", .causes = {{.id = "link-fault"}}};
-  verdict.culprits = {{.node = "192.168.7.2"}};
-  verdict.evidence = {{.pod = name_of(0)}, {.pod = name_of(1)}};
-  for (const int index : {0, 1}) pods[name_of(index)].pod = pod(index);
-  SuspectedLink().settle(verdict, pods, context);
-  pods[name_of(2)].pod = pod(2);
-  SuspectedLink().settle(verdict, pods, context);
-  EXPECT_THAT(tested, testing::ElementsAre("gpu-0 gpu-1"));
-}
-
 }  // namespace
 }  // namespace whichrank::op

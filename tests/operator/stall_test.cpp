@@ -28,6 +28,7 @@ class Running : public Job {
       const auto dump = read_file(test::source_path("tests/recordings/jobs/stall/input/" + name));
       add_report(report.digest, *diagnosis::read_report(name, *dump));
       report.digest.traces_confirmed = true;
+      ++report.hash;
     }
     return tracker->on_report(name_of(index), report, now).reply.directive;
   }
@@ -91,6 +92,8 @@ TEST_F(Running, IfAllowedSilentPodsSampleOnceThePrintingOneHasFallenQuiet) {
   step();
   EXPECT_EQ(send(1, {}).sample, false);
   after(3);
+  send(0, {});
+  after(0.2);
   EXPECT_EQ(send(0, {}).sample, true);
   EXPECT_EQ(send(1, {}).sample, true);
   step();
@@ -116,7 +119,7 @@ TEST_F(Running, AStallIsFirstOnlyAnAnnotationWhichIsWithdrawn) {
   const Writes withdrawal = step();
   ASSERT_THAT(withdrawal, SizeIs(4));
   EXPECT_TRUE(annotation(withdrawal[0]).is_null());
-  EXPECT_NEAR(tracker->inventory().running.at(0)->stall_detector().stalls().longest_pause().count(), 208, 1);
+  EXPECT_NEAR(tracker->inventory().running.at(0)->status().memory.longest_pause.count(), 208, 1);
 }
 
 TEST_F(Running, AnAlarmIsPublishedOnceAndMustOutlastEarlierPauses) {

@@ -1,0 +1,399 @@
+#include "lib/judge/job_judge.h"
+
+#include <algorithm>
+
+#include "lib/judge/assessment.h"
+#include "lib/judge/first_error.h"
+#include "lib/judge/job_state.h"
+#include "lib/judge/link_verdict.h"
+#include "lib/judge/precedence.h"
+#include "lib/judge/silent_peer.h"
+
+namespace whichrank::judge {
+namespace {
+
+// Silence is evidence only if it was seen this long after the first failure, when the other victims have spoken.
+constexpr Seconds kSettleTime = 2s;
+constexpr Seconds kRevisionInterval = 1s;
+constexpr Seconds kFindLeaderTime = 20s;  // sidecars back off while nobody leads
+constexpr Seconds kDeletionGap = 5s;      // a controller that deletes a whole job leaves no longer between two pods
+
+bool names_a_pod(const Verdict& verdict) {
+  return std::ranges::any_of(verdict.culprits, [](const Culprit& culprit) { return !culprit.pod.empty(); });
+}
+
+}  // namespace
+
+class JobJudge::Judge {
+ public:
+  Judge(const diagnosis::Catalogue& catalogue, JudgePolicy policy, JobMemory memory, const Now& now)
+      : rules_{catalogue, std::move(policy)}, views_(catalogue), detector_(rules_, memory.longest_pause) {
+    status_.memory = std::move(memory);
+    if (!has_verdict()) status_.memory.standing.reset();  // a pause is found again at once, if it lasts
+    if (has_verdict()) {
+      standing()->is_inherited = true;
+      const bool has_failed = status_.verdict()->kind == VerdictKind::failure;
+      incident_ = Incident(has_failed ? Phase::failed : Phase::stalled, now.to_steady(standing()->given_at));
+    }
+    status_.phase = incident_.phase();
+  }
+
+  const JobStatus& status() const { return status_; }
+
+  void update(const JobEvidence& evidence, const Now& now) {
+    evidence_ = &evidence;
+    now_ = now;
+    see_evidence();
+    const Assessment assessment = assess_job();
+    if (evidence.is_final && !has_updated_ && !has_verdict()) {
+      judge_snapshot(assessment);
+    } else {
+      advance(assessment);
+    }
+    has_updated_ = true;
+    describe(assessment);
+  }
+
+ private:
+  std::optional<Standing>& standing() { return status_.memory.standing; }
+  // One that is more than a pause stands.
+  bool has_verdict() const { return status_.verdict() != nullptr && status_.verdict()->kind != VerdictKind::pause; }
+  bool shows(std::string_view reason) const { return has_verdict() && status_.verdict()->reason == reason; }
+  bool waits_for_nothing() const { return evidence_->is_final || !rules_.policy.sees_exit_codes; }
+  bool was_just_deleted() const { return last_deletion_ > now_.steady - kDeletionGap; }
+
+  void see_evidence() {
+    // A failure whose Diagnosis has expired no longer says whether the job recovered from it.
+    const WallTime oldest = now_.wall - rules_.policy.memory_span;
+    JobMemory& memory = status_.memory;
+    for (const PodEvidence& pod : evidence_->pods) {
+      if (!pod.pod->state.ended_at || evidence_->is_final) continue;
+      const std::optional<WallTime> epoch = memory.epoch_of(pod.pod->uid);
+      const std::optional<WallTime> ended_at = state_in(pod, epoch).ended_at;
+      if (ended_at && ended_at < oldest && epoch <= ended_at) memory.later_epochs[pod.pod->uid] = oldest;
+    }
+
+    pods_ = views_.update(*evidence_, memory, now_.steady);
+    detector_.see(pods_, now_.steady);
+    if (!rules_.policy.sees_exit_codes) first_error_.update(rules_, pods_, now_.steady);
+    std::ptrdiff_t fresh = 0;
+    for (const PodView* view : pods_) {
+      has_news_ |= view->has_new_digest || view->has_new_outcome;
+      if (view->was_just_deleted) last_deletion_ = now_.steady;
+      fresh += is_fresh(*view) ? 1 : 0;
+    }
+    has_news_ |= std::exchange(fresh_pods_, fresh) != fresh || evidence_->is_final;
+    has_news_ |= status_.link_to_test && evidence_->link && evidence_->link->nodes == status_.link_to_test;
+  }
+
+  Assessment assess_job() {
+    Assessment assessment = assess(pods_, evidence_->siblings.is_replaced, now_);
+    JobFacts& facts = assessment.facts;
+    // Progress is timed by this judge's clock, so a death is too: from when it was first heard of.
+    if (facts.died_at && (has_updated_ || !evidence_->is_final)) {
+      const WallTime stamp = now_.to_wall(*facts.died_at);
+      if (!last_death_ || stamp > last_death_stamp_ + 1ms) last_death_ = now_.steady;
+      last_death_stamp_ = std::max(last_death_stamp_, stamp);
+      facts.died_at = last_death_;
+    }
+    facts.moved_at = std::max(evidence_->siblings.last_move, detector_.moves().last());
+    facts.moving = detector_.may_be_moving();
+    if (facts.moved_at && !evidence_->is_final) facts.restarted_at.reset();
+
+    if (!rules_.policy.sees_exit_codes) {
+      facts.failing = first_error_.verdict() != nullptr;
+      facts.restarted_at.reset();
+      const bool is_gone = !facts.failing || first_error_.was_outlived();
+      facts.cleared = incident_.phase() == Phase::failed && !stall_before_failure_ && is_gone;
+    }
+    if (shows(reasons::kPeerPending) || shows(reasons::kPreflightFailed)) {
+      const auto has_started = [](const PodView* view) {
+        return view->pod().up_since || view->state->outcome == PodOutcome::succeeded;
+      };
+      facts.cleared = !facts.failing && !pods_.empty() && std::ranges::all_of(pods_, has_started) && !pending_peer();
+    }
+    return assessment;
+  }
+
+  void advance(const Assessment& assessment) {
+    const Phase before = incident_.phase();
+    const Phase phase = incident_.advance(assessment.facts, now_.steady);
+    has_news_ |= phase != before;
+    switch (phase) {
+      case Phase::running:
+      case Phase::stalled:
+        // What ranks say and do while their job is being stopped is not about the stall.
+        if (assessment.was_killed && (has_verdict() || was_just_deleted())) break;
+        watch_for_stall();
+        watch_for_pending_peer();
+        break;
+      case Phase::collecting:
+      case Phase::failed:
+        if (is_time_to_judge(assessment)) judge_failure(assessment);
+        break;
+      case Phase::recovered:
+        recover(now_.to_wall(incident_.next_epoch()));
+        break;
+      case Phase::ended:
+        detector_.abandon();
+        if (!has_verdict()) standing().reset();
+        break;
+    }
+  }
+
+  // A job that is looked at only once. It may have recovered from its failure long ago.
+  void judge_snapshot(const Assessment& assessment) {
+    advance(assessment);
+    if (incident_.phase() != Phase::failed) return;
+    const SteadyTime failed_at = now_.to_steady(assessment.last_failure.value_or(now_.wall));
+    if (phase_of_snapshot(assessment.facts, failed_at, now_.steady) == Phase::recovered) recover(now_.wall);
+  }
+
+  void give(std::shared_ptr<const Verdict> verdict, std::optional<WallTime> began, std::int64_t digests = 0) {
+    Standing next{.verdict = std::move(verdict),
+                  .began = std::min(began.value_or(now_.wall), now_.wall),
+                  .given_at = now_.wall,
+                  .digests = digests};
+    if (has_verdict()) {
+      next.began = standing()->began;
+      next.given_at = standing()->given_at;
+    }
+    standing() = std::move(next);
+  }
+
+  std::optional<WallTime> last_move_time() const {
+    const std::optional<SteadyTime> moved_at = detector_.moves().last();
+    return moved_at ? std::optional(now_.to_wall(*moved_at)) : std::nullopt;
+  }
+
+  void watch_for_stall() {
+    detector_.update(pods_, *evidence_, now_);
+    const std::shared_ptr<const Verdict>& found = detector_.verdict();
+    if (!found) {
+      if (!has_verdict()) standing().reset();
+      return;
+    }
+    const Verdict* given = status_.verdict();
+    const bool is_news = given != found.get() && !shows(reasons::kPeerPending);
+    if (is_news && (given == nullptr || precedence(*given, *found, false) == Precedence::Choice::replace)) {
+      give(found, last_move_time());
+    }
+    if (detector_.is_alarm()) incident_.on_stall_verdict(now_.steady);
+  }
+
+  std::optional<Verdict> pending_peer() const {
+    const auto is_pending = [](const PodView* view) { return view->pod().pending && !view->pod().peer.finished; };
+    if (!evidence_->refusal && std::ranges::none_of(pods_, is_pending)) return std::nullopt;
+    jobs::GangFacts facts{.refusal = evidence_->refusal,
+                          .is_seen_waiting = detector_.activity().is_waiting(),
+                          .spans_pods = detector_.activity().spans_pods()};
+    // An elastic job works without the peer.
+    facts.is_seen_working =
+        std::max(evidence_->siblings.last_move, detector_.moves().last()) > now_.steady - jobs::kPendingGrace;
+    std::vector<const jobs::Pod*> gang;
+    for (const auto& pod : evidence_->siblings.pods) gang.push_back(pod.get());
+    for (const PodView* view : pods_) {
+      gang.push_back(&view->pod());
+      const Digest* digest = view->digest();
+      facts.spans_pods |= digest != nullptr && jobs::shows_ranks_in_other_pods(*digest, view->pod().gpus);
+    }
+    return jobs::pending_verdict(gang, facts, now_.wall);
+  }
+
+  void watch_for_pending_peer() {
+    const bool is_shown = shows(reasons::kPeerPending);
+    if (has_verdict() && !is_shown && !status_.verdict()->culprits.empty()) return;
+    // The scheduler rewords its message whenever a node changes, which is no reason to rewrite every pod.
+    if (is_shown && judged_at_ > now_.steady - jobs::kPendingGrace) return;
+    std::optional<Verdict> verdict = pending_peer();
+    if (!verdict) return;
+    verdict->kind = VerdictKind::stall;
+    judged_at_ = now_.steady;
+    if (has_verdict() && precedence(*status_.verdict(), *verdict, false) != Precedence::Choice::replace) return;
+    give(std::make_shared<const Verdict>(*std::move(verdict)), std::nullopt);
+    incident_.on_stall_verdict(now_.steady);
+  }
+
+  // Whether the pod's digest can be trusted to hold what it printed of the failure.
+  bool is_fresh(const PodView& view) const {
+    const std::optional<PodReport>& report = view.evidence.report;
+    if (!report) return false;
+    if (report->is_last || view.logged) return true;
+    if (evidence_->is_final) return !view.is_silent;
+    return report->sees_output && incident_.is_failing() && view.evidence.heard_at >= incident_.since() + kSettleTime;
+  }
+
+  bool has_all_evidence(const Assessment& assessment) const {
+    if (assessment.is_being_stopped && was_just_deleted()) return false;
+    SteadyTime waiting_since = incident_.since();
+    if (const auto since = evidence_->listening_since)
+      waiting_since = std::max(waiting_since, *since + kFindLeaderTime);
+    if (now_.steady - waiting_since >= 2 * kSettleTime + evidence_->heartbeat + 1s) return true;
+    const auto is_blocked = [](const PodView* view) { return view->state->outcome == PodOutcome::blocked; };
+    if (std::ranges::any_of(pods_, is_blocked)) return true;
+    // A pod's first word of a failure may come before the last of its ranks has timed out.
+    if (now_.steady - incident_.since() < kSettleTime) return false;
+    return std::ranges::all_of(pods_, [&](const PodView* view) { return !view->is_running() || is_fresh(*view); });
+  }
+
+  bool is_time_to_judge(const Assessment& assessment) const {
+    // Once a failure's verdict stands, a later judge that has not seen the failure has nothing to add.
+    if (!has_news_ || !assessment.facts.failing) return false;
+    if (waits_for_nothing()) return true;
+    return judged_at_ <= now_.steady - kRevisionInterval && incident_.wants_verdict(assessment.facts, now_.steady) &&
+           has_all_evidence(assessment);
+  }
+
+  Judgement find_failure() {
+    if (const Verdict* error = first_error_.verdict()) return {*error, 1};
+    Judgement judgement = judge_pods(rules_, pods_, [&](const PodView& view) { return is_fresh(view); });
+    Verdict& verdict = judgement.verdict;
+    status_.link_to_test = suspected_link(verdict, pods_);
+    if (evidence_->link && evidence_->link->nodes == status_.link_to_test) {
+      apply_link_test(*evidence_->link, verdict);
+      status_.link_to_test.reset();
+    }
+    if (is_of_communication(rules_.catalogue, verdict)) {
+      name_silent_peer(verdict, pods_, detector_.moves().last(), evidence_->heartbeat);
+    }
+    return judgement;
+  }
+
+  Precedence::Choice precedence(const Verdict& earlier, const Verdict& later, bool was_stopped) const {
+    return precedence_of(rules_.catalogue, earlier, later, was_stopped).choice;
+  }
+
+  // An earlier judge may have heard pods that have ended since. But it may also have missed the one that decides.
+  bool knows_less_than_inherited(const Judgement& judgement) {
+    const Verdict& inherited = *standing()->verdict;
+    if (!standing()->is_inherited || inherited.kind != VerdictKind::failure) return false;
+    const Verdict& own = judgement.verdict;
+    if (own.certainty.is_proven() && !inherited.certainty.is_proven()) return false;
+    if (names_a_pod(inherited) && is_of_victims(own)) return true;
+    return judgement.digests <= standing()->digests && (!names_a_pod(own) || names_a_pod(inherited));
+  }
+
+  void judge_failure(const Assessment& assessment) {
+    has_news_ = false;
+    judged_at_ = now_.steady;
+    Judgement judgement = find_failure();
+    Verdict& verdict = judgement.verdict;
+    if (!verdict.failed() && !has_verdict()) {
+      if (evidence_->is_final) status_.no_failure = std::make_shared<const Verdict>(std::move(verdict));
+      standing().reset();
+      return begin_epoch(now_.wall);
+    }
+    if (incident_.phase() != Phase::failed) {
+      stall_before_failure_ = has_verdict() ? standing()->verdict : detector_.unresolved();
+    }
+    incident_.on_failure_verdict();
+    detector_.abandon();
+    if (!verdict.failed()) return;
+
+    std::optional<WallTime> began = verdict.failed_at;
+    if (stall_before_failure_) {
+      const Precedence::Choice choice = precedence(*stall_before_failure_, verdict, assessment.was_killed);
+      if (choice == Precedence::Choice::keep) return;
+      if (choice == Precedence::Choice::join) {
+        verdict = join(*stall_before_failure_, verdict);
+        began = last_move_time();
+      }
+    }
+    if (has_verdict() && status_.verdict()->kind == VerdictKind::failure) {
+      if (precedence(*status_.verdict(), verdict, assessment.was_killed) == Precedence::Choice::keep) return;
+      if (knows_less_than_inherited(judgement)) return;
+    }
+    give(std::make_shared<const Verdict>(std::move(verdict)), began, judgement.digests);
+  }
+
+  void recover(WallTime at) {
+    if (has_verdict()) {
+      status_.withdrawn = standing()->verdict;
+      ++status_.recoveries;
+    }
+    standing().reset();
+    begin_epoch(at);
+  }
+
+  // Forgets the failures that the job has recovered from, which are all that are known.
+  void begin_epoch(WallTime began) {
+    JobMemory& memory = status_.memory;
+    memory.epoch = std::chrono::floor<std::chrono::seconds>(began);  // as a Diagnosis stores it
+    for (const PodView* view : pods_) {
+      // The node's clock may be ahead of ours.
+      std::optional<WallTime> last_known = view->pod().state.ended_at;
+      if (view->logged) last_known = std::max(last_known, view->logged->last_at);
+      if (last_known >= memory.epoch) memory.later_epochs[view->pod().uid] = *last_known + 1ms;
+    }
+    std::erase_if(memory.later_epochs, [&](const auto& later) { return later.second <= memory.epoch; });
+    incident_ = {};
+    first_error_ = {};
+    stall_before_failure_.reset();
+    last_death_.reset();
+    status_.link_to_test.reset();
+  }
+
+  void describe(const Assessment& assessment) {
+    status_.phase = incident_.phase();
+    status_.memory.longest_pause = detector_.stalls().longest_pause();
+    status_.slowdown = detector_.slowdown();
+    const bool is_watched = status_.phase == Phase::running || status_.phase == Phase::stalled;
+    if (!is_watched) status_.ranks.clear();
+    if (is_watched && status_.ranks != detector_.activity().map()) status_.ranks = detector_.activity().map();
+    status_.directive = detector_.directive(now_.steady);
+    if (status_.is_failing()) status_.directive = {.sample = false, .longest_pause = status_.memory.longest_pause};
+
+    status_.last_move = detector_.moves().last();
+    status_.times = detector_.times();
+    status_.still_for = detector_.still_for();
+    status_.paused_seconds = detector_.stalls().paused_seconds();
+    status_.stalls = detector_.stalls().count();
+    status_.was_stopped = assessment.was_killed;
+    status_.may_be_ended = is_watched && detector_.is_alarm() && !detector_.awaits_dumps(pods_, now_.steady);
+    status_.is_revising = has_news_ && assessment.facts.failing;
+    status_.wants_reports_after.reset();
+    if (status_.phase == Phase::collecting) status_.wants_reports_after = incident_.since() + kSettleTime;
+    status_.state = state_of_job(status_, incident_.since(), detector_, pods_);
+
+    if (evidence_->is_final && status_.verdict() == nullptr && !status_.no_failure && !assessment.facts.failing) {
+      Verdict nothing = judge_pods(rules_, pods_, [](const PodView&) { return true; }).verdict;
+      if (!nothing.failed()) status_.no_failure = std::make_shared<const Verdict>(std::move(nothing));
+    }
+  }
+
+  const Rules rules_;
+  JobStatus status_;
+  PodViews views_;
+  StallDetector detector_;
+  FirstError first_error_;
+  Incident incident_;
+
+  // Of the update that runs.
+  const JobEvidence* evidence_ = nullptr;
+  PodSpan pods_;
+  Now now_;
+
+  std::shared_ptr<const Verdict> stall_before_failure_;  // or the pause that the job had not come back from
+  std::optional<SteadyTime> last_death_;                 // when it was heard of
+  WallTime last_death_stamp_;                            // by the pod's or the log's own time
+  std::optional<SteadyTime> last_deletion_;
+  std::optional<SteadyTime> judged_at_;
+  std::ptrdiff_t fresh_pods_ = 0;
+  bool has_news_ = false;
+  bool has_updated_ = false;
+};
+
+JobJudge::JobJudge(const diagnosis::Catalogue& catalogue, JudgePolicy policy, JobMemory memory, const Now& now)
+    : judge_(std::make_unique<Judge>(catalogue, std::move(policy), std::move(memory), now)) {}
+JobJudge::JobJudge(JobJudge&&) noexcept = default;
+JobJudge& JobJudge::operator=(JobJudge&&) noexcept = default;
+JobJudge::~JobJudge() = default;
+
+const JobStatus& JobJudge::update(const JobEvidence& evidence, const Now& now) {
+  judge_->update(evidence, now);
+  return judge_->status();
+}
+
+const JobStatus& JobJudge::status() const { return judge_->status(); }
+
+}  // namespace whichrank::judge

@@ -1,0 +1,46 @@
+#include "lib/judge/job_moves.h"
+
+#include <algorithm>
+
+namespace whichrank::judge {
+namespace {
+
+constexpr Seconds kRejudgeIntervalStep = 0.5s;
+constexpr double kPodsPerRejudgeStep = 200;  // each so many pods add one more step
+
+void see_progress(JobMoves& moves, const PodView& view) {
+  const ProgressReport& progress = view.evidence.report->progress;
+  const std::optional<ProgressReport>& earlier = view.earlier_progress;
+  // Times arrive as ages, so network delay shifts them a little in every report.
+  // Accept a new time only when `moves` has changed, or that jitter would look like progress.
+  const bool has_moved = !earlier || progress.moves != earlier->moves;
+  if (has_moved && progress.printed_at > moves.printed_at) {
+    moves.printed_at = progress.printed_at;
+    moves.printer = view.pod().uid;
+  }
+  if (has_moved) moves.changed_at = std::max(moves.changed_at, progress.changed_at);
+  if (has_moved || !earlier->quiet_since) moves.quiet_since = std::max(moves.quiet_since, progress.quiet_since);
+}
+
+void see_counters(JobMoves& moves, const stall::ReportedActivity& reported) {
+  const Activity& activity = reported.activity();
+  if (activity.is_overdue && activity.still_for >= kLongProgressSpan) {
+    moves.long_still_at = std::max(moves.long_still_at, std::optional(reported.at()));
+  }
+  if (activity.has_stepped && activity.still_for && !activity.is_overdue) {
+    moves.changed_at = std::max(moves.changed_at, std::optional(reported.at() - *activity.still_for));
+  }
+}
+
+}  // namespace
+
+void JobMoves::see(const PodView& view) {
+  if (view.has_new_progress) see_progress(*this, view);
+  if (view.has_new_activity && view.evidence.activity) see_counters(*this, *view.evidence.activity);
+}
+
+Seconds rejudge_interval(std::size_t pods) {
+  return kRejudgeIntervalStep * (1 + static_cast<double>(pods) / kPodsPerRejudgeStep);
+}
+
+}  // namespace whichrank::judge
