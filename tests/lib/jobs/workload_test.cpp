@@ -2,27 +2,21 @@
 
 #include <gmock/gmock.h>
 
-#include "lib/jobs/pending.h"
 #include "lib/jobs/pod.h"
+#include "tests/lib/jobs/generated_pods.h"
 #include "tests/support/yaml.h"
 
 namespace whichrank::jobs {
 namespace {
 
 using test::yaml;
-using ::testing::HasSubstr;
 
-Json with(Json base, const std::string& change) {
-  base.merge_patch(yaml(change));
-  return base;
-}
-
-Workload kind(const Json& pod, const std::string& change = "{}") { return job_ref_of(with(pod, change)).workload; }
+Workload kind(const Json& pod, const std::string& change = "{}") { return job_ref_of(patched(pod, change)).workload; }
 
 TEST(Workloads, AreInferredFromTheSpec) {
   const Json queue = yaml("metadata: {labels: {batch.kubernetes.io/job-name: a}}");
-  const Json indexed = with(queue, "metadata: {annotations: {batch.kubernetes.io/job-completion-index: '0'}}");
-  const Json sweep = with(indexed, "metadata: {annotations: {batch.kubernetes.io/job-index-failure-count: '0'}}");
+  const Json indexed = patched(queue, "metadata: {annotations: {batch.kubernetes.io/job-completion-index: '0'}}");
+  const Json sweep = patched(indexed, "metadata: {annotations: {batch.kubernetes.io/job-index-failure-count: '0'}}");
   const Json stateful = yaml("metadata: {ownerReferences: [{controller: true, kind: StatefulSet, name: a}]}");
   EXPECT_EQ(kind(queue), kIndependent);
   EXPECT_EQ(kind(indexed), kGang);
@@ -35,6 +29,45 @@ TEST(Workloads, AreInferredFromTheSpec) {
   EXPECT_EQ(kind(yaml("spec: {restartPolicy: Always}")), kService);
   EXPECT_EQ(kind(yaml("spec: {restartPolicy: Never}")), kIndependent);
   EXPECT_EQ(kind(indexed, "metadata: {annotations: {whichrank.dev/workload: independent}}"), kIndependent);
+}
+
+TEST(Workloads, MayIdleAndSpanPodsSeparatelyWhateverTheCommand) {
+  const std::string stateful = "metadata: {ownerReferences: [{controller: true, kind: StatefulSet, name: a}]}";
+  const std::vector<std::tuple<std::string, Workload, Workload>> inferred_and_as_service = {
+      {kLwsLeader, kDistributedService, kDistributedService},
+      {"metadata: {labels: {ray.io/cluster: a, ray.io/serve: 'false'}}", kDistributedService, kDistributedService},
+      {kRayWorker, kGang, kDistributedService},
+      {kStatefulGang, kGang, kDistributedService},
+      {kJobSetWorker, kGang, kDistributedService},
+      {kIndexedJob, kGang, kService},
+      {stateful, kService, kService},
+      {"metadata: {labels: {component: singleuser-server}}", kService, kService},
+      {"{}", kIndependent, kService}};
+  for_each_pod_seed([&](PodMaker& make) {
+    const auto& [metadata, inferred, as_service] = inferred_and_as_service[make.between(0, 8)];
+    const Json pod = make.running(metadata);
+    const auto declared = [&](const std::string& value) {
+      return kind(pod, "metadata: {annotations: {whichrank.dev/workload: " + value + "}}");
+    };
+    EXPECT_EQ(kind(pod), inferred) << metadata;
+    EXPECT_EQ(declared("service"), as_service) << metadata;
+    EXPECT_EQ(declared("gang"), kGang);
+    EXPECT_EQ(declared("independent"), kIndependent);
+    EXPECT_EQ(declared("distributed-service"), kDistributedService);
+  });
+  Json server = PodMaker(1).running(kStatefulGang);
+  server["spec"]["containers"].back()["readinessProbe"]["tcpSocket"]["port"] = 8000;
+  EXPECT_EQ(kind(server), kDistributedService);
+}
+
+TEST(Workloads, NeedAllTheirPodsUnlessTheyAreElastic) {
+  const auto needs_all = [](const std::string& arguments) {
+    return job_ref_of(patched(yaml(kIndexedJob), "spec: {containers: [{args: ['" + arguments + "']}]}")).needs_all_pods;
+  };
+  EXPECT_TRUE(needs_all("torchrun --nnodes=4 a.py"));
+  EXPECT_TRUE(needs_all("torchrun --nnodes ${N:-2} a.py"));
+  EXPECT_FALSE(needs_all("torchrun --nnodes=2:8 a.py"));
+  EXPECT_FALSE(needs_all("a.py --num_nodes_per_graph=500"));
 }
 
 TEST(Workloads, SpanPodsIfTheirOutputShowsMoreRanksThanGpus) {
@@ -57,7 +90,8 @@ const Json& trainer_and_shipper() {
 
 TEST(Helpers, FailAJobOnlyIfTheyFailThePod) {
   const auto outcome = [](const std::string& phase, const std::string& container) {
-    return pod_of(with(trainer_and_shipper(), "status: {phase: " + phase + ", containerStatuses: [{name: " + container +
+    return pod_of(
+               patched(trainer_and_shipper(), "status: {phase: " + phase + ", containerStatuses: [{name: " + container +
                                                   ", lastState: {terminated: {exitCode: 137, reason: OOMKilled}}}]}"))
         .state.outcome;
   };
@@ -67,35 +101,14 @@ TEST(Helpers, FailAJobOnlyIfTheyFailThePod) {
 }
 
 TEST(Deletion, ThatTheKubeletHasFinishedStillExplainsTheExitCode) {
-  const Json pod = with(trainer_and_shipper(), R"(
+  const Json pod = patched(trainer_and_shipper(), R"(
     metadata: {deletionTimestamp: "2026-01-01T01:00:05Z", deletionGracePeriodSeconds: 0}
     status:
       phase: Failed
       containerStatuses: [{name: trainer, state: {terminated: {exitCode: 143, finishedAt: "2026-01-01T01:00:00Z"}}}])");
   EXPECT_EQ(pod_of(pod).state.outcome, PodOutcome::deleted);
-  EXPECT_EQ(pod_of(with(pod, "metadata: {deletionTimestamp: '2026-01-01T02:00:00Z'}")).state.outcome,
+  EXPECT_EQ(pod_of(patched(pod, "metadata: {deletionTimestamp: '2026-01-01T02:00:00Z'}")).state.outcome,
             PodOutcome::failed);
-}
-
-TEST(PendingPeer, IsNamedOnceItsGangHasHeldGpusForAMinute) {
-  const Pod holder = pod_of(trainer_and_shipper());
-  const Pod unscheduled = pod_of(with(trainer_and_shipper(), R"(
-    metadata: {name: b}
-    spec: {nodeName: null}
-    status: {phase: Pending, conditions: [{type: PodScheduled, status: "False", message: 0/2 nodes are available}]})"));
-  const Pod unpulled = pod_of(with(trainer_and_shipper(), R"(
-    metadata: {name: c}
-    status: {phase: Pending, containerStatuses: [{state: {waiting: {reason: ImagePullBackOff, message: not found}}}]})"));
-  const auto summary = [&](const Pod& one, const Pod& other, Seconds age) {
-    const std::array gang{&one, &other};
-    return pending_verdict(gang, {.spans_pods = true}, holder.created + age).value_or(Verdict()).summary;
-  };
-  EXPECT_THAT(summary(holder, unscheduled, 60s),
-              testing::ContainsRegex("Pod b cannot be scheduled.*8 GPUs.*0/2 nodes"));
-  EXPECT_THAT(summary(holder, unpulled, 60s), HasSubstr("Pod c cannot pull an image"));
-  EXPECT_EQ(summary(holder, unscheduled, 59s), "");
-  EXPECT_EQ(summary(unscheduled, unscheduled, 1h), "");  // a queued gang holds nothing
-  EXPECT_EQ(summary(holder, holder, 1h), "");
 }
 
 }  // namespace
