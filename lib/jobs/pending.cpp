@@ -92,7 +92,9 @@ bool still_refuses(std::span<const Pod* const> gang, const std::optional<Refusal
 enum class Need { none, likely, seen };
 
 Need need_for_peers(std::span<const Pod* const> gang, const GangFacts& facts) {
-  const auto has_succeeded = [](const Pod* pod) { return pod->state.outcome == PodOutcome::succeeded; };
+  const auto has_succeeded = [](const Pod* pod) {
+    return pod->state.outcome == PodOutcome::succeeded && !pod->deleting;
+  };
   if (gang.empty() || facts.is_seen_working || std::ranges::any_of(gang, has_succeeded)) return Need::none;
   const JobRef& job = gang.front()->job;
   if (job.workload.is_independent && (job.workload_declared || !facts.spans_pods)) return Need::none;

@@ -5,23 +5,27 @@
 namespace whichrank::jobs {
 namespace {
 
-// The present state, which a container's earlier failure may hide.
-const PodState& present_state(const Pod& pod) { return pod.state_since_restart ? *pod.state_since_restart : pod.state; }
+// A container's earlier failure may hide the deletion in `state`.
+std::optional<WallTime> deleted_at(const Pod& pod) {
+  const PodState& state = pod.state_since_restart ? *pod.state_since_restart : pod.state;
+  return state.outcome == PodOutcome::deleted ? state.ended_at : std::nullopt;
+}
 
-bool is_near_after(WallTime earlier, WallTime later) { return later >= earlier && later - earlier <= kRoutineStopSpan; }
+bool is_soon_after(WallTime earlier, WallTime later) { return later >= earlier && later - earlier <= kRoutineStopSpan; }
 
-bool explains_errors(const Pod& pod, WallTime failed_at) {
-  if (!pod.job.is_rolled) return false;
+// When the gang lost `pod`, or the pod that it replaces, if that explains errors at `failed_at`.
+std::optional<WallTime> routinely_lost_at(const Pod& pod, WallTime failed_at) {
+  if (!pod.job.is_rolled) return std::nullopt;
   // A StatefulSet never deletes a pod because one has failed. Other controllers do, within the same second.
   const bool answers_failures = pod.job.kind == "LeaderWorkerSet" || !pod.job.creator.starts_with("StatefulSet/");
-  const PodState& state = present_state(pod);
-  if (state.outcome == PodOutcome::deleted && state.ended_at) {
-    return is_near_after(*state.ended_at + (answers_failures && !pod.drained ? 1s : 0s), failed_at);
+  if (const std::optional<WallTime> deleted = deleted_at(pod)) {
+    const Seconds margin = answers_failures && !pod.drained ? 1s : 0s;
+    return is_soon_after(*deleted + margin, failed_at) ? deleted : std::nullopt;
   }
-  // The deleted pod may be gone, but its replacement shows that the gang was incomplete. Creation is in whole seconds.
-  const bool has_failed_itself = is_failure(pod.state.outcome);
-  return !answers_failures && !has_failed_itself &&
-         is_near_after(std::chrono::floor<std::chrono::seconds>(failed_at), pod.created);
+  // The deleted pod may be gone, but its replacement shows that the gang was incomplete.
+  const bool is_replacement =
+      !answers_failures && !is_failure(pod.state.outcome) && is_soon_after(failed_at, pod.created);
+  return is_replacement ? std::optional(failed_at) : std::nullopt;
 }
 
 // No peer's absence causes these.
@@ -34,8 +38,17 @@ bool has_own_cause(const Pod& pod, WallTime failed_at) {
 }  // namespace
 
 bool follows_routine_stop(std::span<const Pod* const> job, WallTime failed_at) {
-  return std::ranges::any_of(job, [&](const Pod* pod) { return explains_errors(*pod, failed_at); }) &&
-         std::ranges::none_of(job, [&](const Pod* pod) { return has_own_cause(*pod, failed_at); });
+  failed_at = std::chrono::floor<std::chrono::seconds>(failed_at);  // as Kubernetes' times are
+  if (std::ranges::any_of(job, [&](const Pod* pod) { return has_own_cause(*pod, failed_at); })) return false;
+  return std::ranges::any_of(job, [&](const Pod* lost) {
+    const std::optional<WallTime> lost_at = routinely_lost_at(*lost, failed_at);
+    // Only a pod that lived through the loss can fail of it. A group that is made anew after each crash has none.
+    const auto lived_through_it = [&](const Pod* peer) {
+      return peer != lost && peer->created <= *lost_at && deleted_at(*peer).value_or(failed_at) >= failed_at &&
+             (!peer->peer.finished || peer->state.ended_at >= failed_at);
+    };
+    return lost_at && std::ranges::any_of(job, lived_through_it);
+  });
 }
 
 }  // namespace whichrank::jobs

@@ -62,6 +62,26 @@ TEST(RoutineStops, AreNotTheDeletionsByWhichALeaderWorkerSetAnswersACrash) {
   EXPECT_TRUE(in_same_second(kStatefulGang, false));
 }
 
+TEST(RoutineStops, DoNotExplainTheCrashOfAGroupThatWasMadeAnew) {
+  for_each_pod_seed([](PodMaker& make) {
+    const std::string kind = make.one_of({kLwsLeader, kStatefulGang});
+    const int created = make.between(603, 630);
+    const int crashed = created + make.between(1, 80);
+    std::vector<Pod> pods;
+    for (const char* name : {"leader", "worker"}) {
+      Json old = make.running(kind, name);
+      PodMaker::remove(old, make.between(600, 602), make.maybe());
+      Json fresh = make.running(kind, name);
+      fresh["metadata"]["creationTimestamp"] = stamp_of(created);
+      make.end_main(fresh, PodMaker::end(1, "Error", crashed), crashed);
+      pods.insert(pods.end(), {pod_of(old), pod_of(fresh)});
+    }
+    std::vector<const Pod*> job(pods.size());
+    std::ranges::transform(pods, job.begin(), [](const Pod& pod) { return &pod; });
+    EXPECT_FALSE(follows_routine_stop(job, at_second(crashed)));
+  });
+}
+
 TEST(RoutineStops, NeverLeaveAReplacementToBeBlamed) {
   for_each_pod_seed([](PodMaker& make) {
     Json survivor = make.running(kStatefulGang);
