@@ -6,6 +6,8 @@
 #include "fabric/fleet.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/jobs/node_check.h"
+#include "lib/jobs/node_record.h"
 #include "lib/jobs/resources.h"
 #include "lib/kube/base64.h"
 
@@ -53,15 +55,22 @@ Result<Fleet> find_fleet(const kube::Api& api, const std::string& release, const
     const std::string name = json_string(node, {"metadata", "name"});
     fleet.uids[name] = json_string(node, {"metadata", "uid"});
     if (!names.empty() && std::ranges::count(names, name) == 0) return;
-    if (!fleet.endpoints.contains(name)) return without_agent.push_back(name);
-    fleet.nodes.push_back({.name = name, .group = group_of(node, switch_label), .is_busy = busy.contains(name)});
+    const std::int64_t had_ports = jobs::equipment_in(jobs::health_on(node)).active_ports;
+    if (!names.empty() || had_ports > 0) fleet.expected_ports[name] = had_ports;
+    if (fleet.endpoints.contains(name)) {
+      fleet.nodes.push_back({.name = name, .group = group_of(node, switch_label), .is_busy = busy.contains(name)});
+    } else if (fleet.expected_ports.contains(name) || !jobs::all_gpus_of(node).empty()) {
+      without_agent.push_back(name);
+    }
   });
   if (!nodes) return nodes.error();
   for (const std::string& name : names) {
     if (!fleet.uids.contains(name)) return Error{"no node is named " + printable(name)};
   }
-  if (!without_agent.empty())
-    fleet.notes.push_back("No agent runs on " + shorten(join(without_agent, ", "), 200) + ".");
+  if (!without_agent.empty()) {
+    fleet.untested.push_back(
+        {std::move(without_agent), "No agent runs there.", "See why with `kubectl whichrank doctor`."});
+  }
   return fleet;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "lib/fabric/faults.h"
+#include "lib/fabric/outcome.h"
 #include "lib/http/client.h"
 #include "lib/kube/api.h"
 
@@ -14,7 +15,9 @@ struct Fleet {
   std::vector<Node> nodes;  // their ports are not known yet
   std::map<std::string, http::Endpoint> endpoints;
   std::map<std::string, std::string> uids;
-  std::vector<std::string> notes;
+  // The nodes that were named, or are known to have RDMA ports, with how many they have had active.
+  std::map<std::string, std::int64_t> expected_ports;
+  std::vector<Untested> untested;
 };
 
 // `release` is the name of the chart's objects. With no `names`, all nodes that have an agent.

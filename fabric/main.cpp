@@ -53,6 +53,7 @@ Result<Fleet> listed_hosts(const Options& options) {
     if (fleet.endpoints.try_emplace(host, http::Endpoint{.url = "http://" + host, .token_file = options.token_file})
             .second)
       fleet.nodes.push_back({.name = host});
+    fleet.expected_ports[host] = 0;
   }
   return fleet;
 }
@@ -90,7 +91,7 @@ Result<int> survey(const Options& options) {
   std::fputs((options.output == "text" ? report_text(report) : dump_json(report, is_piped ? -1 : 2) + "\n").c_str(),
              stdout);
   if (std::fflush(stdout) != 0) return system_error("write", "standard output");
-  return is_piped ? 0 : exit_code_of(report);
+  return is_piped ? 0 : Outcome(report).exit_code();
 }
 
 }  // namespace
@@ -112,7 +113,7 @@ int main(int argc, char** argv) {
   app.add_option("--switch-label", options.switch_label, "With --release: the node label that names its switch");
   app.add_flag("--force", options.force, "With --release: put busy nodes under load too");
   app.add_flag("--events", options.events, "With --release: post each fault as an Event on its nodes");
-  app.footer("Exits 0 if the links work, 1 if it names a fault, and 2 if nothing could be tested.");
+  app.footer("Exits 0 if the links work, 1 if it names a fault, and 2 if a node or link could not be tested.");
   if (const auto status = parse_flags(app, argc, argv)) return *status;
 
   const Result<int> status = options.release.empty() && options.token_file.empty()

@@ -18,6 +18,8 @@ namespace {
 constexpr std::size_t kPairsAtOnce = 256;
 constexpr Seconds kCallTimeout = 20s;
 constexpr std::size_t kMostNotes = 20;
+constexpr const char* kSkippedPortsNote =
+    "EFA and iWARP ports were skipped: they do not offer the kind of connection that this test makes.";
 
 void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
   std::atomic<std::size_t> next = 0;
@@ -35,12 +37,38 @@ std::vector<std::string> names_in(const Json& ports, std::string_view key) {
   return names;
 }
 
+// Why the survey will miss some or all of a node's ports.
+std::optional<Untested> why_untested(const Node& node, bool has_skipped_ports, std::int64_t expected_ports) {
+  const auto found = std::ssize(node.ports) + std::ssize(node.down_ports);
+  if (node.ports.empty() && !node.down_ports.empty())
+    return Untested{
+        {}, "Every RDMA port is down.", "On the node run `rdma link`, and check the cables and switch ports."};
+  if (found == 0 && has_skipped_ports)
+    return Untested{{}, kSkippedPortsNote, "Test them with their vendor's tools, and name only the other nodes here."};
+  if (found == 0)
+    return Untested{
+        {}, "There is no RDMA port to test.", "On the node run `rdma link`, and see that the driver is loaded."};
+  if (found < expected_ports && !has_skipped_ports) {
+    return Untested{{},
+                    "There are fewer RDMA ports than before.",
+                    "On the node run `rdma link`. If that is meant, run `kubectl whichrank release` on the node."};
+  }
+  return std::nullopt;
+}
+
+// Nodes with one reason share an entry.
+void add_untested_node(const std::string& name, Untested reason, std::vector<Untested>& untested) {
+  auto entry = std::ranges::find(untested, reason.summary, &Untested::summary);
+  if (entry == untested.end()) entry = untested.insert(entry, std::move(reason));
+  entry->nodes.insert(std::ranges::lower_bound(entry->nodes, name), name);
+}
+
 }  // namespace
 
 Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
                   const std::function<void(const std::string&)>& show_progress) {
   std::mutex mutex;
-  std::set<std::string> notes(fleet.notes.begin(), fleet.notes.end());
+  std::set<std::string> notes;
   const auto note = [&](std::string text) {
     const std::lock_guard lock(mutex);
     if (notes.size() < kMostNotes) notes.insert(std::move(text));
@@ -54,27 +82,34 @@ Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
                                     : kube::FabricClient(fleet.endpoints.at(node.name), kCallTimeout);
   };
 
-  std::set<std::string> without_ports;
-  std::set<std::string> all_down;
+  std::vector<std::optional<Untested>> reasons(fleet.nodes.size());
+  std::vector<char> has_answered(fleet.nodes.size());
   in_parallel(fleet.nodes.size(), [&](std::size_t i) {
     Node& node = fleet.nodes[i];
     const Result<Json> ports = client(node).call(kPortsPath, Json::object());
-    if (!ports) return note(fmt::format("{} did not answer: {}", node.name, ports.error().message));
+    if (!ports) {
+      reasons[i] = {
+          {}, "The agent did not answer; the notes say why.", "Restart it, and see that its port can be reached."};
+      return note(fmt::format("{} did not answer: {}", node.name, ports.error().message));
+    }
+    has_answered[i] = 1;
     node.ports = names_in(*ports, "active");
     node.down_ports = names_in(*ports, "down");
     node.descriptions = session_from_json(*ports).ends;
-    if (!names_in(*ports, "skipped").empty()) {
-      note("EFA and iWARP ports were skipped: they do not offer the kind of connection that this test makes.");
-    } else if (node.ports.empty()) {
-      const std::lock_guard lock(mutex);
-      (node.down_ports.empty() ? without_ports : all_down).insert(node.name);
-    }
+    const bool has_skipped_ports = !names_in(*ports, "skipped").empty();
+    if (has_skipped_ports) note(kSkippedPortsNote);
+    const auto expected = fleet.expected_ports.find(node.name);
+    reasons[i] = why_untested(node, has_skipped_ports, expected == fleet.expected_ports.end() ? 0 : expected->second);
   });
-  const auto note_nodes = [&](const std::string& trouble, const std::set<std::string>& names) {
-    if (!names.empty()) notes.insert(trouble + shorten(join({names.begin(), names.end()}, ", "), 200) + ".");
-  };
-  note_nodes("There is no RDMA port to test (see `rdma link`) on ", without_ports);
-  note_nodes("Every RDMA port is down on ", all_down);
+  // A node that never had an RDMA port is no part of the fabric, unless no node has one.
+  const bool has_fabric = std::ranges::any_of(fleet.nodes, [](const Node& node) { return !node.ports.empty(); });
+  for (std::size_t i = 0; i < fleet.nodes.size(); ++i) {
+    const Node& node = fleet.nodes[i];
+    const bool is_outside_fabric =
+        has_fabric && has_answered[i] != 0 && node.down_ports.empty() && !fleet.expected_ports.contains(node.name);
+    if (const auto& reason = reasons[i]; reason && !is_outside_fabric)
+      add_untested_node(node.name, *reason, fleet.untested);
+  }
   std::erase_if(fleet.nodes, [](const Node& node) { return node.ports.empty() && node.down_ports.empty(); });
 
   Survey survey(std::move(fleet.nodes));
@@ -87,8 +122,7 @@ Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
       const Node& a = survey.nodes()[tests[i].a];
       const Node& b = survey.nodes()[tests[i].b];
       const bool under_load = load_time > 0s && (force || (!a.is_busy && !b.is_busy));
-      if (!under_load && load_time > 0s)
-        note("Nodes that run GPU pods got the light test, which measures no bandwidth; see --force.");
+      if (!under_load && load_time > 0s) note(kLightTestNote);
       const auto measured =
           kube::test_pair(client(a), client(b), survey.pairs_of(tests[i]), under_load ? load_time : 0s);
       if (!measured)
@@ -101,7 +135,7 @@ Json survey_fleet(Fleet fleet, Seconds load_time, bool force,
       survey.add(tests[i], *measured, under_load);
     });
   }
-  return report_of(survey, {notes.begin(), notes.end()});
+  return report_of(survey, std::move(fleet.untested), {notes.begin(), notes.end()});
 }
 
 }  // namespace whichrank::fabric

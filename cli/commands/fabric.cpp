@@ -41,7 +41,7 @@ Result<int> test_fabric(const Kubectl& kubectl, const FabricOptions& options) {
   return print_and_exit(options.output == "json"   ? dump_json(*report, 2) + "\n"
                         : options.output == "html" ? heat_map(*report)
                                                    : fabric::report_text(*report),
-                        fabric::exit_code_of(*report));
+                        fabric::Outcome(*report).exit_code());
 }
 
 }  // namespace whichrank::cli

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "cli/render/page.h"
 #include "lib/base/output.h"
-#include "lib/fabric/link.h"
+#include "lib/fabric/report.h"
 
 namespace whichrank::cli {
 namespace {
@@ -68,6 +69,11 @@ std::string heat_map(const Json& report) {
     faults += fmt::format("<article><h3>{}</h3><p>{}</p></article>\n", escape(json_string(fault, {"summary"})),
                           escape(json_string(fault, {"next"})));
   }
+  std::string untested;
+  for (const Json& entry : json_array(report, {"untested"})) {
+    untested += fmt::format("<article><h3>{}</h3><p>{}</p></article>\n", escape(fabric::untested_text(entry)),
+                            escape(json_string(entry, {"next"})));
+  }
   Grid ports;
   for (const Json& port : json_array(report, {"ports"})) {
     const double links = fabric::json_amount(port, "links");
@@ -83,14 +89,20 @@ std::string heat_map(const Json& report) {
                                              json_string(link, {"trouble"}) == "none" ? 0 : 1);
     }
   }
-  std::string body = kStyle + section("Faults", faults) + section("Each port's best link, in Gb/s", ports.html());
+  std::string body = kStyle + section("Faults", faults) + section("Not tested", untested) +
+                     section("Each port's best link, in Gb/s", ports.html());
   for (const auto& [rail, grid] : rails) body += section("Links on " + escape(rail) + ", in Gb/s", grid.html());
   std::string notes;
   for (const Json& note : json_array(report, {"notes"})) notes += "<p>" + escape(json_string(note, {})) + "</p>\n";
-  return fill_page({{"reason", faults.empty() ? "No fabric fault" : "FabricFault"},
-                    {"state", faults.empty() ? "good" : "bad"},
-                    {"summary", fmt::format("{} in {}", counted(json_int(report, {"nodes"}), "node"),
-                                            counted(json_int(report, {"rounds"}), "round"))},
+  // By Outcome::Word: the heading, and its style.
+  constexpr std::array<std::pair<const char*, const char*>, 3> kHeadings{
+      {{"Unknown", ""}, {"No fabric fault", "good"}, {"FabricFault", "bad"}}};
+  const fabric::Outcome outcome(report);
+  const auto [heading, style] = kHeadings.at(static_cast<std::size_t>(outcome.word()));
+  return fill_page({{"reason", heading},
+                    {"state", style},
+                    {"summary", fmt::format("{} in {}: {}", counted(json_int(report, {"nodes"}), "node"),
+                                            counted(json_int(report, {"rounds"}), "round"), outcome.phrase())},
                     {"body", body + section("Notes", notes)}});
 }
 

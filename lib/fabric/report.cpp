@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <set>
 
 #include "lib/base/output.h"
 #include "lib/base/text.h"
@@ -121,18 +122,34 @@ void add_ports(const Survey& survey, double usual_efficiency, Json& report) {
   }
 }
 
-std::size_t untested_ports(const Json& report) {
-  return std::ranges::count_if(json_array(report, {"ports"}),
-                               [](const Json& port) { return json_int(port, {"links"}) == 0; });
-}
+// What the survey itself left open.
+void add_untested(const Survey& survey, const Analysis& analysis, const Json& ports, std::vector<Untested>& untested) {
+  const auto add = [&](const std::set<int>& places, const std::string& summary, const std::string& next) {
+    if (places.empty()) return;
+    Untested& entry = untested.emplace_back(Untested{.summary = summary, .next = next});
+    for (const int place : places) entry.nodes.push_back(survey.nodes()[place].name);
+  };
+  const std::set<int> without_result = survey.nodes_of_untested_links();
+  add(without_result, "Some tests between them did not run; the notes say why.",
+      "Run this again. If one node is in all of those tests, restart its agent.");
 
-std::string outcome_of(const Json& report) {
-  if (exit_code_of(report) == 2) return "no link could be tested";
-  const std::size_t faults = json_array(report, {"faults"}).size();
-  std::string outcome = faults == 0 ? "no fault" : counted(faults, "fault");
-  if (const std::size_t untested = untested_ports(report); untested > 0)
-    outcome += fmt::format(", and {} not tested", counted(untested, "port"));
-  return outcome;
+  std::set<int> in_doubt;
+  for (const Link* link : std::views::values(analysis.doubtful) | std::views::join) in_doubt.insert({link->a, link->b});
+  add(in_doubt,
+      fmt::format("Links between them failed fewer than {} times, and could not be tested again.", kFailuresToName),
+      "Run this again, and name only those nodes.");
+
+  std::set<std::string> with_untested_port;
+  for (const Json& port : ports) {
+    if (json_int(port, {"links"}) == 0) with_untested_port.insert(json_string(port, {"node"}));
+  }
+  std::set<int> without_partner;
+  for (int node = 0; node < std::ssize(survey.nodes()); ++node) {
+    if (with_untested_port.contains(survey.nodes()[node].name) && !without_result.contains(node))
+      without_partner.insert(node);
+  }
+  add(without_partner, "A port with 0 links met no port of the same rail on another node.",
+      "Test it together with a node that has a port on that rail.");
 }
 
 std::string figure(const Json& json, std::string_view key) {
@@ -142,46 +159,42 @@ std::string figure(const Json& json, std::string_view key) {
 
 }  // namespace
 
-Json report_of(const Survey& survey, std::vector<std::string> notes) {
+Json report_of(const Survey& survey, std::vector<Untested> untested, const std::vector<std::string>& notes) {
   const Analysis analysis = analyse(survey.nodes(), survey.rails());
   Json report = {{"schema", 1},
                  {"nodes", survey.nodes().size()},
                  {"rounds", survey.rounds()},
                  {"faults", Json::array()},
                  {"ports", Json::array()},
-                 {"links", Json::array()}};
+                 {"links", Json::array()},
+                 {"untested", Json::array()},
+                 {"notes", notes}};
   for (const Fault& fault : analysis.faults) report["faults"].push_back(fault_json(fault, survey.nodes()));
   add_ports(survey, analysis.usual_efficiency, report);
 
-  if (const std::size_t untested = untested_ports(report); untested > 0) {
-    notes.push_back(
-        fmt::format("{} got no test with a port of the same rail on another node.", counted(untested, "port")));
-  }
-  if (const auto doubtful = std::ranges::distance(std::views::values(analysis.doubtful) | std::views::join);
-      doubtful > 0) {
-    notes.push_back(fmt::format("{} failed fewer than {} times, and could not be tested again.",
-                                counted(doubtful, "link"), kFailuresToName));
-  }
-  report["notes"] = notes;
+  add_untested(survey, analysis, report["ports"], untested);
+  for (const Untested& entry : untested)
+    report["untested"].push_back({{"nodes", entry.nodes}, {"summary", entry.summary}, {"next", entry.next}});
+  report["outcome"] = to_string(Outcome(report).word());
   return report;
 }
 
-int exit_code_of(const Json& report) {
-  if (!json_array(report, {"faults"}).empty()) return 1;
-  return std::ranges::any_of(json_array(report, {"ports"}),
-                             [](const Json& port) { return json_int(port, {"links"}) > 0; })
-             ? 0
-             : 2;
+std::string untested_text(const Json& entry) {
+  std::vector<std::string> names;
+  for (const Json& name : json_array(entry, {"nodes"})) names.push_back(json_string(name, {}));
+  return printable(fmt::format("Not tested: {}. {}", shorten(join(names, ", "), 200), json_string(entry, {"summary"})));
 }
 
 std::string report_text(const Json& report) {
   const Json& faults = json_array(report, {"faults"});
   std::string text = fmt::format("{} in {}: {}.\n", counted(json_int(report, {"nodes"}), "node"),
-                                 counted(json_int(report, {"rounds"}), "round"), outcome_of(report));
+                                 counted(json_int(report, {"rounds"}), "round"), Outcome(report).phrase());
   for (const Json& fault : faults) {
     text += fmt::format("\n{}\nNext: {}\n", printable(json_string(fault, {"summary"})),
                         printable(json_string(fault, {"next"})));
   }
+  for (const Json& entry : json_array(report, {"untested"}))
+    text += fmt::format("\n{}\nNext: {}\n", untested_text(entry), printable(json_string(entry, {"next"})));
 
   std::vector<const Json*> rows;
   std::size_t width = 0;

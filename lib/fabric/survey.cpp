@@ -80,6 +80,7 @@ std::vector<Survey::Test> Survey::next_round() {
       for (const std::string& port : nodes_[a].ports) {
         if (std::ranges::count(nodes_[b].ports, port) > 0) test.ports.push_back(port);
       }
+      for (const std::string& rail : test.ports) planned_links_.emplace(a, b, rail);
       if (!test.ports.empty()) tests.push_back(std::move(test));
     }
   }
@@ -95,6 +96,14 @@ std::vector<PortPair> Survey::pairs_of(const Test& test) const {
   for (const std::string& rail : test.ports)
     pairs.push_back({nodes_[test.a].port_on(rail), nodes_[test.b].port_on(rail)});
   return pairs;
+}
+
+std::set<int> Survey::nodes_of_untested_links() const {
+  std::set<int> nodes;
+  for (const auto& [a, b, rail] : planned_links_) {
+    if (!places_.contains(rail) || !places_.at(rail).contains({a, b})) nodes.insert({a, b});
+  }
+  return nodes;
 }
 
 void Survey::add(const Test& test, const std::vector<Measurement>& measurements, bool under_load) {

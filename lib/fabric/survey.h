@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "lib/fabric/faults.h"
 
 namespace whichrank::fabric {
@@ -29,6 +31,8 @@ class Survey {
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const Rails& rails() const { return rails_; }
+  // The nodes of the links that were to be tested, and have no result.
+  std::set<int> nodes_of_untested_links() const;
   int rounds() const { return rounds_; }
   int planned_rounds() const { return planned_rounds_; }
 
@@ -41,6 +45,7 @@ class Survey {
   int rounds_ = 0;
   Rails rails_;
   std::map<std::string, std::map<std::pair<int, int>, std::size_t>> places_;  // in rails_
+  std::set<std::tuple<int, int, std::string>> planned_links_;                 // two nodes and a rail
 };
 
 }  // namespace whichrank::fabric

@@ -46,6 +46,8 @@ TEST(Html, StacksAndTheHeatMapKeepUsersTextAsText) {
   const std::string map =
       cli::heat_map(*parse_json(R"({"ports": [{"node": "<script>", "port": "a", "links": 2, "failed": 2}]})"));
   EXPECT_THAT(map, testing::ContainsRegex("&#60;script&#62;<td[^>]*>fails"));
+  EXPECT_THAT(cli::heat_map(*parse_json(R"({"ports": [{"links": 1}], "untested": [{"nodes": ["<script>"]}]})")),
+              testing::AllOf(HasSubstr("Not tested: &#60;script"), Not(HasSubstr("No fabric fault"))));
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ class SimulatedFabric {
                                                   : std::stoi(fault.group.substr(1)) * kNodesOnSwitch,
                             fault.nodes.back(), fault.ports.size() > 1 ? -1 : fault.ports.front()[0] - '0'));
     }
-    if (size <= Survey::kMostNodesInEveryPair) report = report_of(survey, {});
+    if (size <= Survey::kMostNodesInEveryPair) report = report_of(survey, {}, {});
   }
 
   static std::string describe(Part part, Trouble trouble, int node, int other, int rail) {
@@ -176,10 +176,64 @@ TEST(Survey, NamesAWholeRail) {
 TEST(Survey, SaysWhenItCannotTell) {
   const SimulatedFabric two_nodes(2, 1, {{.node = 1}});
   EXPECT_THAT(report_text(two_nodes.report), HasSubstr("cannot tell which part is at fault. Among n0000, n0001"));
-  EXPECT_EQ(exit_code_of(two_nodes.report), 1);
+  EXPECT_EQ(Outcome(two_nodes.report).exit_code(), 1);
   EXPECT_THAT(SimulatedFabric(64, 1, {{.part = Part::group}}).found, ElementsAre(HasSubstr("part 5")));
   EXPECT_THAT(SimulatedFabric(2, 1, {}).found, IsEmpty());
-  EXPECT_EQ(exit_code_of(SimulatedFabric(1, 1, {}).report), 2);
+  EXPECT_EQ(Outcome(SimulatedFabric(1, 1, {}).report).exit_code(), 2);
+}
+
+// The report of a fabric whose links all work. The link that is tested as number `lost` never gives a result.
+Json report_without(int lost, int size, const std::vector<Untested>& absent = {}) {
+  std::vector<Node> nodes;
+  nodes.reserve(size);
+  for (int i = 0; i < size; ++i) nodes.push_back({.name = std::to_string(i), .ports = {"a", "b"}});
+  Survey survey(std::move(nodes));
+  std::tuple<int, int, std::string> lost_link;
+  for (auto tests = survey.next_round(); !tests.empty(); tests = survey.next_round()) {
+    for (const Survey::Test& test : tests) {
+      std::vector<Measurement> measured;
+      measured.reserve(test.ports.size());
+      for (const std::string& port : test.ports) {
+        const std::tuple link(test.a, test.b, port);
+        if (lost-- == 0) lost_link = link;
+        measured.push_back({.port = port, .result = link == lost_link ? Delivery::untested : Delivery::ok});
+      }
+      survey.add(test, measured, false);
+    }
+  }
+  return report_of(survey, absent, {});
+}
+
+TEST(Outcome, IsUnknownIfAnyTestOrNodeIsMissing) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    std::mt19937 random(seed);
+    const int size = 2 + static_cast<int>(random() % 30);
+    EXPECT_EQ(Outcome(report_without(-1, size)).exit_code(), 0);
+    for (const Json& report : {report_without(static_cast<int>(random() % size), size),
+                               report_without(-1, size, {{{"absent"}, "No agent runs there.", "Start it."}})}) {
+      EXPECT_EQ(Outcome(report).exit_code(), 2);
+      EXPECT_EQ(report["outcome"], "unknown");
+      EXPECT_THAT(report_text(report), testing::ContainsRegex(": unknown, .*\nNot tested: [^\n]+\nNext: [A-Z]"));
+    }
+  }
+}
+
+TEST(Outcome, OfAReportOfTheFirstReleaseFollowsFromItsPortsAndNotes) {
+  const auto word_of = [](const char* change) {
+    Json report = *parse_json(R"({"schema": 1, "nodes": 2, "rounds": 1, "faults": [], "links": [], "notes": [],
+      "ports": [{"node": "a", "port": "rxe0:1", "links": 1}, {"node": "b", "port": "rxe0:1", "links": 1}]})");
+    report.merge_patch(*parse_json(change));
+    EXPECT_THAT(report_text(report), HasSubstr("rxe0:1"));
+    return to_string(Outcome(report).word());
+  };
+  EXPECT_EQ(word_of("{}"), "works");
+  EXPECT_EQ(word_of(R"({"notes": [
+    "Nodes that run GPU pods got the light test, which measures no bandwidth; see --force."]})"),
+            "works");
+  EXPECT_EQ(word_of(R"({"notes": ["No agent runs on c."]})"), "unknown");
+  EXPECT_EQ(word_of(R"({"ports": [{"port": "rxe0:1", "links": 1}, {"port": "rxe1:1", "links": 0}]})"), "unknown");
+  EXPECT_EQ(word_of(R"({"faults": [{"summary": "It is down."}]})"), "faulty");
 }
 
 }  // namespace
