@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "cli/cluster/job_map.h"
 #include "cli/commands/commands.h"
 #include "cli/job/record.h"
 #include "cli/render/rank_grid.h"
@@ -9,13 +10,13 @@
 #include "lib/base/daemon.h"
 #include "lib/base/text.h"
 #include "lib/host/logs/log_files.h"
-#include "lib/model/names.h"
 
 namespace whichrank::cli {
 namespace {
 
 constexpr Seconds kFolderInterval = 1s;
 constexpr Seconds kClusterInterval = 2s;
+constexpr int kRedrawsPerListing = 5;
 constexpr std::string_view kClearScreen = "\x1b[H\x1b[J";
 
 Result<std::string> latest_run() {
@@ -33,24 +34,17 @@ Result<std::string> latest_run() {
   return Error{"no `whichrank run` of yours runs alone on this machine; name its --folder, or a job such as job/llm"};
 }
 
-// The newest of the running pods' annotations. `holder` is that pod, which is all that need be read next time.
+// `holder` is the pod that had the newest map. If it is given and still has one, only that pod is read.
 Result<TimedMap> map_of_job(const Kubectl& kubectl, const jobs::JobName& name, std::string& holder) {
-  const auto map_on = [](const Json& pod) {
-    if (json_string(pod, {"status", "phase"}) != "Running") return TimedMap();
-    return timed_map_from_json(
-        parse_json(json_string(pod, {"metadata", "annotations", names::kRanksAnnotation})).value_or({}));
-  };
-  TimedMap newest = holder.empty() ? TimedMap() : map_on(kubectl.json({"get", "pod", holder}).value_or({}));
-  if (!newest.groups.empty()) return newest;
-  const Result<std::vector<Json>> pods = pods_of_job(kubectl, name);
-  if (!pods) return pods.error();
-  for (const Json& pod : *pods) {
-    if (TimedMap map = map_on(pod); map.at > newest.at) {
-      newest = std::move(map);
-      holder = json_string(pod, {"metadata", "name"});
-    }
+  JobMap found =
+      holder.empty() ? JobMap() : map_on_pods(std::vector<Json>(1, kubectl.json({"get", "pod", holder}).value_or({})));
+  if (found.holder.empty()) {
+    const Result<std::vector<Json>> pods = pods_of_job(kubectl, name);
+    if (!pods) return pods.error();
+    found = map_on_pods(*pods);
   }
-  return newest;
+  holder = found.holder;
+  return found.map;
 }
 
 }  // namespace
@@ -63,15 +57,15 @@ Result<int> top(const Kubectl& kubectl, const TopOptions& options) {
       ::stat(place->c_str(), &status) == 0 ? std::nullopt : jobs::parse_job_name(*place);
   const bool is_live = !options.once && ::isatty(STDOUT_FILENO) != 0;
   std::string holder;
-  for (;; sleep_for(job ? kClusterInterval : kFolderInterval)) {
+  for (int redraw = 0;; ++redraw, sleep_for(job ? kClusterInterval : kFolderInterval)) {
+    // The operator may have moved the map to another pod.
+    if (redraw % kRedrawsPerListing == 0) holder.clear();
     const Result<TimedMap> map = job ? map_of_job(kubectl, *job, holder) : read_map(*place);
     if (!map) return map.error();
-    const std::string age =
-        map->groups.empty() ? "" : fmt::format(", {} {}", job ? "unchanged since" : "at", format_time(map->at));
-    const Result<int> printed =
-        print_and_exit(fmt::format("{}{}{}\n\n{}", is_live ? kClearScreen : "", printable(*place), age,
-                                   map->has_ended ? "The job has ended.\n" : to_grid(map->groups, wants_colour())),
-                       kExitFine);
+    const std::string written = map->at == WallTime() ? "" : ", at " + format_time(map->at);
+    const Result<int> printed = print_and_exit(fmt::format("{}{}{}\n{}", is_live ? kClearScreen : "", printable(*place),
+                                                           written, to_grid(*map, wall_now(), wants_colour())),
+                                               kExitFine);
     if (!printed || !is_live) return printed;
   }
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "cli/render/age.h"
+
 namespace whichrank::cli {
 namespace {
 
@@ -46,16 +48,39 @@ std::string cells(const RankMap& map, bool colour) {
   return text.empty() ? "" : text + "\n\n";
 }
 
+std::string state_line(const TimedMap& map, WallTime now) {
+  if (map.has_ended || map.state == "ended")
+    return map.state == "failed" ? "The job has ended, and failed. `whichrank diagnose` says why.\n"
+                                 : "The job has ended.\n";
+  if (map.state.empty() && !map.groups.empty()) return "";
+  if (map.state.empty()) return "The job's state is unknown. No rank has been seen yet.\n";
+  if (map.state == "unknown") {
+    return fmt::format("The job's state is unknown. {}{}\n", map.missing,
+                       map.seen_at ? " It was last seen " + ago(*map.seen_at, now) + "." : "");
+  }
+  std::string line = map.state == "failed" ? "The job has failed" : "The job is " + map.state;
+  if (!map.source.empty() && map.source != "none")
+    line += map.source == "cluster" ? ", by its pods' states" : ", by its " + map.source;
+  if (map.seen_at) line += ", as seen " + ago(*map.seen_at, now);
+  return line + ".\n";
+}
+
 }  // namespace
 
-std::string to_grid(const RankMap& map, bool colour) {
-  if (map.empty()) return "No rank has been seen yet.\n";
-  std::string text = cells(map, colour);
-  for (const RankGroup& group : map) {
+std::string to_grid(const TimedMap& published, WallTime now, bool colour) {
+  // A map without a time was never published, and only says why.
+  const TimedMap map = published.at == WallTime() && published.groups.empty() ? published : as_of(published, now);
+  std::string text = state_line(map, now);
+  if (map.has_ended || map.state == "ended" || map.groups.empty()) return text;
+  text += (text.empty() ? "" : "\n") + cells(map.groups, colour);
+  for (const RankGroup& group : map.groups) {
     const auto look = static_cast<std::size_t>(group.state);
-    text += fmt::format("{} {}{}\n",
+    text += fmt::format("{} {}{}",
                         styled(look, fmt::format("{} {:<7}", kLooks.at(look).sign, to_string(group.state)), colour),
                         name_of(group), group.where.empty() ? "" : ": " + group.where);
+    if (group.state == RankGroup::State::unknown && group.last_heard)
+      text += "; last heard " + ago(*group.last_heard, now);
+    text += "\n";
   }
   return text;
 }

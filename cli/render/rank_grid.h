@@ -1,10 +1,11 @@
 #pragma once
 
-#include "lib/model/rank_map.h"
+#include "lib/model/timed_map.h"
 
 namespace whichrank::cli {
 
-// A character for each rank, or for several in a large job, and then a line for each group.
-std::string to_grid(const RankMap& map, bool colour);
+// The job's state. Then a character for each rank, or for several in a large job, and a line for each group.
+// What has expired by `now` is shown as unknown.
+std::string to_grid(const TimedMap& published, WallTime now, bool colour);
 
 }  // namespace whichrank::cli

@@ -27,7 +27,7 @@ TimedMap timed_map_from_json(const Json& json) {
 }
 
 TimedMap as_of(TimedMap map, WallTime now) {
-  if (map.has_ended || now <= map.expires.value_or(map.at + kLifetimeOfUndatedMap)) return map;
+  if (map.has_ended || map.state == "ended" || now <= map.expires.value_or(map.at + kLifetimeOfUndatedMap)) return map;
   for (RankGroup& group : map.groups) {
     if (group.state == RankGroup::State::unknown) continue;
     group.where = "was " + std::string(to_string(group.state)) + (group.where.empty() ? "" : ", " + group.where);
@@ -37,7 +37,7 @@ TimedMap as_of(TimedMap map, WallTime now) {
   map.state = "unknown";
   map.source.clear();
   map.seen_at = map.at;
-  map.missing = "This view has not been renewed, so the job is no longer watched.";
+  map.missing = "What watches it has stopped renewing this view.";
   return map;
 }
 
