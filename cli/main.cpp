@@ -210,7 +210,7 @@ class CommandLine {
     command.add_option("--switch-label", fabric_.switch_label, "The node label that names its switch")
         ->type_name("LABEL");
     add_cluster_options(command);
-    command.footer("Exits 0 if the links work, 1 if it names a fault, and 2 if nothing could be tested.");
+    command.footer("Exits 0 if the links work, 1 if it names a fault, and 2 if a node or link could not be tested.");
   }
 
   void add_check() {
@@ -243,7 +243,7 @@ class CommandLine {
         ->type_name("SECONDS")
         ->check(CLI::Range(0, 3600).description(""))
         ->capture_default_str();
-    command.footer("Exits 0 if nothing is broken, 1 if something is, and 2 if the cluster does not answer.");
+    command.footer("Exits 0 if nothing is broken, 1 if something is, and 2 if something could not be checked.");
   }
 
   void add_explain() {

@@ -35,6 +35,8 @@ std::string verdict(const PreflightReport& report) {
   if (!failed.empty())
     return fmt::format("Go, because the mode is observe: {} would have blocked.", join(failed, ", "));
   if (saw_nothing(report)) return "Not checked: no check could see what it needs. The job is not held back.";
+  if (ids_with(report, Status::skip).size() == report.checks.size())
+    return "Not checked: every check was skipped. The job is not held back.";
   std::string line = fmt::format("Go: {} passed", ids_with(report, Status::pass).size());
   for (const Status status : {Status::warn, Status::unknown}) {
     const std::vector<std::string> ids = ids_with(report, status);

@@ -48,6 +48,7 @@ Result<Installation> read_installation(const Kubectl& kubectl) {
   bool everywhere = false;
   seen.left_out = kubectl.list_widely({"pods", std::string("--selector=") + names::kLeftOutLabel}, everywhere);
   seen.unwatched = kubectl.list_widely({"pods", std::string("--selector=") + names::kUnwatchedLabel}, everywhere);
+  seen.injected = kubectl.list_widely({"pods", std::string("--selector=") + names::kInjectedLabel}, everywhere);
   if (seen.probe && is_exempt(seen, json_string(*seen.probe, {"metadata", "namespace"}))) {
     seen.probe = submit_probe(
         kubectl.in(seen.opted_in && !seen.opted_in->empty() ? name_of(seen.opted_in->front()) : "default"));

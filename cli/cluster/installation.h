@@ -21,6 +21,7 @@ struct Installation {
   bool unreported_everywhere = false;
   Result<Json> left_out;   // pods, as widely as `unreported`
   Result<Json> unwatched;  // likewise
+  Result<Json> injected;   // likewise
   Result<Json> probe;      // a GPU pod as the API server would admit it; nothing is created
   Result<Json> canary;     // null if none was run
   std::vector<AdmissionTrial> trials;

@@ -4,8 +4,10 @@
 #include <set>
 
 #include "cli/cluster/canary.h"
+#include "cli/cluster/fleet_checks.h"
 #include "cli/cluster/installation.h"
 #include "cli/cluster/locked_out.h"
+#include "cli/cluster/node_status.h"
 #include "cli/cluster/objects.h"
 #include "cli/commands/commands.h"
 #include "lib/base/clock.h"
@@ -17,20 +19,11 @@ namespace whichrank::cli {
 namespace {
 
 constexpr int kOldestKubernetesMinor = 30;
-constexpr Seconds kStaleLeaseAge = 90s;  // many renewals, and room for a clock that is off
 constexpr const char* kInstall =
     "helm upgrade --install whichrank CHART --namespace whichrank --create-namespace, as docs/install.md describes";
 
 Finding finding(Status status, std::string summary, std::string next = "") {
   return {.status = status, .summary = std::move(summary), .next = std::move(next)};
-}
-
-// "a, b, c and 4 more"
-std::string some_of(std::vector<std::string> names) {
-  constexpr std::size_t kMost = 5;
-  const std::string rest = names.size() > kMost ? fmt::format(" and {} more", names.size() - kMost) : "";
-  names.resize(std::min(names.size(), kMost));
-  return join(names, ", ") + rest;
 }
 
 std::string namespace_of(const Json& object) { return json_string(object, {"metadata", "namespace"}); }
@@ -153,10 +146,7 @@ class Checks {
   Finding agents() const {
     if (!seen_.nodes || !seen_.pods) return unseen(seen_.nodes ? seen_.pods : seen_.nodes);
     const std::vector<const Json*> pods = pods_of("agent");
-    std::set<std::string> served;
-    for (const Json* pod : pods) {
-      if (is_ready(*pod)) served.insert(json_string(*pod, {"spec", "nodeName"}));
-    }
+    const std::set<std::string> served = nodes_with_ready_agent(*seen_.pods);
     std::size_t wanted = 0;
     std::vector<std::string> bare;
     for (const Json& node : *seen_.nodes) {
@@ -173,13 +163,21 @@ class Checks {
           ailing != pods.end() ? describe(**ailing) : workloads());
     }
     if (served.empty()) return finding(Status::fail, "No agent is ready.", workloads());
+    if (std::optional<Finding> unheard = judge_agents_heard(*seen_.nodes, operator_logs())) return *std::move(unheard);
     if (wanted > 0)
-      return finding(Status::pass, fmt::format("An agent is ready on every ready GPU node ({}).", wanted));
+      return finding(Status::pass, fmt::format("An agent is ready and heard on every ready GPU node ({}).", wanted));
     return finding(
         Status::warn,
         fmt::format("No ready node advertises a GPU; agents are ready on {}.", counted(served.size(), "node")),
         "Unless GPUs come through DRA, look at the device plugin: " + kubectl_ + " get daemonsets -A");
   }
+
+  Finding blocked() const {
+    if (!seen_.nodes || !seen_.injected) return unseen(seen_.nodes ? seen_.injected : seen_.nodes);
+    return judge_blocked(*seen_.nodes, *seen_.injected, kubectl_, now_);
+  }
+
+  Finding demoted() const { return seen_.nodes ? judge_demoted(*seen_.nodes, kubectl_) : unseen(seen_.nodes); }
 
   Finding tolerations() const {
     if (!seen_.pods) return unseen(seen_.pods);
@@ -346,7 +344,8 @@ std::vector<Finding> check_installation(const Installation& seen, const std::str
       {"operator", &Checks::operator_pods}, {"leader", &Checks::leader},
       {"webhook", &Checks::webhook},        {"injection", &Checks::injection},
       {"admission", &Checks::admission},    {"canary", &Checks::canary},
-      {"agents", &Checks::agents},          {"tolerations", &Checks::tolerations},
+      {"agents", &Checks::agents},          {"blocked", &Checks::blocked},
+      {"demoted", &Checks::demoted},        {"tolerations", &Checks::tolerations},
       {"namespaces", &Checks::namespaces},  {"unreported", &Checks::unreported},
       {"left-out", &Checks::left_out},      {"unwatched", &Checks::unwatched},
       {"versions", &Checks::versions}};

@@ -6,6 +6,14 @@
 #include "lib/jobs/resources.h"
 
 namespace whichrank::cli {
+namespace {
+
+std::int64_t gpus_among(const Json& resources) {
+  const Json as_container = {{"resources", {{"limits", resources}}}};
+  return static_cast<std::int64_t>(jobs::gpus_of(as_container));
+}
+
+}  // namespace
 
 std::string name_of(const Json& object) { return printable(json_string(object, {"metadata", "name"})); }
 
@@ -39,9 +47,12 @@ std::string container_trouble(const Json& pod) {
   return "";
 }
 
-std::int64_t gpus_on(const Json& node) {
-  const Json as_container = {{"resources", {{"limits", json_object(node, {"status", "capacity"})}}}};
-  return static_cast<std::int64_t>(jobs::gpus_of(as_container));
+std::int64_t gpus_on(const Json& node) { return gpus_among(json_object(node, {"status", "capacity"})); }
+
+std::int64_t allocatable_gpus_on(const Json& node) {
+  // As in the API, `allocatable` defaults to the capacity.
+  const Json& allocatable = json_at(node, {"status", "allocatable"});
+  return allocatable.is_object() ? gpus_among(allocatable) : gpus_on(node);
 }
 
 }  // namespace whichrank::cli

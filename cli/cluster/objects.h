@@ -19,5 +19,7 @@ std::string container_trouble(const Json& pod);
 
 // Whole GPUs and slices of them, as the node advertises them.
 std::int64_t gpus_on(const Json& node);
+// Those of them that the scheduler may hand out.
+std::int64_t allocatable_gpus_on(const Json& node);
 
 }  // namespace whichrank::cli

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "cli/cluster/check_result.h"
+#include "cli/cluster/node_status.h"
 #include "cli/cluster/objects.h"
 #include "cli/cluster/release.h"
 #include "cli/commands/commands.h"
@@ -47,38 +49,17 @@ Result<Check> start(const Kubectl& ours, const Json& pattern, const Json& node, 
   return check;
 }
 
-// The message of the node's fault, if its agent vouches for it; else "".
-std::string confirmed_fault(const Json& node) {
-  const Json& fault = condition_of(node, names::kNodeFault);
-  const bool is_confirmed =
-      json_string(fault, {"status"}) == "True" && json_string(fault, {"reason"}) != "ReportedByPod";
-  return is_confirmed ? printable(json_string(fault, {"message"})) : "";
-}
-
-// The preflight lets a job go on whatever it could not see, or the job could do without. A node's check does not.
-// Returns the sentence to add to its table.
-std::string review_pass(const Kubectl& ours, Check& check, const std::string& table) {
-  const Result<Json> node = ours.json({"get", "node", check.node});
-  if (const std::string fault = node ? confirmed_fault(*node) : ""; !fault.empty()) {
-    check.status = kExitFailed;
-    return "But the node has a fault: " + fault;
-  }
-  const std::string why =
-      node ? jobs::why_unproven(table, jobs::equipment_in(jobs::health_on(*node)), {}) : node.error().message;
-  if (why.empty()) return "";
-  check.status = kExitBadInput;
-  return "But that does not show that the node works: " + why;
-}
-
 // Returns what to print, once the check has ended.
 std::string follow(const Kubectl& ours, Check& check, const Json& pod, Seconds waited, const NodeOptions& options) {
   const std::string phase = json_string(pod, {"status", "phase"});
   if (phase == "Succeeded" || phase == "Failed") {
     std::string output = ours.text({"logs", check.pod}).value_or("");
-    check.status = phase == "Succeeded"                              ? kExitFine
-                   : output.find("\nBlocked: ") != std::string::npos ? kExitFailed
-                                                                     : kExitBadInput;
-    if (check.status == kExitFine) output += "\n" + review_pass(ours, check, output);
+    check.status = output.find("\nBlocked: ") != std::string::npos ? kExitFailed : kExitBadInput;
+    if (phase == "Succeeded") {
+      const CheckResult result = review_check(output, ours.json({"get", "node", check.node}));
+      check.status = result.exit_code;
+      output = result.text;
+    }
     std::string text = check.node + ":\n";
     for (const std::string& line :
          split(output.empty() ? "Its pod failed. " + json_string(pod, {"status", "message"}) : output, '\n'))
@@ -137,8 +118,9 @@ Result<int> ask_for(const std::string& request, const Kubectl& kubectl, const No
   std::string text;
   for (const Json& node : *nodes) {
     const jobs::NodeState state = jobs::record_on(node).value_or(jobs::NodeRecord()).state;
-    // Without nodes.taint a node has no state, and its condition may still wait for hardware that has been removed.
-    if (state == jobs::NodeState::in_service && (request != "release" || confirmed_fault(node).empty())) {
+    // Without nodes.taint a node has no state, and may still wait for hardware that has been removed.
+    const bool has_something_to_accept = !confirmed_fault(node).empty() || !lacking_hardware(node).empty();
+    if (state == jobs::NodeState::in_service && (request != "release" || !has_something_to_accept)) {
       text += name_of(node) + " is in service, so there is nothing to " + request + ".\n";
       continue;
     }

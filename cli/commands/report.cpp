@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "cli/cluster/node_failures.h"
 #include "cli/cluster/objects.h"
 #include "cli/commands/commands.h"
 #include "lib/base/text.h"
@@ -17,6 +18,8 @@ namespace {
 
 constexpr std::array kGroupings = {"namespace", "reason", "owner", "node"};
 constexpr std::size_t kMostRows = 10;
+
+using Failures = std::map<std::string, NodeFailures>;
 
 Json median(std::vector<double> seconds) {
   std::ranges::sort(seconds);
@@ -52,10 +55,10 @@ void add_jobs(const Json& diagnoses, const std::map<std::string, WallTime>& ends
 
     const double hours = fabric::json_amount(status, "gpus") * ((end - began) / 1h);
     total += hours;
-    const Json& culprits = json_array(status, {"culprits"});
-    const std::array<std::string, kGroupings.size()> names{
-        kube_namespace, json_string(status, {"reason"}), json_string(status, {"owner"}),
-        culprits.empty() ? "" : json_string(culprits.front(), {"node"})};
+    const std::set<std::string> at_fault = nodes_at_fault(diagnosis);
+    const std::array<std::string, kGroupings.size()> names{kube_namespace, json_string(status, {"reason"}),
+                                                           json_string(status, {"owner"}),
+                                                           at_fault.empty() ? "" : *at_fault.begin()};
     for (std::size_t i = 0; i < names.size(); ++i) {
       auto& [lost, incidents] = losses[kGroupings.at(i)][names.at(i).empty() ? "(none)" : printable(names.at(i))];
       lost += hours;
@@ -75,7 +78,11 @@ void add_jobs(const Json& diagnoses, const std::map<std::string, WallTime>& ends
   }
 }
 
-void add_nodes(const Json& nodes, Json& report) {
+void add_nodes(const Json& nodes, const Failures& failures, Json& report) {
+  for (Json& row : report["by"]["node"]) {
+    if (const auto found = failures.find(json_string(row, {"name"})); found != failures.end())
+      add_rate(found->second, row);
+  }
   std::vector<double> to_return;
   for (const Json& node : nodes) {
     const std::optional<jobs::NodeRecord> record = jobs::record_on(node);
@@ -85,7 +92,7 @@ void add_nodes(const Json& nodes, Json& report) {
   report["median_seconds"]["node_fault_to_return"] = median(to_return);
 }
 
-std::string as_text(const Json& report) {
+std::string as_text(const Json& report, const Failures& failures) {
   std::string text = fmt::format("{:.1f} GPU-hours were lost in {}.\n", report["gpu_hours_lost"].get<double>(),
                                  counted(report["incidents"], "incident"));
   for (const auto& [key, words] : {std::pair{"fault_to_verdict", "a fault to its verdict"},
@@ -98,8 +105,11 @@ std::string as_text(const Json& report) {
     const Json& rows = report["by"][grouping];
     if (!rows.empty()) text += fmt::format("\nGPU-HOURS   INCIDENTS   by {}\n", grouping);
     for (std::size_t i = 0; i < std::min(rows.size(), kMostRows); ++i) {
-      text += fmt::format("{:>9.1f}   {:>9}   {}\n", rows[i]["gpu_hours_lost"].get<double>(),
-                          rows[i]["incidents"].get<int>(), rows[i]["name"].get<std::string>());
+      const std::string name = rows[i]["name"];
+      const std::string rate =
+          rows[i].contains("jobs_run") ? " (jobs failed: " + rate_text(failures.at(name)) + ")" : "";
+      text += fmt::format("{:>9.1f}   {:>9}   {}{}\n", rows[i]["gpu_hours_lost"].get<double>(),
+                          rows[i]["incidents"].get<int>(), name, rate);
     }
     if (rows.size() > kMostRows) text += fmt::format("and {} more\n", rows.size() - kMostRows);
   }
@@ -123,8 +133,10 @@ Result<int> report(const Kubectl& kubectl, const ReportOptions& options) {
       kubectl.list_widely({"pods", std::string("--selector=") + names::kVerdictLabel}, everywhere);
   if (!pods) return pods.error();
   add_jobs(*diagnoses, ends_of(*pods, wall_now()), report);
-  add_nodes(kubectl.list({"nodes"}).value_or(Json::array()), report);
-  return print_and_exit(options.output == "json" ? dump_json(report, 2) + "\n" : as_text(report), kExitFine);
+  const Json node_objects = kubectl.list({"nodes"}).value_or(Json::array());
+  const Failures failures = failures_by_node(*diagnoses, node_objects, wall_now());
+  add_nodes(node_objects, failures, report);
+  return print_and_exit(options.output == "json" ? dump_json(report, 2) + "\n" : as_text(report, failures), kExitFine);
 }
 
 }  // namespace whichrank::cli

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <map>
 
 #include "lib/base/text.h"
@@ -10,6 +12,9 @@
 
 namespace whichrank::jobs {
 namespace {
+
+constexpr std::array kHardwareChecks = {"driver",      "rdma-ports", "gpu-memory",
+                                        "gpu-compute", "gpu-health", "rdma-transfer"};
 
 struct TableRow {
   Status status = Status::unknown;
@@ -30,6 +35,14 @@ std::map<std::string, TableRow> rows_of(const std::string& table) {
     }
   }
   return rows;
+}
+
+std::vector<std::string> checks_that_gave(Status status, const std::string& table) {
+  std::vector<std::string> ids;
+  for (const auto& [id, row] : rows_of(table)) {
+    if (row.status == status) ids.push_back(id);
+  }
+  return ids;
 }
 
 }  // namespace
@@ -58,13 +71,9 @@ Json check_pod(const Json& pod_template, const std::string& node, const Json& gp
   return pod;
 }
 
-std::vector<std::string> failed_checks(const std::string& table) {
-  std::vector<std::string> ids;
-  for (const auto& [id, row] : rows_of(table)) {
-    if (row.status == Status::fail) ids.push_back(id);
-  }
-  return ids;
-}
+std::vector<std::string> failed_checks(const std::string& table) { return checks_that_gave(Status::fail, table); }
+
+std::vector<std::string> unknown_checks(const std::string& table) { return checks_that_gave(Status::unknown, table); }
 
 std::string why_unproven(const std::string& table, const Equipment& had,
                          const std::vector<std::string>& failed_before) {
@@ -90,11 +99,17 @@ std::string why_unproven(const std::string& table, const Equipment& had,
     if (was_tried("gpu-health") && !rows.at("gpu-health").has_run()) return describe("gpu-health");
   }
   // With no active port rdma-ports only warns, since a job could use sockets, and rdma-transfer has nothing to test.
-  const bool has_tested_a_port = rows.contains("rdma-transfer") && rows.at("rdma-transfer").status != Status::skip;
-  if (had.active_ports > 0 && was_tried("rdma-ports") && rows.at("rdma-ports").status != Status::pass &&
-      !has_tested_a_port)
-    return describe("rdma-ports");
-  return "";
+  const bool has_tested_a_port = rows.contains("rdma-transfer") && rows.at("rdma-transfer").has_run();
+  if (was_tried("rdma-ports") && rows.at("rdma-ports").status != Status::pass && !has_tested_a_port) {
+    // Only the node's history can tell a card that was never cabled from one whose port fell.
+    const bool has_unrecorded_card = had.rdma_cards == 0 && rows.at("rdma-ports").status != Status::skip;
+    if (had.active_ports > 0 || has_unrecorded_card) return describe("rdma-ports");
+  }
+  for (const char* id : kHardwareChecks) {
+    if (rows.contains(id) && rows.at(id).status == Status::unknown) return describe(id);
+  }
+  const auto has_passed = [&](const char* id) { return rows.contains(id) && rows.at(id).status == Status::pass; };
+  return std::ranges::any_of(kHardwareChecks, has_passed) ? "" : "No check of a GPU or an RDMA port passed.";
 }
 
 }  // namespace whichrank::jobs

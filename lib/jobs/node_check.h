@@ -18,8 +18,12 @@ Json check_pod(const Json& pod_template, const std::string& node, const Json& gp
 // The ids of the checks that failed, in the table that the pod prints.
 std::vector<std::string> failed_checks(const std::string& table);
 
+// And of those that could not see what they need.
+std::vector<std::string> unknown_checks(const std::string& table);
+
 // The preflight exits 0 when it could not see. This says why such a run does not show that the node works, or is "" if
-// it does: it must have tested the GPUs and RDMA ports that the node had, and passed each check that failed before.
+// it does: it must have passed some hardware, tested the GPUs and RDMA ports that the node had, and passed each check
+// that failed before.
 std::string why_unproven(const std::string& table, const Equipment& had, const std::vector<std::string>& failed_before);
 
 }  // namespace whichrank::jobs

@@ -115,6 +115,10 @@ std::string fewer_gpus(std::int64_t gpus, const Equipment& had) {
   return fmt::format("Its PCI bus has {} of the {} GPUs that it had.", gpus, had.gpus);
 }
 
+std::string fewer_advertised(std::int64_t gpus, const Equipment& had) {
+  return fmt::format("It advertises {} of the {} GPUs that it did.", gpus, had.advertised_gpus);
+}
+
 std::string fewer_cards(std::int64_t cards, const Equipment& had) {
   return fmt::format("It has {} of the {} RDMA cards that it had.", cards, had.rdma_cards);
 }
@@ -222,14 +226,22 @@ std::string NodeHealth::vanished() const {
   return "";
 }
 
+std::string NodeHealth::lacks_in_service(const KubeletStatus& kubelet) const {
+  if (std::string lack = vanished(); !lack.empty()) return lack + kReleaseAdvice;
+  if (hardware && !hardware->dead_ports.empty() && hardware->active_ports < had.active_ports) {
+    return fmt::format("Only {} of the {} RDMA ports that it had are active. Down: {}.{}", hardware->active_ports,
+                       had.active_ports, join(hardware->dead_ports, ", "), kReleaseAdvice);
+  }
+  if (kubelet.advertised_gpus >= had.advertised_gpus) return "";
+  return fewer_advertised(kubelet.advertised_gpus, had) + kReleaseAdvice;
+}
+
 std::string NodeHealth::lacks(const KubeletStatus& kubelet) const {
   if (!results.empty() && boot_id != kubelet.boot_id) return "Its agent has not reported since it rebooted.";
   const Equipment has = equipment_now(*this, kubelet);
   if (has.gpus < had.gpus) return fewer_gpus(has.gpus, had);
   if (has.rdma_cards < had.rdma_cards) return fewer_cards(has.rdma_cards, had);
-  if (has.advertised_gpus < had.advertised_gpus)
-    return fmt::format("It advertises {} of the {} GPUs that it did.", has.advertised_gpus, had.advertised_gpus);
-  return "";
+  return has.advertised_gpus < had.advertised_gpus ? fewer_advertised(has.advertised_gpus, had) : "";
 }
 
 std::optional<NodeFault> NodeHealth::fault(const KubeletStatus& kubelet) const {

@@ -99,6 +99,8 @@ struct NodeHealth {
   bool agent_fails() const;
   // The GPUs or cards that it had, and has neither got nor lent, as a sentence; or "".
   std::string vanished() const;
+  // The same, or else the ports that went down or the GPUs that it no longer advertises. None of it is a fault yet.
+  std::string lacks_in_service(const KubeletStatus& kubelet) const;
   // What it had and has not got back, as a sentence; or "".
   std::string lacks(const KubeletStatus& kubelet) const;
   std::optional<NodeFault> fault(const KubeletStatus& kubelet) const;

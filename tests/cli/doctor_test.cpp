@@ -1,7 +1,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/jobs/verdict_summary.h"
-#include "tests/cli/fake_cluster.h"
+#include "tests/cli/fleet.h"
 
 namespace whichrank::test {
 namespace {
@@ -9,75 +9,19 @@ namespace {
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
-using testing::StartsWith;
-
-class Fleet : public FakeCluster {
- protected:
-  static Json node(const std::string& name) {
-    return with({}, "{metadata: {name: " + name +
-                        "}, status: {capacity: {nvidia.com/gpu: '8'}, conditions: [{type: Ready, status: 'True'}]}}");
-  }
-};
-
-TEST_F(Fleet, ReportCountsGpuHoursFromTheLastProgressToTheRecovery) {
-  const Json stall =
-      with(diagnosis(), R"(status: {gpus: 16, began: '2026-01-01T10:00:00Z', published: '2026-01-01T10:05:00Z',
-    recovered: '2026-01-01T10:30:00Z', culprits: [{node: gpu-7}]})");
-  add(kDiagnoses, stall);
-  add(kDiagnoses, with(stall, "status: {gpus: 12, recovered: null, culprits: []}"));
-  const Json report = json("report");
-  EXPECT_EQ(report["gpu_hours_lost"], 9);
-  EXPECT_EQ(report["by"]["node"][0], with({}, "{name: gpu-7, gpu_hours_lost: 8, incidents: 1}"));
-  EXPECT_EQ(report["median_seconds"]["fault_to_verdict"], 300);
-  EXPECT_THAT(run("whichrank report").out, StartsWith("9.0 GPU-hours were lost in 2 incidents."));
-}
-
-class Nodes : public Fleet {
- protected:
-  Nodes() {
-    for (const char* name : {"gpu-0", "gpu-1", "gpu-2"}) add("nodes", node(name));
-    add("nodes", with(node("cpu-0"), "status: {capacity: null}"));
-    add("nodes", with(node("gpu-3"), R"({spec: {taints: [{key: whichrank.dev/node-fault}]}, status: {conditions:
-      [{type: Ready, status: 'True'}, {type: whichrank.dev/NodeFault, status: 'True', message: "\e[2JA port is down."}]}})"));
-    for (const char* job : {"a", "b"}) {
-      const Json failure = with(diagnosis(), std::string("spec: {job: {name: ") + job + "}}");
-      add(kDiagnoses, failure);
-      add(kDiagnoses, with(failure, "status: {owner: code, culprits: [{node: gpu-0}]}"));
-      add(kDiagnoses, with(failure, "status: {withdrawn: true, culprits: [{node: gpu-0}]}"));
-      add(kDiagnoses, with(diagnosis(), "status: {culprits: [{node: gpu-1}, {node: gpu-1}]}"));
-    }
-  }
-};
-
-TEST_F(Nodes, PutsFaultsAndRepeatOffendersFirst) {
-  const Outcome outcome = run("whichrank nodes");
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.out, StartsWith("4 nodes: 1 unhealthy, 1 repeat offender.\n"));
-  EXPECT_THAT(outcome.out, ContainsRegex("gpu-3 +faulty,tainted +8 .*gpu-2 +healthy +8 +2 +2 +CollectiveTimeout .*"
-                                         "gpu-1 +healthy +8 +2 +1 .*gpu-0 +healthy +8 +0 +0 "));
-  EXPECT_THAT(outcome.out, HasSubstr("gpu-3 is faulty. A port is down.\nNext: kubectl describe node gpu-3"));
-  const Json offender = json("nodes")["nodes"][1];
-  EXPECT_EQ(offender["repeat_offender"], true);
-  EXPECT_EQ(offender["next"], "kubectl -n team describe diagnosis llm-1a2b");
-}
-
-TEST_F(Nodes, ShowsATenantWhatItMaySee) {
-  refuse("nodes");
-  refuse(std::string(kDiagnoses) + ".everywhere");
-  EXPECT_THAT(run("whichrank nodes").out,
-              ContainsRegex("You may not list nodes.*one namespace only.*gpu-2 +unknown +. +2"));
-  EXPECT_EQ(json("nodes")["nodes"][0]["tainted"], Json());
-  refuse(kDiagnoses);
-  expect_refusal("nodes", "you may not list nodes");
-}
 
 class Doctor : public Fleet {
  protected:
-  static Json part(const std::string& component) {
-    return with(with(node(component), "spec: {containers: [{image: i, name: " + component + "}]}"),
-                "{metadata: {namespace: ours, labels: {app.kubernetes.io/name: whichrank, "
-                "app.kubernetes.io/version: " WHICHRANK_VERSION ", app.kubernetes.io/component: " +
-                    component + "}}, spec: {nodeName: gpu-0}, status: {podIP: 10.0.0.1}}");
+  // A GPU pod whose preflight ended `age` ago.
+  static Json checked_pod(int node, int exit_code, Seconds age = 1min) {
+    const std::string time = format_time(wall_now() - age);
+    Json object = with(pod(node), R"({metadata: {labels: {whichrank.dev/injected: 'true'}},
+      spec: {containers: [{name: trainer, resources: {limits: {nvidia.com/gpu: 8}}}]}})");
+    object["metadata"]["creationTimestamp"] = time;
+    const Json end = {{"exitCode", exit_code}, {"finishedAt", time}, {"message", "driver failed: Its words."}};
+    object["status"]["initContainerStatuses"].push_back(
+        {{"name", "whichrank-preflight"}, {"state", {{"terminated", end}}}});
+    return object;
   }
 
   static Json injected_pod() {
@@ -90,9 +34,7 @@ class Doctor : public Fleet {
       {"nodes", {node("gpu-0")}},
       {"daemonsets", {}},
       {"pods", {part("operator"), part("agent")}},
-      {"leases",
-       {with(part("operator"),
-             "spec: {holderIdentity: 'https://10.0.0.1:8443', renewTime: '" + format_time(wall_now(), true) + "'}")}},
+      {"leases", {lease()}},
       {"mutatingwebhookconfigurations",
        {with(part("operator"), "webhooks: [{name: w, clientConfig: {caBundle: QQ==}}]")}},
       {"namespaces", {with({}, "metadata: {name: team, labels: {whichrank.dev/inject: enabled}}")}},
@@ -129,7 +71,9 @@ class Doctor : public Fleet {
       found.push_back(json_string(check, {"status"}) + " " + json_string(check, {"id"}));
       EXPECT_NE(check["next"], "") << found.back();
     }
-    EXPECT_EQ(outcome.status, join(found, "").find("fail") == std::string::npos ? 0 : 1);
+    const auto has = [&](const char* status) { return join(found, "").find(status) != std::string::npos; };
+    const int unless_broken = has("unknown") ? 2 : 0;
+    EXPECT_EQ(outcome.status, has("fail") ? 1 : unless_broken);
     return join(found, ", ");
   }
 };
@@ -142,7 +86,7 @@ TEST_F(Doctor, PassesAWorkingInstallationAndDeletesItsCanary) {
 }
 
 TEST_F(Doctor, CreatesNothingWhenToldToStartNoCanary) {
-  EXPECT_THAT(run("whichrank doctor --canary-seconds 0").out, ContainsRegex("skip +canary "));
+  EXPECT_THAT(run("whichrank doctor --canary-seconds 0").out, ContainsRegex("skip +canary .*Skipped: canary"));
   EXPECT_EQ(run(R"(grep '^.run' "$FAKE_CLUSTER/calls" | grep -vc dry-run=server)").out, "0\n");
 }
 
@@ -242,11 +186,49 @@ TEST_F(Doctor, FindsEachFaultAlone) {
   EXPECT_EQ(error(), "fail crd");
 }
 
+TEST_F(Doctor, FailsWhileGpuPodsAreBlockedOnEveryNode) {
+  add("nodes", node("gpu-1"));
+  add("pods", part("agent", "gpu-1"));
+  add("pods", checked_pod(1, 91, 2h));
+  EXPECT_EQ(error(), "") << "that was long ago";
+  add("pods", checked_pod(0, 91, 10min));
+  EXPECT_EQ(error(), "warn blocked");
+  add("pods", checked_pod(1, 92, 10min));
+  EXPECT_EQ(error(), "fail blocked");
+  add("pods", checked_pod(1, 0));
+  EXPECT_EQ(error(), "");
+  EXPECT_EQ(error("nodes",
+                  "status: {conditions: [{type: Ready, status: 'True'}, "
+                  "{type: whichrank.dev/NodeFault, status: 'True', reason: ReportedByPod}]}"),
+            "fail blocked")
+      << "the blocked pod has been deleted";
+}
+
+TEST_F(Doctor, ReadsDemotionsAndSilenceFromTheNodes) {
+  const auto error_with = [&](const jobs::NodeHealth& health) {
+    cluster_.write("nodes", dump_json(node("gpu-0", health)));
+    return error();
+  };
+  jobs::NodeHealth health = good_health();
+  health.faults["driver"] = {.by_agent = true};
+  EXPECT_EQ(error_with(health), "");
+  health.faults["driver"].demoted = true;
+  EXPECT_EQ(error_with(health), "fail demoted");
+  health = good_health();
+  health.claims[{"acs", "team"}].demoted = true;
+  EXPECT_EQ(error_with(health), "fail demoted");
+  health = good_health();
+  health.silent_since = wall_now();
+  EXPECT_EQ(error_with(health), "fail agents");
+  EXPECT_EQ(error_with({}), "unknown agents");
+}
+
 TEST_F(Doctor, PassesNothingThatItMayNotSee) {
   for (const char* file : {"nodes", "pods.everywhere", "leases", "mutatingwebhookconfigurations", "namespaces"})
     refuse(file);
   EXPECT_EQ(error(),
-            "unknown operator, unknown leader, unknown webhook, unknown agents, unknown tolerations, unknown "
+            "unknown operator, unknown leader, unknown webhook, unknown agents, unknown blocked, unknown demoted, "
+            "unknown tolerations, unknown "
             "namespaces, unknown versions");
   EXPECT_THAT(run("whichrank doctor").out, Not(HasSubstr("works")));
   refuse("version", "The connection was refused");

@@ -1,0 +1,79 @@
+#include "cli/cluster/job_map.h"
+
+#include <algorithm>
+
+#include "cli/cluster/objects.h"
+#include "lib/base/text.h"
+#include "lib/model/names.h"
+
+namespace whichrank::cli {
+namespace {
+
+constexpr std::size_t kLongestPodNote = 400;
+
+bool is_in_phase(const Json& pod, std::string_view phase) { return json_string(pod, {"status", "phase"}) == phase; }
+
+bool runs_sidecar(const Json& pod) {
+  return std::ranges::any_of(json_array(pod, {"spec", "initContainers"}), [](const Json& container) {
+    return json_string(container, {"name"}) == names::kSidecarContainer;
+  });
+}
+
+bool carries_label(const Json& pod, const char* label) {
+  return json_object(pod, {"metadata", "labels"}).contains(label);
+}
+
+std::string annotation_as_line(const Json& pod, const char* key) {
+  return shorten(printable(join(split(json_string(pod, {"metadata", "annotations", key}), '\n'), " ")),
+                 kLongestPodNote);
+}
+
+// What this running pod says of why its job has no map; or "".
+std::string why_unseen(const Json& pod) {
+  const std::string name = name_of(pod);
+  if (!carries_label(pod, names::kInjectedLabel) && !carries_label(pod, names::kLeftOutLabel)) {
+    return "The job is not watched: pod " + name +
+           " was not injected. It has not opted in, or was created while the operator was away.";
+  }
+  if (!runs_sidecar(pod))
+    return "The job is not watched: pod " + name + " has no sidecar. " +
+           annotation_as_line(pod, names::kNoteAnnotation);
+  if (carries_label(pod, names::kUnreportedLabel))
+    return "The job is not heard: pod " + name + " does not report, as when a network policy is in the way.";
+  if (carries_label(pod, names::kUnwatchedLabel))
+    return "The ranks of pod " + name + " are not watched. " + annotation_as_line(pod, names::kUnwatchedLabel);
+  return "";
+}
+
+std::string why_no_map(const std::vector<const Json*>& running) {
+  if (running.empty()) return "None of its pods runs yet.";
+  for (const Json* pod : running) {
+    if (std::string why = why_unseen(*pod); !why.empty()) return why;
+  }
+  return "The job has not been heard: the operator has published nothing. If it stays so, run `kubectl whichrank "
+         "doctor`.";
+}
+
+}  // namespace
+
+JobMap map_on_pods(const std::vector<Json>& pods) {
+  const auto is_over = [](const Json& pod) { return is_in_phase(pod, "Succeeded") || is_in_phase(pod, "Failed"); };
+  if (!pods.empty() && std::ranges::all_of(pods, is_over)) {
+    const bool has_failed = std::ranges::none_of(pods, [](const Json& pod) { return is_in_phase(pod, "Succeeded"); });
+    return {.map = {.state = has_failed ? "failed" : "ended", .has_ended = true}};
+  }
+
+  JobMap newest;
+  std::vector<const Json*> running;
+  for (const Json& pod : pods) {
+    if (!is_in_phase(pod, "Running")) continue;
+    running.push_back(&pod);
+    const std::string text = json_string(pod, {"metadata", "annotations", names::kRanksAnnotation});
+    TimedMap map = timed_map_from_json(parse_json(text).value_or({}));
+    if (map.at > newest.map.at) newest = {std::move(map), name_of(pod)};
+  }
+  if (!newest.holder.empty()) return newest;
+  return {.map = {.state = "unknown", .missing = why_no_map(running)}};
+}
+
+}  // namespace whichrank::cli
