@@ -14,7 +14,8 @@ std::optional<jobs::JobName> job_named_by(const std::string& argument) {
   return ::lstat(argument.c_str(), &status) == 0 ? std::nullopt : jobs::parse_job_name(argument);
 }
 
-Result<Verdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& kubectl, const DiagnoseOptions& options) {
+Result<JobVerdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& kubectl,
+                         const DiagnoseOptions& options) {
   JudgeOptions how{.quote = !options.no_quotes, .logs_only = options.logs_only};
   for (const std::string& argument : options.paths) {
     const std::optional<jobs::JobName> job = job_named_by(argument);
@@ -31,7 +32,9 @@ Result<Verdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& kube
     const Result<Bundle> saved = open_bundle(argument);
     return saved ? judge_job(catalogue, saved->record, saved->logs, how) : saved.error();
   }
-  return judge_files(catalogue, options.paths, how.quote);
+  Result<Verdict> verdict = judge_files(catalogue, options.paths, how.quote);
+  if (!verdict) return verdict.error();
+  return JobVerdict{*std::move(verdict)};
 }
 
 }  // namespace
@@ -39,12 +42,14 @@ Result<Verdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& kube
 Result<int> diagnose(const Kubectl& kubectl, const DiagnoseOptions& options) {
   const Result<diagnosis::Catalogue> catalogue = diagnosis::load_catalogue(options.rule_files);
   if (!catalogue) return catalogue.error();
-  const Result<Verdict> verdict = judge(*catalogue, kubectl, options);
-  if (!verdict) return verdict.error();
-  return print_and_exit(options.output == "json"   ? dump_json(to_json(*verdict), 2) + "\n"
-                        : options.output == "html" ? to_html(*verdict)
-                                                   : to_text(*verdict, wants_colour()),
-                        verdict->failed() ? kExitFailed : kExitFine);
+  const Result<JobVerdict> judged = judge(*catalogue, kubectl, options);
+  if (!judged) return judged.error();
+  const Verdict& verdict = judged->verdict;
+  const int exit_code = judged->is_unknown ? kExitBadInput : kExitFine;
+  return print_and_exit(options.output == "json"   ? dump_json(to_json(verdict), 2) + "\n"
+                        : options.output == "html" ? to_html(verdict)
+                                                   : to_text(verdict, wants_colour()),
+                        verdict.failed() ? kExitFailed : exit_code);
 }
 
 }  // namespace whichrank::cli

@@ -4,19 +4,15 @@
 
 #include <algorithm>
 
+#include "cli/job/snapshot.h"
 #include "lib/base/text.h"
-#include "lib/diagnosis/judge.h"
 #include "lib/evidence/digester.h"
 #include "lib/jobs/attempts.h"
 #include "lib/jobs/blocked.h"
-#include "lib/jobs/pending.h"
-#include "lib/judge/assessment.h"
 #include "lib/model/rank_variables.h"
 
 namespace whichrank::cli {
 namespace {
-
-using judge::Phase;
 
 struct Reading {
   std::optional<Digest> digest;  // none if nothing was read, since that is not silence
@@ -50,51 +46,6 @@ Reading read_pod(const diagnosis::Catalogue& catalogue, const Json& pod, const L
   return reading;
 }
 
-// Pods that share a verdict.
-struct Unit {
-  std::vector<const jobs::Pod*> pods;
-  std::vector<PodState> states;
-  std::vector<Digest> digests;
-};
-
-struct Judged {
-  Verdict verdict;
-  bool was_killed = false;
-};
-
-Verdict went_on(const Verdict& failure, const char* how) {
-  Verdict verdict{.summary = how, .last_step = failure.last_step};
-  if (failure.failed()) verdict.notes.push_back(fmt::format("Before that, {}: {}", failure.reason, failure.summary));
-  return verdict;
-}
-
-Judged judge_unit(const diagnosis::Catalogue& catalogue, Unit& unit, WallTime taken_at) {
-  std::vector<judge::PodView> views;
-  std::optional<WallTime> progress_at;
-  std::map<std::string_view, const Digest*> digest_of;
-  for (const Digest& digest : unit.digests) {
-    digest_of[digest.pod] = &digest;
-    progress_at = std::max(progress_at, digest.last_progress_at);
-  }
-  for (std::size_t i = 0; i < unit.pods.size(); ++i) {
-    judge::PodView& view = views.emplace_back(judge::PodView{.pod = unit.pods[i], .state = &unit.states[i]});
-    if (const Digest* digest = digest_of[view.state->pod]) view.logged = judge::logged_failure(catalogue, *digest);
-  }
-  const Now now{.wall = taken_at};
-  judge::Assessment assessment = judge::assess(views, progress_at, false, now);
-  if (progress_at) assessment.facts.moved_at = now.to_steady(*progress_at);
-  const SteadyTime failed_at = now.to_steady(assessment.last_failure.value_or(taken_at));
-  const Phase phase = judge::phase_of_snapshot(assessment.facts, failed_at, now.steady);
-
-  judge::mark_survived_errors(catalogue, unit.digests, unit.states);
-  Verdict verdict = diagnosis::judge(catalogue, unit.digests, unit.states);
-  if (phase == Phase::recovered) verdict = went_on(verdict, "The job has recovered.");
-  if (phase == Phase::ended && assessment.facts.stopped) verdict = went_on({}, "The job was stopped, with no failure.");
-  const bool is_moving = progress_at > taken_at - jobs::kPendingGrace;
-  if (phase == Phase::running && !is_moving) verdict = jobs::pending_verdict(unit.pods, {}, taken_at).value_or(verdict);
-  return {.verdict = std::move(verdict), .was_killed = assessment.was_killed};
-}
-
 bool are_one_gang(const std::vector<jobs::Pod>& pods, const std::vector<Reading>& readings) {
   for (std::size_t i = 0; i < pods.size(); ++i) {
     if (pods[i].job.key != pods.front().job.key) return false;
@@ -104,18 +55,19 @@ bool are_one_gang(const std::vector<jobs::Pod>& pods, const std::vector<Reading>
 }
 
 // Of independent pods: the latest failure, with a count of the others.
-Judged choose_among(std::vector<Judged> all) {
+Snapshot choose_among(std::vector<Snapshot> all) {
   if (all.size() == 1) return std::move(all.front());
-  const auto failed = std::ranges::count_if(all, [](const Judged& judged) { return judged.verdict.failed(); });
+  const auto failed = std::ranges::count_if(all, [](const Snapshot& one) { return one.verdict.failed(); });
   if (failed == 0) {
-    Judged healthy{.verdict = {.summary = fmt::format("No failure found in {} independent pods.", all.size())}};
-    for (const Judged& judged : all) {
-      if (healthy.verdict.notes.empty()) healthy.verdict.notes = judged.verdict.notes;
+    Snapshot healthy{.verdict = {.summary = fmt::format("No failure found in {} independent pods.", all.size())}};
+    for (const Snapshot& one : all) {
+      if (healthy.verdict.notes.empty()) healthy.verdict.notes = one.verdict.notes;
+      if (healthy.missing.empty()) healthy.missing = one.missing;
     }
     return healthy;
   }
-  Judged latest = *std::ranges::max_element(
-      all, {}, [](const Judged& judged) { return std::pair(judged.verdict.failed(), judged.verdict.failed_at); });
+  Snapshot latest = *std::ranges::max_element(
+      all, {}, [](const Snapshot& one) { return std::pair(one.verdict.failed(), one.verdict.failed_at); });
   latest.verdict.notes.push_back(fmt::format(
       "The pods are independent, and {} of {} failed. This is the latest; diagnose a pod for its own verdict.", failed,
       all.size()));
@@ -153,7 +105,7 @@ OwnVerdict judge_pods(const diagnosis::Catalogue& catalogue, const JobRecord& re
 
   OwnVerdict own;
   const bool spans_pods = are_one_gang(pods, readings);
-  std::map<std::string, Unit> units;
+  std::map<std::string, std::vector<SeenPod>> units;
   std::optional<std::string> asked_unit;
   for (std::size_t i = 0; i < pods.size(); ++i) {
     const jobs::Pod& pod = pods[i];
@@ -164,21 +116,20 @@ OwnVerdict judge_pods(const diagnosis::Catalogue& catalogue, const JobRecord& re
     // A pod that the job left behind still has its own failure, for whoever asks.
     if (jobs::is_left_behind(pod, epoch_of(pod)) && !is_asked) continue;
     if (!readings[i].problem.empty()) own.problems.push_back(std::move(readings[i].problem));
-    Unit& unit = units[key];
-    unit.pods.push_back(&pod);
-    unit.states.push_back(jobs::state_in_epoch(pod, epoch_of(pod)));
-    if (readings[i].digest) unit.digests.push_back(*std::move(readings[i].digest));
+    units[key].push_back({pod, epoch_of(pod), std::move(readings[i].digest)});
   }
   own.is_of_asked_pod = asked_unit && !asked_unit->empty();
   if (asked_unit) std::erase_if(units, [&](const auto& unit) { return unit.first != *asked_unit; });
   if (units.empty()) units[""] = {};
 
-  std::vector<Judged> all;
+  std::vector<Snapshot> all;
   all.reserve(units.size());
-  for (auto& [key, unit] : units) all.push_back(judge_unit(catalogue, unit, record.taken_at));
-  Judged chosen = choose_among(std::move(all));
+  for (auto& [key, unit] : units)
+    all.push_back(judge_snapshot(catalogue, std::move(unit), record.refusal, record.taken_at));
+  Snapshot chosen = choose_among(std::move(all));
   own.verdict = std::move(chosen.verdict);
-  own.was_killed = chosen.was_killed;
+  own.was_stopped = chosen.was_stopped;
+  own.missing = std::move(chosen.missing);
   return own;
 }
 

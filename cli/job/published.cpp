@@ -7,7 +7,17 @@
 
 namespace whichrank::cli {
 
-std::optional<Verdict> verdict_in_annotation(const Json& pod) {
+TimedMap newest_map(const JobRecord& record) {
+  TimedMap newest;
+  for (const Json& pod : record.pods) {
+    const std::string text = json_string(pod, {"metadata", "annotations", names::kRanksAnnotation});
+    if (text.empty()) continue;
+    if (TimedMap map = timed_map_from_json(parse_json(text).value_or({})); map.at > newest.at) newest = std::move(map);
+  }
+  return as_of(std::move(newest), record.taken_at);
+}
+
+std::optional<Verdict> verdict_in_annotation(const Json& pod, const TimedMap& map) {
   const std::string annotation = json_string(pod, {"metadata", "annotations", names::kDiagnosisAnnotation});
   std::string text = printable(join(split(annotation, '\n'), " "));
   const std::size_t colon = text.find(": ");
@@ -18,6 +28,11 @@ std::optional<Verdict> verdict_in_annotation(const Json& pod) {
     text.erase(next);
   }
   verdict.summary = "Pod " + printable(json_string(pod, {"metadata", "name"})) + " says" + text.substr(colon);
+  if (map.state == "paused") verdict.kind = VerdictKind::pause;
+  for (const RankGroup& group : map.groups) {
+    if (group.state != RankGroup::State::stuck) continue;
+    for (const int rank : group.ranks.ranks()) verdict.culprits.push_back({.rank = rank});
+  }
   return verdict;
 }
 

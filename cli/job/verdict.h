@@ -13,9 +13,14 @@ struct JudgeOptions {
   std::size_t pods_at_once = kPodsAtOnce;
 };
 
+struct JobVerdict {
+  Verdict verdict;
+  bool is_unknown = false;  // no failure was found, and nothing shows that the job is well either
+};
+
 // The verdict from the pods' logs and states, or the cluster's own where that knows more; a note says which.
 // Fails rather than call a job healthy of which nothing was seen.
-Result<Verdict> judge_job(const diagnosis::Catalogue& catalogue, const JobRecord& record, const LogSource& logs,
-                          const JudgeOptions& options);
+Result<JobVerdict> judge_job(const diagnosis::Catalogue& catalogue, const JobRecord& record, const LogSource& logs,
+                             const JudgeOptions& options);
 
 }  // namespace whichrank::cli

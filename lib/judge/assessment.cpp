@@ -57,13 +57,14 @@ Assessment assess(PodSpan pods, bool replaced, const Now& now) {
     facts.succeeded &= pod.state.outcome == PodOutcome::succeeded && !pod.deleting;
     all_deleted &= succeeded || was_deleted(view);
     result.was_killed |= pod.past_deadline || state.outcome == PodOutcome::deleted || (succeeded && pod.deleting);
-    any_restarted |= pod.state_since_restart.has_value();
+    any_restarted |= pod.state_since_restart.has_value() || pod.restarts > 0;
     if (was_deleted(view) && !jobs::is_failure(state.outcome)) {
       keep_earliest(first_deletion, state.ended_at.value_or(now.wall));
     }
 
     if (jobs::is_failure(state.outcome)) {
       keep_earliest(first_failure, state.ended_at.value_or(WallTime()) - kEndedFirstMargin);
+      keep_earliest(result.first_failure, state.ended_at.value_or(now.wall));
       // `pod.state` has the newest end, and `state` the one that began the chain.
       const WallTime ended = std::max(pod.state.ended_at, state.ended_at).value_or(pod.created);
       result.last_failure = std::max(result.last_failure, std::optional(ended));
@@ -77,6 +78,7 @@ Assessment assess(PodSpan pods, bool replaced, const Now& now) {
     if (counts(view, progress_at)) {
       any_logged = true;
       keep_earliest(first_failure, view.logged->began(progress_at).value_or(now.wall));
+      keep_earliest(result.first_failure, view.logged->began(progress_at).value_or(now.wall));
       const WallTime last = view.logged->last_at.value_or(pod.created);
       result.last_failure = std::max(result.last_failure, std::optional(last));
       if (view.logged->deaths > 0)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/jobs/routine_stop.h"
 #include "lib/judge/assessment.h"
 #include "lib/judge/first_error.h"
 #include "lib/judge/job_state.h"
@@ -77,8 +78,10 @@ class JobJudge::Judge {
     detector_.see(pods_, now_.steady);
     if (!rules_.policy.sees_exit_codes) first_error_.update(rules_, pods_, now_.steady);
     std::ptrdiff_t fresh = 0;
+    was_restarted_ = false;
     for (const PodView* view : pods_) {
       has_news_ |= view->has_new_digest || view->has_new_outcome;
+      if (view->was_just_restarted) was_restarted_ = true;
       if (view->was_just_deleted) last_deletion_ = now_.steady;
       fresh += is_fresh(*view) ? 1 : 0;
     }
@@ -94,6 +97,7 @@ class JobJudge::Judge {
       const WallTime stamp = now_.to_wall(*facts.died_at);
       if (!last_death_ || stamp > last_death_stamp_ + 1ms) last_death_ = now_.steady;
       last_death_stamp_ = std::max(last_death_stamp_, stamp);
+      if (was_restarted_) last_death_ = now_.steady;  // a restart of all containers leaves no exit
       facts.died_at = last_death_;
     }
     facts.moved_at = std::max(evidence_->siblings.last_move, detector_.moves().last());
@@ -110,7 +114,8 @@ class JobJudge::Judge {
       const auto has_started = [](const PodView* view) {
         return view->pod().up_since || view->state->outcome == PodOutcome::succeeded;
       };
-      facts.cleared = !facts.failing && !pods_.empty() && std::ranges::all_of(pods_, has_started) && !pending_peer();
+      facts.cleared = !facts.failing && !pods_.empty() && std::ranges::all_of(pods_, has_started) &&
+                      !jobs::lacks_a_peer(all_pods(), evidence_->refusal, now_.wall);
     }
     return assessment;
   }
@@ -124,6 +129,7 @@ class JobJudge::Judge {
       case Phase::stalled:
         // What ranks say and do while their job is being stopped is not about the stall.
         if (assessment.was_killed && (has_verdict() || was_just_deleted())) break;
+        if (was_restarted_) detector_.abandon();  // its ranks are new processes
         watch_for_stall();
         watch_for_pending_peer();
         break;
@@ -181,21 +187,29 @@ class JobJudge::Judge {
     if (detector_.is_alarm()) incident_.on_stall_verdict(now_.steady);
   }
 
+  // With those of the earlier attempts.
+  std::vector<const jobs::Pod*> all_pods() const {
+    std::vector<const jobs::Pod*> all;
+    for (const auto& pod : evidence_->siblings.pods) all.push_back(pod.get());
+    for (const PodEvidence& pod : evidence_->pods) all.push_back(pod.pod.get());
+    return all;
+  }
+
   std::optional<Verdict> pending_peer() const {
-    const auto is_pending = [](const PodView* view) { return view->pod().pending && !view->pod().peer.finished; };
-    if (!evidence_->refusal && std::ranges::none_of(pods_, is_pending)) return std::nullopt;
+    const std::vector<const jobs::Pod*> gang = all_pods();
+    if (!jobs::lacks_a_peer(gang, evidence_->refusal, now_.wall)) return std::nullopt;
+    const stall::JobActivity& activity = detector_.activity();
+    const bool is_held_up_within = detector_.verdict() && !detector_.verdict()->culprits.empty();
+    const std::optional<SteadyTime> moved_at = std::max(evidence_->siblings.last_move, detector_.moves().last());
     jobs::GangFacts facts{.refusal = evidence_->refusal,
-                          .is_seen_waiting = detector_.activity().is_waiting(),
-                          .spans_pods = detector_.activity().spans_pods()};
-    // An elastic job works without the peer.
-    facts.is_seen_working =
-        std::max(evidence_->siblings.last_move, detector_.moves().last()) > now_.steady - jobs::kPendingGrace;
-    std::vector<const jobs::Pod*> gang;
-    for (const auto& pod : evidence_->siblings.pods) gang.push_back(pod.get());
+                          .is_seen_waiting = activity.is_waiting() && !is_held_up_within,
+                          .is_seen_working = moved_at > now_.steady - jobs::kPendingGrace,  // as an elastic job is
+                          .spans_pods = activity.spans_pods()};
     for (const PodView* view : pods_) {
-      gang.push_back(&view->pod());
       const Digest* digest = view->digest();
-      facts.spans_pods |= digest != nullptr && jobs::shows_ranks_in_other_pods(*digest, view->pod().gpus);
+      if (digest == nullptr) continue;
+      facts.spans_pods |=
+          jobs::shows_ranks_in_other_pods(*digest, view->pod().gpus) || jobs::ends_in_rendezvous(*digest);
     }
     return jobs::pending_verdict(gang, facts, now_.wall);
   }
@@ -276,6 +290,12 @@ class JobJudge::Judge {
   void judge_failure(const Assessment& assessment) {
     has_news_ = false;
     judged_at_ = now_.steady;
+    if (!has_verdict() && assessment.first_failure &&
+        jobs::follows_routine_stop(all_pods(), *assessment.first_failure)) {
+      detector_.abandon();
+      standing().reset();
+      return begin_epoch(now_.wall);
+    }
     Judgement judgement = find_failure();
     Verdict& verdict = judgement.verdict;
     if (!verdict.failed() && !has_verdict()) {
@@ -372,6 +392,7 @@ class JobJudge::Judge {
   const JobEvidence* evidence_ = nullptr;
   PodSpan pods_;
   Now now_;
+  bool was_restarted_ = false;
 
   std::shared_ptr<const Verdict> stall_before_failure_;  // or the pause that the job had not come back from
   std::optional<SteadyTime> last_death_;                 // when it was heard of

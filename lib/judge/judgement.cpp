@@ -13,11 +13,14 @@ namespace {
 // The node's own record of its boot is trusted over the kubelet's guess at why a container has gone.
 void add_node_facts(const PodView& view, PodState& state) {
   const NodeEvidence& node = *view.evidence.node;
+  const bool was_refused = state.outcome == PodOutcome::failed && !state.exit_code && !view.pod().past_deadline;
   if (view.is_node_lost() && state.outcome == PodOutcome::running) {
     state.outcome = PodOutcome::node_lost;
     state.message = "node " + state.node + " has stopped answering";
-  } else if (state.outcome == PodOutcome::node_lost && node.rebooted_at > view.pod().created) {
-    state.message = "node " + state.node + " rebooted";
+  } else if (node.rebooted_at && (state.outcome == PodOutcome::node_lost || was_refused)) {
+    state.outcome = PodOutcome::node_lost;
+    state.message =
+        "node " + state.node + " rebooted" + (was_refused ? ", and its kubelet then said: " + state.message : "");
   }
   state.findings.insert(state.findings.end(), node.findings.begin(), node.findings.end());
   state.kernel_log = node.kernel_log;

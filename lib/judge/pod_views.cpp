@@ -25,6 +25,7 @@ void PodViews::see_pod(Entry& entry, const PodEvidence& given, std::optional<Wal
   const bool was_node_lost = !is_new && view.is_node_lost();
   const bool was_running = !is_new && view.is_running();
   view.was_just_deleted = !is_new && given.pod->deleting && !view.pod().deleting;
+  view.was_just_restarted = !is_new && given.pod->restarts > view.pod().restarts;
   view.has_new_outcome = is_new || state.outcome != view.state->outcome;
 
   view.evidence.pod = given.pod;

@@ -21,6 +21,7 @@ struct PodView {
   bool has_new_progress = false;
   std::optional<ProgressReport> earlier_progress;  // empty at its first report
   bool was_just_deleted = false;
+  bool was_just_restarted = false;
 
   const jobs::Pod& pod() const { return *evidence.pod; }
   const Digest* digest() const { return evidence.report ? evidence.report->digest.get() : nullptr; }

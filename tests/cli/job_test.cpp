@@ -1,3 +1,4 @@
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/jobs/kinds.h"
 #include "tests/cli/fake_cluster.h"
@@ -12,6 +13,10 @@ using testing::StartsWith;
 
 constexpr const char* kOutOfMemory =
     "Traceback (most recent call last):\n[rank0]: torch.OutOfMemoryError: CUDA out of memory.\n";
+
+std::string steps_until(WallTime last) {
+  return format_time(last - 1s, true) + " step 1 loss 0.9\n" + format_time(last, true) + " step 2 loss 0.8\n";
+}
 
 class DiagnoseJob : public FakeCluster {
  protected:
@@ -89,7 +94,7 @@ TEST_F(DiagnoseJob, JudgesTheLatestAttemptThatFailed) {
   add("pods", later(pod(0), "third", "09"));
   set_log("llm-0", "[rank0]: KeyError: 'first'\n");
   set_log("second", kOutOfMemory);
-  set_log("third", "step 1\n");
+  set_log("third", steps_until(wall_now()));
   EXPECT_THAT(verdict(), ContainsRegex("^GpuOutOfMemory.*pod second.*diagnose pod/third"));
   EXPECT_THAT(verdict("pod/llm-0"), HasSubstr("KeyError"));
   EXPECT_EQ(run("whichrank diagnose pod/third").status, 0);
@@ -205,6 +210,29 @@ TEST_F(DiagnoseJob, NotesAnErrorThatARunningPodSurvived) {
   add("pods", pod(0));
   set_log("llm-0", kOutOfMemory);
   EXPECT_THAT(verdict(), ContainsRegex("^No failure.*CUDA out of memory"));
+}
+
+TEST_F(DiagnoseJob, ExitsZeroForARunningJobOnlyIfSomethingShowsThatItIsWell) {
+  const auto exit_code = [&](const std::string& log, const std::string& change = "{}") {
+    cluster_.write("pods", "");
+    add("pods", with(pod(0), change));
+    set_log("llm-0", log);
+    return run("whichrank diagnose job/llm").status;
+  };
+  const auto with_map = [](const std::string& state, WallTime expires) {
+    const Json map = {{"at", format_time(expires - 1min)}, {"expires", format_time(expires)}, {"state", state}};
+    return "metadata: {annotations: {whichrank.dev/ranks: '" + dump_json(map) + "'}}";
+  };
+  const WallTime now = wall_now();
+  const std::string old_steps = steps_until(now - 1h);
+  EXPECT_EQ(exit_code(steps_until(now)), 0);
+  EXPECT_EQ(exit_code(old_steps), 2);
+  EXPECT_THAT(verdict(), HasSubstr("is unknown. Its logs show no progress since"));
+  EXPECT_EQ(exit_code(steps_until(now - 2s) + format_time(now, true) + " [rank0]: ValueError: bad batch\n"), 2);
+  EXPECT_EQ(exit_code(old_steps, with_map("moving", now + 10min)), 0);
+  EXPECT_EQ(exit_code(old_steps, with_map("moving", now - 1min)), 2);
+  EXPECT_EQ(exit_code(old_steps, with_map("unknown", now + 10min)), 2);
+  EXPECT_EQ(exit_code(old_steps, "status: {phase: Succeeded}"), 0);
 }
 
 TEST_F(DiagnoseJob, FindsARestartedContainerHealthyOnceItTrainsOn) {
