@@ -1,0 +1,1 @@
+whichrank_library(recording judge ZLIB::ZLIB PkgConfig::archive_codecs)

@@ -1,0 +1,1 @@
+whichrank_test(recording_test recording)
