@@ -71,7 +71,7 @@ void PodEvidence::see_activity(Activity seen, SteadyTime received_at) {
 jobs::Pod local_pod(const LocalProcess& process) {
   jobs::Pod pod{.uid = process.name,
                 .created = process.started_at,
-                .state = {.pod = process.name, .node = process.node},
+                .state = {.pod = process.name, .node = process.node, .is_local = true},
                 .gpus = 1,
                 .up_since = process.started_at,
                 .sidecar_running_since = process.started_at};

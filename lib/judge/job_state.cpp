@@ -13,7 +13,7 @@ std::string what_is_missing(const StallDetector& detector, PodSpan pods) {
       pods, [](const PodView* view) { return view->is_running() && (view->is_silent || !view->evidence.heard_at); });
   if (running == 0) return "Nothing of the job runs.";
   if (unheard > 0) {
-    const bool is_cluster = !pods.front()->state->kube_namespace.empty();
+    const bool is_cluster = !pods.front()->state->is_local;
     return fmt::format(
         "{} of its {} {} not reporting.", unheard, running,
         fmt::format("{}{} {}", is_cluster ? "pod" : "node", running == 1 ? "" : "s", unheard == 1 ? "is" : "are"));

@@ -15,7 +15,7 @@ stall::PodActivity activity_of(const PodView& view, const Now& now) {
   stall::PodActivity activity{.pod = view.state->pod, .node = view.state->node};
   if (view.is_silent) {
     activity.silence = {evidence.activity.get(), *evidence.heard_at, now.to_wall(*evidence.heard_at)};
-  } else if (evidence.is_live() || (view.pod().work_ended && view.state->kube_namespace.empty())) {
+  } else if (evidence.is_live() || (view.pod().work_ended && view.state->is_local)) {
     activity.reported = evidence.activity.get();
   }
   return activity;
