@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "cli/inputs.h"
+#include "cli/nameless_file.h"
 #include "cli/pod_files.h"
 #include "cli/render/progress_bar.h"
 #include "cli/strays.h"
@@ -73,8 +74,9 @@ class FileReader {
       return {};
     }
     if (!digester)
-      digester.emplace(catalogue_, printable(file.pod),
-                       diagnosis::DigesterOptions{.quote = quote_, .whole_files = true});
+      digester.emplace(
+          catalogue_, printable(file.pod),
+          diagnosis::DigesterOptions{.quote = quote_, .whole_files = true, .open_block_store = open_block_file});
     const std::size_t stream = digester->open(file.name());
     for (; piece && !piece->empty() && digester->wants_more(stream); piece = reader.next()) {
       digester->feed(stream, *piece);
@@ -176,6 +178,7 @@ Result<Verdict> judge_files(const diagnosis::Catalogue& catalogue, const std::ve
   Verdict verdict = diagnosis::judge(catalogue, contents.digests, contents.states, print_commands);
   if (!verdict.failed() && !contents.unread.empty())
     return Error{contents.unread.front() + "; the rest shows no failure"};
+  if (verdict.unread_pods > 0) return Error{verdict.summary + " Add the output of `kubectl logs` for every pod"};
   add_notes(contents.unread, "could not be read.", verdict);
   add_notes(contents.skipped, "were skipped.", verdict);
   if (!verdict.failed()) add_notes(contents.empty, "are empty.", verdict);

@@ -136,10 +136,12 @@ class CommandLine {
     add_output_option(command, diagnose_.output, {"text", "json", "html"});
     command.add_flag("--no-quotes", diagnose_.no_quotes, "Keep the logs' own words out of the verdict");
     command.add_flag("--logs-only", diagnose_.logs_only, "Judge the pods' logs and states, whatever the operator said");
+    command.add_flag("--explain", diagnose_.explain,
+                     "Note each error that was set aside, and which ordering pass did so");
     add_rules_option(command, diagnose_.rule_files);
     add_cluster_options(command);
     command.footer("KIND is one of " + cli::kind_words() +
-                   ".\nExits 0 if the job did not fail, 1 if it did, and 2 for bad input.");
+                   ".\nExits 0 if the job did not fail, 1 if it did, and 2 for bad or missing input.");
   }
 
   void add_run() {

@@ -67,6 +67,8 @@ class DescriptionReader {
       ending_ = ended ? &containers_->back()[key == "State" ? "state" : "lastState"]["terminated"] : nullptr;
     } else if (ending_ != nullptr && key == "Reason") {
       (*ending_)["reason"] = value;
+    } else if (ending_ != nullptr && key == "Message") {
+      (*ending_)["message"] = value;
     } else if (ending_ != nullptr && key == "Exit Code") {
       (*ending_)["exitCode"] = parse_int(value).value_or(1);
     }

@@ -7,9 +7,9 @@
 #include <cerrno>
 #include <utility>
 
+#include "cli/nameless_file.h"
 #include "cli/strays.h"
 #include "lib/base/text.h"
-#include "lib/evidence/decode/nameless_file.h"
 #include "lib/evidence/limits.h"
 
 namespace whichrank::cli {
@@ -177,7 +177,7 @@ class Unpacker {
   }
 
   Result<> open_spool() {
-    Result<Descriptor> file = diagnosis::open_nameless_file();
+    Result<Descriptor> file = open_nameless_file();
     if (!file) return file.error();
     spool_ = std::make_shared<Descriptor>(std::move(*file));
     return {};
@@ -188,7 +188,7 @@ class Unpacker {
     const std::uint64_t start = spooled_;
     for (std::string_view piece = archive.read(buffer_); !piece.empty(); piece = archive.read(buffer_)) {
       if (::pwrite(spool_->get(), piece.data(), piece.size(), static_cast<off_t>(spooled_)) != std::ssize(piece))
-        return Error{diagnosis::kTemporaryFolderIsFull};
+        return Error{kTemporaryFolderIsFull};
       spooled_ += piece.size();
       if (diagnosis::expands_too_far(outermost_->bytes_read(), spooled_ - outermost_start_))
         return Error{fmt::format("it expands to more than {} times its size", diagnosis::kMaxExpansion)};

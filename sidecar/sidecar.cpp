@@ -176,22 +176,15 @@ class Sidecar {
       state.push_back({.pod = pod_.name, .kube_namespace = pod_.kube_namespace, .node = node_});
       if (collector_.preflight()) state.front().findings = collector_.preflight()->checks;
     }
-    return diagnosis::judge(catalogue_, {&digest, 1}, state);
-  }
-
-  // With an operator, an error that no state confirms is a note. A pod that is ending may have died of its last ones.
-  void mark_survived_errors(Digest& digest) const {
-    const PodState state{.pod = digest.pod,
-                         .outcome = is_ending_ || job_failed_ ? PodOutcome::failed : PodOutcome::running,
-                         .ended_at = is_ending_ ? std::optional(wall_now()) : digest.last_progress_at};
-    judge::mark_survived_errors(catalogue_, {&digest, 1}, {&state, 1});
+    // With an operator, an error that no state confirms is a note. A pod that is ending may have died of its last ones.
+    if (!operator_ || is_ending_ || job_failed_) return diagnosis::judge(catalogue_, {&digest, 1}, state);
+    return judge::judge_outputs(catalogue_, std::array{&digest}, state, std::nullopt, {});
   }
 
   // A dump that was asked for shows only a moment, so it is no failure until the log or a second one agrees. With an
   // operator every dump is taken so, since pods' states decide.
   void weigh(Snapshot& snapshot) const {
     Digest& digest = snapshot.digest;
-    if (operator_) mark_survived_errors(digest);
     const bool may_be_a_moment = !options_.pipes.empty() || operator_.has_value();
     if (!may_be_a_moment) add_report(digest, dumps_.report());
     if (ras_report_) add_report(digest, *ras_report_);

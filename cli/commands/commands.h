@@ -21,6 +21,7 @@ struct DiagnoseOptions {
   std::string output = "text";
   bool no_quotes = false;
   bool logs_only = false;
+  bool explain = false;
 };
 
 struct BundleOptions {

@@ -42,8 +42,9 @@ Result<JobVerdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& k
 Result<int> diagnose(const Kubectl& kubectl, const DiagnoseOptions& options) {
   const Result<diagnosis::Catalogue> catalogue = diagnosis::load_catalogue(options.rule_files);
   if (!catalogue) return catalogue.error();
-  const Result<JobVerdict> judged = judge(*catalogue, kubectl, options);
+  Result<JobVerdict> judged = judge(*catalogue, kubectl, options);
   if (!judged) return judged.error();
+  if (options.explain) note_demotions(judged->verdict);
   const Verdict& verdict = judged->verdict;
   const int exit_code = judged->is_unknown ? kExitBadInput : kExitFine;
   return print_and_exit(options.output == "json"   ? dump_json(to_json(verdict), 2) + "\n"

@@ -43,7 +43,7 @@ bool had_finished(const Job& job, const Event& first) {
   return std::any_of(job.events.begin(), job.events.end(), [&](const Event& event) {
     const bool is_earlier = event.seen->source == first.seen->source && event.seen->line < first.seen->line;
     const bool shares_output = event.pod == first.pod || !event.pod->label.empty();
-    return event.rule->fact == Fact::success && is_earlier && shares_output && event.seen->steps_after == 0 &&
+    return event.rule->fact == Fact::success && is_earlier && shares_output && event.steps_after == 0 &&
            event.seen->attempt == first.seen->attempt;
   });
 }
@@ -118,23 +118,51 @@ void describe_failure(const Job& job, const Event* first, const Hypothesis& hypo
   add_timeline(job, verdict);
 }
 
+// A pod that has not started has no output, and the state of one that has succeeded or been deleted says enough.
+void describe_no_failure(const Job& job, Verdict& verdict) {
+  std::uint64_t lines = 0;
+  const Pod* first_unread = nullptr;
+  // A file that is named after no pod may be the output of any.
+  const bool has_unnamed_output = std::ranges::any_of(job.pods, [](const Pod& pod) {
+    return pod.state == nullptr && pod.digest != nullptr && pod.digest->lines > 0 && !pod.digest->is_pod;
+  });
+  for (const Pod& pod : job.pods) {
+    if (pod.digest != nullptr) lines += pod.digest->lines;
+    if (has_unnamed_output || !pod.is_unread() || pod.state == nullptr || pod.state->outcome != PodOutcome::running)
+      continue;
+    if (verdict.unread_pods++ == 0) first_unread = &pod;
+  }
+  verdict.summary = fmt::format("No failure found in {} line{}", lines, lines == 1 ? "" : "s");
+  if (!job.traces.empty())
+    verdict.summary += fmt::format(" and {} dump{}", job.traces.size(), job.traces.size() == 1 ? "" : "s");
+  if (first_unread != nullptr) {
+    const std::string others = verdict.unread_pods > 1 ? fmt::format(" and {} more", verdict.unread_pods - 1) : "";
+    verdict.summary += fmt::format(", but the output of pod {}{} was not read", first_unread->name, others);
+  }
+  verdict.summary += ".";
+}
+
 }  // namespace
 
 Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> pods,
               const PrintCommands& print_commands) {
   const std::optional<std::vector<Digest>> separated = separate_runs_by_time(digests);
-  if (separated) digests = *separated;
+  std::vector<const Digest*> pointers;
+  for (const Digest& digest : separated ? *separated : digests) pointers.push_back(&digest);
+  return judge(catalogue, pointers, pods, std::nullopt, print_commands);
+}
+
+Verdict judge(const Catalogue& catalogue, std::span<const Digest* const> digests, std::span<const PodState> pods,
+              std::optional<Watched> watched, const PrintCommands& print_commands) {
+  std::optional<Breakdown> breakdown;
+  if (watched) breakdown.emplace(catalogue, digests, pods, watched->last_progress_at);
   Verdict verdict;
-  Job job(catalogue, digests, pods);
+  Job job(catalogue, digests, pods, breakdown);
   const Event* first = order_failures(job);
   drop_stale_traces(job, verdict.notes);
   if (job.restarted || (job.earlier_runs.are_left_out() && first == nullptr)) job.traces.clear();
   const RankStates states(job);
-  std::uint64_t lines = 0;
-  for (const Digest& digest : digests) {
-    verdict.last_step = std::max(verdict.last_step, digest.last_step);
-    lines += digest.lines;
-  }
+  for (const Digest* digest : digests) verdict.last_step = std::max(verdict.last_step, digest->last_step);
 
   std::optional<Hypothesis> hypothesis = explain_stopped_hang(job, states, first);
   if (hypothesis) {
@@ -146,13 +174,12 @@ Verdict judge(const Catalogue& catalogue, std::span<const Digest> digests, std::
   if (hypothesis && (first != nullptr || !hypothesis->reason.empty())) {
     describe_failure(job, first, *hypothesis, print_commands, verdict);
   } else {
-    const std::string dumps =
-        job.traces.empty() ? "" : fmt::format(" and {} dump{}", job.traces.size(), job.traces.size() == 1 ? "" : "s");
-    verdict.summary = fmt::format("No failure found in {} line{}{}.", lines, lines == 1 ? "" : "s", dumps);
+    describe_no_failure(job, verdict);
   }
   map_ranks(job, states, first, verdict);
   if (verdict.failed()) verdict.waiting_code = waiting_code(job, verdict);
   add_notes(job, verdict);
+  add_demotions(job, verdict);
   return verdict;
 }
 

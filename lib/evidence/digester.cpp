@@ -60,7 +60,7 @@ struct Hints {
 struct Digester::State {
   State(const Catalogue& catalogue, std::string pod_name, DigesterOptions chosen)
       : pod(std::move(pod_name)),
-        options(chosen),
+        options(std::move(chosen)),
         workspace(catalogue, {.most = options.whole_files ? kMaxFileRecords : kMaxLivePodRecords,
                               .is_live = !options.whole_files}) {
     workspace.forget_when_passed = options.forget_when_passed;
@@ -167,7 +167,7 @@ struct Digester::State {
     stream.is_data = found.is_data;
     if (found.parser) {
       stream.stage = Stream::Stage::exported;
-      stream.exported = std::make_unique<Export>(std::move(found));
+      stream.exported = std::make_unique<Export>(std::move(found), options.open_block_store);
       stream.exported->feed(std::exchange(stream.held, {}));
       return;
     }
@@ -307,7 +307,7 @@ struct Digester::State {
 };
 
 Digester::Digester(const Catalogue& catalogue, std::string pod, DigesterOptions options)
-    : state_(std::make_unique<State>(catalogue, std::move(pod), options)) {}
+    : state_(std::make_unique<State>(catalogue, std::move(pod), std::move(options))) {}
 Digester::Digester(Digester&&) noexcept = default;
 Digester& Digester::operator=(Digester&&) noexcept = default;
 Digester::~Digester() = default;

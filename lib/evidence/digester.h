@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/evidence/exports/block_store.h"
 #include "lib/evidence/log/advances.h"
 #include "lib/model/digest.h"
 #include "lib/rules/catalogue.h"
@@ -22,6 +23,8 @@ struct DigesterOptions {
   bool whole_files = false;
   // For a sidecar on its own: at each failure, forget the earlier ones that the pod has since made progress from.
   bool forget_when_passed = false;
+  // For the rows of a large export among whole files. Without it they stay in memory.
+  OpenBlockStore open_block_store;
 };
 
 // Reads one pod's evidence in bounded memory. Not for several threads at once.

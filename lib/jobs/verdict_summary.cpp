@@ -84,9 +84,10 @@ std::string event_message(const VerdictSummary& summary) {
   return summary.next.empty() ? text : text + " Next: " + summary.next;
 }
 
-std::string condition_type(const VerdictSummary& summary, const std::string& pod, bool container_died) {
+std::string condition_type(const VerdictSummary& summary, const std::string& pod) {
   if (summary.tentative) return "";
-  if (summary.owner == Owner::code) return summary.certainty.is_proven() && container_died ? names::kCodeFault : "";
+  if (summary.owner == Owner::code)
+    return summary.certainty.proof() == Proof::uncaught_exception ? names::kCodeFault : "";
   if (summary.certainty == Certainty::unknown) return "";
   if (summary.owner == Owner::fabric) return names::kFabricFault;
   if (summary.owner == Owner::node) return summary.blames(pod) ? names::kNodeFault : "";

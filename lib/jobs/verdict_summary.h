@@ -39,8 +39,8 @@ std::string diagnosis_annotation(const VerdictSummary& summary, const std::strin
 std::string event_message(const VerdictSummary& summary);
 
 // The type of the condition that `pod` gets, or "". Only a culprit is said to be on a faulty node.
-// CodeFault fails a Job for good, so it also takes a container that has died of the fault.
-std::string condition_type(const VerdictSummary& summary, const std::string& pod, bool container_died);
+// CodeFault fails a Job for good, so it takes proof that a container died of an uncaught exception.
+std::string condition_type(const VerdictSummary& summary, const std::string& pod);
 
 std::string preflight_annotation(const PreflightReport& report);
 

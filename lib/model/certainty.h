@@ -9,7 +9,7 @@ namespace whichrank {
 // The closed list of facts that admit no other reading. docs/diagnosis.md says what each needs.
 enum class Proof {
   uncaught_exception,  // the process died of it, with an exit that fits
-  fatal_message,       // a driver, the kernel or a library reported one fault that the process cannot survive
+  fatal_message,       // a message states the cause, and the process cannot survive it or exited at once
   calls_differ,        // a majority of a group made one call, and the culprit another in its place
   cluster_outcome,     // the kubelet or the control plane says why the pod ended
   failed_check,        // a check that tested the cause failed

@@ -24,7 +24,8 @@ void keep_last_lines(Digest& digest, std::size_t most) {
   if (lines.size() > most) lines.erase(lines.begin(), lines.end() - static_cast<std::ptrdiff_t>(most));
 }
 
-bool is_passed(const Observation& seen) { return seen.handled || (seen.steps_after > 1 && !seen.uncaught); }
+// Such errors are shed first. Whether a process survived one is for the judge to say.
+bool is_passed(const Observation& error) { return error.handled || error.is_followed_by_steps(); }
 
 // The first and the last of a rule keep their text: a job that has printed many may have died of the last.
 void quote_first_and_last(Digest& digest) {
@@ -94,7 +95,8 @@ void keep_bare_minimum(Digest& digest) {
                    .rank = observation.rank,
                    .steps_after = observation.steps_after,
                    .uncaught = observation.uncaught,
-                   .handled = observation.handled};
+                   .handled = observation.handled,
+                   .output_until = observation.output_until};
   }
   digest = std::move(bare);
 }

@@ -35,16 +35,20 @@ struct Observation {
   std::optional<WallTime> time;  // the collector's stamp
   std::optional<LogTime> clock;  // the program's own stamp
   int attempt = 0;               // how often the launcher had restarted the workers
-  int steps_after = 0;           // progress since it was last printed, counted up to 2
+  int steps_after = 0;           // progress since it was last printed, counted up to 5
   bool uncaught = false;         // part of a traceback that ended the process
   bool handled = false;          // an exception that was caught
 
   std::map<std::string, std::string> fields;  // what the rule captured
   std::optional<WallTime> repeated_at;        // when it was last printed, or read, if `time` does not say
   std::optional<WallTime> progress_before;    // the pod's last progress when it was printed
-  bool survived = false;  // the pod's state shows that nothing died of it; set before judging, and never sent
+
+  // Of an error: the lines of any kind that followed it, up to a launcher's next report of an exit.
+  bool is_last_output = false;           // none did
+  std::optional<WallTime> output_until;  // several did, seconds later, and this is the last one's time
 
   std::optional<WallTime> last_time() const { return repeated_at ? repeated_at : time; }
+  bool is_followed_by_steps() const { return steps_after > 1 && !uncaught; }
 };
 
 // One entry of a flight recorder.

@@ -14,6 +14,7 @@ void fields(auto& io, Is<Observation> auto& o) {
   io("n", o.count)("rank", o.rank)("local", o.local_rank)("pid", o.pid)("host", o.host)("order", o.order);
   io("time", o.time)("clock", o.clock)("attempt", o.attempt)("after", o.steps_after)("uncaught", o.uncaught);
   io("handled", o.handled)("f", o.fields)("last", o.repeated_at)("moved", o.progress_before);
+  io("last_output", o.is_last_output)("output_until", o.output_until);
 }
 void fields(auto& io, Is<Operation> auto& o) { io("n", o.sequence)("op", o.name)("of", o.shape)("peer", o.peer); }
 void fields(auto& io, Is<GroupProgress> auto& g) {

@@ -26,6 +26,10 @@ class Page {
   std::string text_;
 };
 
+std::string source_line_of(const Evidence& item) {
+  return item.line > 0 ? fmt::format("{}:{}", item.source, item.line) : item.source;
+}
+
 void write_facts(const Verdict& verdict, Page& page) {
   constexpr std::size_t kMostCulprits = 8;
   page.line("");
@@ -56,6 +60,13 @@ std::string to_text(const Culprit& culprit) {
   return fmt::format("{} ({})", parts[0], join({parts.begin() + 1, parts.end()}, ", "));
 }
 
+void note_demotions(Verdict& verdict) {
+  for (const auto& [pass, error] : verdict.demotions) {
+    const std::string times = error.count > 1 ? fmt::format(", {} times", error.count) : "";
+    verdict.notes.push_back(fmt::format("Set aside as {} ({}{}): {}", pass, source_line_of(error), times, error.text));
+  }
+}
+
 std::string to_text(const Verdict& verdict, bool colour) {
   Page page(colour);
   if (verdict.failed()) {
@@ -63,7 +74,7 @@ std::string to_text(const Verdict& verdict, bool colour) {
     page.line(page.styled("1;36", "Next") + ": " + printable(verdict.next));
     write_facts(verdict, page);
   } else {
-    page.line(page.styled("1;32", verdict.summary));
+    page.line(page.styled(verdict.unread_pods > 0 ? "1" : "1;32", verdict.summary));
   }
   if (!verdict.stacks.empty()) page.heading("Stacks");
   for (const RankGroup& group : verdict.stacks) {
@@ -78,8 +89,8 @@ std::string to_text(const Verdict& verdict, bool colour) {
   }
   if (!verdict.evidence.empty()) page.heading("Evidence");
   for (const Evidence& item : verdict.evidence) {
-    const std::string place = item.source + (item.line > 0 ? fmt::format(":{}", item.line) : "");
-    page.line("  " + page.styled("2", place + (item.count > 1 ? fmt::format(" ({} times)", item.count) : "")));
+    page.line("  " +
+              page.styled("2", source_line_of(item) + (item.count > 1 ? fmt::format(" ({} times)", item.count) : "")));
     page.line("    " + printable(item.text));
   }
   if (!verdict.notes.empty()) page.heading("Notes");

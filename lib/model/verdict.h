@@ -39,6 +39,12 @@ struct Evidence {
   std::optional<WallTime> time;
 };
 
+// An error that does not lead the verdict, and the ordering pass that decided so.
+struct Demotion {
+  std::string pass;
+  Evidence error;
+};
+
 // Which rank failed a job, why, and what to do.
 struct Verdict {
   std::string reason = reasons::kNone;
@@ -51,7 +57,9 @@ struct Verdict {
   std::vector<Cause> causes;  // likeliest first
   std::vector<Evidence> evidence;
   std::vector<std::string> notes;
-  std::vector<Evidence> timeline;  // in words; by time if every entry has one, else by cause and effect
+  std::vector<Evidence> timeline;   // in words; by time if every entry has one, else by cause and effect
+  std::vector<Demotion> demotions;  // for `diagnose --explain`; not stored
+  int unread_pods = 0;              // if no failure was found: the running pods whose output was not read
 
   std::string waiting_ranks;  // "0-18, 20-63"
   int waiting_count = 0;
@@ -77,6 +85,9 @@ Verdict verdict_from_json(const Json& json);
 
 // "rank 19 (pod llm-2, node gpu-07)", "pod llm-2"
 std::string to_text(const Culprit& culprit);
+
+// Adds a note for each of its demotions.
+void note_demotions(Verdict& verdict);
 
 // For a terminal: one sentence and the next step, then causes, evidence and notes.
 std::string to_text(const Verdict& verdict, bool colour = false);

@@ -3,10 +3,15 @@
 // The fields of an observation that the reader of a log fills in, for the judge and for rules' templates.
 namespace whichrank::diagnosis::field {
 
-inline constexpr const char* kDetail = "detail";    // the message's own words
-inline constexpr const char* kRemedy = "remedy";    // what the message tells its reader to do
-inline constexpr const char* kCode = "code";        // the user's innermost line: "train.py:30 in main"
-inline constexpr const char* kWrapper = "wrapper";  // the exception that was raised from this one
+inline constexpr const char* kDetail = "detail";        // the message's own words
+inline constexpr const char* kRemedy = "remedy";        // what the message tells its reader to do
+inline constexpr const char* kCode = "code";            // the user's innermost line: "train.py:30 in main"
+inline constexpr const char* kWrapper = "wrapper";      // the exception that was raised from this one
+inline constexpr const char* kException = "exception";  // its type
+inline constexpr const char* kExitCode = "exit_code";
+inline constexpr const char* kTerminate =
+    "terminate";  // the C++ runtime printed it, for an exception that nothing caught
+inline constexpr const char* kSuperseded = "superseded";  // its process then raised an exception of another type
 
 // How its traceback was printed, if it had one.
 inline constexpr const char* kTraceback = "traceback";

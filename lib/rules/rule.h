@@ -114,6 +114,8 @@ struct Rule {
 
   bool is(Trait trait) const { return std::find(traits.begin(), traits.end(), trait) != traits.end(); }
   bool fails() const { return role == Role::cause || role == Role::follow_on; }
+  // A launcher, a supervisor or a scheduler says that a process or the run has ended.
+  bool reports_exit() const { return fact == Fact::worker_exit || is(Trait::final); }
 };
 
 // A value of the verdict's `reason`, and the defaults for its rules.

@@ -44,7 +44,7 @@ void plan_marks(TrackedPod& tracked, const Marks& marks, const Now& now, Writes&
   const bool stands = marks.summary != nullptr;
   const jobs::VerdictSummary& summary = stands ? *marks.summary : none;
   const std::string text = stands ? jobs::diagnosis_annotation(summary, pod.state.pod) : "";
-  const std::string type = stands ? jobs::condition_type(summary, pod.state.pod, marks.container_died) : "";
+  const std::string type = stands ? jobs::condition_type(summary, pod.state.pod) : "";
   const std::string diagnosis = stands && !summary.tentative ? marks.diagnosis : "";
 
   // What was queued before may be on its way still, and counts as much as what the pod shows.

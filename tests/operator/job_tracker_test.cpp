@@ -213,7 +213,9 @@ TEST_F(Job, SetsCodeFaultOnlyOnceTheCulpritsContainerHasDied) {
   const Json while_alive = only(after(1), "notice/trainer-2").at(0).body;
   EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), "ApplicationError");
   EXPECT_FALSE(while_alive.contains("status"));
-  tracker->pod_changed(pod(2, PodOutcome::failed), now);
+  jobs::Pod died = pod(2, PodOutcome::failed);
+  died.state.exit_code = 1;
+  tracker->pod_changed(died, now);
   EXPECT_THAT(dump_json(only(after(1), "notice/trainer-2").at(0).body), HasSubstr("CodeFault"));
 }
 

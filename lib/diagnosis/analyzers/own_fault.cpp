@@ -6,6 +6,7 @@
 #include <set>
 
 #include "lib/diagnosis/analyzers/hypothesis.h"
+#include "lib/diagnosis/analyzers/proof.h"
 #include "lib/rules/cursor.h"
 
 namespace whichrank::diagnosis {
@@ -38,7 +39,8 @@ std::vector<Suspect> printers(const Job& job, const RankStates& states, const Ev
                                   [](RankStates::State state) { return state != RankStates::State::unseen; });
   const bool others_in_sight = std::ssize(pods) < job.members || (!ranks.empty() && seen > std::ssize(ranks));
   const bool others_exist = others_in_sight || job.world_size > std::ssize(ranks);
-  const bool in_cluster = first.pod->state != nullptr || (first.pod->digest != nullptr && first.pod->digest->is_pod);
+  const bool in_cluster = (first.pod->state != nullptr && !first.pod->state->is_local) ||
+                          (first.pod->digest != nullptr && first.pod->digest->is_pod);
   const bool only_one = pods.size() == 1 && ranks.size() <= 1 && (!ranks.empty() || in_cluster);
   if (first.rule->blame == Blame::alone ? !others_in_sight
                                         : !(only_one || (ranks.empty() ? others_in_sight : others_exist))) {
@@ -145,9 +147,7 @@ Hypothesis explain_failure(const Job& job, const RankStates& states, const Event
     hypothesis.summary += "; the evidence does not show why";
   if (rule.is(Trait::last_words) && rule.follows == Fact::none) hypothesis.summary += "; the output ends there";
   hypothesis.summary += ".";
-  hypothesis.certainty = !rule.confirms.empty()         ? Certainty::proven_by(Proof::fatal_message)
-                         : rule.weight > kWaitingWeight ? Certainty::likely
-                                                        : Certainty::unknown;
+  hypothesis.certainty = certainty_of(job, first);
   return hypothesis;
 }
 

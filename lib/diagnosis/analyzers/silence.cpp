@@ -122,6 +122,7 @@ RankStates::RankStates(const Job& job) : ranks(job.world_size, State::unseen) {
   for (const Pod& pod : job.pods) {
     if (!pod.has_output()) continue;
     for (const int rank : pod.ranks) raise(rank, State::quiet);
+    if (pod.outlived_a_wait) continue;
     if (pod.digest->waiting.size() > std::ssize(pod.ranks) + 64 || job.earlier_runs.leaves_out_part_of(*pod.digest))
       continue;
     for (const int rank : pod.digest->waiting.ranks()) raise(rank, State::waiting);

@@ -132,7 +132,7 @@ Fields values_for_commands(const Event* first, const Hypothesis& hypothesis, con
   if (pod != nullptr && pod->label == "host") values.emplace("node", shell_word(pod->name));
   if (values.contains("node")) values["the_node"] = "node " + values["node"];
   if (pod == nullptr) return values;
-  if (pod->state != nullptr) {
+  if (pod->state != nullptr && !pod->state->is_local) {
     const std::string& space = pod->state->kube_namespace;
     values["kubectl"] = space.empty() ? "kubectl" : "kubectl -n " + shell_word(printable(space));
     values["pod"] = shell_word(pod->name);
@@ -223,6 +223,7 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, co
   const Settings settings = settings_of(job, first);
   const Rule* rule = first != nullptr && first->rule->reason == verdict.reason ? first->rule : nullptr;
   bool confirmed_by_check = false;
+  std::set<std::string> failed_a_check;
   for (const std::string& id : candidate_causes(job, first, hypothesis, verdict)) {
     const CauseEntry& entry = *job.catalogue.cause(id);
     Cause cause{id, CauseStatus::possible, entry.why, fill(next_for(settings, entry.next, entry.next_on), values)};
@@ -234,6 +235,7 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, co
       cause = {id, CauseStatus::confirmed, printable(found->summary),
                found->next.empty() ? cause.next : printable(found->next)};
       confirmed_by_check = true;
+      if (found->status == Status::fail) failed_a_check.insert(id);
     } else if (id == hypothesis.confirms || (rule != nullptr && id == rule->confirms) || (clashes && clash.proven)) {
       cause.status = CauseStatus::confirmed;
     } else if (const Finding* clearing = checks.ruling_out(id)) {
@@ -258,7 +260,8 @@ void advise(const Job& job, const Event* first, const Hypothesis& hypothesis, co
   const bool confirmed = leading != nullptr && leading->status == CauseStatus::confirmed;
   if (confirmed && (confirmed_by_check || clash.proven)) {
     verdict.owner = job.catalogue.cause(leading->id)->owner;
-    verdict.certainty = Certainty::proven_by(Proof::failed_check);
+    if (verdict.certainty == Certainty::unknown) verdict.certainty = Certainty::likely;
+    if (failed_a_check.contains(leading->id)) verdict.certainty = Certainty::proven_by(Proof::failed_check);
   }
   const ReasonEntry& reason = *job.catalogue.reason(verdict.reason);
   const std::string& when_undecided = next_for(settings, reason.next, reason.next_on);

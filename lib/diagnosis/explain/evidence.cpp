@@ -6,6 +6,7 @@
 #include <set>
 
 #include "lib/base/text.h"
+#include "lib/diagnosis/timeline/ordering.h"
 
 namespace whichrank::diagnosis {
 namespace {
@@ -46,7 +47,31 @@ std::string place_of(const Observation& seen) {
   return seen.line > 0 ? fmt::format("{}:{}", seen.source, seen.line) : seen.source;
 }
 
+const char* why_only_a_note(const Event& error) {
+  if (error.source == Event::Source::kernel) return "Nothing ties the job to";
+  const bool nothing_followed = error.steps_after == 0 && !error.seen->output_until;
+  if (error.demoted_by == kNoExitPass && nothing_followed) return "No container has died of";
+  return "The job went on from";
+}
+
 }  // namespace
+
+void add_demotions(const Job& job, Verdict& verdict) {
+  constexpr std::size_t kMostDemotions = 32;
+  std::map<std::pair<const Rule*, std::string_view>, std::size_t> indices;
+  for (const Event& event : job.events) {
+    if (event.demoted_by.empty() || !event.rule->fails()) continue;
+    const Observation& error = *event.seen;
+    if (const auto known = indices.find({event.rule, event.demoted_by}); known != indices.end()) {
+      verdict.demotions[known->second].error.count += error.count;
+    } else if (indices.size() < kMostDemotions) {
+      indices[{event.rule, event.demoted_by}] = verdict.demotions.size();
+      verdict.demotions.push_back(
+          {std::string(event.demoted_by),
+           {error.source, error.line, text_of(event), error.count, event.pod->name, event.rank, error.time}});
+    }
+  }
+}
 
 void add_evidence(const Job& job, const Event* first, const Hypothesis& hypothesis, Verdict& verdict) {
   std::set<const Pod*> guilty;
@@ -139,10 +164,9 @@ void add_notes(const Job& job, Verdict& verdict) {
   for (const auto& [event, count] :
        kinds_of(job, {}, [](const Event& e) { return e.relevance == Event::Relevance::passed; })) {
     if (event->source == Event::Source::pod_status) continue;
-    notes.push_back(fmt::format(
-        "{} this error{} ({}): {}",
-        event->source == Event::Source::kernel ? "Nothing ties the job to" : "The job went on from",
-        count > 1 ? fmt::format(", {} times", count) : "", place_of(*event->seen), shorten(text_of(*event), 200)));
+    notes.push_back(fmt::format("{} this error{} ({}): {}", why_only_a_note(*event),
+                                count > 1 ? fmt::format(", {} times", count) : "", place_of(*event->seen),
+                                shorten(text_of(*event), 200)));
   }
   for (const auto& [event, count] : kinds_of(job, {}, [](const Event& e) {
          return e.rule->role == Role::warning && !e.promoted && !e.rule->says.empty() && !e.rule->is(Trait::last_words);

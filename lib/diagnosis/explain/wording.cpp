@@ -35,7 +35,7 @@ void add_waiters_without_events(const Job& job, std::vector<int>& ranks) {
   }
   for (const Pod& pod : job.pods) {
     if (!pod.has_output() || pod.digest->waiting.size() > std::ssize(pod.ranks)) continue;
-    if (job.earlier_runs.leaves_out_part_of(*pod.digest)) continue;
+    if (pod.outlived_a_wait || job.earlier_runs.leaves_out_part_of(*pod.digest)) continue;
     for (const int rank : pod.digest->waiting.ranks()) {
       if (!with_events.contains(rank)) ranks.push_back(rank);
     }

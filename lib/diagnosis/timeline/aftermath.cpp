@@ -73,6 +73,8 @@ class OtherFailures {
       if (event.rule->waited) waiting_pods_.insert(event.pod);
       if (event.rule->is(Trait::needs_failure) || event.rule->is(Trait::removal) || echoes_removal(event)) continue;
       any_ = true;
+      any_own_fault_ = any_own_fault_ || (event.source == Event::Source::log && event.rule->blame == Blame::self &&
+                                          event.rule->weight >= kOwnFaultWeight);
       any_waited_ = any_waited_ || event.rule->waited || event.rule->reason == reasons::kRendezvousFailed;
       if (event.seen->time && (!first_time_ || event.seen->time < first_time_)) {
         first_time_ = event.seen->time;
@@ -102,6 +104,8 @@ class OtherFailures {
     }
     if (event.source == Event::Source::pod_status) {
       if (rule.weight < kWaitingWeight || came_first) return true;
+      // Kubernetes dates the loss of a node by when it noticed, which may be after the peers have timed out.
+      if (event.pod->state->outcome == PodOutcome::node_lost && !any_own_fault_) return !was_waiting;
       if (rule.weight >= kRootWeight) return delay <= kLauncherGrace;
       return delay <= kClockTie && !was_waiting;
     }
@@ -118,13 +122,12 @@ class OtherFailures {
   std::unordered_set<const Pod*> waiting_pods_;
   bool any_ = false;
   bool any_waited_ = false;
+  bool any_own_fault_ = false;
   std::optional<WallTime> first_time_;
   bool first_was_timeout_ = false;
 };
 
-}  // namespace
-
-void mark_teardown(PodEvents events) {
+void demote_teardown_in_pod(PodEvents events) {
   std::unordered_set<int> stopped_pids;
   if (const Digest* digest = events.front().pod->digest) {
     for (const Process& process : digest->processes) {
@@ -167,8 +170,12 @@ void mark_teardown(PodEvents events) {
   }
 }
 
+}  // namespace
+
+void demote_teardown(Job& job) { for_each_pod(job, demote_teardown_in_pod); }
+
 // A kernel that gives up waiting aborts itself, which CUDA reports as a launch failure.
-void mark_traps(Job& job) {
+void demote_self_aborts(Job& job) {
   const auto traps = [](const Event& event) { return event.is_active_failure() && event.rule->is(Trait::traps); };
   if (std::none_of(job.events.begin(), job.events.end(), traps)) return;
   for (Event& event : job.events) {
@@ -177,7 +184,7 @@ void mark_traps(Job& job) {
 }
 
 // A time limit or a signal ends a job that has hung or broken, and is then not why it failed.
-void mark_stops(Job& job) {
+void demote_stops_after_trouble(Job& job) {
   // Thousands of pods may each print both, so each stop is compared with the first trouble of each rule only.
   std::map<const Rule*, const Event*> firsts;
   for (const Event& event : job.events) {
@@ -193,7 +200,7 @@ void mark_stops(Job& job) {
   }
 }
 
-void mark_late(Job& job) {
+void demote_after_first_wait(Job& job) {
   Moment first_wait;
   bool timed_out = false;
   std::unordered_set<const Pod*> waiting;
@@ -215,7 +222,7 @@ void mark_late(Job& job) {
 }
 
 // Controllers delete and kill a failed job's pods, so what the cluster did counts only if it came first.
-void judge_outcomes(Job& job) {
+void demote_cleanup(Job& job) {
   const OtherFailures others(job);
   for (Event& event : job.events) {
     if (!event.is_active_failure() || others.leave_standing(event)) continue;

@@ -18,16 +18,16 @@ bool is_certainly_earlier(const Observation& seen) {
 
 // All pods or none: a pod whose earlier failure alone was left out would look like the silent culprit.
 // Often one pod alone prints steps, so its certainty counts for the pods that only show a start.
-EarlierRuns::EarlierRuns(std::span<const Digest> digests) {
+EarlierRuns::EarlierRuns(std::span<const Digest* const> digests) {
   bool is_certain = false;
   bool is_dated = false;
   bool certain_pod_fails = false;
   bool some_pod_shows_no_start = false;
-  for (const Digest& digest : digests) {
+  for (const Digest* digest : digests) {
     bool has_certain = false;
     bool has_earlier = false;
     bool fails = false;
-    for (const Observation& seen : digest.observations) {
+    for (const Observation& seen : digest->observations) {
       if (seen.weight == 0) continue;
       is_dated = is_dated || seen.fields.contains(kBetweenRunsField);
       const bool is_earlier = seen.fields.contains(field::kEarlierRun);
@@ -38,7 +38,7 @@ EarlierRuns::EarlierRuns(std::span<const Digest> digests) {
     }
     is_certain = is_certain || has_certain;
     certain_pod_fails = certain_pod_fails || (has_certain && fails);
-    some_pod_shows_no_start = some_pod_shows_no_start || (fails && !has_earlier && digest.lines > 0);
+    some_pod_shows_no_start = some_pod_shows_no_start || (fails && !has_earlier && digest->lines > 0);
   }
   are_left_out_ = is_certain && (is_dated || certain_pod_fails || !some_pod_shows_no_start);
 }

@@ -11,7 +11,7 @@ namespace whichrank::diagnosis {
 // Decides for a whole job whether what its logs mark as an earlier run's is left out. It points into the digests.
 class EarlierRuns {
  public:
-  explicit EarlierRuns(std::span<const Digest> digests);
+  explicit EarlierRuns(std::span<const Digest* const> digests);
 
   bool are_left_out() const { return are_left_out_; }
   bool leaves_out(const Observation& seen) const;

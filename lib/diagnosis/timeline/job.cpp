@@ -10,8 +10,12 @@
 namespace whichrank::diagnosis {
 namespace {
 
+// A runtime's complaint has its cause at the end.
+constexpr std::size_t kLongestPodMessage = 480;
+
 // The rule, in lib/rules/builtin/launchers.yaml, that stands for a pod's outcome.
-std::string_view rule_for_outcome(const PodState& state) {
+std::string_view rule_for_outcome(const Pod& pod) {
+  const PodState& state = *pod.state;
   switch (state.outcome) {
     case PodOutcome::oom_killed:
       return "pod-oom-killed";
@@ -30,7 +34,11 @@ std::string_view rule_for_outcome(const PodState& state) {
     default:
       return "";
   }
-  constexpr int kSignalExitBase = 128;
+  if (state.never_ran) return "pod-never-ran";
+  if (!state.exit_code && !state.message.empty()) {
+    if (state.message.starts_with("UnexpectedAdmissionError")) return "pod-device-refused";
+    return state.message.find("Pod was rejected") != std::string::npos ? "pod-rejected" : "pod-ended-by-kubelet";
+  }
   switch (state.exit_code.value_or(1) - kSignalExitBase) {
     case SIGILL:
     case SIGBUS:
@@ -42,16 +50,18 @@ std::string_view rule_for_outcome(const PodState& state) {
     case SIGTERM:
       return "pod-terminated";
     default:
-      return "pod-failed";
+      return pod.is_unread() ? "pod-failed-unread" : "pod-failed";
   }
 }
 
-Observation observe_outcome(const PodState& state) {
-  Observation seen{.rule = std::string(rule_for_outcome(state)),
+Observation observe_outcome(const Pod& pod) {
+  const PodState& state = *pod.state;
+  Observation seen{.rule = std::string(rule_for_outcome(pod)),
                    .source = "pod/" + printable(state.pod),
-                   .text = quote(state.message, 300),
+                   .text = quote(state.message, kLongestPodMessage),
                    .time = state.ended_at};
-  if (state.exit_code) seen.fields["exit_code"] = std::to_string(*state.exit_code);
+  if (state.exit_code) seen.fields[field::kExitCode] = std::to_string(*state.exit_code);
+  if (!seen.text.empty()) seen.fields[field::kDetail] = seen.text;
   return seen;
 }
 
@@ -73,8 +83,9 @@ const std::string& Event::field(const std::string& name) const {
 
 std::optional<std::int64_t> Event::number(const std::string& name) const { return parse_int(field(name)); }
 
-Job::Job(const Catalogue& rules, std::span<const Digest> digests, std::span<const PodState> states)
-    : catalogue(rules), earlier_runs(digests) {
+Job::Job(const Catalogue& rules, std::span<const Digest* const> digests, std::span<const PodState> states,
+         std::optional<Breakdown> of_watched_job)
+    : catalogue(rules), earlier_runs(digests), breakdown(of_watched_job) {
   gather_pods(digests, states);
   gather_ranks();
   for (Pod& pod : pods) {
@@ -119,12 +130,12 @@ void Job::number_workers() {
   }
 }
 
-void Job::gather_pods(std::span<const Digest> digests, std::span<const PodState> states) {
+void Job::gather_pods(std::span<const Digest* const> digests, std::span<const PodState> states) {
   std::unordered_map<std::string_view, std::pair<const PodState*, bool>> by_name;
   for (const PodState& state : states) by_name[state.pod] = {&state, false};
-  for (const Digest& digest : digests) {
-    Pod& pod = pods.emplace_back(Pod{.name = digest.pod, .digest = &digest});
-    if (const auto found = by_name.find(digest.pod); found != by_name.end()) {
+  for (const Digest* digest : digests) {
+    Pod& pod = pods.emplace_back(Pod{.name = digest->pod, .digest = digest});
+    if (const auto found = by_name.find(digest->pod); found != by_name.end()) {
       pod.state = found->second.first;
       found->second.second = true;
     }
@@ -192,8 +203,8 @@ void Job::add_events(const Pod& pod) {
       add_event(pod, own_observations_.emplace_back(std::move(seen)), Event::Source::kernel);
     }
   }
-  if (!rule_for_outcome(*pod.state).empty())
-    add_event(pod, own_observations_.emplace_back(observe_outcome(*pod.state)), Event::Source::pod_status);
+  if (!rule_for_outcome(pod).empty())
+    add_event(pod, own_observations_.emplace_back(observe_outcome(pod)), Event::Source::pod_status);
 }
 
 void Job::add_event(const Pod& pod, const Observation& seen, Event::Source source) {
@@ -206,7 +217,14 @@ void Job::add_event(const Pod& pod, const Observation& seen, Event::Source sourc
     if (local >= 0 && local < std::ssize(pod.ranks)) rank = pod.ranks[local];
   }
   if (rank) world_size = std::max(world_size, *rank + 1);
-  events.push_back({.seen = &seen, .rule = rule, .pod = &pod, .rank = rank, .weight = rule->weight, .source = source});
+  const int steps_after = breakdown && breakdown->ended_its_run(seen) ? 0 : seen.steps_after;
+  events.push_back({.seen = &seen,
+                    .rule = rule,
+                    .pod = &pod,
+                    .rank = rank,
+                    .weight = rule->weight,
+                    .source = source,
+                    .steps_after = steps_after});
 }
 
 // A sidecar may have rules that we lack: the user's, or those of a newer release.

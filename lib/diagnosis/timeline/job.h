@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "lib/diagnosis/timeline/breakdown.h"
 #include "lib/diagnosis/timeline/earlier_runs.h"
 #include "lib/model/digest.h"
 #include "lib/model/pod_state.h"
@@ -16,19 +17,27 @@
 
 namespace whichrank::diagnosis {
 
+inline constexpr int kSignalExitBase = 128;  // signal N ends a container with 128 + N
+
 struct Pod {
   std::string name;
   const Digest* digest = nullptr;
   const PodState* state = nullptr;
   std::optional<int> index;
-  std::vector<int> ranks;      // sorted
-  bool laid_out = false;       // `ranks` are all of its ranks
-  bool is_member = false;      // of the job, as opposed to some other file among the evidence
-  bool is_whole_file = false;  // its output has ended
-  bool finished = false;       // it printed that its work was done
-  std::string_view label;      // "host" or "task" if it is only that, in a file that several wrote to
+  std::vector<int> ranks;        // sorted
+  bool laid_out = false;         // `ranks` are all of its ranks
+  bool is_member = false;        // of the job, as opposed to some other file among the evidence
+  bool is_whole_file = false;    // its output has ended
+  bool finished = false;         // it printed that its work was done
+  std::string_view label;        // "host" or "task" if it is only that, in a file that several wrote to
+  bool outlived_a_wait = false;  // so its digest's list of waiting ranks is out of date
 
   bool has_steps() const { return digest != nullptr && (digest->last_step || digest->last_progress_at); }
+
+  // Its log was not given, or its watcher could not see it.
+  bool is_unread() const {
+    return digest == nullptr || (digest->excerpt && digest->lines == 0 && digest->observations.empty());
+  }
 
   // An empty log is output too, but the digest of a dump or of an unreadable file is not.
   bool has_output() const {
@@ -38,6 +47,9 @@ struct Pod {
     return digest->lines > 0 || digest->is_pod || state != nullptr || is_empty;
   }
 };
+
+// Whether the process that printed an error went on from it, or died of it.
+enum class Fate { survived, fatal, unknown };
 
 // An observation, or what the cluster or the kernel said of a pod.
 struct Event {
@@ -58,6 +70,9 @@ struct Event {
   Relevance relevance = Relevance::active;
   Source source = Source::log;
   bool promoted = false;  // a warning that is the best account of a failure
+  int steps_after = 0;    // its observation's, unless those were the steps of restarted workers
+  Fate fate = Fate::unknown;
+  std::string_view demoted_by;  // the name of the ordering pass that lowered its relevance
 
   bool is_active_failure() const { return relevance == Relevance::active && (rule->fails() || promoted); }
   bool is_exit() const { return rule->fact == Fact::worker_exit || source == Source::pod_status; }
@@ -72,14 +87,16 @@ struct Event {
 // The digests and pod states of one job, joined. It points into both.
 class Job {
  public:
-  Job(const Catalogue& catalogue, std::span<const Digest> digests, std::span<const PodState> states);
+  Job(const Catalogue& catalogue, std::span<const Digest* const> digests, std::span<const PodState> states,
+      std::optional<Breakdown> of_watched_job = std::nullopt);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
   const Catalogue& catalogue;
   const EarlierRuns earlier_runs;
-  std::vector<Pod> pods;      // by name
-  std::vector<Event> events;  // each pod's together, in its own order
+  const std::optional<Breakdown> breakdown;  // only of a job that is watched as it runs
+  std::vector<Pod> pods;                     // by name
+  std::vector<Event> events;                 // each pod's together, in its own order
   std::map<int, const FlightRecord*> traces;
   std::set<int> unresponsive;
   bool sampled = false;  // some traces were confirmed by a second sample
@@ -95,7 +112,7 @@ class Job {
   const Pod* pod_at(std::string_view address) const;
 
  private:
-  void gather_pods(std::span<const Digest> digests, std::span<const PodState> states);
+  void gather_pods(std::span<const Digest* const> digests, std::span<const PodState> states);
   void gather_ranks();
   void read_context(Pod& pod);
   void number_workers();

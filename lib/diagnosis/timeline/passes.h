@@ -6,35 +6,38 @@
 #include "lib/diagnosis/timeline/job.h"
 #include "lib/evidence/log/advances.h"
 
-// The passes of order_failures(), in its order. Each only lowers the relevance of events, unless it says otherwise.
+// The passes of order_failures(). Each only lowers the relevance of events, unless it says otherwise.
 namespace whichrank::diagnosis {
 
 using Relevance = Event::Relevance;
 using PodEvents = std::span<Event>;  // never empty
 
-// survived.cpp: errors that ended nothing.
-void mark_passed(PodEvents events);
-void revive_last_words(PodEvents events);  // undoes mark_passed() for what explains an exit
-void mark_recovered(Job& job);             // in recovery.cpp
-void mark_later_attempts(PodEvents events);
-void mark_passed_by_others(Job& job);
-void mark_passed_by_outcome(Job& job);
-void mark_caught(Job& job);
-void promote_last_words(Job& job);  // makes a failure of the waiting, or the fatal line, that a file ends in
+// survival.cpp: errors that their process went on from.
+void demote_survived(Job& job);            // sets the fate of every error
+void restore_error_before_exit(Job& job);  // raises the error that explains an exit, if only steps had cleared it
+
+// went_on.cpp and recovery.cpp: errors that the job went on from.
+void demote_without_exit(Job& job);
+void demote_recovered(Job& job);
+void demote_later_attempts(Job& job);
+void demote_before_others_progress(Job& job);
+void demote_before_clean_end(Job& job);
+void demote_beside_uncaught(Job& job);
+void promote_last_lines(Job& job);  // makes a failure of the waiting, or the fatal line, that a file ends in
 
 // aftermath.cpp: errors that came of an earlier one.
-void mark_teardown(PodEvents events);
-void mark_traps(Job& job);
-void mark_stops(Job& job);
-void mark_late(Job& job);
-void judge_outcomes(Job& job);
+void demote_teardown(Job& job);
+void demote_self_aborts(Job& job);
+void demote_stops_after_trouble(Job& job);
+void demote_after_first_wait(Job& job);
+void demote_cleanup(Job& job);
 
 inline constexpr Seconds kClockTie = 5s;  // between the clocks of two nodes
 
 // Whether some pod of the job made progress well after an event.
-class LaterProgress {
+class JobProgress {
  public:
-  explicit LaterProgress(const Job& job);
+  explicit JobProgress(const Job& job);
 
   bool by_time(const Event& event) const;
   bool by_line(const Event& event) const;  // in a file that several hosts or tasks wrote to as they ran

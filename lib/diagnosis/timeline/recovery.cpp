@@ -11,7 +11,7 @@ struct Setback {
     for (const Event& event : events) {
       if (!event.is_active_failure() || event.source == Event::Source::kernel) continue;
       failures.push_back(&event);
-      steps_after = std::min(steps_after, event.seen->steps_after);
+      steps_after = std::min(steps_after, event.steps_after);
       attempt = std::max(attempt, event.seen->attempt);
       last_time = std::max(last_time, event.seen->last_time());
       worker_exited = worker_exited || event.rule->fact == Fact::worker_exit;
@@ -34,15 +34,14 @@ struct Setback {
   bool only_exits = true;  // as of a helper's step, before the job's own
 };
 
-bool went_on(const Job& job, const LaterProgress& later, const Setback& setback, std::optional<int> restarted_from) {
+bool went_on(const Job& job, const JobProgress& later, const Setback& setback, std::optional<int> restarted_from) {
   const auto all = [&](auto test) { return std::all_of(setback.failures.begin(), setback.failures.end(), test); };
   if (!all([](const Event* event) { return event->source == Event::Source::log && event->pod->is_whole_file; }))
     return false;
   if (setback.restarted() || all([&](const Event* event) { return later.by_time(*event); })) return true;
   if (setback.gave_up || setback.uncaught) {
     if (setback.only_exits) {
-      return all(
-          [&](const Event* event) { return event->seen->steps_after >= kStepsPastFatal || later.by_line(*event); });
+      return all([&](const Event* event) { return event->steps_after >= kStepsPastFatal || later.by_line(*event); });
     }
   } else if (setback.steps_after >= kStepsPastFatal) {
     return true;
@@ -55,7 +54,7 @@ bool went_on(const Job& job, const LaterProgress& later, const Setback& setback,
 }  // namespace
 
 // All pods or none: a victim whose timeout alone was dropped would look like the silent culprit.
-void mark_recovered(Job& job) {
+void demote_recovered(Job& job) {
   std::vector<Setback> setbacks;
   std::optional<int> restarted_from;
   for_each_pod(job, [&](PodEvents events) {
@@ -63,7 +62,7 @@ void mark_recovered(Job& job) {
     if (setback.restarted()) restarted_from = std::max(restarted_from, std::optional(setback.attempt));
     if (!setback.failures.empty()) setbacks.push_back(std::move(setback));
   });
-  const LaterProgress later(job);
+  const JobProgress later(job);
   const auto is_over = [&](const Setback& setback) { return went_on(job, later, setback, restarted_from); };
   if (!std::all_of(setbacks.begin(), setbacks.end(), is_over)) return;
   for (Event& event : job.events) {

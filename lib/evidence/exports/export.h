@@ -14,10 +14,11 @@ std::optional<WallTime> time_of_line(std::string_view line, Unwrapper& unwrapper
 // Reads an export of any size in bounded memory.
 class Export final : private RecordSink {
  public:
-  explicit Export(Recognition recognition)
+  Export(Recognition recognition, OpenBlockStore open_store)
       : parser_(std::move(recognition.parser)),
         layout_(std::move(recognition.layout)),
-        has_mac_lines_(recognition.has_mac_lines) {}
+        has_mac_lines_(recognition.has_mac_lines),
+        rows_(std::move(open_store)) {}
 
   void feed(std::string_view text);
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "lib/evidence/decode/nameless_file.h"
 #include "lib/evidence/limits.h"
 #include "lib/evidence/mask.h"
 #include "lib/rules/cursor.h"
@@ -52,14 +51,14 @@ Result<> RowStore::add(const ExportRow& row) {
   follow_tracebacks(row.text);
   const StoredRow stored{row.time, row.number, row.text.size(), row.pod.size(), row.host.size(), row.is_line};
   block_.append(reinterpret_cast<const char*>(&stored), sizeof stored).append(row.text).append(row.pod) += row.host;
-  if (block_.size() < kRowBlockBytes) return {};
-  if (!file_) {
-    Result<Descriptor> opened = open_nameless_file();
+  if (block_.size() < kRowBlockBytes || !open_store_) return {};
+  if (!store_) {
+    Result<std::unique_ptr<BlockStore>> opened = open_store_();
     if (!opened) return opened.error();
-    file_ = std::move(*opened);
+    store_ = std::move(*opened);
   }
-  if (::write(file_.get(), block_.data(), block_.size()) != std::ssize(block_)) return Error{kTemporaryFolderIsFull};
-  block_ends_.push_back(block_ends_.back() + block_.size());
+  if (const Result<> added = store_->add(block_); !added) return added.error();
+  ++stored_blocks_;
   block_.clear();
   return {};
 }
@@ -124,17 +123,11 @@ Result<> RowStore::check_order() const {
 Result<> RowStore::replay(const std::function<bool(const ExportRow&, std::optional<WallTime>)>& visit) const {
   const bool backwards = is_newest_first();
   const std::size_t dates = reading();
-  const std::size_t blocks = block_ends_.size();  // the last is in memory
-  std::string stored;
-  for (std::size_t step = 0; step < blocks; ++step) {
-    const std::size_t index = backwards ? blocks - 1 - step : step;
-    if (index + 1 < blocks) {
-      stored.resize(block_ends_[index + 1] - block_ends_[index]);
-      if (::pread(file_.get(), stored.data(), stored.size(), static_cast<off_t>(block_ends_[index])) !=
-          std::ssize(stored))
-        return system_error("read", "a temporary file");
-    }
-    std::vector<ExportRow> rows = rows_in_block(index + 1 < blocks ? stored : block_);
+  for (std::size_t step = 0; step <= stored_blocks_; ++step) {
+    const std::size_t index = backwards ? stored_blocks_ - step : step;
+    const Result<std::string> block = index < stored_blocks_ ? store_->read(index) : block_;  // the last is in memory
+    if (!block) return block.error();
+    std::vector<ExportRow> rows = rows_in_block(*block);
     if (backwards) std::ranges::reverse(rows);
     for (const ExportRow& row : rows) {
       if (!visit(row, row.time.at(dates))) return {};

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "lib/base/file.h"
+#include "lib/evidence/exports/block_store.h"
 #include "lib/evidence/exports/times.h"
 
 namespace whichrank::diagnosis {
@@ -20,9 +20,12 @@ struct ExportRow {
   bool is_line = false;     // a line of the file as it stands, and not a field of a record
 };
 
-// Keeps an export's rows until their order is known. All but the last few megabytes are in a temporary file.
+// Keeps an export's rows until their order is known. All but the last few megabytes go to a BlockStore, if there is
+// one.
 class RowStore {
  public:
+  explicit RowStore(OpenBlockStore open_store) : open_store_(std::move(open_store)) {}
+
   Result<> add(const ExportRow& row);
 
   // An error if the rows' order cannot be told.
@@ -59,8 +62,9 @@ class RowStore {
   std::int64_t traceback_balance_ = 0;  // frames just after a traceback's first line, less those just before it
 
   std::string block_;
-  Descriptor file_;
-  std::vector<std::size_t> block_ends_{0};  // in the file
+  OpenBlockStore open_store_;
+  std::unique_ptr<BlockStore> store_;
+  std::size_t stored_blocks_ = 0;
 };
 
 }  // namespace whichrank::diagnosis

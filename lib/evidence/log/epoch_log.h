@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "lib/evidence/log/later_output.h"
 #include "lib/evidence/log/progress.h"
 #include "lib/model/digest.h"
 
@@ -27,7 +28,8 @@ class EpochLog {
     std::optional<int> task;
     std::int64_t last_order = 0;
     std::int64_t last_line = 0;
-    std::optional<int> final_steps;  // the progress after it, once its container has ended
+    std::optional<int> final_steps;                // the progress after it, once its container has ended
+    std::optional<OutputAfterError> final_output;  // once an exit has been reported
 
     int steps_after(const Progress& progress) const { return final_steps.value_or(progress.steps_after(last_order)); }
   };

@@ -1,5 +1,7 @@
 // What a pod's lines come to, once it is known what followed each message.
 
+#include <utility>
+
 #include "lib/evidence/limits.h"
 #include "lib/evidence/log/pod_log.h"
 #include "lib/evidence/mask.h"
@@ -24,6 +26,25 @@ bool has_field(const Observation& seen, const char* name, std::string_view value
 }
 
 }  // namespace
+
+void PodLog::read_later_output(Pass& pass, std::size_t end) {
+  if (!open_errors_.empty()) later_output_.read(pass.batch, pass.unfollowed, end, order_, workspace_.read_at);
+}
+
+void PodLog::await_exit(EpochLog::Entry& entry) {
+  entry.final_output.reset();
+  open_errors_.insert(entry.key);
+  // A live log forgets entries, and may never report an exit.
+  if (open_errors_.size() > 2 * epoch_.entries().size())
+    std::erase_if(open_errors_, [&](std::uint64_t key) { return epoch_.find(key) == nullptr; });
+}
+
+// What is printed after an exit is the launcher's, or another process's.
+void PodLog::close_open_errors() {
+  for (const std::uint64_t key : std::exchange(open_errors_, {})) {
+    if (EpochLog::Entry* entry = epoch_.find(key)) entry->final_output = later_output_.after(entry->last_order);
+  }
+}
 
 int PodLog::steps_after(const EpochLog::Entry& entry, const Rule& rule, std::int64_t last_result) const {
   const Observation& seen = entry.observation;
@@ -122,6 +143,11 @@ Digest PodLog::digest() const {
     seen.rule = rule.id;
     seen.reason = rule.reason;
     seen.steps_after = steps_after(entry, rule, last_result);
+    if (rule.fails() && !rule.reports_exit() && !seen.handled) {
+      const OutputAfterError output = entry.final_output.value_or(later_output_.after(entry.last_order));
+      seen.is_last_output = output.is_none;
+      seen.output_until = output.until;
+    }
     if (is_whole_file) describe_in_whole_file(entry, rule, seen);
     if (epoch_.dropped_some(entry.rule)) seen.fields[field::kOthersDropped] = "true";
     if (precedes_rerun(entry)) continue;

@@ -22,6 +22,11 @@ constexpr std::int64_t kRetracted = 2;  // lines
 // A wrapper that only says that something ended, or that no rule but the general ones knows.
 bool says_no_more(const Rule& wrapper) { return wrapper.fact == Fact::exception || wrapper.weight < kGaveUpWeight; }
 
+bool is_same_exception(const Observation& earlier, const RuleMatch& later) {
+  const auto type = earlier.fields.find(field::kException);
+  return type != earlier.fields.end() && contains(later.message.text, type->second);
+}
+
 RerunDetector::Failure describe_for_reruns(const RuleMatch& seen, const Rule& matched) {
   const auto traceback = seen.context.find(field::kTraceback);
   const bool is_plain = traceback != seen.context.end() && traceback->second == field::kPlain;
@@ -63,6 +68,7 @@ void PodLog::take(const Batch& batch, const std::string& source) {
     pass.unmatched = message.line + 1;
   }
   follow(pass, batch.lines().size());
+  read_later_output(pass, batch.lines().size());
   progress_.read(batch, pass.unread, batch.lines().size(), order_, workspace_.progress_words);
   reruns_.read(batch, pass.untimed, batch.lines().size(), order_);
   begin_run(reruns_.shown_by_steps());
@@ -99,6 +105,12 @@ void PodLog::take(Pass& pass, const Message& message) {
                  .rule = &rule,
                  .origin = message.origin};
   if (rule.fails() && workspace_.forget_when_passed) forget_if_passed(seen);
+  read_later_output(pass, message.line);
+  pass.unfollowed = message.line + 1;
+  if (rule.reports_exit()) close_open_errors();
+  if (rule.fact == Fact::frame) later_output_.on_frame(seen.order);
+  if (rule.role != Role::harmless && rule.fact != Fact::worker_stopped) later_output_.on_message(seen.order);
+  if (rule.fails()) later_output_.on_error(seen.order, time_of(seen.line));
   take(seen);
 }
 
@@ -151,6 +163,7 @@ void PodLog::forget_if_passed(const RuleMatch& seen) {
 }
 
 void PodLog::on_container_restart() {
+  close_open_errors();
   epoch_.end_container(progress_);
   boundaries_.on_new_source(order_);
   begin_attempt();
@@ -180,6 +193,7 @@ void PodLog::take_error(RuleMatch& seen) {
   const Raised raised = tracebacks_.on_error(seen);
   if (!raised.is_exception) return;
   last_lines_.explain(seen.order);
+  if (contains(seen.before(), " what():  ")) seen.context[field::kTerminate] = "true";
   const Rule& matched = *seen.rule;
   const Rule* stand_in = nullptr;
   if (raised.site == Raised::Site::own_code) stand_in = workspace_.catalogue.rule(matched.in_own_code);
@@ -230,7 +244,8 @@ bool PodLog::yields_to_cause(RuleMatch& seen, std::uint64_t cause) {
   EpochLog::Entry* const entry = epoch_.find(cause);
   if (entry == nullptr) return false;
   Observation& root = entry->observation;
-  const auto name = root.fields.find("exception");
+  if (!is_same_exception(root, seen)) root.fields[field::kSuperseded] = "true";
+  const auto name = root.fields.find(field::kException);
   const bool is_control_flow =
       name != root.fields.end() && (name->second == "StopIteration" || name->second == "Empty");
   if (is_control_flow || !says_no_more(*seen.rule)) {
@@ -240,7 +255,7 @@ bool PodLog::yields_to_cause(RuleMatch& seen, std::uint64_t cause) {
   entry->last_order = seen.order;
   if (seen.rule->fact != Fact::exception) return false;
   const Observation wrapper = seen.observe(!root.text.empty());
-  if (const auto type = wrapper.fields.find("exception"); type != wrapper.fields.end())
+  if (const auto type = wrapper.fields.find(field::kException); type != wrapper.fields.end())
     root.fields[field::kWrapper] = type->second;
   // The root's frames end where it was caught, which may be inside a library.
   if (const auto code = wrapper.fields.find(field::kCode); code != wrapper.fields.end()) root.fields.insert(*code);
@@ -313,6 +328,7 @@ std::uint64_t PodLog::record(RuleMatch& seen) {
   }
   entry->last_order = seen.order;
   entry->last_line = seen.line.number;
+  if (seen.rule->fails() && !seen.handled) await_exit(*entry);
   if (seen.origin.pid && contains(seen.message.text, "x across cluster]"))
     entry->observation.fields[field::kForSeveral] = "true";
   const std::optional<WallTime> time = time_of(seen.line);
@@ -330,9 +346,15 @@ void PodLog::record_repeat(RuleMatch& seen, EpochLog::Entry& entry) {
                              observation.last_time() && time_of(seen.line) > *observation.last_time() + kSameFailure;
   const bool advanced = steps > 0 && progress_.advanced_since(entry.last_order);
   const bool recurs = advanced && observation.fields.contains(field::kRecurs);
+  const bool is_other_exception =
+      may_recur && seen.rule->fact == Fact::exception && !is_same_exception(observation, seen);
+  const bool printed_since = may_recur && !entry.final_output && later_output_.after(entry.last_order).until;
   // The process went on from the last one, or caught it, so this one is what counts.
-  if (steps >= kStepsPastError || recurs || is_much_later || observation.handled != seen.handled) {
+  const bool went_on = steps >= kStepsPastError || recurs || is_much_later;
+  if (went_on || (printed_since && seen.rule->fact == Fact::exception) || observation.handled != seen.handled) {
     observation = observe(seen, !observation.text.empty());
+  } else if (is_other_exception) {
+    observation.fields[field::kSuperseded] = "true";
   } else if (seen.rule->blame == Blame::peer && count < kRepeatsWithPeer &&
              seen.fields()["peer"] != observation.fields["peer"]) {
     observation.fields["other_peer"] = quote(seen.fields()["peer"], kMaxField);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "lib/evidence/log/epoch_log.h"
 #include "lib/evidence/log/last_lines.h"
 #include "lib/evidence/log/messages.h"
@@ -60,9 +62,10 @@ class PodLog {
   struct Pass {
     const Batch& batch;
     const std::string& source;
-    std::size_t unread = 0;     // for progress, which a failure's own line never is
-    std::size_t untimed = 0;    // for RerunDetector
-    std::size_t unmatched = 0;  // the first line after the last message
+    std::size_t unread = 0;      // for progress, which a failure's own line never is
+    std::size_t untimed = 0;     // for RerunDetector
+    std::size_t unmatched = 0;   // the first line after the last message
+    std::size_t unfollowed = 0;  // for LaterOutput
   };
 
   // A rule without a text, and the last line on which to try it.
@@ -78,6 +81,8 @@ class PodLog {
 
   void take(Pass& pass, const Message& message);
   void follow(Pass& pass, std::size_t end);
+  void read_later_output(Pass& pass, std::size_t end);
+  void close_open_errors();
   void expect(Fact fact, std::int64_t until);
   void take(RuleMatch& seen);
   void take_error(RuleMatch& seen);
@@ -92,6 +97,7 @@ class PodLog {
   void forget_if_passed(const RuleMatch& seen);
   std::optional<WallTime> time_of(const Batch::Line& line) const;
   std::uint64_t record(RuleMatch& seen);
+  void await_exit(EpochLog::Entry& entry);
   void record_repeat(RuleMatch& seen, EpochLog::Entry& entry);
   void record_latest(RuleMatch& seen, std::uint64_t process);
   Observation observe(RuleMatch& seen, bool quoted) const;
@@ -126,6 +132,8 @@ class PodLog {
   std::string transport_;
   std::string preflight_line_;
   LastLines last_lines_;
+  LaterOutput later_output_;
+  std::unordered_set<std::uint64_t> open_errors_;  // the keys of those that no report of an exit has followed
 };
 
 }  // namespace whichrank::diagnosis

@@ -235,10 +235,24 @@ causes:
   next: "Resubmit, and look at {the_node|the node}<<: {kubectl} describe node {node}>>"
   next-on:
     slurm: "Resubmit, and see why the node is down: sinfo -R"
+- id: container-spec
+  owner: config
+  why: The container's command, working directory or mounts do not fit its image or its node.
+  next: "Correct what the kubelet's message names in the pod's spec<<: {kubectl} describe pod {pod}>>"
+- id: kubelet-rejected
+  why: The kubelet would not run a pod that was scheduled to its node, as when the device plugin has no healthy GPU for it.
+  next: "Resubmit, and see what {the_node|the node} has to allocate<<: {kubectl} describe node {node}>>"
 - id: image-not-pulled
   owner: config
   why: The kubelet cannot pull the image of one of the job's pods, so the others wait for it.
   next: "Correct the image's name or its pull secret<<: {kubectl} describe pod {pod}>>"
+- id: pod-refused
+  owner: config
+  why: A quota, a LimitRange or an admission policy refuses one of the job's pods, so the others wait for it.
+  next: "Make the pod fit what refuses it<<: {kubectl} get events --field-selector type=Warning>>"
+- id: pod-not-started
+  why: One of the job's pods has a node but has not started, so the others wait for it.
+  next: "See what the pod's Events and init containers say<<: {kubectl} describe pod {pod}>>"
 - id: not-scheduled
   owner: config
   why: The cluster had no room for one of the job's pods, so the others waited for it.

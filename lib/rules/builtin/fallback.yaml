@@ -204,6 +204,11 @@ rules:
   text: ["srun: ", slurmstepd, SLURM_JOB_ID]
   fields: *slurm
   examples: "srun: job 42 has been allocated resources"
+- id: shutdown-output
+  # Printed as a process ends, so no sign that it went on from an error.
+  role: harmless
+  text: ["wandb: ", "resource_tracker: ", "warnings.warn('resource_tracker", "] Killing subprocess ", Primary job  terminated normally]
+  examples: "wandb: Find logs at: wandb/run-20250101_100000-a1b2c3d4/logs"
 - id: unknown-last-error
   role: warning
   reason: Unrecognized

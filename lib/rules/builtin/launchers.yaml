@@ -188,6 +188,7 @@ rules:
   traits: final
   text: ["exits with return code = ", ChildFailedError, ProcessRaisedException, "ssh exited with exit code"]
   unless: 'return code = 0|  raise '
+  capture: 'return code = (?P<exit_code>-?\d+)'
   subject: The launcher
   says: reported that a worker failed
   next: *own-error
@@ -213,10 +214,21 @@ rules:
 - {id: pod-oom-killed, reason: HostOutOfMemory, fatal: true, says: was killed for exceeding its memory limit, confirms: host-memory, traits: one-process}
 - {id: pod-evicted, reason: ProcessKilled, weight: 68, fatal: true, says: was evicted, confirms: stopped-from-outside}
 - {id: pod-preempted, reason: ProcessKilled, weight: 68, fatal: true, says: was pre-empted, confirms: stopped-from-outside}
-- {id: pod-node-lost, reason: ProcessKilled, owner: node, weight: 69, fatal: true, says: was lost with its node, confirms: node-failure}
+- {id: pod-node-lost, reason: ProcessKilled, owner: node, weight: 69, fatal: true, says: "was lost with its node<< ({detail})>>", confirms: node-failure}
 - {id: pod-deleted, reason: ProcessKilled, weight: 53, fatal: true, says: was deleted, confirms: stopped-from-outside, traits: [removal, needs-failure]}
 - {id: pod-terminated, reason: ProcessKilled, weight: 53, fatal: true, says: was stopped by SIGTERM, confirms: stopped-from-outside, traits: [removal, stop]}
 - {id: pod-killed, reason: ProcessKilled, weight: 54, fatal: true, says: was killed by SIGKILL}
 - {id: pod-crashed, reason: ProcessCrashed, weight: 54, fatal: true, says: "crashed with exit code {exit_code}"}
 - {id: pod-unschedulable, reason: RendezvousFailed, weight: 58, blame: self, says: was never scheduled, confirms: not-scheduled, traits: needs-failure}
 - {id: pod-failed, reason: Unrecognized, weight: 11, blame: alone, fatal: true, says: "exited with {exit_code|an error} and printed no known error"}
+- id: pod-failed-unread
+  reason: Unrecognized
+  weight: 11
+  blame: alone
+  fatal: true
+  says: exited with {exit_code|an error}; its output was not read
+  next: "Read its output<<: {logs}>>"
+- {id: pod-never-ran, reason: ContainerCannotStart, fatal: true, confirms: container-spec}
+- {id: pod-rejected, reason: ContainerCannotStart, owner: unknown, fatal: true, says: "was rejected by its kubelet ({detail})", causes: [kubelet-rejected]}
+- {id: pod-device-refused, reason: ContainerCannotStart, owner: node, fatal: true, says: "was rejected by its kubelet ({detail})", causes: [kubelet-rejected]}
+- {id: pod-ended-by-kubelet, reason: ProcessKilled, weight: 12, fatal: true, says: "was ended by its kubelet ({detail})", causes: [stopped-from-outside], traits: stop}

@@ -207,13 +207,20 @@ reasons:
   blame: self
   says: crashed
   causes: [program-bug, library-version, shm-too-small, driver-version]
+- id: ContainerCannotStart
+  meaning: The kubelet rejected a pod, or the runtime could not start a container's command, so the program never ran.
+  owner: config
+  weight: 81
+  blame: self
+  says: "could not start its command<<: {detail}>>"
+  causes: [container-spec]
 - id: PreflightFailed
   meaning: The preflight blocked one of the job's pods, so the job never started there.
   says: was blocked by the preflight
 - id: PeerPending
-  meaning: Pods of a gang hold their GPUs, while a peer cannot be scheduled or cannot pull its image.
+  meaning: Pods of a gang hold their GPUs, while a peer cannot be created, scheduled or started.
   says: has not started
-  causes: [not-scheduled, image-not-pulled]
+  causes: [not-scheduled, image-not-pulled, pod-refused, pod-not-started]
 - id: PeerSilent
   meaning: A pod stopped reporting when the job stopped, and the ranks that still report wait for it.
   owner: node

@@ -46,6 +46,7 @@ TEST(Catalogue, EveryReasonHasARuleAndEveryCauseAUse) {
   std::set<std::string> used{"stuck-kernel"};                                           // from dumps alone
   used.insert({reasons::kPreflightFailed, reasons::kPeerPending, "image-not-pulled"});  // from pods' states alone
   used.insert(reasons::kPeerSilent);                                                    // from a live job alone
+  used.insert({"pod-refused", "pod-not-started"});
   for (const Rule& rule : catalogue().rules()) {
     used.insert(rule.reason);
     used.insert(rule.causes.begin(), rule.causes.end());

@@ -143,6 +143,19 @@ TEST(Exports, OfAnyStoreGiveTheVerdictOfTheCleanLog) {
   }
 }
 
+class BlocksInMemory final : public diagnosis::BlockStore {
+ public:
+  explicit BlocksInMemory(std::vector<std::string>& blocks) : blocks_(blocks) {}
+  Result<> add(std::string_view block) override {
+    blocks_.emplace_back(block);
+    return {};
+  }
+  Result<std::string> read(std::size_t index) const override { return blocks_.at(index); }
+
+ private:
+  std::vector<std::string>& blocks_;
+};
+
 TEST(Exports, LargerThanTheMemoryTheyMayUseAreReadInEitherOrder) {
   std::vector<Entry> entries;
   const WallTime start = from_unix_seconds(1798178400);
@@ -151,7 +164,16 @@ TEST(Exports, LargerThanTheMemoryTheyMayUseAreReadInEitherOrder) {
     entries.push_back({start + Seconds(step), "w-0", fmt::format("step {} {}", step, std::string(300, '.'))});
   entries.push_back({start + 30000s, "w-0", "[rank1]: CUDA out of memory."});
   for (const std::int64_t line : {30002, 2}) {
-    const Verdict verdict = diagnose({{"export", as_table(entries, {"time", "pod", "line", "%F %T"}, ',')}});
+    std::vector<std::string> blocks;
+    const auto open_store = [&]() -> Result<std::unique_ptr<diagnosis::BlockStore>> {
+      return std::unique_ptr<diagnosis::BlockStore>(std::make_unique<BlocksInMemory>(blocks));
+    };
+    diagnosis::Digester digester(catalogue(), "export", {.whole_files = true, .open_block_store = open_store});
+    const std::size_t stream = digester.open("export");
+    digester.feed(stream, as_table(entries, {"time", "pod", "line", "%F %T"}, ','));
+    digester.close(stream);
+    const Verdict verdict = diagnosis::judge(catalogue(), digester.digests());
+    EXPECT_GE(blocks.size(), 2U);
     EXPECT_EQ(verdict.last_step, 29999);
     ASSERT_EQ(verdict.reason, "GpuOutOfMemory");
     EXPECT_EQ(verdict.evidence.at(0).line, line);

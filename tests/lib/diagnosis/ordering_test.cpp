@@ -28,7 +28,9 @@ class Ordering : public testing::Test {
 
   // The rule of the failure that began the chain.
   std::string first() {
-    job_.emplace(catalogue(), digests_, states_);
+    std::vector<const Digest*> digests;
+    for (const Digest& digest : digests_) digests.push_back(&digest);
+    job_.emplace(catalogue(), digests, states_);
     const Event* const event = diagnosis::order_failures(*job_);
     return event == nullptr ? "none" : event->seen->rule;
   }
@@ -54,12 +56,12 @@ TEST_F(Ordering, StepsDoNotPassAnUncaughtException) {
   EXPECT_EQ(first(), "exception");
 }
 
-TEST_F(Ordering, AnExitRevivesTheErrorJustBeforeIt) {
+TEST_F(Ordering, AnExitRestoresTheErrorJustBeforeIt) {
   prints("a", {{.rule = "exception", .steps_after = 2}, {.rule = "worker-failed", .order = 50}});
   EXPECT_EQ(first(), "exception");
 }
 
-TEST_F(Ordering, AnExitRevivesNoOldErrorAndNoHandledOne) {
+TEST_F(Ordering, AnExitRestoresNoOldErrorAndNoHandledOne) {
   prints("a", {{.rule = "exception", .steps_after = 2},
                {.rule = "cuda-out-of-memory", .order = 4990, .handled = true},
                {.rule = "worker-failed", .order = 5000}});
@@ -86,6 +88,19 @@ TEST_F(Ordering, AnExceptionOfARankThatWaitedIsTeardown) {
   EXPECT_EQ(first(), "watchdog-timeout");
   digests_[0].observations[1].rank = 1;
   EXPECT_EQ(first(), "exception");
+}
+
+TEST_F(Ordering, EachPassRecordsItsNameOnWhatItSetsAside) {
+  prints("a", {{.rule = "cuda-out-of-memory", .steps_after = 2},
+               {.rule = "watchdog-timeout", .rank = 0},
+               {.rule = "exception", .count = 3, .rank = 0},
+               {.rule = "gpu-ecc", .attempt = 1}});
+  Verdict verdict = diagnosis::judge(catalogue(), digests_);
+  verdict.notes.clear();
+  note_demotions(verdict);
+  EXPECT_THAT(verdict.notes,
+              ElementsAre(HasSubstr("as survived (a.log:1)"), HasSubstr("as teardown (a.log:3, 3 times)"),
+                          HasSubstr("as later-attempt (a.log:4)")));
 }
 
 TEST_F(Ordering, OnlyAVagueExceptionYieldsToATransportError) {

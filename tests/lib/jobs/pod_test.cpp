@@ -95,14 +95,13 @@ TEST(Notices, FitKubectlDescribeWhateverTheyQuote) {
 }
 
 TEST(Notices, OnlyAProvenBugIsACodeFaultAndOnlyTheCulpritsNodeIsFaulty) {
-  EXPECT_EQ(
-      condition_type({.owner = Owner::code, .certainty = Certainty::proven_by(Proof::uncaught_exception)}, "a", true),
-      "whichrank.dev/CodeFault");
-  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::likely}, "a", true), "");
+  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::proven_by(Proof::uncaught_exception)}, "a"),
+            "whichrank.dev/CodeFault");
+  EXPECT_EQ(condition_type({.owner = Owner::code, .certainty = Certainty::likely}, "a"), "");
   const VerdictSummary node{
       .owner = Owner::node, .certainty = Certainty::proven_by(Proof::cluster_outcome), .culprit_pods = {"a"}};
-  EXPECT_EQ(condition_type(node, "a", true), "whichrank.dev/NodeFault");
-  EXPECT_EQ(condition_type(node, "b", true), "");
+  EXPECT_EQ(condition_type(node, "a"), "whichrank.dev/NodeFault");
+  EXPECT_EQ(condition_type(node, "b"), "");
 }
 
 }  // namespace
