@@ -59,6 +59,7 @@ Result<Options> parse_options(int argc, const char* const* argv) {
 
   options.pipes = environment("TORCH_NCCL_DEBUG_INFO_PIPE_FILE");
   std::string ras = "after-failure";
+  std::string workload = "gang";
 
   CLI::App app("Follows a training job's output, exports metrics and says why it failed.", "whichrank-sidecar");
   app.set_version_flag("--version", "whichrank-sidecar " WHICHRANK_VERSION);
@@ -72,9 +73,12 @@ Result<Options> parse_options(int argc, const char* const* argv) {
                  "Ask for dumps here as soon as the job falls silent, which can crash it; or off (default: ask "
                  "through TORCH_NCCL_DEBUG_INFO_PIPE_FILE, at the alarm)")
       ->type_name("STEM");
-  app.add_flag("--watch-ranks", options.watch_ranks,
-               "Send the operator the ranks' counters, and their stacks by the agent");
-  app.add_option("--counters", options.counters, "Where the NCCL plugin counts")->type_name("DIR");
+  app.add_flag("--watch-ranks", options.watch_ranks, "Follow the ranks' counters, and their stacks by the agent");
+  app.add_option("--counters", options.counters, "Where the NCCL plugin counts; implies --watch-ranks")
+      ->type_name("DIR");
+  app.add_option("--workload", workload, "Without an operator: a service may be idle (default: gang)")
+      ->type_name("KIND")
+      ->check(CLI::IsMember({"gang", "service"}));
   app.add_option("--no-plugin", options.no_plugin, "Why the pod has no NCCL plugin")->type_name("TEXT");
   app.add_option("--alarm-seconds", options.alarm_seconds, "The least that a stall lasts to be an alarm (default: 300)")
       ->type_name("SECONDS")
@@ -118,7 +122,9 @@ Result<Options> parse_options(int argc, const char* const* argv) {
       return Error{std::string(flag) + ": " + parsed.error().message};
     }
   }
-  if (const Result<> paths = check_paths(options); !paths && !options.injected) return paths.error();
+  if (const Result<> paths = options.injected ? Result<>() : check_paths(options); !paths) return paths.error();
+  options.watch_ranks |= !options.counters.empty();
+  options.may_idle = workload == "service";
   add_from_environment(options);
   // Outside a pod of its own, the usual port may be that of another job, which is healthy.
   const bool knows_ras = job_names_ras || options.injected || app.count("--ras-address") + app.count("--ras") > 0;

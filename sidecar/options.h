@@ -24,6 +24,7 @@ struct Options {
   std::string pipes;                  // the stem of PyTorch's pipes; empty if no dump is to be asked for
   bool samples_before_alarm = false;  // without an operator, which decides that itself
   bool watch_ranks = false;
+  bool may_idle = false;  // a service, whose ranks wait for requests
   std::string counters;   // the NCCL plugin's folder
   std::string no_plugin;  // why there is none
   double alarm_seconds = stall::kDefaultAlarmSeconds;

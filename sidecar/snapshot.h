@@ -1,27 +1,26 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
-#include "lib/model/digest.h"
+#include "lib/judge/status.h"
 #include "lib/model/finding.h"
-#include "lib/model/progress.h"
-#include "lib/model/verdict.h"
 
 namespace whichrank::sidecar {
 
-// What the sidecar knows at one moment.
+// What the pod's logs, output and dumps showed when they were last read.
+struct PodReading {
+  judge::PodReport report{.digest = std::make_shared<const Digest>(), .sees_output = false};
+  ProgressReport job_progress;  // report.progress, with what the directives tell of the job's other pods
+  std::shared_ptr<const PreflightReport> preflight;
+  bool is_caught_up = false;         // no backlog is left, so what is read now is happening now
+  std::uint64_t dumps_version = 0;   // of the dumps that the job wrote by itself
+  std::uint64_t urgent_changes = 0;  // grows when others should hear of the progress at once
+};
+
+// What the sidecar knows at one moment. Each of its outputs is a function of it.
 struct Snapshot {
-  Digest digest;
-  Verdict verdict;         // from this pod's evidence alone
-  bool failed = false;     // a verdict without this is a stall
-  bool tentative = false;  // a stall that may yet be a pause
-  std::string event_key;   // of a sidecar on its own: equal for the verdicts of one incident
-  std::int64_t epoch = 0;  // the id that the operator gave it
-  std::string straggler;
-  ProgressReport progress;
-  std::optional<PreflightReport> preflight;
-  bool sees_output = true;
-  bool is_last = false;
+  PodReading pod;
+  judge::JobStatus status;  // from this pod's evidence alone
 };
 
 }  // namespace whichrank::sidecar

@@ -103,7 +103,7 @@ void RankPoller::publish(Now now) {
     if (is_urgent) ++reading_.news;
     published_at_ = now.steady;
   }
-  if (is_urgent) options_.on_news();
+  if (is_urgent) options_.on_urgent_change();
 }
 
 }  // namespace whichrank

@@ -22,7 +22,7 @@ class RankPoller {
     std::string why_uncounted;  // if it is, as a clause
     // Null if there is no way to read them. It is called on another thread, one call at a time.
     std::function<Result<Activity>(const StackQuery&, const std::stop_token&)> read_stacks;
-    std::function<void()> on_news = [] {};
+    std::function<void()> on_urgent_change = [] {};
     Seconds probe_interval = 1s;
     Seconds arrival_span{};  // how far apart the job's pods may report
     bool quote = true;

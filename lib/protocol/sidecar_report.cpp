@@ -17,7 +17,6 @@ constexpr std::size_t kSpareBytes = 256;
 Json to_json(const SidecarReport& report, SteadyTime now) {
   Json json = Json::object();
   json["digest"] = parse_json(encode_digest(report.digest)).value_or({});
-  json["failed"] = report.failed;
   json["pulse"] = to_json(report.progress, now);
   json["sees_output"] = report.sees_output;
   json["last"] = report.is_last;
@@ -36,7 +35,6 @@ Result<SidecarReport> sidecar_report_from_json(const Json& json, SteadyTime now)
   digest->observations.shrink_to_fit();  // thousands are kept
   SidecarReport report{.digest = *std::move(digest),
                        .hash = stable_hash(dump_json(json_at(json, {"digest"}))),
-                       .failed = json_bool(json, {"failed"}),
                        .sees_output = json_bool(json, {"sees_output"}, true),
                        .is_last = json_bool(json, {"last"}),
                        .progress = progress_from_json(json_at(json, {"pulse"}), now),

@@ -15,13 +15,15 @@ inline constexpr const char* kDigestPath = "/v1/digest";
 
 inline constexpr std::size_t kLargestReport = 48 << 10;
 
+// Heartbeats grow apart with the size of the job, up to this.
+inline constexpr Seconds kLongestHeartbeat = 60s;
+
 // Every process gives the same RAS report, and each question is a risk.
 inline constexpr int kPodsThatAskRas = 4;
 
 struct SidecarReport {
   Digest digest;
   std::uint64_t hash = 0;  // of the digest as it was received
-  bool failed = false;     // by the pod's own output; only the previous release's operator goes by it
   bool sees_output = true;
   bool is_last = false;
   ProgressReport progress;

@@ -49,11 +49,6 @@ std::string fingerprint(const Digest& reports) {
                           group.pending ? group.pending->sequence : -1);
     }
   }
-  for (const RasSample& sample : reports.ras) {
-    for (const RasSuspect& suspect : sample.suspects) {
-      text += fmt::format("process {} {} {};", suspect.pid, suspect.address, suspect.operation);
-    }
-  }
   return text;
 }
 

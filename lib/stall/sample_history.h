@@ -8,7 +8,7 @@
 
 namespace whichrank::stall {
 
-// The samples of one kind that were taken in one silence: whether they change, and when to take the next.
+// The samples that were taken in one silence: whether they change, and when to take the next.
 class SampleHistory {
  public:
   explicit SampleHistory(SteadyTime silent_since = {}) : silent_since_(silent_since), unchanged_since_(silent_since) {}
@@ -32,7 +32,7 @@ class SampleHistory {
   std::string last_;
 };
 
-// Equal for two readings of dumps and RAS reports that show every rank in the same place.
+// Equal for two readings of dumps that show every rank in the same place.
 std::string fingerprint(const Digest& reports);
 
 }  // namespace whichrank::stall

@@ -21,6 +21,7 @@ spec:
           args:
             - --termination-log=/dev/termination-log
             - --report=/var/run/whichrank/preflight.json
+            - --plugin-folder=/var/run/whichrank-nccl
           # Repeat the trainer's NCCL and UCX settings here, and its devices below: they decide what is checked.
           env:
             - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -38,6 +39,7 @@ spec:
           volumeMounts:
             - {name: whichrank, mountPath: /var/run/whichrank}
             - {name: whichrank-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - {name: whichrank-nccl, mountPath: /var/run/whichrank-nccl}
         - name: whichrank-sidecar
           image: localhost/whichrank:dev
           restartPolicy: Always # a native sidecar: it is stopped when the trainer ends
@@ -49,6 +51,7 @@ spec:
             - --dumps=/var/run/whichrank/trace_*
             - --ras=after-failure # not with hostNetwork, where another job might answer
             - --termination-log=/dev/termination-log
+            - --counters=/var/run/whichrank-nccl # for a server, add --workload=service
           env:
             - {name: WHICHRANK_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: WHICHRANK_POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -66,17 +69,21 @@ spec:
               mountPath: /var/log/pod
               subPathExpr: $(WHICHRANK_POD_NAMESPACE)_$(WHICHRANK_POD_NAME)_$(WHICHRANK_POD_UID)
               readOnly: true
+            - {name: whichrank-nccl, mountPath: /var/run/whichrank-nccl, readOnly: true}
       containers:
         - name: trainer
           image: your-training-image
           command: [python, train.py]
           env:
-            # Where the dumps go that PyTorch writes by itself. docs/dumps.md says how to have a stall named too.
+            # Where the dumps go that PyTorch writes by itself.
             - {name: TORCH_FR_DUMP_TEMP_FILE, value: /var/run/whichrank/trace_}
+            # Counts NCCL's calls, by which the sidecar sees a stall. Leave it out if the job has another profiler.
+            - {name: NCCL_PROFILER_PLUGIN, value: /var/run/whichrank-nccl/libnccl-profiler-whichrank.so}
           resources:
             limits: {nvidia.com/gpu: 1}
           volumeMounts:
             - {name: whichrank, mountPath: /var/run/whichrank}
+            - {name: whichrank-nccl, mountPath: /var/run/whichrank-nccl}
       volumes:
         - {name: whichrank, emptyDir: {}}
         - {name: pod-logs, hostPath: {path: /var/log/pods, type: Directory}}
@@ -85,3 +92,4 @@ spec:
             sources:
               - serviceAccountToken: {path: token}
               - configMap: {name: kube-root-ca.crt}
+        - {name: whichrank-nccl, emptyDir: {medium: Memory}}

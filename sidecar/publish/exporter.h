@@ -3,9 +3,10 @@
 #include "lib/base/clock.h"
 #include "lib/http/metrics.h"
 #include "sidecar/snapshot.h"
-#include "sidecar/stall/pod_stall_detector.h"
 
 namespace whichrank::sidecar {
+
+bool has_active_rdma_port(const std::string& root = "");
 
 // NCCL chose sockets for a job that spans pods, on a node with an active RDMA port.
 bool has_fallen_back(const Digest& digest, bool has_rdma);
@@ -15,12 +16,15 @@ class Exporter {
  public:
   explicit Exporter(http::Metrics& metrics);
 
-  void show(const Snapshot& snapshot, const PodStallDetector& detector);
-  void show_progress(const PodStallDetector& detector, SteadyTime now);
+  void show(const Snapshot& snapshot, SteadyTime now);
 
  private:
-  void show_transport(const Digest& digest, bool has_rdma);
+  void show_status(const judge::JobStatus& status, SteadyTime now);
+  void show_output(const Digest& digest);
+  void show_preflight(const PreflightReport& report);
 
+  const bool has_rdma_ = has_active_rdma_port();
+  PodReading shown_;
   http::GaugeSet diagnosis_;
   http::GaugeSet since_progress_;
   http::GaugeSet straggler_;

@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <random>
 
+#include "lib/protocol/sidecar_report.h"
+
 namespace whichrank::sidecar {
 namespace {
 
+constexpr Seconds kFirstReportDelay = 2s;  // so that it usually holds the first reading
 constexpr Seconds kFirstBackoff = 500ms;
 constexpr Seconds kLongestBackoff = 8s;
 constexpr Seconds kLongestLastBackoff = 1s;
-// All of a job's pods have news at once, so they may hurry only this often in a heartbeat, which grows with the job.
-constexpr int kHurriesPerHeartbeat = 5;
-constexpr int kHurriesInARow = 3;
-constexpr Seconds kLongestHeartbeat = 60s;
+// All of a job's pods have changes at once, so they may report early only this often in a heartbeat, which grows with
+// the job.
+constexpr int kEarlyReportsPerHeartbeat = 5;
+constexpr int kEarlyReportsInARow = 3;
 constexpr Seconds kLeastTimeToExit = 1s;  // of the 2 s that the kubelet always gives
 
 }  // namespace
@@ -27,12 +30,12 @@ void ReportSender::offer(Snapshot snapshot, bool urgent) {
   const std::lock_guard lock(mutex_);
   newest_ = std::make_shared<const Snapshot>(std::move(snapshot));
   urgent_ |= urgent;
-  changed_.notify_all();
+  if (urgent) changed_.notify_all();
 }
 
-void ReportSender::hurry() {
+void ReportSender::send_soon() {
   const std::lock_guard lock(mutex_);
-  hurried_ = true;
+  is_wanted_soon_ = true;
   changed_.notify_all();
 }
 
@@ -47,7 +50,7 @@ SteadyTime ReportSender::exit_deadline(SteadyTime told_at) {
 }
 
 void ReportSender::finish(Snapshot last, Seconds limit, SteadyTime told_at) {
-  last.is_last = true;
+  last.pod.report.is_last = true;
   offer(std::move(last), true);
   std::unique_lock lock(mutex_);
   const SteadyTime end = steady_now() + limit;
@@ -58,24 +61,23 @@ void ReportSender::finish(Snapshot last, Seconds limit, SteadyTime told_at) {
 
 void ReportSender::run(const std::stop_token& stop) {
   std::minstd_rand random(std::random_device{}());
-  Seconds delay = Delivery().again_in;
+  Seconds delay = kFirstReportDelay;
   Seconds backoff{};
-  SteadyTime may_hurry_at;
+  SteadyTime may_send_at;
   std::unique_lock lock(mutex_);
   while (!done_) {
     // The jitter keeps a job's pods, which fail together, from retrying together.
     const SteadyTime due = steady_now() + delay * std::uniform_real_distribution(0.8, 1.0)(random);
-    changed_.wait_for(lock, stop, due - steady_now(), [&] { return urgent_ || (hurried_ && backoff == 0s); });
-    if (hurried_ && !urgent_) {
-      const Seconds gap = std::min(delay, kLongestHeartbeat) / kHurriesPerHeartbeat;
-      may_hurry_at = std::max(may_hurry_at, steady_now() - kHurriesInARow * gap) + gap;
-      changed_.wait_for(lock, stop, std::min(due, may_hurry_at) - steady_now(), [&] { return urgent_; });
+    changed_.wait_for(lock, stop, due - steady_now(), [&] { return urgent_ || (is_wanted_soon_ && backoff == 0s); });
+    if (is_wanted_soon_ && !urgent_) {
+      const Seconds gap = std::min(delay, protocol::kLongestHeartbeat) / kEarlyReportsPerHeartbeat;
+      may_send_at = std::max(may_send_at, steady_now() - kEarlyReportsInARow * gap) + gap;
+      changed_.wait_for(lock, stop, std::min(due, may_send_at) - steady_now(), [&] { return urgent_; });
     }
     if (stop.stop_requested()) return;
     urgent_ = false;
-    hurried_ = false;
+    is_wanted_soon_ = false;
     const std::shared_ptr<const Snapshot> snapshot = newest_;
-    if (!snapshot) continue;
 
     lock.unlock();
     const SteadyTime sent_at = steady_now();
@@ -84,11 +86,11 @@ void ReportSender::run(const std::stop_token& stop) {
     lock.lock();
 
     if (delivery && !delivery->is_stopping) not_stopping_at_ = sent_at;
-    const Seconds longest = snapshot->is_last ? kLongestLastBackoff : kLongestBackoff;
+    const Seconds longest = snapshot->pod.report.is_last ? kLongestLastBackoff : kLongestBackoff;
     backoff = delivery ? Seconds() : std::min(2 * backoff + kFirstBackoff, longest);
     delay = delivery ? delivery->again_in : backoff;
     // With no failure to report, an absent listener is no reason to keep a pod.
-    done_ = snapshot->is_last && (delivery ? !delivery->hold : !snapshot->failed);
+    done_ = snapshot->pod.report.is_last && (delivery ? !delivery->hold : !snapshot->status.is_failing());
   }
   changed_.notify_all();
 }

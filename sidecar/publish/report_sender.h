@@ -20,7 +20,8 @@ struct Delivery {
 
 using Publish = std::function<Result<Delivery>(const Snapshot&, const std::stop_token&)>;
 
-// Publishes the newest snapshot on a thread of its own, and tries again while the other end is away.
+// Publishes the newest snapshot on a thread of its own, and tries again while the other end is away. It needs no
+// offer to go on, so the heartbeats of a sidecar whose sources hang do not stop.
 class ReportSender {
  public:
   // `grace` is how long the sidecar may live once its pod is deleted. Empty if deliveries do not tell of that.
@@ -29,8 +30,8 @@ class ReportSender {
   // A snapshot that is not urgent waits for the next delivery.
   void offer(Snapshot snapshot, bool urgent);
 
-  // Brings the next delivery forward, for news that the publisher fetches itself. Safe in any thread.
-  void hurry();
+  // Brings the next delivery forward, for a change that the publisher fetches itself. Safe in any thread.
+  void send_soon();
 
   // By when a sidecar that got SIGTERM at `told_at` must exit, or the kubelet may kill it and it would exit 137.
   SteadyTime exit_deadline(SteadyTime told_at);
@@ -48,9 +49,9 @@ class ReportSender {
   SteadyTime not_stopping_at_ = steady_now();  // when the grace period was last known not to have begun
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::shared_ptr<const Snapshot> newest_;
+  std::shared_ptr<const Snapshot> newest_ = std::make_shared<const Snapshot>();
   bool urgent_ = false;
-  bool hurried_ = false;
+  bool is_wanted_soon_ = false;
   bool done_ = false;
   std::jthread thread_;
 };

@@ -18,13 +18,13 @@ std::int64_t written_at(const std::string& path) {
 
 }  // namespace
 
-Collector::Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod, bool guided,
-                     http::Metrics& metrics)
+Collector::Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
+                     diagnosis::DigesterOptions digesting, http::Metrics& metrics)
     : options_(options),
       metrics_(metrics),
       lines_(metrics.counters("log_lines_total", "Lines of output that were read.").Add({})),
       bytes_(metrics.counters("log_bytes_total", "Bytes of output that were read.").Add({})),
-      digester_(catalogue, pod, {.quote = options.quote, .forget_when_passed = !guided}),
+      digester_(catalogue, pod, digesting),
       pod_began_(written_at(options.preflight_report)),
       files_(options.logs, *this, pod_began_) {
   std::map<std::string, std::string> hints;
@@ -56,13 +56,13 @@ void Collector::close(std::size_t stream) {
 
 void Collector::forget_before(WallTime epoch) {
   digester_.forget_before(epoch);
-  ++revision_;
+  ++version_;
 }
 
 void Collector::count_lines() {
   const std::uint64_t lines = digester_.lines();
   lines_.Increment(static_cast<double>(lines - std::exchange(counted_lines_, lines)));
-  ++revision_;
+  ++version_;
 }
 
 void Collector::read_preflight() {
@@ -71,13 +71,13 @@ void Collector::read_preflight() {
   if (!text) return;
   auto report = report_from_json(parse_json(*text).value_or({}));
   if (!report) return metrics_.error("read", options_.preflight_report + ": " + report.error().message);
-  preflight_ = *std::move(report);
-  for (Finding& finding : preflight_->checks) {
+  for (Finding& finding : report->checks) {
     finding.details = Json::object();  // the report travels with every digest, in a body of limited size
     finding.summary = shorten(finding.summary, 600);
     finding.next = shorten(finding.next, 600);
   }
-  ++revision_;
+  preflight_ = std::make_shared<const PreflightReport>(*std::move(report));
+  ++version_;
 }
 
 bool Collector::poll(Seconds wait, const std::stop_token& stop) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "lib/evidence/digester.h"
@@ -13,8 +14,8 @@ namespace whichrank::sidecar {
 // Brings one pod's logs into one digest.
 class Collector : private host::StreamSink {
  public:
-  Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod, bool guided,
-            http::Metrics& metrics);
+  Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
+            diagnosis::DigesterOptions digesting, http::Metrics& metrics);
 
   // Reads what is new, and may wait `wait` for it. Returns true if there is more to read at once.
   bool poll(Seconds wait, const std::stop_token& stop);
@@ -24,12 +25,11 @@ class Collector : private host::StreamSink {
   void forget_before(WallTime epoch);
 
   // Grows whenever the digest may have changed.
-  std::uint64_t revision() const { return revision_; }
-  std::uint64_t lines() const { return counted_lines_; }
+  std::uint64_t version() const { return version_; }
   bool sees_output() const { return !output_ || output_->is_visible(); }
   Digest digest() const { return digester_.digest(); }
   diagnosis::Advances advances() const { return digester_.advances(); }
-  const std::optional<PreflightReport>& preflight() const { return preflight_; }
+  const std::shared_ptr<const PreflightReport>& preflight() const { return preflight_; }
 
   // Older files on a shared volume are an earlier run's.
   std::int64_t pod_began() const { return pod_began_; }
@@ -51,9 +51,9 @@ class Collector : private host::StreamSink {
   const std::int64_t pod_began_;
   host::FileFollower files_;
   std::optional<PodOutput> output_;
-  std::optional<PreflightReport> preflight_;
+  std::shared_ptr<const PreflightReport> preflight_;
   std::uint64_t counted_lines_ = 0;
-  std::uint64_t revision_ = 1;
+  std::uint64_t version_ = 1;
 };
 
 }  // namespace whichrank::sidecar

@@ -15,7 +15,7 @@ namespace whichrank::sidecar {
 namespace {
 
 constexpr std::size_t kMostDumpNotes = 4;
-constexpr Seconds kReadingPerPoll = 1s;  // output and SIGTERM wait meanwhile
+constexpr Seconds kReadingPerPoll = 1s;  // the output waits meanwhile
 constexpr Seconds kLastReading = 5s;
 
 Result<Digest> read_dump(const std::string& path, const std::string& name, std::size_t size, std::size_t memory) {
@@ -96,7 +96,7 @@ void Dumps::keep_newest() {
 void Dumps::read(const std::string& path, Dump& dump) {
   const std::string name = printable(path.substr(path.rfind('/') + 1));
   if (const auto rank = diagnosis::rank_in_name(name)) ++written_[*rank];
-  ++revision_;
+  ++version_;
   dump.report.reset();
   if (Result<Digest> report = read_dump(path, name, dump.read.size, memory_)) {
     dump.report = std::make_unique<Digest>(*std::move(report));
@@ -108,7 +108,7 @@ void Dumps::read(const std::string& path, Dump& dump) {
 }
 
 void Dumps::forget(Dump& dump) {
-  if (dump.report) ++revision_;
+  if (dump.report) ++version_;
   dump.report.reset();
 }
 

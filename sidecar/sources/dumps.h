@@ -34,7 +34,7 @@ class Dumps {
 
   bool is_settling() const;
   Digest report() const;
-  std::uint64_t revision() const { return revision_; }
+  std::uint64_t version() const { return version_; }
 
  private:
   struct Version {
@@ -59,7 +59,7 @@ class Dumps {
   const std::size_t memory_;
   std::map<std::string, Dump> dumps_;
   std::map<int, std::uint64_t> written_;
-  std::uint64_t revision_ = 0;
+  std::uint64_t version_ = 0;
 };
 
 }  // namespace whichrank::sidecar

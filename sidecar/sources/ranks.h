@@ -5,7 +5,7 @@
 
 namespace whichrank::sidecar {
 
-// Follows the pod's ranks, with stacks from the node's agent.
-std::unique_ptr<RankMonitor> watch_ranks(const Options& options, std::function<void()> on_news);
+// Follows the pod's ranks, with stacks from the node's agent if there is one. Null if they are not to be watched.
+std::unique_ptr<RankMonitor> watch_ranks(const Options& options, std::function<void()> on_urgent_change);
 
 }  // namespace whichrank::sidecar

@@ -10,15 +10,13 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/evidence/reports/report.h"
 #include "lib/http/server.h"
-#include "lib/model/rank_variables.h"
-#include "sidecar/sources/dump_requests.h"
 
 namespace whichrank::sidecar {
 namespace {
 
+constexpr int kSilentRankSeconds = 5;  // how long RAS waits for one
 constexpr Seconds kReportTime = 25s;
 constexpr std::size_t kMaxReportBytes = 4 << 20;
 
@@ -51,13 +49,13 @@ Result<std::string> converse(const addrinfo& peer, const std::string& address, c
   return Error{"RAS at " + address + " did not finish its report"};
 }
 
-Result<std::string> fetch_report(const std::string& address, int patience, const std::stop_token& stop) {
+Result<std::string> fetch_report(const std::string& address, const std::stop_token& stop) {
   const auto at = http::parse_address(address);
   if (!at) return at.error();
   const std::string port = std::to_string(at->port);
   if (at->host == "localhost") {  // an image of ours has no /etc/hosts outside a pod
-    if (auto report = fetch_report("127.0.0.1:" + port, patience, stop)) return report;
-    return fetch_report("[::1]:" + port, patience, stop);
+    if (auto report = fetch_report("127.0.0.1:" + port, stop)) return report;
+    return fetch_report("[::1]:" + port, stop);
   }
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -66,7 +64,7 @@ Result<std::string> fetch_report(const std::string& address, int patience, const
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> peers(found, ::freeaddrinfo);
   // Text, because releases before 2.28.7 have no JSON.
-  const std::string request = fmt::format("timeout {}\nverbose status\n", patience);
+  const std::string request = fmt::format("timeout {}\nverbose status\n", kSilentRankSeconds);
   for (int attempt = 1; attempt <= kConnections && !stop.stop_requested(); ++attempt) {
     auto report = converse(*peers, address, request, attempt < kConnections ? kGreetingTime : kReportTime, stop);
     if (!report || !report->empty()) return report;
@@ -74,35 +72,11 @@ Result<std::string> fetch_report(const std::string& address, int patience, const
   return Error{"RAS at " + address + " does not answer"};
 }
 
-std::optional<int> own_index() {
-  for (const char* name : kPodIndexVariables) {
-    if (const auto index = parse_int(environment(name))) return static_cast<int>(*index);
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
-Ras::Ras(std::string address, int asking_pods, bool guided, http::Metrics& metrics)
-    : address_(std::move(address)),
-      asking_pods_(asking_pods),
-      index_(own_index()),
-      place_(guided ? asking_pods : 0),
-      metrics_(metrics),
-      asked_(count_of_requests(metrics, "ras")) {}
-
-void Ras::ask(int patience) {
-  if (address_.empty() || is_asking() || index_.value_or(place_) >= asking_pods_) return;
-  asked_.Increment();
-  answer_ = std::async(std::launch::async, fetch_report, address_, patience, stop_.get_token());
-}
-
-std::optional<Digest> Ras::take() {
-  if (!is_asking() || answer_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return std::nullopt;
-  const Result<std::string> text = answer_.get();
-  const Result<Digest> report = text ? diagnosis::read_report("ras", *text) : text.error();
-  if (!report) metrics_.error("ras", report.error().message);
-  return report.value_or({});
+Result<Digest> ask_ras(const std::string& address, const std::stop_token& stop) {
+  const Result<std::string> text = fetch_report(address, stop);
+  return text ? diagnosis::read_report("ras", *text) : text.error();
 }
 
 }  // namespace whichrank::sidecar

@@ -2,33 +2,29 @@
 
 #include "lib/base/clock.h"
 #include "lib/stall/sample_history.h"
-#include "sidecar/options.h"
 #include "sidecar/sources/dump_requests.h"
-#include "sidecar/sources/ras.h"
 
 namespace whichrank::sidecar {
 
-// Takes samples of a silent job, from its flight recorders and, if allowed, from RAS, and compares them.
+// Takes samples of a silent job from its flight recorders, and compares them.
 class Sampler {
  public:
-  Sampler(const Options& options, bool guided, Dumps& dumps, http::Metrics& metrics);
+  Sampler(const std::string& pipes, Dumps& dumps, http::Metrics& metrics)
+      : dumps_(dumps), requests_(pipes, dumps, metrics) {}
 
-  void start(SteadyTime silent_since) { silence_ = Samples(silent_since); }
-  void set_place(std::optional<int> place) { ras_.set_place(place); }
-  void stop() { silence_.reset(); }
+  void start(SteadyTime silent_since);
+  void stop();
   void step(bool stalled, SteadyTime now);
 
   bool is_sampling() const { return silence_.has_value(); }
-  bool is_waiting() const { return silence_ && (silence_->dumps_asked_at || silence_->ras_asked_at); }
-  bool has_source() const { return silence_ && (silence_->ranks_listen || !silence_->ras.empty() || is_waiting()); }
-
-  bool has_confirmed_dumps() const { return silence_ && silence_->dump_series.held_for(); }
+  bool is_waiting() const { return silence_ && silence_->asked_at; }
+  bool has_source() const { return silence_ && silence_->ranks_listen; }
 
   // Ranks that were answering have all ended.
   bool has_lost_ranks() const { return silence_ && silence_->has_dumps && !silence_->ranks_listen; }
 
   // Seconds for which the job is known not to have moved.
-  std::optional<Seconds> held_for() const;
+  std::optional<Seconds> held_for() const { return silence_ ? silence_->history.held_for() : std::nullopt; }
 
   // When the newest sample that says so was asked for.
   std::optional<SteadyTime> sampled_at() const;
@@ -36,37 +32,29 @@ class Sampler {
   // When samples last showed that it moves, in this or an earlier silence.
   std::optional<SteadyTime> changed_at() const { return changed_at_; }
 
-  // Adds the dumps and the RAS reports that a second sample has confirmed.
+  // Adds the dumps, if a second sample has confirmed them.
   void add_confirmed(Digest& digest) const;
 
-  std::uint64_t revision() const { return revision_; }
+  std::uint64_t version() const { return version_; }
 
  private:
-  struct Samples {
-    explicit Samples(SteadyTime began) : since(began), dump_series(began), ras_series(began) {}
-
+  struct Silence {
     SteadyTime since;
-    stall::SampleHistory dump_series;
-    stall::SampleHistory ras_series;
-    std::optional<SteadyTime> dumps_asked_at;
-    std::optional<SteadyTime> ras_asked_at;
+    stall::SampleHistory history;
+    std::optional<SteadyTime> asked_at;  // of the round that is open
     SteadyTime look_again_at{};
     bool ranks_listen = false;
     bool has_dumps = false;
     Digest dumps;
-    std::vector<Digest> ras;  // the last two
   };
 
-  void sample_dumps(Samples& samples, bool stalled, SteadyTime now);
-  void sample_ras(Samples& samples, bool stalled, SteadyTime now);
-  std::optional<Seconds> held_by_ras() const;
+  void take_sample(Silence& silence, const RankSet& unresponsive, SteadyTime now);
 
   Dumps& dumps_;
   DumpRequests requests_;
-  Ras ras_;
-  std::optional<Samples> silence_;
+  std::optional<Silence> silence_;
   std::optional<SteadyTime> changed_at_;
-  std::uint64_t revision_ = 0;
+  std::uint64_t version_ = 0;
 };
 
 }  // namespace whichrank::sidecar

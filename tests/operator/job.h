@@ -26,7 +26,7 @@ inline SidecarReport recorded(int index, bool whole = true) {
   digester.set_environment({{"JOB_COMPLETION_INDEX", std::to_string(index)}});
   digester.feed(digester.open("trainer/0.log"), log);
   const Digest digest = digester.digest();
-  return {digest, stable_hash(log), diagnosis::judge(catalogue(), {&digest, 1}).failed()};
+  return {.digest = digest, .hash = stable_hash(log)};
 }
 
 // A job of four pods, and a clock that the test moves.

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "lib/evidence/digester.h"
+#include "tests/support/scratch.h"
+
 namespace whichrank::sidecar {
 namespace {
 
@@ -16,6 +19,15 @@ TEST(Sockets, AreAFallbackOnlyWhereRdmaCouldHaveServed) {
   digest.ranks = RankSet({0, 1});
   EXPECT_FALSE(has_fallen_back(digest, true));
   EXPECT_FALSE(has_fallen_back({.transport = "IB"}, true));
+}
+
+TEST(Rdma, CountsOnlyWithAnActivePort) {
+  const test::Scratch root;
+  EXPECT_FALSE(has_active_rdma_port(root.path()));
+  root.write("sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN\n");
+  EXPECT_FALSE(has_active_rdma_port(root.path()));
+  root.write("sys/class/infiniband/mlx5_1/ports/1/state", "4: ACTIVE\n");
+  EXPECT_TRUE(has_active_rdma_port(root.path()));
 }
 
 }  // namespace

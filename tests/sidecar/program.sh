@@ -53,3 +53,16 @@ END
   eventually test -s heard
   ras=127.0.0.1:$(<heard)
 }
+
+# reply_with FIELDS: what the operator answers from now on, as the inside of a JSON object.
+reply_with() { echo "{\"again_in\": 1${1:+, $1}}" >next-reply && mv next-reply reply; }
+
+# Later sidecars report to it, and it adds each report to `reports`.
+serve_operator() {
+  reply_with ''
+  python3 -B "$tests/sidecar/fake_operator.py" &
+  eventually test -s operator.env
+  # shellcheck disable=SC1091 # it has just been written
+  source ./operator.env
+}
+has_reported() { grep -qs "$1" reports; }

@@ -75,7 +75,7 @@ class WatchedPod {
   std::shared_ptr<const Activity> last_urgent_;
   RankPoller poller_{{.counters = folder_.path(),
                       .read_stacks = [this](const StackQuery&, const std::stop_token&) { return read_stacks(); },
-                      .on_news = [this] { last_urgent_ = activity(); }},
+                      .on_urgent_change = [this] { last_urgent_ = activity(); }},
                      [this] { has_answered_.release(); },
                      now_.steady};
 };

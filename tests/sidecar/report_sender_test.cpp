@@ -40,7 +40,7 @@ TEST(ReportSender, GivesUpOnAnAbsentOperatorOnceTheGracePeriodMayBeOver) {
   ReportSender sender(absent, [](const std::string& /*error*/) {}, 0s);
   const SteadyTime told_at = steady_now();
   EXPECT_EQ(sender.exit_deadline(told_at), told_at + 1s);
-  sender.finish({.failed = true}, 24h, told_at);
+  sender.finish({.status = {.phase = judge::Phase::failed}}, 24h, told_at);
 }
 
 }  // namespace

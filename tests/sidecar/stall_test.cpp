@@ -103,15 +103,18 @@ TEST_F(Stall, IsNotLookedForDuringStartUp) {
     has_metric 'whichrank_evidence_requests_total{kind="ras"} 0')");
 }
 
-TEST_F(Stall, AsksRasOnlyIfAllowed) {
+TEST_F(Stall, AsksRasOnlyIfAllowedAndThenOnceAtTheAlarm) {
   const std::string out = run(R"sh(
     serve_ras "$jobs/stall/input/ras.txt"
-    sample_job stall 4; touch stall; eventually has_metric 'whichrank_stalled 1'; stop
-    echo "by default: $(grep -c status heard)"
-    rm stall trace_*; start --log job.log --pipes off --ras after-silence >out; sleep 2
-    touch stall; eventually test -s out; cat out)sh");
-  EXPECT_THAT(out, HasSubstr("by default: 0"));
-  EXPECT_THAT(out, HasSubstr("CollectiveStalled: Rank 2 has not launched AllReduce #4, says NCCL's RAS"));
+    watch_job stall 4 --alarm-seconds 12 --ras after-silence; allowed_port=$port
+    mv said said.allowed; start --log job.log --alarm-seconds 1 >default
+    touch stall; port=$allowed_port eventually has_metric 'whichrank_stalled 1'
+    echo "in a pause: $(grep -c status heard)"
+    port=$allowed_port eventually has_metric 'whichrank_stall_alarm 1'
+    eventually grep -q status heard; eventually has_metric 'whichrank_stall_alarm 1'; sleep 3
+    has_metric 'whichrank_evidence_requests_total{kind="ras"} 0'
+    echo "in all: $(grep -c status heard)")sh");
+  EXPECT_EQ(out, "in a pause: 0\nin all: 1\n");
 }
 
 TEST_F(Stall, IsFoundByASidecarOfAnotherUser) {

@@ -67,7 +67,7 @@ def main():
     parser.add_argument("--bound-by", choices=("gpu", "python"), default="gpu", help="what a step spends its time in")
     options = parser.parse_args()
     skip_without_gpu()
-    with (Pod(JOB, 2, ["--ras=after-silence"], BOUND_BY=options.bound_by) as ours,
+    with (Pod(JOB, 2, ["--ras=after-failure"], BOUND_BY=options.bound_by) as ours,
           Pod(JOB, 2, None, BOUND_BY=options.bound_by) as theirs):
         ours.stop_sidecar()  # it has made the pipes' folder
         twins = Twins(ours, theirs)

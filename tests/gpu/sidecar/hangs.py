@@ -13,8 +13,8 @@ from rig import Pod, skip_without_gpu
 JOB = Path(__file__).resolve().with_name("hanging_job.py")
 
 
-def seconds_to_name(fault, ras):
-    with Pod(JOB, 3, [f"--ras={ras}"], FAULT=fault) as pod:
+def seconds_to_name(fault):
+    with Pod(JOB, 3, ["--ras=after-failure"], FAULT=fault) as pod:
         deadline = time.time() + 60
         named = {}
         while "with the line of code" not in named:
@@ -32,14 +32,13 @@ def seconds_to_name(fault, ras):
                     named["with the line of code"] = elapsed
         times = ", ".join(f"{what} after {seconds:.1f} s" for what, seconds in named.items())
         step = [line for line in pod.read("job.log").splitlines() if line.startswith("step 7 ")]
-        return f"{fault}, RAS {ras}: {times}; {step[0]}; sidecar {pod.footprint()}", said
+        return f"{fault}: {times}; {step[0]}; sidecar {pod.footprint()}", said
 
 
 if __name__ == "__main__":
     skip_without_gpu()
     runs = int(sys.argv[1]) if sys.argv[1:] else 1
     for kind in sys.argv[2:] or ("ddp", "fsdp", "freeze", "1f1b", "stage", "bare-stage"):
-        for policy in ("after-silence", "after-failure"):
-            with ThreadPoolExecutor(runs) as pool:
-                figures, outputs = zip(*pool.map(seconds_to_name, [kind] * runs, [policy] * runs))
-            print(*figures, outputs[0], sep="\n", flush=True)
+        with ThreadPoolExecutor(runs) as pool:
+            figures, outputs = zip(*pool.map(seconds_to_name, [kind] * runs))
+        print(*figures, outputs[0], sep="\n", flush=True)

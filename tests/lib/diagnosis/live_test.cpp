@@ -2,7 +2,6 @@
 
 #include <random>
 
-#include "lib/stall/progress_timeout.h"
 #include "lib/stall/sample_history.h"
 #include "lib/stall/stalls.h"
 #include "tests/lib/diagnosis/engine.h"
@@ -10,7 +9,6 @@
 namespace whichrank::test {
 namespace {
 
-using stall::ProgressTimeout;
 using stall::SampleHistory;
 using stall::Stalls;
 using testing::DoubleNear;
@@ -67,71 +65,6 @@ TEST(Progress, IsNotPyTorchsAnswerToARequestForADump) {
                              "ProcessGroupNCCL preparing to dump debug info. Include stack trace: 1\n";
   EXPECT_EQ(advances_in({"step 1\n", answer, answer, "step 2\n"}), 2);
   EXPECT_EQ(advances_in({redraw(1) + redraw(2), "\n", redraw(2) + answer, answer}), 2);
-}
-
-class Steps : public testing::Test {
- protected:
-  // Traffic flows throughout, if `busy`.
-  void pass(double seconds, bool busy = false) {
-    for (int second = 0; second < seconds; ++second) silence.see_traffic(bytes += busy ? 1 << 30 : 100, now += 1s);
-  }
-  void steps(int count, double seconds, bool busy = false) {
-    for (int i = 0; i < count; ++i) pass(seconds, busy), silence.see_progress(now);
-  }
-  double patience() const { return (silence.deadline().value_or(SteadyTime()) - now).count(); }
-
-  ProgressTimeout silence;
-  SteadyTime now;
-  std::uint64_t bytes = 0;
-};
-
-TEST_F(Steps, SetThePatience) {
-  EXPECT_FALSE(silence.deadline());
-  steps(2, 1);
-  EXPECT_EQ(patience(), 10);
-  steps(1, 1);
-  EXPECT_EQ(patience(), 2.5);
-  steps(2, 40);
-  EXPECT_THAT(patience(), DoubleNear(80, 1));
-  steps(32, 1);
-  EXPECT_EQ(patience(), 2.5);
-}
-
-TEST_F(Steps, OneLongOneIsNotTheRhythm) {
-  steps(5, 1);
-  steps(1, 300);
-  steps(1, 1);
-  EXPECT_EQ(patience(), 2.5);
-}
-
-TEST_F(Steps, StallsJoinTheRhythmOnlyWhenTheyAreFrequent) {
-  const auto stall = [&] { steps(5, 1), pass(8), silence.see_progress(now, true); };
-  stall();
-  stall();
-  stall();
-  EXPECT_EQ(patience(), 2.5);
-  stall();
-  stall();
-  EXPECT_GT(patience(), 8);
-}
-
-TEST_F(Steps, SteadyTrafficStandsInForRareOnes) {
-  steps(4, 100, true);
-  pass(30, true);
-  EXPECT_EQ(patience(), 2.5);
-  EXPECT_EQ(silence.since(), now);
-}
-
-TEST_F(Steps, TrafficThatComesAndGoesIsIgnored) {
-  for (int i = 0; i < 4; ++i) pass(60, true), steps(1, 40);
-  pass(30, true);
-  EXPECT_THAT(patience(), DoubleNear(170, 1));
-}
-
-TEST_F(Steps, ANeighboursTrafficHidesNoSilence) {
-  steps(5, 1, true);
-  pass(60, true);
-  EXPECT_LT(patience(), 0);
 }
 
 TEST(Samples, HoldOnlyWhenTwoInARowAreEqual) {
