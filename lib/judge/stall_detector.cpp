@@ -114,7 +114,8 @@ std::optional<Verdict> StallDetector::slowdown() const {
 
 void StallDetector::judge_activity(PodSpan pods, const JobEvidence& evidence, const Now& now) {
   const Seconds interval = has_new_activity_ ? rejudge_interval(pods.size()) : evidence.heartbeat;
-  if (!has_activity_ || pods.empty() || activity_judged_at_ > now.steady - interval) return;
+  const bool is_too_soon = !evidence.is_final && activity_judged_at_ > now.steady - interval;
+  if (!has_activity_ || pods.empty() || is_too_soon) return;
   has_new_activity_ = false;
   activity_judged_at_ = now.steady;
 
