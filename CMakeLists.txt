@@ -11,8 +11,8 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(library base model fabric protocol http kube host checks probes rules evidence diagnosis stall monitor jobs judge
-    recording)
+foreach(library base model fabric protocol http kube host checks probes rules evidence waits stall diagnosis monitor
+    jobs judge recording)
   add_subdirectory(lib/${library})
 endforeach()
 foreach(folder kernels profiler preflight sidecar agent operator fabric cli relay)

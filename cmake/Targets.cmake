@@ -43,7 +43,7 @@ endfunction()
 # Most code waits for a network or a device, and is built for size, which also takes a third less time to compile.
 whichrank_profile(small $<$<CONFIG:Release>:-Os>)
 whichrank_profile(fast "")
-set(WHICHRANK_FAST_LIBRARIES base rules evidence diagnosis stall fabric)
+set(WHICHRANK_FAST_LIBRARIES base rules evidence diagnosis waits stall fabric)
 
 # whichrank_library(NAME DEPENDENCY...): every .cpp file in or below this folder, but main.cpp.
 function(whichrank_library name)

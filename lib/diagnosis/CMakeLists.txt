@@ -1,1 +1,1 @@
-whichrank_library(diagnosis evidence)
+whichrank_library(diagnosis evidence stall)

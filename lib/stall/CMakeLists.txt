@@ -1,1 +1,1 @@
-whichrank_library(stall model)
+whichrank_library(stall waits)

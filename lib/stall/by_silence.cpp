@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "lib/stall/standstill.h"
+#include "lib/waits/stacks.h"
 
 namespace whichrank::stall {
 namespace {
@@ -16,24 +17,14 @@ constexpr Seconds kCounterPollError = 1s;
 // Without counters, the job's stop is seen only at the next sample of stacks.
 constexpr Seconds kStackSampleError = 15s;
 
-// What the silent pods last said of one communicator.
-struct LastCounts {
-  std::int64_t most_queued = 0;
-};
-using LastCountsById = std::unordered_map<std::int64_t, LastCounts>;
+// The most that the silent pods last said they had queued, by communicator.
+using LastCountsById = std::unordered_map<std::int64_t, std::int64_t>;
 
 void add_last_counts(const PodActivity& pod, LastCountsById& by_id) {
   if (pod.silence->last == nullptr) return;
   for (const RankActivity& rank : pod.silence->last->activity().ranks) {
-    for (const CommunicatorCount& count : rank.communicators) {
-      LastCounts& last = by_id[count.id];
-      last.most_queued = std::max(last.most_queued, count.queued);
-    }
+    for (const CommunicatorCount& count : rank.communicators) by_id[count.id] = std::max(by_id[count.id], count.queued);
   }
-}
-
-std::int64_t most_queued(const std::vector<JobRanks::Member>& members) {
-  return std::ranges::max(members, {}, [](const JobRanks::Member& m) { return m.count->queued; }).count->queued;
 }
 
 Seconds last_step_length(const PodActivity& pod) {
@@ -49,18 +40,18 @@ Seconds last_step_length(const PodActivity& pod) {
 
 // By its counters or by a stack in a collective, it stood still when it was last heard.
 bool was_still(const ReportedActivity& last) {
-  const auto waits = [](const RankActivity& rank) {
+  const auto is_in_call = [](const RankActivity& rank) {
     return rank.stack && rank.stack->state == Stack::State::waiting && rank.stack->is_settled;
   };
   const Activity& activity = last.activity();
   return activity.still_for ? activity.is_overdue
-                            : !activity.ranks.empty() && std::ranges::all_of(activity.ranks, waits);
+                            : !activity.ranks.empty() && std::ranges::all_of(activity.ranks, is_in_call);
 }
 
 bool has_settled_stack(const JobRanks::Rank& rank) { return rank.stack() != nullptr && rank.stack()->is_settled; }
 
 bool may_wait_for_peer(const JobRanks::Rank& rank) {
-  if (is_held_up_by_itself(rank) || rank.is_in_state(Stack::State::idle)) return false;
+  if (waits::is_held_up_by_itself(*rank.seen) || rank.is_in_state(Stack::State::idle)) return false;
   // Without Python's frames, a stack that spins in the driver never settles.
   const bool has_frames = rank.stack() != nullptr && !rank.stack()->key.empty();
   return has_settled_stack(rank) || (!has_frames && rank.counted_at());
@@ -76,7 +67,8 @@ class SilenceAnalysis {
     stopped_at_ = std::max(still_since_, context.printed_at.value_or(still_since_));
     are_all_in_calls_ =
         std::ranges::all_of(job.ranks, [](const auto& r) { return r.is_in_state(Stack::State::waiting); });
-    for (const auto& members : job.communicators) queued_by_id_[members.front().count->id] = most_queued(members);
+    for (const auto& members : job.communicators)
+      queued_by_id_[members.front().count->id] = waits::most_queued(members);
   }
 
   std::optional<Standstill> find() {
@@ -117,11 +109,11 @@ class SilenceAnalysis {
     LastCountsById last_counts;
     add_last_counts(pod, last_counts);
     bool shares_one = false;
-    for (const auto& [id, last] : last_counts) {
+    for (const auto& [id, last_queued] : last_counts) {
       const auto queued = queued_by_id_.find(id);
       if (queued == queued_by_id_.end()) continue;
-      if (queued->second > last.most_queued + 1) return false;
-      shares_one |= queued->second == last.most_queued + 1;
+      if (queued->second > last_queued + 1) return false;
+      shares_one |= queued->second == last_queued + 1;
     }
     return shares_one;
   }
@@ -140,7 +132,7 @@ class SilenceAnalysis {
   }
 
   bool has_silent_members(const std::vector<JobRanks::Member>& members) const {
-    return !JobRanks::is_whole(members) || last_counts_.contains(members.front().count->id);
+    return !waits::is_whole(members) || last_counts_.contains(members.front().count->id);
   }
 
   // The one whose kernel runs, or else the busiest. Null if the heard ranks share none with a silent pod.
@@ -159,9 +151,9 @@ class SilenceAnalysis {
   // Empty if the ranks may as well wait in a send or a receive, which the counters do not order.
   static std::optional<Call> call_in(const std::vector<JobRanks::Member>& members) {
     const CommunicatorCount& count = *members.front().count;
-    if (count.started > count.finished) return collective_of(members, count.started);
+    if (count.started > count.finished) return waits::collective_of(members, count.started);
     if (count.queued == 0 || !count.peers.empty()) return std::nullopt;
-    return collective_of(members, most_queued(members));
+    return waits::collective_of(members, waits::most_queued(members));
   }
 
   // A heard rank that is behind holds up the others, unless it waits for a silent pod in another communicator.
@@ -171,8 +163,8 @@ class SilenceAnalysis {
     for (const auto& members : job_.communicators) {
       if (!has_silent_members(members)) continue;
       const auto last = last_counts_.find(members.front().count->id);
-      const std::int64_t silent_queued = last == last_counts_.end() ? 0 : last->second.most_queued;
-      const std::int64_t heard_queued = most_queued(members);
+      const std::int64_t silent_queued = last == last_counts_.end() ? 0 : last->second;
+      const std::int64_t heard_queued = waits::most_queued(members);
       for (const JobRanks::Member& member : members) {
         if (member.count->queued < silent_queued && !member.count->in_graphs) {
           trails_silent[member.rank] = true;
@@ -184,8 +176,8 @@ class SilenceAnalysis {
     const std::vector<Lag> lags = lags_of(job_);
     Suspicion suspicion = Suspicion::none;
     for (std::size_t index = 0; index < lags.size(); ++index) {
-      const bool waits = lags[index].waits || runs_nccl_kernel(*job_.ranks[index].seen);
-      if (waits || (!lags[index].is_behind && !trails_silent[index])) continue;
+      const bool is_waiting = lags[index].waits || runs_nccl_kernel(*job_.ranks[index].seen);
+      if (is_waiting || (!lags[index].is_behind && !trails_silent[index])) continue;
       if (!may_wait_for_silent[index]) return Suspicion::one_is_behind;
       suspicion = Suspicion::one_may_be_behind;
     }

@@ -44,7 +44,8 @@ JobRanks::JobRanks(std::span<const PodActivity> pods) {
       for (const CommunicatorCount& count : seen.communicators) {
         const auto [entry, is_new] = index_by_id.try_emplace(count.id, communicators.size());
         if (is_new) communicators.emplace_back();
-        communicators[entry->second].push_back({static_cast<int>(ranks.size()), &count});
+        communicators[entry->second].push_back(
+            {static_cast<int>(ranks.size()), &count, &seen, pod.reported->activity().is_truncated});
       }
       ranks.push_back({.seen = &seen, .pod = &pod});
     }
@@ -58,7 +59,7 @@ JobRanks::JobRanks(std::span<const PodActivity> pods) {
   for (std::vector<Member>& members : communicators) {
     std::ranges::sort(members, {}, [](const Member& member) { return member.count->rank; });
     if (largest == nullptr || members.size() > largest->size()) largest = &members;
-    is_complete &= is_whole(members);
+    is_complete &= waits::is_whole(members);
   }
   if (largest != nullptr) unseen_ranks = std::max(0, largest->front().count->size - static_cast<int>(largest->size()));
   has_every_rank = silent_pods.empty() && unheard_pods.empty() && unseen_ranks == 0;
@@ -72,10 +73,6 @@ std::optional<int> JobRanks::number_of(const RankActivity& rank) const {
   if (!numbering_communicator_) return rank.rank;
   const auto found = std::ranges::find(rank.communicators, *numbering_communicator_, &CommunicatorCount::id);
   return found == rank.communicators.end() ? std::nullopt : std::optional(found->rank);
-}
-
-bool JobRanks::is_whole(const std::vector<Member>& members) {
-  return std::ssize(members) >= members.front().count->size;
 }
 
 std::optional<SteadyTime> JobRanks::Rank::counted_at() const {

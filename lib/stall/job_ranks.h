@@ -6,6 +6,7 @@
 
 #include "lib/model/activity.h"
 #include "lib/model/verdict.h"
+#include "lib/waits/from_counters.h"
 
 namespace whichrank::stall {
 
@@ -55,15 +56,10 @@ struct JobRanks {
     SteadyTime stack_since() const { return at() - stack()->age - stack()->unchanged_for; }
     Culprit who() const { return {number, std::string(pod->pod), std::string(pod->node)}; }
   };
-  struct Member {
-    int rank = 0;  // an index of `ranks`
-    const CommunicatorCount* count = nullptr;
-  };
+  using Member = waits::CountedMember;  // its `rank` is an index of `ranks`
 
   // Also for a rank of a silent pod's last report.
   std::optional<int> number_of(const RankActivity& rank) const;
-  // Whether as many members are seen as NCCL says that the communicator has.
-  static bool is_whole(const std::vector<Member>& members);
 
   std::vector<Rank> ranks;                         // of the pods that were heard
   std::vector<std::vector<Member>> communicators;  // those that a live process has open, each by its own ranks

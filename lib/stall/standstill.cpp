@@ -73,21 +73,6 @@ std::optional<Standstill> strongest_standstill(const JobRanks& job, const JobCon
 
 }  // namespace
 
-Call Call::of_function(std::string_view function) {
-  Call call{.type = function.empty() ? Type::unknown : Type::other, .name = std::string(function)};
-  if (function.starts_with("broadcast") || function.starts_with("scatter")) call.type = Type::broadcast;
-  if (function.starts_with("recv")) call.type = Type::receive;
-  return call;
-}
-
-bool is_held_up_by_itself(const JobRanks::Rank& rank) {
-  const Stack* stack = rank.stack();
-  return rank.seen->has_exited ||
-         (stack != nullptr && (stack->state == Stack::State::busy || stack->state == Stack::State::frozen));
-}
-
-bool is_minority(std::size_t some, const JobRanks& job) { return some > 0 && 2 * some <= job.ranks.size(); }
-
 Stillness find_standstill(const JobRanks& job, const JobContext& context) {
   std::optional<SteadyTime> counted_at;
   SteadyTime seen_until = SteadyTime::max();

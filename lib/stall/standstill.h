@@ -4,21 +4,9 @@
 
 namespace whichrank::stall {
 
-// The call that ranks wait in.
-struct Call {
-  enum class Type { unknown, broadcast, receive, other };
+using waits::Call;
 
-  // By the name of a function of torch.distributed, which may be empty.
-  static Call of_function(std::string_view function);
-
-  Type type = Type::unknown;
-  std::string name;         // "ALLREDUCE", "barrier"
-  std::int64_t number = 0;  // of a collective that NCCL counted
-
-  bool operator==(const Call&) const = default;
-};
-
-// Why a job does not move.
+// Why a job does not move. lib/diagnosis/explain puts it into words.
 struct Standstill {
   enum class Kind {
     absent,    // the culprits have not made the call that others wait in
@@ -63,21 +51,15 @@ std::optional<Standstill> standstill_by_silence(const JobRanks& job, const JobCo
 struct Lag {
   bool waits = false;
   bool is_behind = false;
+  bool ends_chain = false;         // it is behind, and is known to wait for nobody
+  std::optional<Call> awaited_in;  // in its largest communicator; also where ranks may only count differently
 };
 std::vector<Lag> lags_of(const JobRanks& job);
 
-// The collective with this number, counted from 1.
-Call collective_of(const std::vector<JobRanks::Member>& members, std::int64_t number);
 bool runs_nccl_kernel(const RankActivity& rank);
 // The call that most of these ranks' stacks are in.
 Call commonest_call(const JobRanks& job, const std::vector<int>& indices);
 // Whether ranks whose stacks have all settled are known to stand still by that.
 bool settled_means_still(const JobRanks& job, const JobContext& context);
-
-// Its process shows that it waits for no other rank.
-bool is_held_up_by_itself(const JobRanks::Rank& rank);
-
-// Whether so many of the ranks are few enough to be blamed.
-bool is_minority(std::size_t some, const JobRanks& job);
 
 }  // namespace whichrank::stall

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "lib/diagnosis/analyzers/hypothesis.h"
+#include "lib/waits/stacks.h"
 
 namespace whichrank::diagnosis {
 namespace {
@@ -80,23 +81,32 @@ std::optional<Hypothesis> explain_stacks(const Job& job, const RankStates& state
   const auto stacks =
       by_process(job, [](const Event& e) { return e.rule->fact == Fact::frame && !e.field(field::kCode).empty(); });
   if (stacks.size() < kFewestStacks || std::ssize(stacks) < std::max(job.world_size, job.members)) return std::nullopt;
-  std::map<std::string_view, std::vector<const Event*>> by_place;
-  for (const auto& [process, event] : stacks) by_place[event->field(field::kCode)].push_back(event);
-  if (by_place.size() != 2) return std::nullopt;
-  const bool first_is_odd = by_place.begin()->second.size() == 1;
-  const auto& odd = first_is_odd ? *by_place.begin() : *by_place.rbegin();
-  const auto& usual = first_is_odd ? *by_place.rbegin() : *by_place.begin();
-  const Event& event = *odd.second.front();
-  const auto waits = [&](const Event& other) { return other.shows_waiting() && other.pod == event.pod; };
-  const bool waited =
-      event.rank ? states.is_waiting(*event.rank) : std::any_of(job.events.begin(), job.events.end(), waits);
-  if (odd.second.size() != 1 || waited) return std::nullopt;
+  std::set<const Pod*> pods_that_waited;
+  for (const Event& event : job.events) {
+    if (event.shows_waiting()) pods_that_waited.insert(event.pod);
+  }
+  std::vector<const Event*> events;
+  std::vector<waits::PrintedStack> printed;
+  std::set<std::string_view> source_lines;
+  for (const auto& [process, event] : stacks) {
+    events.push_back(event);
+    printed.push_back({event->field(field::kCode),
+                       event->rank ? states.is_waiting(*event->rank) : pods_that_waited.contains(event->pod)});
+    source_lines.insert(printed.back().source_line);
+  }
+  const std::vector<int> odd = waits::compare_stacks(waits::positions_from_printed_stacks(printed), true).odd;
+  if (odd.size() != 1 || source_lines.size() != 2) return std::nullopt;
+  const Event& event = *events[odd.front()];
+  const std::string_view odd_line = printed[odd.front()].source_line;
+  if (std::ranges::count(printed, odd_line, &waits::PrintedStack::source_line) > 1) return std::nullopt;
+  source_lines.erase(odd_line);
   Hypothesis hypothesis{.culprits = {{.rank = event.rank, .pod = event.pod}},
                         .owner = Owner::unknown,
                         .causes = {"slow-rank", "rank-divergence"}};
-  hypothesis.summary = fmt::format("{}; {} was at {}, and every other at {}.", what_happened,
-                                   lower_first(name_suspects(job, hypothesis.culprits)), odd.first, usual.first);
-  hypothesis.evidence.push_back(quote_of(event, fmt::format("Its stack was at {}", odd.first)));
+  hypothesis.summary =
+      fmt::format("{}; {} was at {}, and every other at {}.", what_happened,
+                  lower_first(name_suspects(job, hypothesis.culprits)), odd_line, *source_lines.begin());
+  hypothesis.evidence.push_back(quote_of(event, fmt::format("Its stack was at {}", odd_line)));
   return hypothesis;
 }
 

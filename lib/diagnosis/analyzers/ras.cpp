@@ -5,15 +5,12 @@
 #include <algorithm>
 
 #include "lib/diagnosis/analyzers/hypothesis.h"
+#include "lib/waits/from_ras.h"
 
 namespace whichrank::diagnosis {
 namespace {
 
 using RasState = RasSuspect::State;
-
-bool same(const RasSuspect& a, const RasSuspect& b) {
-  return std::tie(a.state, a.pid, a.address, a.operation) == std::tie(b.state, b.pid, b.address, b.operation);
-}
 
 bool uses_transfers(const Job& job) {
   const auto is_transfer = [](const Event& event) {
@@ -61,12 +58,9 @@ std::optional<Hypothesis> explain_ras(const Job& job, const RankStates& states, 
     for (std::size_t i = 0; pod.digest != nullptr && i < pod.digest->ras.size(); ++i)
       samples.push_back(&pod.digest->ras[i]);
   }
-  if (samples.empty() || samples.front()->suspects.size() != 1) return std::nullopt;
-  RasSuspect process = samples.front()->suspects.front();
-  for (const RasSample* sample : samples) {
-    if (sample->suspects.size() != 1 || !same(sample->suspects.front(), process)) return std::nullopt;
-    if (!process.rank) process.rank = sample->suspects.front().rank;
-  }
+  const std::optional<RasSuspect> agreed = waits::agreed_suspect(samples);
+  if (!agreed) return std::nullopt;
+  const RasSuspect& process = *agreed;
   const std::string finding = fmt::format("process {} on {} {}", process.pid, process.address, what_it_did(process));
   if (!failed && samples.size() < 2 && process.state != RasState::dead) {
     return Hypothesis{.notes = {"RAS says that " + finding +
@@ -74,10 +68,8 @@ std::optional<Hypothesis> explain_ras(const Job& job, const RankStates& states, 
                                 "Take another: if the two agree, the job has stalled."}};
   }
   const Suspect suspect = locate(job, process);
-  if ((suspect.rank && states.is_waiting(*suspect.rank)) ||
-      (process.state == RasState::behind && uses_transfers(job))) {
-    return std::nullopt;
-  }
+  const bool is_waiting = suspect.rank && states.is_waiting(*suspect.rank);
+  if (!waits::position_from_ras(process, is_waiting, uses_transfers(job)).waits_for_nobody()) return std::nullopt;
   Hypothesis hypothesis{
       .owner = Owner::unknown,
       .evidence = {{.source = samples.front()->source, .text = upper_first(finding), .rank = suspect.rank}}};

@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/diagnosis/analyzers/hypothesis.h"
+#include "lib/waits/from_dumps.h"
 
 namespace whichrank::diagnosis {
 namespace {
@@ -64,11 +65,7 @@ std::string clause(const std::string& who, const std::string& says) {
 std::string name_ranks(const RankSet& ranks) { return (ranks.size() == 1 ? "rank " : "ranks ") + ranks.text(4); }
 
 std::string name_operation(std::string_view name, std::optional<std::int64_t> sequence) {
-  std::string text;
-  for (const char c : name) {
-    if (c != '_') text += static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  }
-  if (text.ends_with("BASE")) text.resize(text.size() - 4);
+  const std::string text = waits::canonical_name(name);
   if (text.empty()) return "a collective";
   return sequence ? fmt::format("{} #{}", text, *sequence) : text;
 }

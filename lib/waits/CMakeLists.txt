@@ -1,0 +1,1 @@
+whichrank_library(waits model)
