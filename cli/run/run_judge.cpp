@@ -41,7 +41,7 @@ std::string identity_of(const Verdict& verdict) {
 
 }  // namespace
 
-void RunJudge::tell_stall(const stall::JobActivity::Stall& stall, SteadyTime now, std::vector<std::string>& lines) {
+void RunJudge::tell_stall(const judge::JobActivity::Stall& stall, SteadyTime now, std::vector<std::string>& lines) {
   const Verdict& verdict = stall.verdict;
   stalls_.hold(verdict.culprits, stall.held_for, now, stall.work);
   const std::string identity = identity_of(verdict);
@@ -93,7 +93,7 @@ std::vector<std::string> RunJudge::update(const Members& members, const Now& now
       context.printed_at = std::max(context.printed_at, std::optional(now.to_steady(*member.printed_at)));
     if (member.activity) tell_once(member.activity->unwatched, lines);
   }
-  activity_.update(nodes, context, "", now.steady);
+  activity_.update(catalogue_, nodes, context, "", now.steady);
 
   if (activity_.stall()) {
     tell_stall(*activity_.stall(), now.steady, lines);

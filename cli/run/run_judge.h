@@ -4,8 +4,8 @@
 #include <set>
 
 #include "cli/run/run_folder.h"
+#include "lib/judge/job_activity.h"
 #include "lib/rules/catalogue.h"
-#include "lib/stall/job_activity.h"
 
 namespace whichrank::cli {
 
@@ -17,7 +17,7 @@ class RunJudge {
     Seconds alarm_seconds{};
   };
 
-  explicit RunJudge(Options options) : options_(options) {}
+  RunJudge(const diagnosis::Catalogue& catalogue, Options options) : catalogue_(catalogue), options_(options) {}
 
   // Returns the lines to print.
   std::vector<std::string> update(const Members& members, const Now& now);
@@ -25,12 +25,13 @@ class RunJudge {
   const RankMap& map() const { return activity_.map(); }
 
  private:
-  void tell_stall(const stall::JobActivity::Stall& stall, SteadyTime now, std::vector<std::string>& lines);
+  void tell_stall(const judge::JobActivity::Stall& stall, SteadyTime now, std::vector<std::string>& lines);
   void tell_end_of_stall(SteadyTime now, std::vector<std::string>& lines);
   void tell_once(const std::string& note, std::vector<std::string>& lines);
 
+  const diagnosis::Catalogue& catalogue_;
   Options options_;
-  stall::JobActivity activity_;
+  judge::JobActivity activity_;
   stall::Stalls stalls_;
   std::string told_;  // who and where, of the present stall
   bool alarmed_ = false;

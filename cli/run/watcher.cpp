@@ -68,7 +68,7 @@ class Watcher {
         is_alone_(options.shared_folder.empty()),
         own_name_(fmt::format("{}.{}", host_name(), ::getpid())),
         output_(catalogue, is_alone_ ? "" : own_name_, taps, messages),
-        judge_({options.is_service, options.alarm_seconds}),
+        judge_(catalogue, {options.is_service, options.alarm_seconds}),
         monitor_({.counters = options.private_folder,
                   .why_uncounted = options.why_uncounted,
                   .read_stacks = std::bind_front(&Watcher::read_stacks, job, host::PySpy{host::find_py_spy()}),

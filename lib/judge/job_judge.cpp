@@ -198,7 +198,7 @@ class JobJudge::Judge {
   std::optional<Verdict> pending_peer() const {
     const std::vector<const jobs::Pod*> gang = all_pods();
     if (!jobs::lacks_a_peer(gang, evidence_->refusal, now_.wall)) return std::nullopt;
-    const stall::JobActivity& activity = detector_.activity();
+    const JobActivity& activity = detector_.activity();
     const bool is_held_up_within = detector_.verdict() && !detector_.verdict()->culprits.empty();
     const std::optional<SteadyTime> moved_at = std::max(evidence_->siblings.last_move, detector_.moves().last());
     jobs::GangFacts facts{.refusal = evidence_->refusal,

@@ -129,7 +129,7 @@ void StallDetector::judge_activity(PodSpan pods, const JobEvidence& evidence, co
     activities.push_back(activity);
     job.may_idle |= pod.job.workload.may_idle;
   }
-  activity_.update(activities, job, pods.front()->state->kube_namespace, now.steady);
+  activity_.update(rules_.catalogue, activities, job, pods.front()->state->kube_namespace, now.steady);
 }
 
 void StallDetector::count_time(SteadyTime now) {
@@ -176,7 +176,7 @@ void StallDetector::update(PodSpan pods, const JobEvidence& evidence, const Now&
   judge_activity(pods, evidence, now);
   notice_progress(stood_still, now.steady);
 
-  const std::optional<stall::JobActivity::Stall>& watched = activity_.stall();
+  const std::optional<JobActivity::Stall>& watched = activity_.stall();
   const std::optional<Seconds> sampled_for = sampled_.update(rules_, pods, moves_, now);
   const Verdict* sampled = sampled_for && sampled_.verdict() ? &*sampled_.verdict() : nullptr;
   if (sampled != nullptr && (!watched || (watched->verdict.culprits.empty() && !sampled->culprits.empty()))) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "lib/judge/job_activity.h"
 #include "lib/judge/sampled_stall.h"
-#include "lib/stall/job_activity.h"
 
 namespace whichrank::judge {
 
@@ -37,7 +37,7 @@ class StallDetector {
   SamplingDirective directive(SteadyTime now) const;
   std::optional<Verdict> slowdown() const;
   const JobMoves& moves() const { return moves_; }
-  const stall::JobActivity& activity() const { return activity_; }
+  const JobActivity& activity() const { return activity_; }
   const stall::Stalls& stalls() const { return stalls_; }
   Seconds still_for() const { return verdict_ ? still_for_ : 0s; }
   const JobTimes& times() const { return times_; }
@@ -52,7 +52,7 @@ class StallDetector {
   JobMoves moves_;
   bool is_output_fresh_ = false;  // the pod that printed the last progress would have said so if the next were late
   SampledStall sampled_;
-  stall::JobActivity activity_;
+  JobActivity activity_;
   bool has_activity_ = false;
   bool has_new_activity_ = false;
   std::optional<SteadyTime> activity_judged_at_;

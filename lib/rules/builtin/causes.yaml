@@ -76,6 +76,7 @@ causes:
   owner: fabric
   why: A cable, transceiver, adapter or switch port is down or flapping.
   next-on:
+    stall: "On each node, look for a port that is down: {exec|}sh -c 'grep . /sys/class/infiniband/*/ports/*/state'"
     socket: "On {the_node|the node}, look for errors and drops: ip -s link"
     slingshot: "On {the_node|the node}, look at the state of the links: cxi_stat"
   next: "On {the_node|the node}<< and at {peer}>>, look for link_downed and errors: grep . /sys/class/infiniband/{device|*}/ports/1/counters/*"
@@ -139,6 +140,8 @@ causes:
   owner: node
   why: A GPU, its memory or an NVLink is failing.
   next: "Resubmit away from {the_node|the node}, and there look for Xid errors: dmesg | grep -i xid; nvidia-smi -q -d ECC,ROW_REMAPPER"
+  next-on:
+    stall: "Run again with CUDA_LAUNCH_BLOCKING=1 to stop on the kernel's line, and check the GPU<< of {the_node}>>: {exec|}nvidia-smi<< -q -i {gpu}>>"
 - id: gpu-not-exposed
   owner: config
   at-start: true
@@ -153,13 +156,20 @@ causes:
   owner: code
   why: Ranks took different paths through the code, or had different amounts of data, and so made different calls.
   next: "Look for a branch or a shape that depends on the rank or its data. To stop at the first such call, set TORCH_DISTRIBUTED_DEBUG=DETAIL"
+  next-on:
+    stall: "Make every rank reach <<{code} and >>{waiting_code|the collective that they wait in} equally often. Look for uneven data, or a collective under if rank == 0"
 - id: slow-rank
   owner: code
   why: A rank was busy or stuck outside the collective, as in a data loader, a checkpoint or a compile.
   next: "See what that rank was doing (py-spy dump, if it is alive), and raise the timeout if the pause is meant<<: {logs}>>"
+  next-on:
+    stall: "Find what holds up {code|that rank}<<. Its output: {logs}>>"
+    stall-in-kernel: "It waits inside the kernel, as on a mount that hangs. Check its mounts<< on {the_node}>>: {exec|}timeout 5 df"
 - id: frozen-process
   why: A process is alive but does not run. It was stopped, is stuck in the kernel or the driver, or holds Python's lock.
   next: "Look at its state (T is stopped, D is in the kernel) with ps -eo pid,stat,wchan:20,cmd, then py-spy dump --native<<. Its output: {logs}>>"
+  next-on:
+    stall: "Find what stopped it. To let it go on<<, on {the_node}>>: {exec|}kill -CONT {pid|PID}"
 - id: peer-died
   why: A process at the other end had exited, crashed or been killed.
   next: "Find the process that ended first<<, at {peer}>>, and diagnose its output<<: {kubectl} get pods -o wide>>"
@@ -185,6 +195,8 @@ causes:
   owner: code
   why: The program, or the data given to it, is at fault.
   next: "Run one process under a debugger, on the input that it failed on<<, and stop at {code}>><<. What led up to it: {context}>>"
+  next-on:
+    stall: "Find what the ranks wait for<< in {waiting_code}>>, such as each other, storage, a service or a link"
 - id: numerical-error
   owner: code
   why: The loss or a gradient became NaN or infinite, from a bad batch, too high a learning rate or too narrow a type.
@@ -234,6 +246,7 @@ causes:
   why: The node stopped, or lost its network.
   next: "Resubmit, and look at {the_node|the node}<<: {kubectl} describe node {node}>>"
   next-on:
+    stall: "Check that {the_node|its node} is up and reachable<<: {kubectl} describe node {node}>>"
     slurm: "Resubmit, and see why the node is down: sinfo -R"
 - id: container-spec
   owner: config

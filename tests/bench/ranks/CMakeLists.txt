@@ -2,4 +2,4 @@ add_executable(profiler_bench EXCLUDE_FROM_ALL profiler.cpp)
 target_link_libraries(profiler_bench PRIVATE whichrank_settings)
 
 add_executable(judge_bench EXCLUDE_FROM_ALL judge.cpp)
-target_link_libraries(judge_bench PRIVATE stall)
+target_link_libraries(judge_bench PRIVATE judge)

@@ -31,9 +31,9 @@ void measure(const char* name, SimulatedJob& job) {
   std::vector<double> milliseconds;
   std::string said;
   for (int round = 0; round < 11; ++round) {
-    stall::JobActivity activity;
+    judge::JobActivity activity;
     const SteadyTime began = steady_now();
-    activity.update(pods, {}, "research", SimulatedJob::kNow);
+    activity.update(test::built_in_catalogue(), pods, {}, "research", SimulatedJob::kNow);
     milliseconds.push_back((steady_now() - began) / 1ms);
     said = activity.stall()      ? activity.stall()->verdict.summary
            : activity.lateness() ? to_text(*activity.lateness())

@@ -1,1 +1,1 @@
-whichrank_test(stall_test stall host)
+whichrank_test(stall_test judge host)

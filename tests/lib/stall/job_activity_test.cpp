@@ -2,11 +2,12 @@
 
 #include <random>
 
-#include "tests/lib/stall/simulated_job.h"
+#include "tests/lib/stall/staged_job.h"
 
 namespace whichrank::stall {
 namespace {
 
+using judge::JobActivity;
 using test::SimulatedJob;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
@@ -133,8 +134,66 @@ TEST(Standstill, NobodyIsBlamedByCountsWhileAPodIsUnheard) {
   std::vector<PodActivity> pods = job.report();
   pods.back().reported = nullptr;
   JobActivity activity;
-  activity.update(pods, {}, "", SimulatedJob::kNow);
+  activity.update(test::built_in_catalogue(), pods, {}, "", SimulatedJob::kNow);
   EXPECT_FALSE(activity.stall());
+}
+
+TEST(Standstill, ARankWhoseWaitsAreNotAllKnownIsNotBlamedByItsCounts) {
+  const auto culprits = [](const std::function<void(SimulatedJob&)>& hide_wait) {
+    SimulatedJob job(8, 40s);
+    --job.world(2).queued;
+    hide_wait(job);
+    return job.judge().stall()->verdict.culprits.size();
+  };
+  EXPECT_EQ(culprits([](SimulatedJob&) {}), 1);
+  EXPECT_EQ(culprits([](SimulatedJob& job) { job.pods()[0].is_truncated = true; }), 0);
+  EXPECT_EQ(culprits([](SimulatedJob& job) { job.world(2).has_more_peers = true; }), 0);
+  EXPECT_EQ(culprits([](SimulatedJob& job) { job.rank(2).communicators.push_back({.id = 2, .size = 2, .queued = 8}); }),
+            0);
+}
+
+TEST(Standstill, OfTwoEqualSidesTheOneThatLeftTheLoopMadeTheOtherCall) {
+  for (const int odd : {0, 1}) {
+    SimulatedJob job(2);
+    job.world(odd).recent.back() = 'b';
+    EXPECT_THAT(summary(job), HasSubstr("does not single out a rank"));
+    job.rank(odd).stack = in_barrier();
+    EXPECT_THAT(summary(job), StartsWith("Rank " + std::to_string(odd) + " "));
+  }
+}
+
+TEST(Advice, FitsWhatTheCulpritDoes) {
+  const auto next = [](const Stack& stack) {
+    SimulatedJob job(4);
+    --job.world(1).queued;
+    job.rank(1).stack = stack;
+    return job.judge().stall()->verdict.next;
+  };
+  Stack stack = SimulatedJob::stack(State::busy, "load (data.py:41)");
+  stack.doing = "reading uninterruptible.txt";
+  EXPECT_EQ(next(stack), "Find what holds up load (data.py:41). Its output: kubectl -n research logs llm-0 --tail 50");
+  stack.is_uninterruptible = true;
+  EXPECT_THAT(next(stack), HasSubstr("Check its mounts: kubectl -n research exec llm-0 -- timeout 5 df"));
+  stack.state = State::frozen;
+  EXPECT_THAT(next(stack), HasSubstr("kubectl -n research exec llm-0 -- kill -CONT 101"));
+}
+
+TEST(Advice, UsersOwnCausesReachALiveStall) {
+  const auto mine = diagnosis::Catalogue::load({{"mine.yaml", R"(
+causes:
+- {id: slow-rank, why: A loader is slow., next: "Page storage about {code} on {node}"}
+- {id: cache-server, why: The cache is down., next: "Restart the cache"}
+reasons:
+- {id: CollectiveStalled, meaning: Ranks wait., causes: [slow-rank, link-fault, cache-server]}
+)"}});
+  ASSERT_TRUE(mine) << mine.error().message;
+  test::StagedJob job({.hung_rank = 3});
+  EXPECT_EQ(job.judge(test::StagedJob::kStop + 5s).stall()->verdict.causes.size(), 1);
+  job.catalogue = *mine;
+  const Verdict verdict = job.judge(test::StagedJob::kStop + 5s).stall()->verdict;
+  EXPECT_EQ(verdict.next, "Page storage about load (data.py:41) on gpu-1");
+  ASSERT_EQ(verdict.causes.size(), 2);
+  EXPECT_EQ(verdict.causes.back().next, "Restart the cache");
 }
 
 std::string straggler(SimulatedJob& job, const std::function<Seconds(int, int)>& delay) {

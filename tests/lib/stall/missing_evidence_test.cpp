@@ -8,6 +8,7 @@
 namespace whichrank::stall {
 namespace {
 
+using judge::JobActivity;
 using test::StagedJob;
 using ::testing::Contains;
 using ::testing::ElementsAre;

@@ -3,9 +3,14 @@
 #include <deque>
 #include <functional>
 
-#include "lib/stall/job_activity.h"
+#include "lib/judge/job_activity.h"
 
 namespace whichrank::test {
+
+inline const diagnosis::Catalogue& built_in_catalogue() {
+  static const diagnosis::Catalogue catalogue = *diagnosis::Catalogue::load();
+  return catalogue;
+}
 
 // The activities of a job's pods, eight ranks to each, all in one communicator.
 class SimulatedJob {
@@ -71,9 +76,9 @@ class SimulatedJob {
     return reported;
   }
 
-  stall::JobActivity judge(const stall::JobContext& context = {}) {
-    stall::JobActivity activity;
-    activity.update(report(), context, "research", kNow);
+  judge::JobActivity judge(const stall::JobContext& context = {}) {
+    judge::JobActivity activity;
+    activity.update(built_in_catalogue(), report(), context, "research", kNow);
     return activity;
   }
 

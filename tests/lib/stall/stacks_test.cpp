@@ -38,6 +38,11 @@ TEST(Frames, TheUsersOwnLineLeadsAndQuotingCanBeOff) {
   EXPECT_THAT(dump_json(to_json(activity)), ::testing::Not(::testing::HasSubstr("train.py")));
 }
 
+TEST(Frames, AWaitInsideTheKernelIsKept) {
+  EXPECT_TRUE(host::describe_stack(nullptr, {KernelState::Kind::busy, "", true}).is_uninterruptible);
+  EXPECT_FALSE(host::describe_stack(nullptr, {KernelState::Kind::busy, "reading a file"}).is_uninterruptible);
+}
+
 TEST(Processes, APodCannotNameItsCgroupAfterAnother) {
   const std::string own = "0a1b2c3d-0000-4000-8000-00000000000a";
   EXPECT_EQ(host::pod_uid_in("0::/kubepods/burstable/pod" + own + "/abc/pod11111111-1111-4111-8111-111111111111\n"),

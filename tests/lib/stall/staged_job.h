@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "lib/stall/job_activity.h"
+#include "tests/lib/stall/simulated_job.h"
 
 namespace whichrank::test {
 
@@ -43,7 +43,7 @@ class StagedJob {
     pods[pod].made_at = last_report;
   }
 
-  stall::JobActivity judge(SteadyTime now, const stall::JobContext& context = {},
+  judge::JobActivity judge(SteadyTime now, const stall::JobContext& context = {},
                            std::string_view kube_namespace = "research") const {
     std::deque<stall::ReportedActivity> reports;
     std::deque<std::string> names;
@@ -59,12 +59,13 @@ class StagedJob {
       if (delivery.report == Delivery::Report::silent)
         pod.silence = {&reports.back(), at, WallTime(at.time_since_epoch())};
     }
-    stall::JobActivity activity;
-    activity.update(delivered, context, kube_namespace, now);
+    judge::JobActivity activity;
+    activity.update(catalogue, delivered, context, kube_namespace, now);
     return activity;
   }
 
   std::vector<Delivery> pods;
+  diagnosis::Catalogue catalogue = built_in_catalogue();
 
  private:
   Activity activity_of(int pod, SteadyTime at) const {

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "lib/rules/catalogue.h"
 #include "lib/stall/lateness.h"
 #include "lib/stall/pace.h"
 #include "lib/stall/stalls.h"
 #include "lib/stall/standstill.h"
 
-namespace whichrank::stall {
+namespace whichrank::judge {
 
 // Judges a running job by its pods' activities: whether it stands still, and who is late.
 class JobActivity {
@@ -13,14 +14,14 @@ class JobActivity {
   struct Stall {
     Verdict verdict;
     Seconds held_for{};
-    Stalls::Work work = Stalls::Work::other;
+    stall::Stalls::Work work = stall::Stalls::Work::other;
   };
 
-  void update(std::span<const PodActivity> pods, const JobContext& context, std::string_view kube_namespace,
-              SteadyTime now);
+  void update(const diagnosis::Catalogue& catalogue, std::span<const stall::PodActivity> pods,
+              const stall::JobContext& context, std::string_view kube_namespace, SteadyTime now);
 
   const std::optional<Stall>& stall() const { return stall_; }
-  const std::optional<Lateness>& lateness() const { return lateness_; }
+  const std::optional<stall::Lateness>& lateness() const { return lateness_; }
   const RankMap& map() const { return map_; }
   // Past start-up, some rank's next call is not overdue.
   bool is_moving() const { return is_moving_; }
@@ -34,12 +35,12 @@ class JobActivity {
   bool spans_pods() const { return spans_pods_; }
 
  private:
-  void watch_lateness(const JobRanks& job, Seconds clock_error, SteadyTime now);
+  void watch_lateness(const stall::JobRanks& job, Seconds clock_error, SteadyTime now);
 
-  Pace pace_{Pace::kStacks};  // for standstills that only stacks show
+  stall::Pace pace_{stall::Pace::kStacks};  // for standstills that only stacks show
   std::optional<SteadyTime> standing_since_;
   std::optional<Stall> stall_;
-  std::optional<Lateness> lateness_;
+  std::optional<stall::Lateness> lateness_;
   SteadyTime late_at_;
   RankMap map_;
   bool is_moving_ = false;
@@ -49,4 +50,4 @@ class JobActivity {
   bool spans_pods_ = false;
 };
 
-}  // namespace whichrank::stall
+}  // namespace whichrank::judge

@@ -1,19 +1,20 @@
-#include "lib/stall/job_activity.h"
+#include "lib/judge/job_activity.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "lib/stall/explain.h"
+#include "lib/diagnosis/explain/live_ranks.h"
+#include "lib/diagnosis/explain/live_stall.h"
 #include "lib/stall/rank_states.h"
 
-namespace whichrank::stall {
+namespace whichrank::judge {
 namespace {
 
 // A straggler's figures are rewritten only for so large a change, and it is cleared after so long on time.
 constexpr double kShareWorthTelling = 0.03;
 constexpr Seconds kOnTimeFor = 30s;
 
-void mark_late(RankMap& map, const Lateness& lateness) {
+void mark_late(RankMap& map, const stall::Lateness& lateness) {
   if (!lateness.who.rank) return;
   for (RankGroup& group : map) {
     if (group.state != RankGroup::State::moving || !group.ranks.contains(*lateness.who.rank)) continue;
@@ -29,10 +30,12 @@ void mark_late(RankMap& map, const Lateness& lateness) {
   }
 }
 
-bool has_communicator_across_pods(const JobRanks& job) {
-  return std::ranges::any_of(job.communicators, [&](const std::vector<JobRanks::Member>& members) {
-    const JobRanks::Rank& first = job.ranks[members.front().rank];
-    const auto is_elsewhere = [&](const JobRanks::Member& member) { return job.ranks[member.rank].pod != first.pod; };
+bool has_communicator_across_pods(const stall::JobRanks& job) {
+  return std::ranges::any_of(job.communicators, [&](const std::vector<stall::JobRanks::Member>& members) {
+    const stall::JobRanks::Rank& first = job.ranks[members.front().rank];
+    const auto is_elsewhere = [&](const stall::JobRanks::Member& member) {
+      return job.ranks[member.rank].pod != first.pod;
+    };
     return members.front().count->size > std::ssize(first.activity().ranks) ||
            std::ranges::any_of(members, is_elsewhere);
   });
@@ -40,8 +43,8 @@ bool has_communicator_across_pods(const JobRanks& job) {
 
 }  // namespace
 
-void JobActivity::watch_lateness(const JobRanks& job, Seconds clock_error, SteadyTime now) {
-  std::optional<Lateness> found = find_lateness(job);
+void JobActivity::watch_lateness(const stall::JobRanks& job, Seconds clock_error, SteadyTime now) {
+  std::optional<stall::Lateness> found = find_lateness(job);
   if (!found || found->by <= clock_error) {
     if (now - late_at_ > kOnTimeFor) lateness_.reset();
     return;
@@ -52,31 +55,31 @@ void JobActivity::watch_lateness(const JobRanks& job, Seconds clock_error, Stead
   if (!is_same) lateness_ = std::move(found);
 }
 
-void JobActivity::update(std::span<const PodActivity> pods, const JobContext& context, std::string_view kube_namespace,
-                         SteadyTime now) {
-  const JobRanks job(pods);
-  const Stillness stillness = find_standstill(job, context);
-  const std::optional<Standstill>& standstill = stillness.standstill;
+void JobActivity::update(const diagnosis::Catalogue& catalogue, std::span<const stall::PodActivity> pods,
+                         const stall::JobContext& context, std::string_view kube_namespace, SteadyTime now) {
+  const stall::JobRanks job(pods);
+  const stall::Stillness stillness = find_standstill(job, context);
+  const std::optional<stall::Standstill>& standstill = stillness.standstill;
   if (standing_since_ && !standstill) pace_.learn_gap(*standing_since_, now);
   standing_since_ = standstill ? std::optional(standstill->since) : std::nullopt;
 
   // By what was seen, never by the clock alone: the job may have gone on since.
   Seconds held_for{};
   if (standstill) {
-    held_for = std::ranges::min_element(job.ranks, {}, &JobRanks::Rank::at)->at() -
+    held_for = std::ranges::min_element(job.ranks, {}, &stall::JobRanks::Rank::at)->at() -
                std::max(standstill->since, context.printed_at.value_or(standstill->since));
   }
   const bool has_counters =
       std::ranges::any_of(job.ranks, [](const auto& rank) { return rank.counted_at().has_value(); });
   const bool is_stall = standstill && (has_counters || held_for >= pace_.patience(standstill->since));
   const std::vector<RankGroup::State> states =
-      rank_states(job, is_stall ? stillness : Stillness{.is_idle = stillness.is_idle}, context, now);
+      rank_states(job, is_stall ? stillness : stall::Stillness{.is_idle = stillness.is_idle}, context, now);
 
   bool counters_move = false;
   is_seen_ = job.has_every_rank && !job.ranks.empty();
-  is_waiting_ = is_stall && standstill->kind != Standstill::Kind::alike;
+  is_waiting_ = is_stall && standstill->kind != stall::Standstill::Kind::alike;
   for (std::size_t index = 0; index < states.size(); ++index) {
-    const JobRanks::Rank& rank = job.ranks[index];
+    const stall::JobRanks::Rank& rank = job.ranks[index];
     const bool is_counted = rank.counted_at() && !rank.activity().is_overdue;
     counters_move |= is_counted && states[index] == RankGroup::State::moving;
     is_seen_ &= is_counted ? states[index] != RankGroup::State::unknown : rank.stack() != nullptr;
@@ -87,16 +90,18 @@ void JobActivity::update(std::span<const PodActivity> pods, const JobContext& co
   spans_pods_ = has_communicator_across_pods(job);
   if (counters_move) watch_lateness(job, context.clock_error, now);
 
-  map_ = group_ranks(job, states);
+  map_ = diagnosis::group_ranks(job, states);
   stall_.reset();
   if (is_stall) {
     const auto in_loader = [&](int index) {
       return job.ranks[index].stack() != nullptr && job.ranks[index].stack()->in_loader;
     };
-    stall_ = {explain(job, *standstill, map_, kube_namespace), std::max(held_for, Seconds()),
-              std::ranges::any_of(standstill->culprits, in_loader) ? Stalls::Work::loading_data : Stalls::Work::other};
+    stall_ = {diagnosis::explain_standstill(catalogue, job, *standstill, map_, kube_namespace),
+              std::max(held_for, Seconds()),
+              std::ranges::any_of(standstill->culprits, in_loader) ? stall::Stalls::Work::loading_data
+                                                                   : stall::Stalls::Work::other};
   }
   if (lateness_) mark_late(map_, *lateness_);
 }
 
-}  // namespace whichrank::stall
+}  // namespace whichrank::judge
