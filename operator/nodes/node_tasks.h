@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lib/kube/api.h"
-#include "operator/nodes/way_back.h"
+#include "operator/nodes/repair_states.h"
 #include "operator/publish/writer.h"
 
 namespace whichrank::op {

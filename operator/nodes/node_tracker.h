@@ -7,7 +7,7 @@
 #include "lib/protocol/peers.h"
 #include "operator/nodes/circuit_breaker.h"
 #include "operator/nodes/link_tester.h"
-#include "operator/nodes/way_back.h"
+#include "operator/nodes/repair_states.h"
 #include "operator/publish/write.h"
 #include "operator/settings.h"
 

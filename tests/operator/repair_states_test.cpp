@@ -1,4 +1,4 @@
-#include "operator/nodes/way_back.h"
+#include "operator/nodes/repair_states.h"
 
 #include <gmock/gmock.h>
 
@@ -10,7 +10,7 @@ namespace {
 using jobs::NodeState;
 using ::testing::HasSubstr;
 
-class WayBack : public ::testing::Test {
+class RepairStates : public ::testing::Test {
  protected:
   // Steps every 10 s, each time through the Node's annotation, as a new leader would. Returns the states passed.
   std::string run(Seconds time, const NodeWork& work = {}) {
@@ -48,7 +48,7 @@ class WayBack : public ::testing::Test {
   const NodeWork all_goes_well{.is_drained = true, .repair = TaskState::succeeded, .check = TaskState::succeeded};
 };
 
-TEST_F(WayBack, ANodeReturnsOnlyOnceItsAgentPassesIt) {
+TEST_F(RepairStates, ANodeReturnsOnlyOnceItsAgentPassesIt) {
   fail();
   EXPECT_EQ(run(100s, all_goes_well), "suspect quarantined ");
   EXPECT_EQ(run(5min, all_goes_well), "draining drained in-repair retesting ");
@@ -56,7 +56,7 @@ TEST_F(WayBack, ANodeReturnsOnlyOnceItsAgentPassesIt) {
   EXPECT_EQ(run(5min, all_goes_well), "in-service ");
 }
 
-TEST_F(WayBack, RepairsThatFailOrDoNotLastEndWithAPerson) {
+TEST_F(RepairStates, RepairsThatFailOrDoNotLastEndWithAPerson) {
   fail();
   EXPECT_EQ(run(9h, {.is_drained = true, .repair = TaskState::failed}),
             "suspect quarantined draining drained in-repair drained in-repair needs-person ");
@@ -74,7 +74,7 @@ TEST_F(WayBack, RepairsThatFailOrDoNotLastEndWithAPerson) {
   EXPECT_EQ(run(1h, all_goes_well), "suspect quarantined needs-person ");
 }
 
-TEST_F(WayBack, ATenantsWordAFleetThatFailsAndUnstoredEvidenceDrainNothing) {
+TEST_F(RepairStates, ATenantsWordAFleetThatFailsAndUnstoredEvidenceDrainNothing) {
   fail();
   agent_says(Status::warn);
   EXPECT_EQ(run(1h, all_goes_well), "suspect quarantined ");
@@ -89,7 +89,7 @@ TEST_F(WayBack, ATenantsWordAFleetThatFailsAndUnstoredEvidenceDrainNothing) {
   EXPECT_EQ(run(1h), "draining needs-person ") << "a disruption budget never lets the pods go";
 }
 
-TEST_F(WayBack, EachStepIsOptIn) {
+TEST_F(RepairStates, EachStepIsOptIn) {
   policy.repair_job = nullptr;
   policy.drain = false;
   fail();
@@ -102,12 +102,12 @@ TEST_F(WayBack, EachStepIsOptIn) {
   EXPECT_TRUE(node.object.is_tainted());
 }
 
-TEST_F(WayBack, AFaultThatOnlyAnIdleCheckSeesIsRepairedToo) {
+TEST_F(RepairStates, AFaultThatOnlyAnIdleCheckSeesIsRepairedToo) {
   EXPECT_EQ(run(10s, {.check = TaskState::failed}), "suspect ");
   EXPECT_EQ(run(5min, all_goes_well), "quarantined draining drained in-repair retesting in-service ");
 }
 
-TEST_F(WayBack, TheRetestWaitsForTheGpusAndMustHaveTestedThem) {
+TEST_F(RepairStates, TheRetestWaitsForTheGpusAndMustHaveTestedThem) {
   node.object.health.had.advertised_gpus = 8;
   fail();
   run(5min, all_goes_well);
@@ -119,7 +119,7 @@ TEST_F(WayBack, TheRetestWaitsForTheGpusAndMustHaveTestedThem) {
   EXPECT_EQ(run(1min, {.check = TaskState::unproven}), "needs-person ");
 }
 
-TEST_F(WayBack, ANodeIsNotRepairedUnderPodsThatTheDrainSpares) {
+TEST_F(RepairStates, ANodeIsNotRepairedUnderPodsThatTheDrainSpares) {
   const NodeWork spared{.spared_pods = "research/notebook"};
   fail();
   EXPECT_EQ(run(10min, spared), "suspect quarantined draining ");
@@ -130,7 +130,7 @@ TEST_F(WayBack, ANodeIsNotRepairedUnderPodsThatTheDrainSpares) {
   EXPECT_THAT(node.object.record.value_or(jobs::NodeRecord()).note, HasSubstr("research/notebook"));
 }
 
-TEST_F(WayBack, AFaultThatClearsDuringADrainIsNotRepaired) {
+TEST_F(RepairStates, AFaultThatClearsDuringADrainIsNotRepaired) {
   for (const bool is_drained : {false, true}) {
     fail();
     EXPECT_EQ(run(10min), "suspect quarantined draining ");
@@ -140,7 +140,7 @@ TEST_F(WayBack, AFaultThatClearsDuringADrainIsNotRepaired) {
   }
 }
 
-TEST_F(WayBack, AReleaseAcceptsNoLaterFault) {
+TEST_F(RepairStates, AReleaseAcceptsNoLaterFault) {
   policy.drain = false;
   fail();
   run(1min);

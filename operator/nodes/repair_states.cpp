@@ -1,4 +1,4 @@
-#include "operator/nodes/way_back.h"
+#include "operator/nodes/repair_states.h"
 
 #include <fmt/core.h>
 
