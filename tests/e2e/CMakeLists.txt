@@ -1,20 +1,23 @@
-# These share one cluster, in this order; the last removes the chart. Emulated nodes need the whole machine.
+# Emulated nodes need the whole machine, so one of these runs at a time. The order spares upgrades of the chart.
 set(previous "")
-foreach(name up standalone outages install verdicts stalls ranks lifecycle tenants policy harmless fabric repair upkeep
-             resilience down)
-  whichrank_script_test(${name} e2e ${name}.sh)
-  set_tests_properties(e2e.${name} PROPERTIES RUN_SERIAL ON TIMEOUT 1500 DEPENDS "${previous}")
+macro(e2e_step name script)
+  whichrank_script_test(${name} e2e ${script} ${ARGN})
+  set_tests_properties(e2e.${name} PROPERTIES RUN_SERIAL ON TIMEOUT 2400 DEPENDS "${previous}")
   set(previous e2e.${name})
-endforeach()
-set_tests_properties(e2e.up PROPERTIES FIXTURES_SETUP cluster)
-set_tests_properties(e2e.down PROPERTIES FIXTURES_CLEANUP cluster)
-set_tests_properties(e2e.standalone e2e.outages PROPERTIES FIXTURES_REQUIRED cluster)
-set_tests_properties(e2e.install PROPERTIES FIXTURES_REQUIRED cluster FIXTURES_SETUP chart)
-set_tests_properties(e2e.verdicts e2e.stalls e2e.ranks e2e.lifecycle e2e.tenants e2e.policy e2e.harmless e2e.fabric
-  e2e.repair e2e.upkeep e2e.resilience PROPERTIES FIXTURES_REQUIRED "cluster;chart")
+endmacro()
+macro(e2e_folder name)
+  e2e_step(${name} run tests/e2e/${name} --verbose --durations=5 ${ARGN})
+endmacro()
 
-# Each of these has a control plane of its own, and no node.
-foreach(name admission leaders)
-  whichrank_script_test(${name} e2e ${name}.sh)
-  set_tests_properties(e2e.${name} PROPERTIES RUN_SERIAL ON)
-endforeach()
+# The tests of the first three folders mostly wait, and disturb no other, so several run side by side.
+e2e_folder(control_plane --numprocesses=4)
+e2e_step(up cluster up)
+e2e_folder(standalone --numprocesses=4)
+e2e_folder(jobs --numprocesses=6)
+e2e_folder(nodes)
+e2e_folder(three_nodes)
+e2e_step(down cluster down)
+
+set_tests_properties(e2e.up PROPERTIES FIXTURES_SETUP cluster)
+set_tests_properties(e2e.standalone e2e.jobs e2e.nodes e2e.three_nodes PROPERTIES FIXTURES_REQUIRED cluster)
+set_tests_properties(e2e.down PROPERTIES FIXTURES_CLEANUP cluster)

@@ -6,3 +6,4 @@ certificates: {lifetimeSeconds: 180}
 nodes: {taint: true, maxTaintedPercent: 50}
 stalls: {end: annotated}
 agent: {reportSeconds: 5}
+notify: {secretName: chat}

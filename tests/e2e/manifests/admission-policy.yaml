@@ -1,4 +1,4 @@
-# Expected: a pod that the cluster's admission policy accepts is still accepted once its namespace (policed) opts in.
+# Expected: a pod that the cluster's admission policy accepts is still accepted once its namespace opts in.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: require-requests}
@@ -17,11 +17,11 @@ metadata: {name: require-requests}
 spec:
   policyName: require-requests
   validationActions: [Deny]
-  matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: policed}}}
+  matchResources: {namespaceSelector: {matchLabels: {policed: "true"}}}
 ---
 apiVersion: v1
 kind: Pod
-metadata: {name: compliant, namespace: policed}
+metadata: {name: compliant}
 spec:
   containers:
     - name: trainer

@@ -4,6 +4,6 @@ nodes:
   drainBarePods: true
   drainEmptyDirs: true
   settleSeconds: 5
-  remediationTemplate: {apiVersion: remediation.example.com/v1, kind: RebootRemediationTemplate, namespace: upkeep, name: reboot}
+  remediationTemplate: {apiVersion: remediation.example.com/v1, kind: RebootRemediationTemplate, namespace: remediator, name: reboot}
 fabric:
   schedule: "0 3 29 2 *" # the test starts its Job by hand
