@@ -124,17 +124,18 @@ Positions positions_from_counters(std::size_t ranks, std::span<const CountedMemb
 Claims claims_from_counters(const CountedMembers& members) {
   const std::int64_t number = counts_alike(members) ? first_difference(members) : 0;
   if (number <= 0) return {};
-  std::vector<Claim> claims;
+  Claims claims;
+  std::vector<Claim>& calls = claims[{number, ""}];
   for (const CountedMember& member : members) {
     const std::string_view recent = recent_at(*member.count, number);
     if (recent.empty()) continue;
     const bool is_in_call = member.process->stack && member.process->stack->state == Stack::State::waiting;
-    claims.push_back({.rank = member.rank,
-                      .call = decode_collective(recent, number),
-                      .shape = std::string(recent.substr(1)),
-                      .has_left_loop = is_in_call || is_held_up_by_itself(*member.process)});
+    calls.push_back({.rank = member.rank,
+                     .call = decode_collective(recent, number),
+                     .shape = std::string(recent.substr(1)),
+                     .has_left_loop = is_in_call || is_held_up_by_itself(*member.process)});
   }
-  return {{{number, ""}, std::move(claims)}};
+  return claims;
 }
 
 }  // namespace whichrank::waits

@@ -21,11 +21,10 @@ constexpr auto kCausesToldApart =
                                      "transport-setting", "library-version"});
 
 std::vector<std::string> fitting_causes(const JobRanks& job, const Standstill& standstill) {
-  using Kind = Standstill::Kind;
-  if (standstill.kind == Kind::silent) return {"node-failure"};
-  if (standstill.kind == Kind::link) return {"link-fault"};
-  if (standstill.kind == Kind::mismatch) return {"rank-divergence"};
-  if (standstill.kind == Kind::gpu) return {"gpu-fault", "stuck-kernel"};
+  if (standstill.kind == Standstill::Kind::silent) return {"node-failure"};
+  if (standstill.kind == Standstill::Kind::link) return {"link-fault"};
+  if (standstill.kind == Standstill::Kind::mismatch) return {"rank-divergence"};
+  if (standstill.kind == Standstill::Kind::gpu) return {"gpu-fault", "stuck-kernel"};
   if (standstill.culprits.empty()) return {"program-bug"};
   const JobRanks::Rank& culprit = job.ranks[standstill.culprits.front()];
   if (culprit.seen->has_exited) return {"rank-divergence"};
