@@ -24,6 +24,7 @@ void PodSource::poll(SteadyTime now) {
   if (std::optional<PodReading> answer = source_.poll()) {
     reading_ = *std::move(answer);
     is_overdue_ = false;
+    is_known_unseen_ = !reading_.report.sees_output;
   }
   if (source_.is_late(now)) give_up_waiting();
 }
@@ -31,8 +32,9 @@ void PodSource::poll(SteadyTime now) {
 // What was read stays true. That nothing more was printed, or has moved, is no longer known.
 void PodSource::give_up_waiting() {
   if (std::exchange(is_overdue_, true)) return;
-  metrics_.error("read",
-                 "reading the pod's logs, output and dumps is overdue: a mount may hang, or the agent be silent");
+  // An agent that stays silent makes every reading overdue, and its own error says so.
+  if (!is_known_unseen_)
+    metrics_.error("read", "reading the pod's logs, output and dumps is overdue: a mount may hang");
   reading_.report.sees_output = false;
   for (ProgressReport* progress : {&reading_.report.progress, &reading_.job_progress}) {
     progress->quiet_since.reset();

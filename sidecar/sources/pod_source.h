@@ -42,6 +42,7 @@ class PodSource {
   PodReader::Request next_;
   bool is_told_to_sample_ = false;
   bool is_overdue_ = false;
+  bool is_known_unseen_ = false;  // the last reading itself said that it cannot see the output
   PodReading reading_;
   Source<PodReading> source_;
 };
