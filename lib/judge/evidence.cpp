@@ -86,6 +86,7 @@ jobs::Pod local_pod(const LocalProcess& process) {
   if (process.told_to_stop_at) {
     pod.deleting = true;
     pod.state.outcome = PodOutcome::deleted;
+    pod.state.exit_code = process.exit_code;
     pod.state.message = "it was told to stop";
     pod.state.ended_at = process.told_to_stop_at;
   } else if (process.exit_code.value_or(0) != 0) {

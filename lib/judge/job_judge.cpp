@@ -7,6 +7,7 @@
 #include "lib/judge/first_error.h"
 #include "lib/judge/job_state.h"
 #include "lib/judge/link_verdict.h"
+#include "lib/judge/local_job.h"
 #include "lib/judge/precedence.h"
 #include "lib/judge/silent_peer.h"
 
@@ -39,9 +40,10 @@ class JobJudge::Judge {
     status_.phase = incident_.phase();
   }
 
-  const JobStatus& status() const { return status_; }
+  const JobStatus& status() const { return local_.named_status() ? *local_.named_status() : status_; }
 
-  void update(const JobEvidence& evidence, const Now& now) {
+  void update(const JobEvidence& given, const Now& now) {
+    const JobEvidence& evidence = local_.with_outlived_stops(given, now);
     evidence_ = &evidence;
     now_ = now;
     see_evidence();
@@ -53,6 +55,7 @@ class JobJudge::Judge {
     }
     has_updated_ = true;
     describe(assessment);
+    local_.name_nodes(status_, evidence);
   }
 
  private:
@@ -387,6 +390,7 @@ class JobJudge::Judge {
   StallDetector detector_;
   FirstError first_error_;
   Incident incident_;
+  LocalJob local_{rules_.catalogue};
 
   // Of the update that runs.
   const JobEvidence* evidence_ = nullptr;

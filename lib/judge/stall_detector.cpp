@@ -12,7 +12,8 @@ constexpr Seconds kTimeForTwoDumps = 90s;
 
 stall::PodActivity activity_of(const PodView& view, const Now& now) {
   const PodEvidence& evidence = view.evidence;
-  stall::PodActivity activity{.pod = view.state->pod, .node = view.state->node};
+  stall::PodActivity activity{.pod = view.state->is_local ? std::string_view() : view.state->pod,
+                              .node = view.state->node};
   if (view.is_silent) {
     activity.silence = {evidence.activity.get(), *evidence.heard_at, now.to_wall(*evidence.heard_at)};
   } else if (evidence.is_live() || (view.pod().work_ended && view.state->is_local)) {
