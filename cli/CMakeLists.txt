@@ -1,4 +1,4 @@
-whichrank_library(cli diagnosis judge monitor fabric jobs Threads::Threads)
+whichrank_library(cli diagnosis judge recording monitor fabric jobs Threads::Threads)
 whichrank_program(whichrank cli CLI11::CLI11)
 
 set(source "#include \"cli/commands/completion.h\"\n#include \"cli/render/html.h\"\n")

@@ -128,9 +128,10 @@ class CommandLine {
     CLI::App& command = add("diagnose", "Say which rank failed a job, why, and what to do",
                             [this] { return cli::diagnose(kubectl_, diagnose_); });
     command
-        .add_option("PATH", diagnose_.paths,
-                    "A job in a cluster, such as job/llm; a bundle; or one job's logs, dumps and reports: files, "
-                    "folders, or - for standard input")
+        .add_option(
+            "PATH", diagnose_.paths,
+            "A job in a cluster, such as job/llm; a bundle; a recording; or one job's logs, dumps and reports: files, "
+            "folders, or - for standard input")
         ->type_name("PATH|KIND/NAME")
         ->required();
     add_output_option(command, diagnose_.output, {"text", "json", "html"});
@@ -138,6 +139,9 @@ class CommandLine {
     command.add_flag("--logs-only", diagnose_.logs_only, "Judge the pods' logs and states, whatever the operator said");
     command.add_flag("--explain", diagnose_.explain,
                      "Note each error that was set aside, and which ordering pass did so");
+    command.add_flag("--replay", diagnose_.replay, "Judge a bundle by the operator's recording in it");
+    command.add_option("--events", diagnose_.events, "Write each change of status in a recording as a line of JSON")
+        ->type_name("FILE");
     add_rules_option(command, diagnose_.rule_files);
     add_cluster_options(command);
     command.footer("KIND is one of " + cli::kind_words() +
@@ -162,8 +166,12 @@ class CommandLine {
     command.add_option("--nccl-plugin", run_.plugin, "What the NCCL plugin counts")
         ->check(CLI::IsMember({"calls", "kernels", "disabled"}))
         ->capture_default_str();
-    command.add_option("--workload", run_.workload, "A service may be idle (default: service for vLLM and SGLang)")
-        ->check(CLI::IsMember({"gang", "service"}));
+    command.add_option("--workload", run_.workload, "A service, such as an inference server, may be idle")
+        ->check(CLI::IsMember({"gang", "service"}))
+        ->capture_default_str();
+    command.add_option("--record", run_.record, "Keep the job's evidence, for `whichrank diagnose PATH`")
+        ->type_name("FILE");
+    command.add_option("--events", run_.events, "Write each change of status as a line of JSON")->type_name("FILE");
     command.add_option("--alarm-seconds", run_.alarm_seconds, "The least that a stall lasts to be an alarm")
         ->type_name("SECONDS")
         ->check(CLI::Range(0.0, 604800.0).description(""))

@@ -22,6 +22,8 @@ struct DiagnoseOptions {
   bool no_quotes = false;
   bool logs_only = false;
   bool explain = false;
+  bool replay = false;
+  std::string events;
 };
 
 struct BundleOptions {
@@ -45,7 +47,9 @@ struct RunOptions {
   std::string folder;
   std::string preflight = "observe";
   std::string plugin = "calls";
-  std::string workload;
+  std::string workload = "gang";
+  std::string record;
+  std::string events;
   double alarm_seconds = stall::kDefaultAlarmSeconds;
   std::vector<std::string> rule_files;
 };

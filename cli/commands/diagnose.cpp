@@ -1,8 +1,11 @@
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "cli/commands/commands.h"
 #include "cli/files.h"
 #include "cli/job/bundle_file.h"
+#include "cli/job/replayed.h"
 #include "cli/job/verdict.h"
 #include "cli/render/html.h"
 
@@ -14,8 +17,23 @@ std::optional<jobs::JobName> job_named_by(const std::string& argument) {
   return ::lstat(argument.c_str(), &status) == 0 ? std::nullopt : jobs::parse_job_name(argument);
 }
 
+Result<std::string> recording_in(const std::vector<std::string>& paths) {
+  const std::string& path = paths.front();
+  if (paths.size() > 1) return Error{"a recording must be named alone"};
+  if (is_recording(path)) return read_recording(path);
+  if (!is_bundle(path)) return Error{"--replay and --events need a recording or a bundle, and " + path + " is neither"};
+  const Result<Bundle> saved = open_bundle(path);
+  if (!saved) return saved.error();
+  Result<std::string> recording = saved->recording();
+  return recording ? recording : Error{"cannot replay the recording: " + recording.error().message};
+}
+
 Result<JobVerdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& kubectl,
                          const DiagnoseOptions& options) {
+  if (options.replay || !options.events.empty() || std::ranges::any_of(options.paths, is_recording)) {
+    const Result<std::string> recording = recording_in(options.paths);
+    return recording ? judge_recording(catalogue, *recording, !options.no_quotes, options.events) : recording.error();
+  }
   JudgeOptions how{.quote = !options.no_quotes, .logs_only = options.logs_only};
   for (const std::string& argument : options.paths) {
     const std::optional<jobs::JobName> job = job_named_by(argument);

@@ -7,9 +7,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <filesystem>
-#include <sstream>
 
 #include "cli/commands/commands.h"
 #include "cli/run/private_folder.h"
@@ -89,21 +87,6 @@ std::string shared_folder(const RunOptions& options) {
          fmt::format("{}.{}", environment("SLURM_JOB_ID"), environment("SLURM_STEP_ID"));
 }
 
-// `vllm serve`, `python -m sglang.launch_server` and their like, also within a shell's -c. A flag or a path that merely
-// has such a name does not count: trainers use these engines too.
-bool starts_server(char** command) {
-  std::string before;
-  for (; *command != nullptr; ++command) {
-    std::istringstream words(*command);
-    for (std::string word; words >> word; before = word.substr(word.rfind('/') + 1)) {
-      for (const std::string engine : {"vllm", "sglang"}) {
-        if ((before == engine && word == "serve") || (before == "-m" && word.starts_with(engine + "."))) return true;
-      }
-    }
-  }
-  return false;
-}
-
 // Why we cannot stay beside the job; or empty.
 std::string why_no_room() {
   if (rlimit limit{}; ::getrlimit(RLIMIT_NPROC, &limit) == 0 && limit.rlim_cur < kLeastProcessLimit)
@@ -114,16 +97,19 @@ std::string why_no_room() {
 // Returns waitpid's status, or nothing if the job could not be started as our child.
 std::optional<int> run_watched(const RunOptions& options, const InheritedSignals& signals) {
   const Result<PrivateFolder> folder = make_private_folder();
-  const WatcherOptions watching{
-      .command = options.command,
-      .private_folder = folder ? folder->path : "",
-      .shared_folder = shared_folder(options),
-      .why_uncounted = offer_plugin(options.plugin, folder),
-      .is_service = options.workload.empty() ? starts_server(options.command) : options.workload == "service",
-      .alarm_seconds = Seconds(options.alarm_seconds),
-      .rule_files = options.rule_files};
-  OutputRoutes output(!watching.shared_folder.empty());
+  WatcherOptions watching{.command = options.command,
+                          .private_folder = folder ? folder->path : "",
+                          .shared_folder = shared_folder(options),
+                          .why_uncounted = offer_plugin(options.plugin, folder),
+                          .may_idle = options.workload == "service",
+                          .alarm_seconds = Seconds(options.alarm_seconds),
+                          .rule_files = options.rule_files,
+                          .record = side_file_named(options.record),
+                          .events = side_file_named(options.events)};
+  OutputRoutes output(!watching.shared_folder.empty() || watching.keeps_files());
   const Helper watcher = start_watcher(watching, output.taps());
+  watching.record.inherited = Descriptor();
+  watching.events.inherited = Descriptor();
   JobProcess job(options.command);
   std::optional<int> status;
   if (job.prepare(output.for_job(), signals)) {
@@ -133,11 +119,11 @@ std::optional<int> run_watched(const RunOptions& options, const InheritedSignals
     close_descriptors([](int descriptor) { return ::fcntl(descriptor, F_GETFD) == 0; });
     job.release();
 
-    const JobEnd end = job.wait();
+    const JobNews end = job.wait([&](const JobNews& news) { send_message(watcher.socket.get(), news); });
     output.flush();
     // A watcher that was stopped would hold standard error open.
     if (send_message(watcher.socket.get(), end)) ::kill(watcher.pid, SIGCONT);
-    job.wait_for_hang_up(watcher.socket.get(), time_for_watcher(end));
+    job.wait_for_hang_up(watcher.socket.get(), time_for_watcher(watching, end.status.value_or(0)));
     status = end.status;
   }
   remove_private_folder(watching.private_folder);

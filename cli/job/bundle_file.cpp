@@ -13,12 +13,15 @@
 #include "lib/base/archive.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/recording/changes.h"
+#include "lib/recording/recorder.h"
 
 namespace whichrank::cli {
 namespace {
 
 const std::string kFolder = "whichrank-bundle/";
 const std::string kIndex = "bundle.json";
+const std::string kRecordingMember = "recording.jsonl";
 const std::string kErrorEnding = ".error";
 constexpr std::size_t kLargestIndex = 256 << 20;
 constexpr std::size_t kLongestError = 1024;
@@ -156,6 +159,7 @@ Result<JobRecord> read_index(BundleMembers& members) {
                    .diagnosis = json_at(*index, {"diagnosis"}),
                    .taken_at = parse_time(json_string(*index, {"saved"})).value_or(WallTime())};
   for (const Json& note : json_array(*index, {"notes"})) record.notes.push_back(json_string(note, {}));
+  if (index->contains("refusal")) record.refusal = recording::refusal_from_json(json_at(*index, {"refusal"}));
   if (record.pods.empty() && !record.diagnosis.is_object()) return Error{"it holds no pod and no Diagnosis"};
   return record;
 }
@@ -163,19 +167,21 @@ Result<JobRecord> read_index(BundleMembers& members) {
 }  // namespace
 
 Result<BundleCounts> write_bundle(const std::string& path, const std::string& job, JobRecord record,
-                                  const LogSource& logs) {
+                                  const LogSource& logs, std::string_view recording) {
   const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file) return system_error("create", path);
   const Secrets secrets = mask_record(record);
-  const Json index = {{"schema", kBundleSchema},
-                      {"whichrank", WHICHRANK_VERSION},
-                      {"saved", format_time(wall_now())},
-                      {"job", job},
-                      {"pods", record.pods},
-                      {"diagnosis", record.diagnosis},
-                      {"notes", record.notes}};
+  Json index = {{"schema", kBundleSchema},
+                {"whichrank", WHICHRANK_VERSION},
+                {"saved", format_time(wall_now())},
+                {"job", job},
+                {"pods", record.pods},
+                {"diagnosis", record.diagnosis},
+                {"notes", record.notes}};
+  if (record.refusal) index["refusal"] = recording::to_json(*record.refusal);
   ArchiveWriter archive(file);
   archive.add_file(kFolder + kIndex, dump_json(index, 1) + "\n");
+  if (!recording.empty()) archive.add_file(kFolder + kRecordingMember, mask_recording(recording, secrets));
   Result<BundleCounts> counts = add_logs(archive, record.pods, logs, secrets, path);
   if (!archive.finish() && counts) counts = system_error("write", path);
   if (!counts) ::unlink(path.c_str());
@@ -196,11 +202,13 @@ Result<Bundle> open_bundle(const std::string& path) {
   const auto members = std::make_shared<BundleMembers>(path);
   Result<JobRecord> record = read_index(*members);
   if (!record) return Error{"cannot read the bundle " + path + ": " + record.error().message};
-  return Bundle{*std::move(record), [members](const LogName& log, const Sink& sink) -> Result<> {
+  return Bundle{*std::move(record),
+                [members](const LogName& log, const Sink& sink) -> Result<> {
                   const Result<std::string> problem = members->text(member_name(log) + kErrorEnding, kLongestError);
                   Result<> read = members->read(member_name(log), sink);
                   return problem ? Error{*problem} : std::move(read);
-                }};
+                },
+                [members] { return members->text(kFolder + kRecordingMember, recording::kLargestRecording); }};
 }
 
 }  // namespace whichrank::cli

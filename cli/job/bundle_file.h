@@ -15,9 +15,9 @@ struct BundleCounts {
   std::size_t unread = 0;
 };
 
-// Masks all that it writes. It replaces no file, and leaves none if it fails.
+// `recording` is the operator's, or empty. Masks all that it writes. It replaces no file, and leaves none if it fails.
 Result<BundleCounts> write_bundle(const std::string& path, const std::string& job, JobRecord record,
-                                  const LogSource& logs);
+                                  const LogSource& logs, std::string_view recording);
 
 // The archive, or the folder that it unpacks to.
 bool is_bundle(const std::string& path);
@@ -25,6 +25,7 @@ bool is_bundle(const std::string& path);
 struct Bundle {
   JobRecord record;
   LogSource logs;  // for one thread; fastest in the order of the pods and of logs_of()
+  std::function<Result<std::string>()> recording;
 };
 
 Result<Bundle> open_bundle(const std::string& path);

@@ -8,6 +8,7 @@
 
 #include "lib/base/text.h"
 #include "lib/jobs/pod.h"
+#include "lib/jobs/pod_status.h"
 #include "lib/model/names.h"
 
 namespace whichrank::cli {
@@ -37,7 +38,10 @@ std::vector<LogName> logs_of(const Json& pod) {
       const bool is_init = list[0] == 'i';
       const bool matters = is_down && (is_init || json_string(pod, {"status", "phase"}) == "Failed");
       if (!wanted.contains(container) && !matters) continue;
-      if (failed_in(status, "lastState")) logs.push_back({name, container, true});
+      // The kubelet makes these two states up, and has no log for them.
+      const std::string last_reason = json_string(status, {"lastState", "terminated", "reason"});
+      const bool is_made_up = last_reason == jobs::kRestartingAll || last_reason == jobs::kContainerMissing;
+      if (failed_in(status, "lastState") && !is_made_up) logs.push_back({name, container, true});
       if (!is_waiting) logs.push_back({name, container, false});
     }
   }

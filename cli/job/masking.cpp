@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/evidence/mask.h"
 #include "lib/evidence/secrets/secrets.h"
 #include "lib/model/rank_variables.h"
@@ -37,6 +38,12 @@ bool holds_names(const std::string& key) {
   return keys.contains(key);
 }
 
+// These of a recording are hashes and ids, which the judge compares and which look like keys.
+bool holds_names_or_ids(const std::string& key) {
+  static const std::set<std::string> keys{"key", "recent", "uid", "group", "gpu", "boot_id", "rule", "src", "hosts"};
+  return holds_names(key) || keys.contains(key);
+}
+
 std::string mask_text(std::string text, const Secrets& secrets) {
   // A secret that begins with another sorts after it, and must go first.
   for (auto secret = secrets.rbegin(); secret != secrets.rend(); ++secret) {
@@ -58,7 +65,8 @@ void mask_variables(Json& json, Secrets& secrets) {
 }
 
 // `lead` is the key or the arguments before the value, which may say that it is a secret.
-void mask_strings(Json& json, const Secrets& secrets, const std::string& lead = "") {
+void mask_strings(Json& json, const Secrets& secrets, bool (*is_kept)(const std::string&) = holds_names,
+                  const std::string& lead = "") {
   if (json.is_string()) {
     const std::string text = json.get<std::string>();
     static const RE2 private_key("(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*");
@@ -69,13 +77,13 @@ void mask_strings(Json& json, const Secrets& secrets, const std::string& lead = 
     std::string before;
     for (Json& child : json) {
       const std::string text = json_string(child, {});
-      mask_strings(child, secrets, before);
+      mask_strings(child, secrets, is_kept, before);
       if (!text.empty()) before += text + " ";
       if (before.size() > kLongestCommand) before.erase(0, before.size() - kLongestCommand);
     }
   } else if (json.is_object()) {
     for (const auto& [key, child] : json.items()) {
-      if (!holds_names(key)) mask_strings(child, secrets, key + "=");
+      if (!is_kept(key)) mask_strings(child, secrets, is_kept, key + "=");
     }
   }
 }
@@ -98,7 +106,19 @@ Secrets mask_record(JobRecord& record) {
   }
   for (Json& pod : record.pods) mask_strings(pod, secrets);
   mask_strings(record.diagnosis, secrets);
+  if (record.refusal) record.refusal->message = mask_text(record.refusal->message, secrets);
   return secrets;
+}
+
+std::string mask_recording(std::string_view recording, const Secrets& secrets) {
+  std::string masked;
+  for (const std::string& line : split(recording, '\n')) {
+    Result<Json> json = parse_json(line);
+    if (json) mask_strings(*json, secrets, holds_names_or_ids);
+    // The first line tells a recording by the order of its keys, and holds only names.
+    masked += (!json ? "" : masked.empty() ? line : dump_json(*json)) + "\n";
+  }
+  return masked;
 }
 
 std::string LogMasker::mask_line() {

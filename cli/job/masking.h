@@ -13,6 +13,9 @@ using Secrets = std::set<std::string>;
 // Masks the record in place. Returns the values of its variables that are named like secrets, which logs may repeat.
 Secrets mask_record(JobRecord& record);
 
+// Masks the texts in a recording. A line that is no JSON is left out.
+std::string mask_recording(std::string_view recording, const Secrets& secrets);
+
 // Passes a log on line by line, masked.
 class LogMasker {
  public:

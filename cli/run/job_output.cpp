@@ -21,12 +21,24 @@ constexpr Seconds kLineEndWait = 0.5s;
 constexpr Seconds kLineEndPoll = 10ms;
 constexpr std::size_t kMostOwnTexts = 64;
 constexpr std::string_view kOwnPrefix = "whichrank: ";
+constexpr Seconds kDigestInterval = 10s;
+constexpr std::size_t kLargestMemberDigest = 4 * kDigestLimit;
+
+// Changes when an error is printed, and when the job goes on from one.
+std::string errors_in(const Digest& digest) {
+  std::string errors;
+  for (const Observation& observation : digest.observations) {
+    if (observation.weight == 0) continue;
+    errors += fmt::format("{} {} {};", observation.order, observation.count, observation.steps_after);
+  }
+  return errors;
+}
 
 }  // namespace
 
 JobOutput::JobOutput(const diagnosis::Catalogue& catalogue, const std::string& name, const std::vector<OutputTap>& taps,
                      int messages)
-    : messages_(messages), digester_(catalogue, name, {.forget_when_passed = true}) {
+    : messages_(messages), digester_(catalogue, name) {
   for (const OutputTap& tap : taps) {
     streams_.push_back(digester_.open(readers_.empty() ? "stdout" : "stderr"));
     readers_.emplace_back(tap);
@@ -60,10 +72,16 @@ bool JobOutput::read_next(std::size_t tap) {
   if (reader.skipped() != skipped) bytes.insert(0, "\n");
   const std::lock_guard lock(mutex_);
   if (reader.is_file() && bytes.find(kOwnPrefix) != std::string::npos) remove_own_lines(bytes);
-  digester_.set_time(wall_now());
+  digester_.set_time(wall_now() + clock_offset_.load());
+  has_unsent_change_ = true;
   digester_.feed(streams_[tap], bytes);
   const diagnosis::Advances advances = digester_.advances();
-  if (std::exchange(advances_, advances.count) != advances.count && advances.training) printed_at_ = wall_now();
+  if (std::exchange(advances_, advances.count) == advances.count) return true;
+  pace_.see(steady_now());
+  if (advances.training) {
+    ++progress_.moves;
+    progress_.printed_at = steady_now();
+  }
   return true;
 }
 
@@ -84,12 +102,36 @@ void JobOutput::finish() {
     }
     digester_.close(streams_[tap]);
   }
+  has_unsent_change_ = true;
 }
 
-void JobOutput::describe(Member& member, bool with_digest) {
+void JobOutput::describe(Member& member) {
   const std::lock_guard lock(mutex_);
-  member.printed_at = printed_at_;
-  if (with_digest) member.digest = digester_.digest();
+  member.sees_output = std::ranges::any_of(readers_, &TapReader::is_readable);
+  member.progress = progress_;
+  const std::optional<SteadyTime> deadline = pace_.deadline();
+  if (progress_.printed_at && deadline && *deadline <= steady_now()) member.progress.quiet_since = deadline;
+}
+
+void JobOutput::renew_digest(Member& member, bool is_wanted) {
+  std::unique_lock lock(mutex_);
+  if (!has_unsent_change_) return;
+  const Digest digest = digester_.digest();
+  std::string errors = errors_in(digest);
+  if (!is_wanted && errors == sent_errors_ && sent_at_ > steady_now() - kDigestInterval) return;
+  has_unsent_change_ = false;
+  sent_errors_ = std::move(errors);
+  sent_at_ = steady_now();
+  lock.unlock();
+  member.digest = encode_digest(digest, kLargestMemberDigest);
+  ++member.digest_number;
+}
+
+void JobOutput::forget_before(WallTime epoch) {
+  const std::lock_guard lock(mutex_);
+  digester_.forget_before(epoch);
+  has_unsent_change_ = true;
+  sent_at_.reset();
 }
 
 std::string JobOutput::what_was_missed() const {

@@ -5,9 +5,10 @@
 #include <set>
 #include <thread>
 
-#include "cli/run/run_folder.h"
+#include "cli/run/member.h"
 #include "cli/run/tap_reader.h"
 #include "lib/evidence/digester.h"
+#include "lib/stall/pace.h"
 
 namespace whichrank::cli {
 
@@ -24,7 +25,14 @@ class JobOutput {
   // Reads what is left, once the job has ended.
   void finish();
 
-  void describe(Member& member, bool with_digest);
+  // Sets its progress, and whether its output is read.
+  void describe(Member& member);
+  // Steps alone renew its digest only every few seconds, unless it `is_wanted`. A new error does so at once.
+  void renew_digest(Member& member, bool is_wanted);
+
+  void forget_before(WallTime epoch);
+  // Lines are stamped by the job's clock, so that all members' can be put in order.
+  void set_clock_offset(Seconds offset) { clock_offset_ = offset; }
 
   // What a verdict must say of output that was not read; or empty.
   std::string what_was_missed() const;
@@ -40,7 +48,12 @@ class JobOutput {
   diagnosis::Digester digester_;
   std::set<std::string> own_texts_;  // they go to the job's file too, and are no evidence
   std::uint64_t advances_ = 0;
-  std::optional<WallTime> printed_at_;
+  ProgressReport progress_;
+  stall::Pace pace_{stall::Pace::kPrintedSteps};
+  std::atomic<Seconds> clock_offset_{};
+  bool has_unsent_change_ = true;
+  std::string sent_errors_;
+  std::optional<SteadyTime> sent_at_;
   bool has_ended_ = false;
   std::jthread thread_;
 };

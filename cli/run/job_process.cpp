@@ -21,7 +21,7 @@ constexpr Seconds kSenderTime = 0.2s;
 constexpr Seconds kBusySenderTime = 0.5s;  // if the sender still runs, or waits for a CPU
 constexpr Seconds kStopTime = 1s;          // in which a job that was asked to stop does so
 // A job that ends so soon after it was asked to may only have obeyed.
-constexpr Seconds kShutdownTime = 60s;
+constexpr Seconds kNewsInterval = 1s;
 
 bool asks_to_end(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT; }
 bool asks_to_stop(int signal) { return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU; }
@@ -72,7 +72,7 @@ void become_command(char** command, const InheritedSignals& signals) {
   ::_exit(code);
 }
 
-int JobEnd::exit_code() const { return WIFEXITED(status) ? WEXITSTATUS(status) : kFirstSignalCode + WTERMSIG(status); }
+int exit_code_of(int status) { return WIFEXITED(status) ? WEXITSTATUS(status) : kFirstSignalCode + WTERMSIG(status); }
 
 JobProcess::JobProcess(char** command)
     : command_(command),
@@ -178,9 +178,13 @@ void JobProcess::stop_like_job() {
   outside_group_.wake_us_with(0);
 }
 
-JobEnd JobProcess::wait() {
-  for (;;) {
+JobNews JobProcess::wait(const std::function<void(const JobNews&)>& on_news) {
+  for (std::optional<SteadyTime> told_at;;) {
     receive_signals();  // first, while a killed witness's SIGCONT can still be told by its pid
+    if (asked_to_end_at_ && told_at < *asked_to_end_at_ - kNewsInterval) {
+      told_at = asked_to_end_at_;
+      on_news({steady_now(), asked_to_end_at_});
+    }
     in_group_.collect();
     outside_group_.collect();
     deliver_due();
@@ -192,7 +196,7 @@ JobEnd JobProcess::wait() {
       }
       in_group_.send_if_we_die(0, 0);
       terminal_.take_back(pid_);
-      return {*status, asked_to_end_at_ && steady_now() - *asked_to_end_at_ < kShutdownTime};
+      return {steady_now(), asked_to_end_at_, status};
     }
     const bool may_want_terminal = received_.empty() && steady_now() - asked_to_stop_at_ > kStopTime &&
                                    stop_signal_ != SIGTSTP && stop_signal_ != SIGSTOP;

@@ -23,12 +23,14 @@ class InheritedSignals {
 // Replaces this process by the command, as `env` would, or exits 126 or 127.
 [[noreturn]] void become_command(char** command, const InheritedSignals& signals);
 
-struct JobEnd {
-  int status = 0;            // waitpid's
-  bool was_stopped = false;  // it ended of a signal from outside, or soon after one that asks a job to end
-
-  int exit_code() const;  // as a shell gives it
+struct JobNews {
+  SteadyTime sent_at;
+  std::optional<SteadyTime> asked_to_end_at;  // by the last such signal from outside
+  std::optional<int> status;                  // waitpid's, once it has ended
 };
+
+// As a shell gives it.
+int exit_code_of(int status);
 
 // The user's command, as our child and in our process group. Whoever started us can treat us as the job: it gets each
 // signal once, and we stop when it does.
@@ -42,7 +44,8 @@ class JobProcess {
 
   pid_t pid() const { return pid_; }
   void release();
-  JobEnd wait();
+  // Until the job's end. `on_news` is called after a request to end, at most once a second.
+  JobNews wait(const std::function<void(const JobNews&)>& on_news);
 
   // After the job's end: waits for the other side of `socket` to go. False at the time limit, or on a request to end.
   bool wait_for_hang_up(int socket, Seconds time_limit) const;

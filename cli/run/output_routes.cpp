@@ -36,14 +36,14 @@ bool ask_relay(const Helper& relay) {
 
 }  // namespace
 
-OutputRoutes::OutputRoutes(bool has_other_members) {
+OutputRoutes::OutputRoutes(bool has_other_readers) {
   const std::array statuses = {status_of_output(STDOUT_FILENO), status_of_output(STDERR_FILENO)};
   // One channel for both keeps the order of their lines.
   const bool is_merged = statuses[0] && statuses[1] && statuses[0]->st_dev == statuses[1]->st_dev &&
                          statuses[0]->st_ino == statuses[1]->st_ino;
   taps_.resize(is_merged ? 1 : 2);
   // Nobody would see a verdict.
-  if (!has_other_members && (!statuses[1] || is_dev_null(*statuses[1]))) return;
+  if (!has_other_readers && (!statuses[1] || is_dev_null(*statuses[1]))) return;
   std::vector<int> relayed;
   for (std::size_t i = 0; i < taps_.size(); ++i) {
     const int output = STDOUT_FILENO + static_cast<int>(i);

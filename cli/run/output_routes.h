@@ -24,7 +24,8 @@ struct OutputTap {
 // pipe gets the relay. If that cannot start, the job keeps its own, unread.
 class OutputRoutes {
  public:
-  explicit OutputRoutes(bool has_other_members);
+  // `has_other_readers`: a verdict goes somewhere besides our standard error, to another member or to a file.
+  explicit OutputRoutes(bool has_other_readers);
 
   // What the job gets as standard output and error, or -1 for ours.
   std::array<int, 2> for_job() const;

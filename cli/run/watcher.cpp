@@ -2,17 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <cstring>
-#include <future>
-#include <ranges>
+#include <filesystem>
 
-#include "cli/run/job_output.h"
+#include "cli/run/leader.h"
 #include "cli/run/private_folder.h"
-#include "cli/run/run_judge.h"
 #include "lib/base/daemon.h"
 #include "lib/base/text.h"
 #include "lib/host/ranks/stack_reader.h"
@@ -22,16 +19,18 @@
 namespace whichrank::cli {
 namespace {
 
-constexpr Seconds kJudgeInterval = 0.1s;
-constexpr Seconds kWriteInterval = 1s;
+constexpr Seconds kWatchInterval = 0.1s;
+constexpr Seconds kLookInterval = 0.25s;  // between looks at the leader's state, or at the members' files
 constexpr Seconds kProbeInterval = 0.5s;
 constexpr Seconds kStacksTimeLimit = 10s;
 constexpr Seconds kSharedArrivalSpan = 5s;
-constexpr Seconds kPeersNewsTime = 5s;  // after our counters stand still, the leader reads the others' more often
-constexpr Seconds kWaitForPeers = 2s;   // after a failure, for what the other nodes saw
-constexpr Seconds kPeerPoll = 0.25s;
+// After a longer gap between two looks, as when the file system hung, the members get a heartbeat to report again.
+constexpr Seconds kLongestLookGap = 2s;
+constexpr Seconds kShutdownTime = 60s;  // a job that ends this soon after a request to end was stopped by it
 constexpr Seconds kTimeAfterSuccess = 0.5s;
-constexpr Seconds kTimeAfterFailure = 4s;
+constexpr Seconds kTimeForOwnVerdict = 4s;
+constexpr Seconds kTimeForSharedVerdict = 5s;
+constexpr Seconds kFileFlushTime = 0.5s;
 
 std::string host_name() {
   std::array<char, 256> name{};
@@ -39,46 +38,67 @@ std::string host_name() {
   return name.data();
 }
 
-// Ranks that are told to end print tracebacks, lose their peers and crash. That is no failure of the job.
-bool only_obeyed(const JobEnd& end, const Verdict& verdict) {
-  constexpr std::array<std::string_view, 6> kReasonsOfShutdown = {reasons::kProcessKilled,    reasons::kProcessCrashed,
-                                                                  reasons::kPeerLost,         reasons::kUnrecognized,
-                                                                  reasons::kRendezvousFailed, "ApplicationError"};
-  return end.was_stopped && (WIFSIGNALED(end.status) || std::ranges::count(kReasonsOfShutdown, verdict.reason) > 0);
+std::string own_member_name() { return fmt::format("{}.{}", host_name(), ::getpid()); }
+
+Result<std::optional<Leadership>> join_shared_folder(const std::string& path) {
+  if (path.empty()) return {};
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) return Error{fmt::format("cannot make {}: {}", printable(path), error.message())};
+  if (Result<> written = replace_file(path + "/" + own_member_name() + ".member", "new", "{}"); !written)
+    return written.error();
+  return std::optional(Leadership(path, own_member_name()));
 }
 
-// The judge takes each member for a pod.
-std::string with_node_names(std::string text, const Members& members) {
-  for (const auto& [name, member] : std::views::reverse(members)) {
-    for (const auto& [pod, node] : {std::pair("pod ", "node "), std::pair("Pod ", "Node ")}) {
-      for (std::size_t at = 0; (at = text.find(pod + name, at)) != std::string::npos;)
-        text.replace(at, (pod + name).size(), node + member.node);
-    }
+// Passes the job's news from the first thread to the watcher's.
+class NewsBox {
+ public:
+  void put(const JobNews& news) {
+    const std::lock_guard lock(mutex_);
+    news_ = news;
+    changed_.notify_all();
   }
-  return text;
-}
 
-// One member of a job: it tells the others what it sees, and judges the job if it leads.
+  // Returns at once if the job has ended.
+  JobNews after(Seconds time) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, time, [&] { return news_.status.has_value(); });
+    return news_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  JobNews news_;
+};
+
+// One member of a job: it reports what it sees, and judges the job if it leads.
 class Watcher {
  public:
   Watcher(const WatcherOptions& options, const diagnosis::Catalogue& catalogue, const std::vector<OutputTap>& taps,
-          pid_t job, int messages)
+          pid_t job, int messages, Result<std::optional<Leadership>> leadership)
       : options_(options),
         catalogue_(catalogue),
-        is_alone_(options.shared_folder.empty()),
-        own_name_(fmt::format("{}.{}", host_name(), ::getpid())),
-        output_(catalogue, is_alone_ ? "" : own_name_, taps, messages),
-        judge_(catalogue, {options.is_service, options.alarm_seconds}),
+        leadership_(leadership.value_or(std::nullopt)),
+        name_(leadership_ ? own_member_name() : ""),
+        output_(catalogue, name_, taps, messages),
         monitor_({.counters = options.private_folder,
                   .why_uncounted = options.why_uncounted,
                   .read_stacks = std::bind_front(&Watcher::read_stacks, job, host::PySpy{host::find_py_spy()}),
                   .probe_interval = kProbeInterval,
-                  .arrival_span = is_alone_ ? 0s : kSharedArrivalSpan}) {}
+                  .arrival_span = leadership_ ? kSharedArrivalSpan : 0s}),
+        folder_(options.shared_folder, name_) {
+    if (!leadership)
+      output_.say(leadership.error().message + ". This node is judged alone; name a shared folder with --folder.");
+    if (!options.record.path.empty()) record_.emplace(options.record, true, own_member_name());
+    if (!options.events.path.empty()) events_.emplace(options.events, false, own_member_name());
+  }
 
-  void run(std::future<JobEnd>& end) {
-    join_folder();
-    while (end.wait_for(kJudgeInterval) != std::future_status::ready) watch(monitor_.reading());
-    finish(end.get());
+  void run(NewsBox& box, SteadyTime started_at) {
+    own_ = {.node = host_name(), .may_idle = options_.may_idle, .started_at = started_at};
+    JobNews news = box.after(0s);
+    for (; !news.status; news = box.after(kWatchInterval)) watch(news);
+    finish(news);
   }
 
  private:
@@ -89,104 +109,175 @@ class Watcher {
     return host::read_stacks(pids, query, spy, kStacksTimeLimit);
   }
 
-  void join_folder() {
-    if (!is_alone_) {
-      const Result<> joined = folder_.emplace(options_.shared_folder, own_name_).join(own_);
-      if (joined) return;
-      output_.say(joined.error().message + ". This node is judged alone; name a shared folder with --folder.");
-      is_alone_ = true;
-      folder_.reset();
-    }
-    if (!options_.private_folder.empty()) folder_.emplace(options_.private_folder, own_name_);
+  static bool is_shutting_down(const JobNews& news) { return news.asked_to_end_at > steady_now() - kShutdownTime; }
+
+  Now job_time() const {
+    Now now = both_clocks();
+    if (leadership_) now.wall += leadership_->clock_offset();
+    return now;
   }
 
-  void write() {
-    own_.written_at = wall_now();
-    if (is_alone_) return;
-    const Result<> written = folder_->write(own_);
-    if (!written && !std::exchange(has_complained_, true)) output_.say(written.error().message);
-  }
-
-  Members members() {
-    Members members = is_alone_ ? Members() : folder_->read();
-    members.insert_or_assign(own_name_, own_);
-    return members;
-  }
-
-  void watch(const RankMonitor::Reading& reading) {
+  void watch(const JobNews& news) {
+    const RankMonitor::Reading reading = monitor_.reading();
     const bool is_news = std::exchange(news_, reading.news) != reading.news;
-    const bool is_due = is_news || wall_now() - own_.written_at >= kWriteInterval;
-    if (is_due) {
-      if (reading.activity) own_.activity = *reading.activity;
-      has_seen_calls_ |= reading.moved_at.has_value();
-      output_.describe(own_, !is_alone_);
-      write();
-      leads_ = is_alone_ || folder_->leads();
+    const bool is_due = is_news || reported_at_ <= steady_now() - kMemberHeartbeat;
+    if (!is_due && (!leadership_ || looked_at_ > steady_now() - kLookInterval)) return;
+    const bool has_new_role = find_leader(true);
+    if (is_due || has_new_role) {
+      const LeaderState state = leader_ ? leader_->state() : leadership_->state();
+      if (const auto epoch = state.memory.epoch_of(name_); epoch && own_.epoch != state.memory.epoch_id())
+        output_.forget_before(*epoch);
+      own_.epoch = state.memory.epoch_id();
+      own_.activity = reading.activity;
+      output_.describe(own_);
+      // What a job prints after a request to end is weighed once it is known whether the job obeyed.
+      if (!is_shutting_down(news)) output_.renew_digest(own_, state.has_trouble);
+      report();
     }
-    const bool awaits_others =
-        !is_alone_ && own_.activity && own_.activity->is_overdue && own_.activity->still_for < kPeersNewsTime;
-    if (!leads_ || (!is_due && !awaits_others)) return;
-    for (const std::string& line : judge_.update(members(), both_clocks())) output_.say(line);
-    if (is_due && folder_) folder_->write_map(judge_.map());
+    if (leader_) lead();
+    tell_problems();
   }
 
-  void finish(const JobEnd& end) {
-    own_.exit_code = end.exit_code();
-    if (own_.exit_code != 0) {
-      output_.finish();
-      output_.describe(own_, true);
+  // True if the leader must hear from us anew.
+  bool find_leader(bool may_lead) {
+    const std::string run = leadership_ ? leadership_->run() : "";
+    const std::optional<SteadyTime> looked_before = std::exchange(looked_at_, steady_now());
+    if (leadership_) {
+      leadership_->follow(may_lead, both_clocks());
+      output_.set_clock_offset(leadership_->clock_offset());
+      if (!leadership_->leads() || leadership_->term() != term_) leader_.reset();
+      if (leader_ && looked_before < *looked_at_ - kLongestLookGap) judges_from_ = *looked_at_ + kMemberHeartbeat;
+      term_ = leadership_->term();
     }
-    write();
-    if (!is_alone_ && leads_) folder_->write_end();  // a member that runs on leads next, and writes the map again
-    if (own_.exit_code == 0) return;
-    if (end.was_stopped && only_obeyed(end, judge_failure(catalogue_, {{own_name_, own_}}))) return;
-    if (!is_alone_ && !claim_verdict()) return;
-    const bool has_verdict = tell_failure();
-    if (!is_alone_) folder_->close_claim(has_verdict);
-  }
-
-  // Only the member that holds the claim reads the others' files. The rest wait for it, since their exit may end the
-  // step.
-  bool claim_verdict() {
-    const SteadyTime deadline = steady_now() + kTimeAfterFailure;
-    RunFolder::Claim claim = folder_->claim();
-    for (; claim == RunFolder::Claim::held_by_another && steady_now() < deadline; claim = folder_->claim())
-      sleep_for(kPeerPoll);
-    return claim == RunFolder::Claim::ours;
-  }
-
-  bool tell_failure() {
-    Members all = members();
-    const auto runs = [](const Member& member) { return !member.exit_code && is_heard(member); };
-    for (const SteadyTime deadline = steady_now() + kWaitForPeers;
-         steady_now() < deadline && std::ranges::any_of(std::views::values(all), runs); all = members()) {
-      sleep_for(kPeerPoll);
-    }
-    Verdict verdict = judge_failure(catalogue_, all);
-    const std::string missed = output_.what_was_missed();
-    if (!verdict.failed()) {
-      if (has_seen_calls_ && !missed.empty())
-        output_.say(fmt::format("The job exited with {}. {}", *own_.exit_code, missed));
-      return false;
-    }
-    if (!missed.empty()) verdict.notes.push_back(missed);
-    output_.say(with_node_names(std::string(trim(to_text(verdict, false))), all));
+    if (leader_ || (leadership_ && !leadership_->leads())) return leadership_ && leadership_->run() != run;
+    begin_to_lead();
     return true;
+  }
+
+  void begin_to_lead() {
+    const auto predecessor = leadership_ ? leadership_->predecessor() : std::nullopt;
+    leader_.emplace(Leader::Setup{.catalogue = catalogue_,
+                                  .alarm_seconds = options_.alarm_seconds,
+                                  .run = leadership_ ? leadership_->run() : own_member_name(),
+                                  .inherited = predecessor ? std::optional(leadership_->state()) : std::nullopt,
+                                  .output = output_,
+                                  .record = record_ ? &*record_ : nullptr,
+                                  .record_path = options_.record.path,
+                                  .events = events_ ? &*events_ : nullptr},
+                    job_time());
+    if (!leadership_) return;
+    HeardMembers& members = leader_->members();
+    folder_.read(leadership_->run(), members, job_time());
+    if (const auto last = predecessor ? members.find(predecessor->name) : members.end(); last != members.end())
+      last->second.set_heard_at(predecessor->heard_at);
+  }
+
+  void report() {
+    reported_at_ = steady_now();
+    if (leadership_) {
+      const Result<> written = folder_.write(own_, leadership_->run());
+      if (!written && !std::exchange(has_complained_, true)) output_.say(written.error().message);
+    }
+    if (!leader_) return;
+    // Through JSON as the others' reports are, so that the judge is given exactly what a recording holds.
+    const Now now = both_clocks();
+    const Json report = to_json(own_, now);
+    HeardMember& heard = leader_->members().try_emplace(name_, name_).first->second;
+    const auto digest = heard.lacks_digest_of(report) ? std::optional(own_.digest) : std::nullopt;
+    heard.hear(report, digest, now.steady, job_time());
+  }
+
+  void read_members() {
+    if (leadership_) folder_.read(leadership_->run(), leader_->members(), job_time());
+  }
+
+  void lead() {
+    read_members();
+    if (judges_from_ <= steady_now()) leader_->judge(folder_.can_compare_times(), false, job_time());
+    if (leadership_) leadership_->publish(leader_->state(), both_clocks());
+    if (mapped_at_ != reported_at_) show(leader_->map(job_time()));
+    mapped_at_ = reported_at_;
+  }
+
+  void show(const TimedMap& map) const {
+    const std::string& folder = leadership_ ? options_.shared_folder : options_.private_folder;
+    if (!folder.empty()) write_map(folder, own_member_name(), map);
+  }
+
+  void tell_problems() {
+    for (std::optional<SideFile>* file : {&record_, &events_}) {
+      if (const std::string problem = *file ? (*file)->take_problem() : ""; !problem.empty())
+        output_.say(problem + ". The job goes on without that file.");
+    }
+  }
+
+  void finish(const JobNews& news) {
+    own_.exit_code = exit_code_of(*news.status);
+    own_.ended_at = news.sent_at;
+    if (own_.exit_code != 0 && is_shutting_down(news)) own_.told_to_stop_at = news.asked_to_end_at;
+    const bool wants_verdict = own_.exit_code != 0 || options_.keeps_files();
+    if (wants_verdict) {
+      output_.finish();
+      output_.describe(own_);
+      output_.renew_digest(own_, true);
+    }
+    find_leader(leadership_ && leadership_->run().empty());
+    report();
+    if (own_.exit_code != 0) await_verdict();
+    if (!leader_) return;
+    for (read_members(); wants_verdict && leader_->awaits_peers(*own_.ended_at, steady_now()); read_members()) {
+      if (leadership_) leadership_->publish(leader_->state(), both_clocks());
+      sleep_for(kLookInterval);
+      find_leader(false);
+      if (!leader_) return;
+    }
+    resign();
+  }
+
+  // Our exit may end the whole step. So a follower stays until the verdict is out, and takes over if the leader goes.
+  void await_verdict() {
+    while (!leader_ && !leadership_->state().is_concluded) {
+      if (find_leader(true)) report();
+      // After a request to end, the leader has most often nothing to say.
+      if (leader_ || (own_.told_to_stop_at && !leadership_->run().empty())) return;
+      sleep_for(kWatchInterval);
+    }
+  }
+
+  void resign() {
+    // A command that succeeds before the others leaves their job to the next leader.
+    const bool is_final = own_.exit_code != 0 || leader_->have_all_ended();
+    leader_->judge(folder_.can_compare_times(), is_final, job_time());
+    const SteadyTime deadline = steady_now() + kFileFlushTime;
+    for (std::optional<SideFile>* file : {&record_, &events_}) {
+      if (*file) (*file)->flush(deadline);
+    }
+    tell_problems();
+    if (!leadership_) return;
+    show({.at = job_time().wall, .has_ended = true});  // a member that runs on leads next, and writes the map again
+    LeaderState state = leader_->state();
+    state.has_left = true;
+    leadership_->publish(state, both_clocks());
   }
 
   const WatcherOptions& options_;
   const diagnosis::Catalogue& catalogue_;
-  bool is_alone_;
-  const std::string own_name_;
-  std::optional<RunFolder> folder_;
+  std::optional<Leadership> leadership_;  // empty for a job's only member
+  const std::string name_;
   JobOutput output_;
-  RunJudge judge_;
   const RankMonitor monitor_;
-  Member own_{.node = host_name()};
+  RunFolder folder_;
+  std::optional<SideFile> record_;
+  std::optional<SideFile> events_;
+  std::optional<Leader> leader_;
+  Member own_;
+  std::int64_t term_ = 0;
   std::uint64_t news_ = 0;
-  bool leads_ = true;
+  std::optional<SteadyTime> reported_at_;
+  std::optional<SteadyTime> mapped_at_;
+  std::optional<SteadyTime> looked_at_;
+  std::optional<SteadyTime> judges_from_;
   bool has_complained_ = false;
-  bool has_seen_calls_ = false;
 };
 
 // A thread that is stuck on a hung mount outlives the process, and would hold the job's standard error and our socket
@@ -208,22 +299,26 @@ class Watcher {
   const std::optional<pid_t> job = receive_message<pid_t>(socket, Seconds::max());
   if (!job) ::_exit(0);
 
-  std::promise<JobEnd> job_end;
-  std::thread([&, end = job_end.get_future()]() mutable {
+  NewsBox news;
+  std::thread([&] {
+    const SteadyTime started_at = steady_now();
+    // Before anything slow, so that members that start together take part in one run.
+    Result<std::optional<Leadership>> leadership = join_shared_folder(options.shared_folder);
     remove_abandoned_folders();
     const Result<diagnosis::Catalogue> catalogue = diagnosis::load_catalogue(options.rule_files);
     if (!catalogue) ::_exit(1);
-    Watcher watcher(options, *catalogue, taps, *job, messages);
-    watcher.run(end);
+    Watcher watcher(options, *catalogue, taps, *job, messages, std::move(leadership));
+    watcher.run(news, started_at);
     ::_exit(0);
   }).detach();
 
   while (!is_hung_up(socket)) {
-    const std::optional<JobEnd> end = receive_message<JobEnd>(socket, Seconds::max());
-    if (!end) continue;
-    if (end->status == 0 && options.shared_folder.empty()) break;
-    job_end.set_value(*end);
+    const std::optional<JobNews> latest = receive_message<JobNews>(socket, Seconds::max());
+    if (!latest) continue;
+    if (latest->status == 0 && options.shared_folder.empty() && !options.keeps_files()) break;
+    news.put(*latest);
   }
+  ::close(options.events.inherited.get());
   ::close(messages);
   remove_private_folder(options.private_folder);
   ::close(socket);
@@ -235,9 +330,13 @@ class Watcher {
 Helper start_watcher(const WatcherOptions& options, const std::vector<OutputTap>& taps) {
   std::vector<int> kept{STDERR_FILENO};
   for (const OutputTap& tap : taps) kept.push_back(tap.descriptor.get());
+  kept.push_back(options.events.inherited.get());
   return start_helper(kept, [&](int socket) { watch_job(options, taps, socket); });
 }
 
-Seconds time_for_watcher(const JobEnd& end) { return end.status == 0 ? kTimeAfterSuccess : kTimeAfterFailure; }
+Seconds time_for_watcher(const WatcherOptions& options, int status) {
+  if (status == 0 && !options.keeps_files()) return kTimeAfterSuccess;
+  return options.shared_folder.empty() ? kTimeForOwnVerdict : kTimeForSharedVerdict;
+}
 
 }  // namespace whichrank::cli

@@ -104,10 +104,68 @@ TEST_F(RunCommand, NamesASilentJobsStuckLineAndTopShowsIt) {
 
 TEST_F(RunCommand, SaysNothingOfItsHealthyTwin) {
   const Outcome outcome = shell(R"(
-    STEPS=100 $run --alarm-seconds 1 -- sh ranks '0 1 2' 3 -1 &
-    until whichrank top 2>&1 | grep 'moving.* ranks'; do kill -0 $! || exit 9; sleep 0.2; done; wait $!)");
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.err, Not(HasSubstr("stood still")));
+    MEET=. STEPS=100 $run --alarm-seconds 1 --folder f --events events -- sh ranks '0 1 2' 3 -1 &
+    until whichrank top f 2>&1 | grep -q 'moving  *ranks 0-2'; do kill -0 $! || exit 9; sleep 0.2; done; wait $! || exit
+    jq -r 'select(.state != "unknown") | [.state, .source, .verdict.reason, .slowdown.reason] | join(" ")' events | uniq)");
+  EXPECT_EQ(outcome.status, 0) << "9 means that its ranks were never seen to move";
+  EXPECT_EQ(outcome.err, "");
+  EXPECT_THAT(outcome.out, ContainsRegex("^moving counters  \nended [a-z]+  \n$"));
+}
+
+TEST_F(RunCommand, AHangThatEndsInTheWatchdogsTimeoutKeepsItsCulpritWhoeverPrints) {
+  const std::string timeout = "grep -h 'Watchdog caught' " + test::source_path("tests/recordings/jobs/stall/input/") +
+                              "trainer-0.log | cut -d' ' -f2-";
+  const std::string member = R"(
+    member() { $run --folder f --alarm-seconds 2 -- bash -c "sh ranks '$1' 3 1 & until [ -e $2 ]; do sleep 0.1; done
+      $3; kill \$!; exit $4" >/dev/null 2>>said; }
+    timeout=")" + timeout + "\"\n";
+  for (const std::string start : {"member '0 1 2' end \"$timeout\" 1 &",
+                                  "member '' leave true 0 & until [ -e f/leader.1 ]; do sleep 0.1; done;"
+                                  "member '0 1 2' end \"$timeout\" 1 &"}) {
+    const Outcome outcome = shell("rm -rf f end leave said;" + member + start +
+                                  R"(await 'stood still'; touch leave; sleep 1; touch end; wait
+                                     grep -c 'stood still for' said; grep ^whichrank said | tail -1)");
+    EXPECT_THAT(outcome.out, ContainsRegex("^1\nwhichrank: CollectiveTimeout: Rank 1 .*load_batch .silent_rank.py"));
+  }
+}
+
+TEST_F(RunCommand, ANodeThatDiesWholeIsNamedAndRaisesAnAlarmWhetherItLedOrNot) {
+  for (const std::string dead : {"first", "second"}) {
+    const Outcome outcome = shell("rm -rf f said rank.*; dead=" + dead + R"(
+      member() { MEET=. setsid $run --folder f --alarm-seconds 8 --record r --events events -- sh ranks "$2" 4 3 2>>said &
+        declare -g $1=$!; }
+      # The node that dies has rank 3, which is the one that does not reach call 21.
+      if [ $dead = first ]; then one='2 3' other='0 1'; else one='0 1' other='2 3'; fi
+      member first "$one"; until [ -e f/leader.1 ]; do sleep 0.1; done; member second "$other"
+      until [ $(ls rank.* 2>/dev/null | wc -l) = 4 ]; do sleep 0.05; done; sleep 1.8; kill -KILL -- -${!dead}
+      await 'stood still'; kill $first $second; wait; grep ^whichrank said
+      whichrank diagnose r --events replayed >/dev/null; cmp events replayed)");
+    EXPECT_EQ(outcome.status, 0) << outcome.out;
+    EXPECT_THAT(outcome.out, ContainsRegex("PeerSilent: Node [^\n]*No alarm yet.*stood still")) << dead;
+    EXPECT_THAT(outcome.out, Not(ContainsRegex("[Pp]od |Rank [01] is"))) << dead;
+  }
+}
+
+TEST_F(RunCommand, ARecordingSurvivesAKillOfWhichrank) {
+  const Outcome outcome = shell(R"(
+    setsid $run --record r -- sh ranks '0 1 2' 3 1 2>said &
+    await load_batch; sleep 1; kill -KILL -- -$!; wait; gzip -k r
+    whichrank diagnose r.gz --no-quotes | grep -c silent_rank; whichrank diagnose r)");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out, ContainsRegex("^0\nCollectiveStalled: Rank 1 is in load_batch.*The recording ends at"));
+}
+
+TEST_F(RunCommand, AFileThatCannotBeWrittenIsReportedAndHoldsUpNothing) {
+  const Outcome outcome = shell("mkfifo unread; $run --record /dev/null --events unread -- sh -c 'echo ran; exit 7'");
+  EXPECT_EQ(outcome.status, 7);
+  EXPECT_EQ(outcome.out, "ran\n");
+  EXPECT_THAT(outcome.err, HasSubstr("cannot write /dev/null: it is not a regular file"));
+  EXPECT_THAT(shell("$run --events none/e -- true").err, HasSubstr("cannot write none/e"));
+}
+
+TEST_F(RunCommand, WritesEventsToADescriptorWithoutEmptyingItsFile) {
+  EXPECT_THAT(shell("echo before >log; $run --events /dev/fd/5 -- true 5>>log; cat log").out,
+              ContainsRegex("^before\n.*\"schema\":1.*\"state\":\"ended\""));
 }
 
 TEST_F(RunCommand, TasksOfASlurmStepJoinThroughAFolderAndOneSpeaks) {
@@ -165,11 +223,11 @@ TEST_F(RunCommand, MembersThatFailTogetherGiveOneVerdictAndTopSaysThatTheyEnded)
   EXPECT_THAT(outcome.out, ContainsRegex("^1\n.*The job has ended"));
 }
 
-TEST_F(RunCommand, OnlyAServersOwnCommandMakesAJobAService) {
+TEST_F(RunCommand, OnlyTheFlagLetsAJobBeIdle) {
   const std::string broadcasts = "sed s/AllReduce/Broadcast/ $job >job.py; sed -i \"s|$job|job.py|\" ranks;";
   const Outcome outcome = shell(broadcasts + R"(
-    $run -- sh ranks '0 1 2' 3 0 vllm serve 2>server &
-    $run -- sh ranks '0 1 2' 3 0 --use_vllm /envs/vllm/bin 2>said &
+    $run --workload service -- sh ranks '0 1 2' 3 0 2>server &
+    $run -- sh ranks '0 1 2' 3 0 vllm serve --use_vllm /envs/vllm/bin 2>said &
     await 'Rank 0'; sleep 2; kill $(jobs -p); wait; cat said; cat server >&2)");
   EXPECT_THAT(outcome.out, HasSubstr("Rank 0 is in load_batch"));
   EXPECT_THAT(outcome.err, Not(HasSubstr("CollectiveStalled")));

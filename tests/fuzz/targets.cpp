@@ -11,6 +11,8 @@
 #include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
 #include "lib/evidence/digester.h"
+#include "lib/recording/events.h"
+#include "lib/recording/replay.h"
 
 namespace {
 
@@ -110,16 +112,26 @@ void fuzz_rules(std::string_view bytes) {
   require(!diagnosis::judge(*loaded, {&digest, 1}).summary.empty(), "a verdict has a summary");
 }
 
+void fuzz_recording(std::string_view bytes) {
+  recording::EventLines events;
+  const auto check = [&](const judge::JobStatus& status, const Now& now) {
+    const std::string line = events.next(status, now);
+    require(line.empty() || parse_json(line), "an event is JSON");
+    require(status.verdict() == nullptr || to_text(*status.verdict()).find('\x1b') == std::string::npos,
+            "text cannot steer a terminal");
+  };
+  const auto replayed = recording::replay(catalogue(), bytes, bytes.size() % 2 == 0, {.on_status = check});
+  require(replayed || printable(replayed.error().message) == replayed.error().message, "an error is one line");
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  static const std::map<std::string, void (*)(std::string_view)> targets{{"log", fuzz_log},
-                                                                         {"report", fuzz_report},
-                                                                         {"digest", fuzz_digest},
-                                                                         {"files", fuzz_files},
-                                                                         {"rules", fuzz_rules}};
+  static const std::map<std::string, void (*)(std::string_view)> targets{
+      {"log", fuzz_log},     {"report", fuzz_report}, {"digest", fuzz_digest},
+      {"files", fuzz_files}, {"rules", fuzz_rules},   {"recording", fuzz_recording}};
   static const auto target = targets.find(environment("WHICHRANK_FUZZ_TARGET"));
-  require(target != targets.end(), "WHICHRANK_FUZZ_TARGET is log, report, digest, files or rules");
+  require(target != targets.end(), "WHICHRANK_FUZZ_TARGET is log, report, digest, files, rules or recording");
   target->second({reinterpret_cast<const char*>(data), size});
   return 0;
 }

@@ -1,7 +1,7 @@
 """One rank of a job that prints nothing, and calls the profiler plugin as NCCL 2.27 does. It needs no GPU.
 
 usage: silent_rank.py RANK SIZE CULPRIT    after 20 steps the culprit blocks, and the others wait for it.
-With no culprit it ends after $STEPS (25).
+With no culprit it ends after $STEPS (25). Ranks that share the folder $MEET keep in step, as a real job's do.
 """
 import _thread
 import ctypes
@@ -26,8 +26,16 @@ context, mask, handle = c_void_p(), c_int(), c_void_p()
 init(byref(context), byref(mask), b"", 7, 1, size, rank, None)
 
 
+def meet(folder):
+    """Returns when the last rank came."""
+    open(f"{folder}/rank.{rank}", "w").close()
+    while not all(os.path.exists(f"{folder}/rank.{peer}") for peer in range(size)):
+        time.sleep(0.01)
+    return max(os.path.getmtime(f"{folder}/rank.{peer}") for peer in range(size))
+
+
 def load_batch(step):
-    time.sleep(0.1)
+    time.sleep(max(met_at + 0.1 * (step + 1) - time.time(), 0) if met_at else 0.1)
     if step == 20 and rank == culprit:
         os.read(os.pipe()[0], 1)
 
@@ -40,6 +48,7 @@ def all_reduce(step):
         never.acquire()
 
 
+met_at = meet(os.environ["MEET"]) if "MEET" in os.environ else None
 for step in range(int(os.environ.get("STEPS", 25))):
     load_batch(step)
     all_reduce(step)
