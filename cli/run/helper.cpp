@@ -69,6 +69,20 @@ char process_state(pid_t pid) {
   return end_of_name == std::string::npos ? '\0' : stat[end_of_name + 2];
 }
 
+// By each thread's list of children, so that it costs the same however many other processes the node runs.
+std::vector<int> process_tree_of(int root) {
+  std::vector<int> pids{root};
+  for (std::size_t i = 0; i < pids.size(); ++i) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator thread("/proc/" + std::to_string(pids[i]) + "/task", error), end;
+         !error && thread != end; thread.increment(error)) {
+      for (const std::string& child : split(read_file(thread->path() / "children").value_or(""), ' '))
+        pids.push_back(static_cast<int>(parse_int(child).value_or(0)));
+    }
+  }
+  return pids;
+}
+
 int poll_milliseconds(Seconds time) {
   const double milliseconds = std::ceil(std::max(time, Seconds()) / 1ms);
   return milliseconds < std::numeric_limits<int>::max() ? static_cast<int>(milliseconds) : -1;

@@ -46,6 +46,9 @@ bool is_hung_up(int socket);
 // Its letter in /proc, such as R or T; 0 if it is not there.
 char process_state(pid_t pid);
 
+// `root` and all its descendants.
+std::vector<int> process_tree_of(int root);
+
 // For poll(). An endless time gives -1.
 int poll_milliseconds(Seconds time);
 

@@ -104,9 +104,7 @@ class Watcher {
  private:
   static Result<Activity> read_stacks(pid_t job, const host::PySpy& spy, const StackQuery& query,
                                       const std::stop_token& /*stop*/) {
-    std::vector<int> pids = host::descendants_of(job);
-    pids.insert(pids.begin(), job);
-    return host::read_stacks(pids, query, spy, kStacksTimeLimit);
+    return host::read_stacks(process_tree_of(job), query, spy, kStacksTimeLimit);
   }
 
   static bool is_shutting_down(const JobNews& news) { return news.asked_to_end_at > steady_now() - kShutdownTime; }
@@ -236,7 +234,9 @@ class Watcher {
 
   // Our exit may end the whole step. So a follower stays until the verdict is out, and takes over if the leader goes.
   void await_verdict() {
-    while (!leader_ && !leadership_->state().is_concluded) {
+    while (!leader_) {
+      if (find_leader(false)) report();
+      if (leadership_->state().is_concluded) return;
       if (find_leader(true)) report();
       // After a request to end, the leader has most often nothing to say.
       if (leader_ || (own_.told_to_stop_at && !leadership_->run().empty())) return;
