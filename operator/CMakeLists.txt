@@ -1,2 +1,2 @@
-whichrank_library(operator checks diagnosis judge protocol stall jobs kube OpenSSL::Crypto CLI11::CLI11)
+whichrank_library(operator checks diagnosis judge recording protocol stall jobs kube OpenSSL::Crypto CLI11::CLI11)
 whichrank_program(whichrank-operator operator)

@@ -8,11 +8,13 @@
 
 namespace whichrank::op {
 
-// All that the operator knows, behind one lock. Nobody does I/O or judges digests while holding it.
+// All that the operator knows, behind one lock. Nobody does I/O or judges while holding it.
 class ClusterState {
  public:
   ClusterState(const Settings& settings, const diagnosis::Catalogue& catalogue, kube::ObjectRef install,
-               JobCounters counters);
+               JobCounters counters)
+      : nodes(settings.nodes, std::move(install)),
+        jobs(catalogue, settings.jobs, nodes, std::move(counters), settings.writes_per_second) {}
 
   // For watches, whose threads also renew the Lease and so must never wait for `mutex`. Apply it with `mutex` held.
   ChangeQueue changes;

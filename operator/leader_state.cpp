@@ -32,6 +32,7 @@ LeaderState::~LeaderState() {
   node_actions_.join();
   const std::lock_guard lock(state_.mutex);
   state_.nodes.follow();
+  state_.jobs.stop_leading();
 }
 
 void LeaderState::act_on_nodes(const kube::Api& api, const std::stop_token& stop) {

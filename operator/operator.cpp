@@ -114,11 +114,14 @@ class Operator {
 
   Writes reconcile() {
     Writes writes;
-    {
-      const std::lock_guard lock(state_.mutex);
-      state_.nodes.reconcile(both_clocks(), writes);
-      state_.jobs.reconcile(both_clocks(), writes);
-    }
+    std::unique_lock lock(state_.mutex);
+    state_.nodes.reconcile(both_clocks(), writes);
+    state_.jobs.gather(both_clocks());
+    lock.unlock();
+    state_.jobs.judge();
+    lock.lock();
+    state_.jobs.publish(both_clocks(), writes);
+    lock.unlock();
     for (const Write& write : writes) {
       if (write.event && write.event->reason.starts_with("Check")) log(write.event->message);
       if (write.notify) notifier_.send(write.body);
@@ -147,11 +150,11 @@ class Operator {
     });
   }
 
+  // The operator is not ready until it has listed these, unless `handlers` has its own `listed`.
   void watch(const std::string& path, const std::string& selector, kube::WatchHandlers handlers) {
-    handlers.listed = [this, is_first = true]() mutable {
-      if (is_first) ++lists_;
-      is_first = false;
-    };
+    if (!handlers.listed) {
+      handlers.listed = [this, is_first = true]() mutable { lists_ += std::exchange(is_first, false) ? 1 : 0; };
+    }
     handlers.error = [this](const std::string& message) { metrics_.error("watch", message); };
     threads_.emplace_back([this, path, selector, all = std::move(handlers)](const std::stop_token& stop) {
       kube::watch(api_, path, selector, all, stop);
@@ -176,7 +179,8 @@ class Operator {
     watch(kube::object_path(kDiagnosisApi, "", "diagnoses"), "",
           {[=, this, &queue](const Json& object) {
              if (settings_.nodes.steer_retries) webhook_.steering().diagnosis_changed(object, wall_now());
-             queue.changed(uid_of(object), [this, object] { state_.jobs.diagnosis_changed(object); });
+             queue.changed(uid_of(object),
+                           [this, seen = watched_diagnosis(object)] { state_.jobs.diagnosis_changed(seen); });
              queue.wake();  // its pods' marks wait for it
            },
            [this, &queue](const std::string& uid) {
@@ -187,6 +191,15 @@ class Operator {
              queue.changed(uid_of(object), [this, node = node_object_of(object)] { state_.nodes.node_changed(node); });
            },
            [this, &queue](const std::string& uid) { queue.deleted([this, uid] { state_.nodes.node_deleted(uid); }); }});
+    for (const std::string reason : jobs::kRefusalReasons) {
+      watch(
+          "/api/v1/events?fieldSelector=" + kube::url_encode("reason=" + reason), "",
+          {[=, this, &queue](const Json& event) {
+             queue.changed(uid_of(event), [this, event] { state_.jobs.refusal_changed(event); });
+           },
+           [this, &queue](const std::string& uid) { queue.deleted([this, uid] { state_.jobs.refusal_deleted(uid); }); },
+           [] {}});
+    }
     watch("/api/v1/limitranges", "",
           {[this](const Json& object) { webhook_.limit_range_changed(object); },
            [this](const std::string& uid) { webhook_.limit_range_deleted(uid); }});

@@ -75,7 +75,7 @@ Response Routes::on_preflight_report(const kube::Caller& caller, const http::Req
   const std::lock_guard lock(state_.mutex);
   TrackedPod* tracked = state_.jobs.find(caller.uid);
   if (tracked == nullptr) return unknown_pod(request);
-  set_preflight(*tracked, *std::move(report));
+  state_.jobs.set_preflight(*tracked, *std::move(report));
   state_.nodes.on_preflight_report(tracked->pod->state, *tracked->preflight, both_clocks());
   return {.body = "{}"};
 }
@@ -90,7 +90,7 @@ Response Routes::on_sidecar_report(const kube::Caller& caller, const http::Reque
   if (tracked == nullptr) return unknown_pod(request);
   // A sidecar runs only once the preflight has passed, so a report that blocked the pod is out of date.
   const bool is_outdated = !tracked->preflight || tracked->preflight->blocked;
-  if (report->preflight && is_outdated) set_preflight(*tracked, *std::move(report->preflight));
+  if (report->preflight && is_outdated) state_.jobs.set_preflight(*tracked, *std::move(report->preflight));
   const SidecarAdvice advice = state_.jobs.on_report(caller.uid, *std::move(report), both_clocks());
   return {.body = dump_json(to_json(advice.reply, steady_now())), .hang_up = advice.hang_up};
 }

@@ -37,12 +37,14 @@ struct JobPolicy {
   bool samples_before_alarm = false;  // asks a silent job at once, which can crash one that is healthy
 };
 
+inline constexpr double kDefaultWritesPerSecond = 50;
+
 struct Settings {
   std::string name = "whichrank";  // of the Service, the Lease and the webhook; the other objects add a suffix
   std::string kube_namespace;
   bool issue_certificates = true;
   Seconds certificate_lifetime = std::chrono::days(90);
-  double writes_per_second = 50;
+  double writes_per_second = kDefaultWritesPerSecond;
   JobPolicy jobs;
   NodePolicy nodes;
   whichrank::jobs::InjectionSettings injection;

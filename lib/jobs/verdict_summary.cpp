@@ -31,6 +31,7 @@ bool VerdictSummary::blames(const std::string& pod) const {
 
 VerdictSummary summary_of(const Verdict& verdict) {
   VerdictSummary summary{.reason = label_safe(bounded(verdict.reason)),
+                         .kind = verdict.kind,
                          .owner = verdict.owner,
                          .certainty = verdict.certainty,
                          .sentence = bounded(verdict.summary),
@@ -71,7 +72,8 @@ std::string diagnosis_annotation(const VerdictSummary& summary, const std::strin
   }
   std::string text = fmt::format("{}: {}{}\n", summary.reason, role, summary.sentence);
   if (!summary.waiting_code.empty()) text += "Waiting at " + summary.waiting_code + ".\n";
-  if (summary.tentative) text += "No alarm yet: this may be a checkpoint, an evaluation or a compile.\n";
+  if (summary.kind == VerdictKind::pause)
+    text += "No alarm yet: this may be a checkpoint, an evaluation or a compile.\n";
   text += summary.cause + "\n";
   if (!summary.ruled_out.empty()) text += "Ruled out: " + join(summary.ruled_out, ", ") + ".\n";
   if (!summary.next.empty()) text += "Next: " + summary.next;
@@ -85,7 +87,7 @@ std::string event_message(const VerdictSummary& summary) {
 }
 
 std::string condition_type(const VerdictSummary& summary, const std::string& pod) {
-  if (summary.tentative) return "";
+  if (summary.kind == VerdictKind::pause) return "";
   if (summary.owner == Owner::code)
     return summary.certainty.proof() == Proof::uncaught_exception ? names::kCodeFault : "";
   if (summary.certainty == Certainty::unknown) return "";

@@ -17,6 +17,7 @@ inline constexpr const char* kNoReportYet = "No report yet. If this stays, see t
 // The part of a verdict that goes on pods.
 struct VerdictSummary {
   std::string reason;
+  VerdictKind kind = VerdictKind::failure;
   Owner owner = Owner::unknown;
   Certainty certainty = Certainty::unknown;
   std::string sentence;  // the verdict's summary
@@ -27,7 +28,6 @@ struct VerdictSummary {
   std::vector<std::string> ruled_out;
   std::vector<std::string> culprit_pods;
   std::string culprit_node;  // the first
-  bool tentative = false;    // a stall that may yet be a pause
 
   bool operator==(const VerdictSummary&) const = default;
   bool blames(const std::string& pod) const;

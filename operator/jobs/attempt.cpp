@@ -12,11 +12,9 @@ namespace {
 using judge::Phase;
 
 constexpr Seconds kAskAgainInFailure = 3s;
-constexpr Seconds kNodeEvidenceInterval = 1s;
 constexpr Seconds kKeepGonePod = 1h;  // its peers may wait for it through a 30-minute timeout
 constexpr Seconds kKeepIdleAttempt = 2min;
 constexpr Seconds kShortestHeartbeat = 5s;
-constexpr Seconds kLongestHeartbeat = 60s;
 constexpr std::size_t kHeartbeatsPerSecond = 100;
 constexpr std::size_t kHugeJob = 1000;
 
@@ -51,7 +49,7 @@ Attempt::Attempt(const AttemptContext& context, const jobs::Pod& first, std::str
       job_(first.job),
       created_(first.created),
       status_{.memory = std::move(memory)},
-      publisher_(context, {.kube_namespace = kube_namespace_, .job_key = std::move(job_key)}, job_, pods_) {}
+      publisher_(context, kube_namespace_, std::move(job_key), job_, pods_) {}
 
 bool Attempt::admits(const jobs::Pod& pod) const {
   const std::optional<judge::Standing>& standing = status_.memory.standing;
@@ -69,7 +67,6 @@ void Attempt::add(TrackedPod tracked) {
     judge_.reset();
   }
   tracked.epoch = status_.memory.epoch_of(uid);
-  tracked.queued.revision = 0;
   pods_.insert_or_assign(uid, std::move(tracked));
 }
 
@@ -77,8 +74,8 @@ void Attempt::update(jobs::Pod pod) {
   TrackedPod& tracked = pods_.at(pod.uid);
   const PodOutcome before = tracked.state().outcome;
   const std::string message = std::exchange(pod.sidecar_message, {});
-  tracked.update(std::move(pod));
-  has_unjudged_news_ |= tracked.state().outcome != before;
+  tracked.see(std::move(pod));
+  has_ungathered_news_ |= tracked.state().outcome != before;
 
   std::optional<SidecarReport> last_words = report_in(message);
   if (!last_words || tracked.state().outcome == PodOutcome::succeeded) return;
@@ -93,7 +90,7 @@ void Attempt::update(jobs::Pod pod) {
 }
 
 Seconds Attempt::heartbeat() const {
-  return std::clamp(Seconds(pods_.size() / kHeartbeatsPerSecond), kShortestHeartbeat, kLongestHeartbeat);
+  return std::clamp(Seconds(pods_.size() / kHeartbeatsPerSecond), kShortestHeartbeat, protocol::kLongestHeartbeat);
 }
 
 SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, const Now& now) {
@@ -106,7 +103,8 @@ SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, c
   }
   const bool has_fallen_quiet =
       report.progress.quiet_since && !(tracked.report && tracked.report->progress.quiet_since);
-  has_unjudged_news_ |= !tracked.report || report.hash != tracked.digest_hash;
+  has_ungathered_news_ |= !tracked.report || report.hash != tracked.digest_hash;
+  if (pods_.size() >= kHugeJob) repeated_messages_.drop_from(report.digest, uid);
   tracked.set_report(std::move(report));
   tracked.heard_at = now.steady;
 
@@ -119,7 +117,7 @@ SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, c
   if (memory.epoch) reply.epoch = protocol::Epoch{.id = memory.epoch_id(), .began = now.to_steady(*memory.epoch)};
   if (tracked.report->is_last) {
     reply.again_in = pods_.size() > kSmallJob ? kShortestHeartbeat : 1s;
-    reply.hold = !(reply.is_stopping && publisher_.has_diagnosis()) && should_hold(tracked);
+    reply.hold = !(reply.is_stopping && !diagnosis().empty()) && should_hold(tracked);
     return advice;
   }
 
@@ -136,122 +134,78 @@ bool Attempt::should_hold(const TrackedPod& tracked) const {
   const jobs::Pod& pod = *tracked.pod;
   if (pod.peer.finished || pod.state.outcome == PodOutcome::succeeded) return false;
   if (!pod.work_ended) return true;  // the kubelet has yet to say how it ended
-  const bool may_change = has_unjudged_news_ || status_.is_revising;
+  const bool may_change = has_ungathered_news_ || has_unjudged_news_ || status_.is_revising;
   if (status_.phase != Phase::failed) {
     return status_.phase == Phase::collecting || (may_change && jobs::is_failure(pod.state.outcome));
   }
-  const bool is_told = pods_.size() <= kSmallJob || publisher_.current()->summary.blames(pod.state.pod);
-  return is_told && (may_change || !publisher_.is_shown_by(tracked));
+  const Verdict* verdict = status_.verdict();
+  const bool is_culprit = verdict != nullptr && std::ranges::count(verdict->culprits, pod.state.pod, &Culprit::pod) > 0;
+  return (pods_.size() <= kSmallJob || is_culprit) && (may_change || !tracked.shows_marks());
 }
+
+bool Attempt::is_over(const Now& now) const { return idle_since_ && now.steady - *idle_since_ > kKeepIdleAttempt; }
 
 bool Attempt::is_running() const { return any_pod(pods_, std::mem_fn(&TrackedPod::is_running)); }
 
-void Attempt::refresh_node_evidence(const Now& now) {
-  // A node's findings and kernel lines matter only to a verdict on digests.
-  const bool needs_facts = status_.is_failing() || status_.directive.sample.value_or(false);
-  const bool is_due = needs_facts && nodes_read_at_ <= now.steady - kNodeEvidenceInterval;
-  if (is_due) nodes_read_at_ = now.steady;
-  for (TrackedPod& tracked : std::views::values(pods_)) {
-    const bool is_lost = context_.is_node_lost(tracked.pod->state.node);
-    if (!is_due && is_lost == (tracked.node && tracked.node->is_lost)) continue;
-    PodState state{.node = tracked.pod->state.node, .ended_at = tracked.state().ended_at};
-    context_.add_node_facts(*tracked.pod, state);
-    tracked.node.reset();
-    if (!is_lost && state.findings.empty() && state.kernel_log.empty()) continue;
-    tracked.node = std::make_shared<const judge::NodeEvidence>(judge::NodeEvidence{
-        .is_lost = is_lost, .findings = std::move(state.findings), .kernel_log = std::move(state.kernel_log)});
-  }
-}
-
-judge::JobEvidence Attempt::gather(const judge::Siblings& siblings, const Now& now) {
-  refresh_node_evidence(now);
-  if (!status_.is_failing()) link_.reset();
-  if (const auto& nodes = status_.link_to_test) {
-    if (const LinkTest test = context_.test_link(nodes->first, nodes->second)) link_ = {*nodes, *test};
-  }
-  judge::JobEvidence evidence{
-      .siblings = siblings, .link = link_, .heartbeat = heartbeat(), .listening_since = context_.leading_since};
-  evidence.pods.reserve(pods_.size());
-  for (const judge::PodEvidence& pod : std::views::values(pods_)) evidence.pods.push_back(pod);
-  return evidence;
-}
-
-void Attempt::judge(const judge::Siblings& siblings, const Now& now) {
-  if (!judge_) {
-    const JobPolicy& policy = context_.policy;
-    judge_.emplace(context_.catalogue,
-                   judge::JudgePolicy{.alarm_seconds = policy.alarm_seconds,
-                                      .samples_before_alarm = policy.samples_before_alarm,
-                                      .memory_span = policy.diagnosis_lifetime},
-                   status_.memory, now);
-    status_.stalls = 0;
-  }
-  const judge::JobEvidence evidence = gather(siblings, now);
-  has_unjudged_news_ = false;
-  context_.run_unlocked([&] { judge_->update(evidence, now); });
-  for (int stall = status_.stalls; stall < judge_->status().stalls; ++stall) context_.counters.stall();
-  status_ = judge_->status();
-  for (auto& [uid, tracked] : pods_) tracked.epoch = status_.memory.epoch_of(uid);
-}
-
-void Attempt::end_if_wanted(Writes& writes) {
-  const auto any_says = [&](const char* choice) {
-    return any_pod(pods_, [&](const TrackedPod& tracked) { return tracked.pod->on_stall == choice; });
-  };
-  using Ending = JobPolicy::Ending;
-  const Ending ending = context_.policy.ending;
-  const bool wanted = ending == Ending::always || (ending == Ending::annotated && any_says("end"));
-  if (!wanted || any_says("keep") || ended_by_us_) return;
-  ended_by_us_ = true;
-  context_.counters.ending();
-  for (const TrackedPod& tracked : std::views::values(pods_)) {
-    if (tracked.is_running()) plan_ending(tracked, writes);
-  }
-}
-
 void Attempt::adopt() {
-  publisher_.adopt();
-  if (!publisher_.has_diagnosis()) return;
-  const Published& shown = *publisher_.current();
-  const jobs::VerdictSummary& summary = shown.summary;
-  Verdict verdict{.reason = summary.reason,
-                  .kind = shown.live ? VerdictKind::stall : VerdictKind::failure,
-                  .owner = summary.owner,
-                  .certainty = summary.certainty,
-                  .summary = summary.sentence,
-                  .next = summary.next,
-                  .waiting_code = summary.waiting_code};
-  for (const std::string& pod : summary.culprit_pods) verdict.culprits.push_back({.pod = pod});
-  published_verdict_ = std::make_shared<const Verdict>(std::move(verdict));
-  status_.memory.standing = {
-      .verdict = published_verdict_, .began = shown.began, .given_at = shown.at, .digests = shown.digests};
-  status_.phase = shown.live ? Phase::stalled : Phase::failed;
+  std::optional<judge::Standing> standing = publisher_.adopt();
+  if (!standing) return;
+  status_.phase = standing->verdict->kind == VerdictKind::failure ? Phase::failed : Phase::stalled;
+  status_.memory.standing = std::move(standing);
   judge_.reset();
 }
 
-void Attempt::publish(const Now& now, Writes& writes) {
-  const std::optional<judge::Standing>& standing = status_.memory.standing;
-  if (!standing) {
-    if (publisher_.has_diagnosis()) publisher_.withdraw(*status_.memory.epoch, writes);
-    publisher_.withdraw_pause();
-    published_verdict_.reset();
-    ended_by_us_ = false;
-  } else if (standing->verdict != published_verdict_) {
-    published_verdict_ = standing->verdict;
-    publisher_.publish(*standing, status_.memory.epoch, now, writes);
-  }
-  if (status_.may_be_ended) end_if_wanted(writes);
-
-  publisher_.reconcile(status_.state.word() == judge::JobState::Word::moving, now, writes);
-  for (TrackedPod& tracked : std::views::values(pods_)) {
-    if (!tracked.gone_since) plan_straggler(tracked, status_.slowdown, writes);
-  }
-  plan_rank_map(pods_, status_.ranks, shown_ranks_, now, writes);
+std::optional<jobs::Refusal> Attempt::refusal(const judge::Siblings& siblings) const {
+  if (context_.refusals.empty() || is_idle()) return std::nullopt;
+  std::vector<const jobs::Pod*> gang;
+  for (const auto& pod : siblings.pods) gang.push_back(pod.get());
+  for (const TrackedPod& tracked : std::views::values(pods_)) gang.push_back(tracked.pod.get());
+  return context_.refusals.of(gang);
 }
 
-void Attempt::reconcile(const judge::Siblings& siblings, const Now& now, Writes& writes) {
-  judge(siblings, now);
-  publish(now, writes);
+void Attempt::gather(const judge::Siblings& siblings, const Now& now) {
+  const judge::JudgePolicy policy{.alarm_seconds = context_.policy.alarm_seconds,
+                                  .samples_before_alarm = context_.policy.samples_before_alarm,
+                                  .memory_span = context_.policy.diagnosis_lifetime};
+  if (!is_over(now)) recording_.prepare(kube_namespace_ + "/" + job_.name, policy, status_, !judge_, pods_.size(), now);
+  if (!judge_) {
+    judge_.emplace(context_.catalogue, policy, status_.memory, now);
+    status_.stalls = 0;
+  }
+  if (!status_.is_failing()) link_.reset();
+  if (const auto& nodes = status_.link_to_test) {
+    if (const LinkTest test = context_.nodes.test_link(nodes->first, nodes->second)) link_ = {*nodes, *test};
+  }
+  evidence_ = {.siblings = siblings,
+               .refusal = refusal(siblings),
+               .link = link_,
+               .heartbeat = heartbeat(),
+               .listening_since = context_.leading_since};
+  evidence_.pods.reserve(pods_.size());
+  for (TrackedPod& tracked : std::views::values(pods_)) {
+    tracked.node = context_.nodes.evidence_for(*tracked.pod, tracked.state());
+    evidence_.pods.push_back(static_cast<const judge::PodEvidence&>(tracked));
+    // A huge job's digests need the memory, so once it fails the judge sees each activity only once.
+    if (status_.is_failing() && pods_.size() >= kHugeJob) tracked.activity.reset();
+  }
+  gathered_at_ = now;
+  has_unjudged_news_ |= std::exchange(has_ungathered_news_, false);
+}
+
+void Attempt::judge() {
+  if (judge_) recording_.add(evidence_, gathered_at_, judge_->update(evidence_, gathered_at_));
+}
+
+void Attempt::publish(Writes& writes) {
+  if (!judge_) return;
+  const judge::JobEvidence evidence = std::exchange(evidence_, {});
+  for (int stall = status_.stalls; stall < judge_->status().stalls; ++stall) context_.counters.stall();
+  if (status_.memory.epoch != judge_->status().memory.epoch) repeated_messages_.clear();
+  status_ = judge_->status();
+  has_unjudged_news_ = false;
+  for (auto& [uid, tracked] : pods_) tracked.epoch = status_.memory.epoch_of(uid);
+  publisher_.reconcile(status_, evidence.pods, gathered_at_, writes);
+  recording_.reconcile(publisher_.header(), publisher_.revisions(), context_.diagnoses, gathered_at_, writes);
 }
 
 std::vector<std::string> Attempt::hand_over(Attempt& later) {
@@ -272,21 +226,22 @@ std::vector<std::string> Attempt::hand_over(Attempt& later) {
 }
 
 std::vector<std::string> Attempt::sweep(bool job_runs, const Now& now) {
-  const bool is_idle = std::ranges::all_of(pods_, [](const auto& entry) { return entry.second.pod->peer.finished; });
-  if (!is_idle) idle_since_.reset();
-  if (is_idle && !idle_since_) idle_since_ = now.steady;
-  const bool is_over = idle_since_ && now.steady - *idle_since_ > kKeepIdleAttempt;
-  if (is_over) publisher_.free_verdict();
+  const bool has_ended = std::ranges::all_of(pods_, [](const auto& entry) { return entry.second.pod->peer.finished; });
+  if (!has_ended) idle_since_.reset();
+  if (has_ended && !idle_since_) idle_since_ = now.steady;
+  if (is_over(now)) recording_.stop();
   const bool may_recover = job_runs && status_.verdict() != nullptr;
   const auto must_keep = [&](const TrackedPod& deleted) {
     const bool is_recent = now.steady - *deleted.gone_since <= kKeepGonePod;
-    if (is_over) return is_recent && may_recover;  // to report the recovery
-    return is_recent || status_.is_failing();      // it may be the culprit
+    if (is_over(now)) return is_recent && may_recover;  // to report the recovery
+    return is_recent || status_.is_failing();           // it may be the culprit
   };
 
   std::vector<std::string> dropped;
   for (auto& [uid, tracked] : pods_) {
-    if (is_over && tracked.heard_at && !tracked.queued.preflight_due) {
+    const bool shows_preflight =
+        !tracked.preflight || tracked.gone_since || tracked.preflight_hash == tracked.pod->preflight_hash;
+    if (is_over(now) && tracked.heard_at && shows_preflight) {
       tracked.set_report({.sees_output = false, .is_last = true});
       tracked.preflight.reset();
       tracked.activity.reset();

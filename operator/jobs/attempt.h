@@ -2,8 +2,8 @@
 
 #include "lib/judge/job_judge.h"
 #include "operator/jobs/attempt_context.h"
+#include "operator/jobs/repeated_messages.h"
 #include "operator/jobs/tracked_pod.h"
-#include "operator/publish/pod_writes.h"
 #include "operator/publish/verdict_publisher.h"
 
 namespace whichrank::op {
@@ -27,7 +27,10 @@ class Attempt {
 
   // Takes up the Diagnosis that an earlier leader wrote, if there is one.
   void adopt();
-  void reconcile(const judge::Siblings& siblings, const Now& now, Writes& writes);
+  // One round is these three. judge() uses only what gather() copied, so reports may come while it runs.
+  void gather(const judge::Siblings& siblings, const Now& now);
+  void judge();
+  void publish(Writes& writes);
 
   // Moves the pods that still run to the attempt of their failed peers' replacements. Returns their UIDs.
   std::vector<std::string> hand_over(Attempt& later);
@@ -41,36 +44,35 @@ class Attempt {
   const jobs::JobRef& job() const { return job_; }
   const judge::JobStatus& status() const { return status_; }
   // Empty unless one stands.
-  std::string diagnosis() const { return publisher_.has_diagnosis() ? publisher_.name() : ""; }
+  std::string diagnosis() const { return publisher_.header().name; }
   WallTime created() const { return created_; }
   bool is_running() const;
+  bool is_idle() const { return idle_since_.has_value(); }  // all of its pods have ended
 
  private:
   Seconds heartbeat() const;
+  bool is_over(const Now& now) const;
   bool should_hold(const TrackedPod& tracked) const;
-  void refresh_node_evidence(const Now& now);
-  judge::JobEvidence gather(const judge::Siblings& siblings, const Now& now);
-  void judge(const judge::Siblings& siblings, const Now& now);
-  void publish(const Now& now, Writes& writes);
-  void end_if_wanted(Writes& writes);
+  std::optional<jobs::Refusal> refusal(const judge::Siblings& siblings) const;
 
   const AttemptContext& context_;
   const std::string kube_namespace_;
   jobs::JobRef job_;
   const WallTime created_;
   TrackedPods pods_;
+  RepeatedMessages repeated_messages_;
 
   std::optional<judge::JobJudge> judge_;  // made from `status_.memory` when it is next needed
   judge::JobStatus status_;
+  judge::JobEvidence evidence_;  // of the round that runs
+  Now gathered_at_;
+  bool has_ungathered_news_ = false;
   bool has_unjudged_news_ = false;
   std::optional<judge::LinkEvidence> link_;
-  std::optional<SteadyTime> nodes_read_at_;
   std::optional<SteadyTime> idle_since_;
 
-  std::shared_ptr<const Verdict> published_verdict_;
-  bool ended_by_us_ = false;
-  ShownRanks shown_ranks_;
   VerdictPublisher publisher_;
+  AttemptRecording recording_{context_.recording_budget};
 };
 
 }  // namespace whichrank::op

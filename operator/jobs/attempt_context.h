@@ -2,9 +2,10 @@
 
 #include <functional>
 
-#include "lib/jobs/pod.h"
+#include "lib/jobs/refusals.h"
 #include "lib/rules/catalogue.h"
-#include "operator/nodes/link_tester.h"
+#include "operator/jobs/attempt_recording.h"
+#include "operator/nodes/node_tracker.h"
 #include "operator/publish/diagnosis_store.h"
 #include "operator/settings.h"
 
@@ -21,20 +22,17 @@ struct JobCounters {
   Loss loss = [](const std::string&, const jobs::VerdictSummary&, double) {};
 };
 
-// Runs work that touches nothing of the operator's state, and may let reports in meanwhile.
-using RunUnlocked = std::function<void(const std::function<void()>& work)>;
-
 // What an attempt needs from the rest of the operator.
 struct AttemptContext {
   const diagnosis::Catalogue& catalogue;
   JobPolicy policy;
   DiagnosisStore& diagnoses;
-  std::function<void(const jobs::Pod&, PodState&)> add_node_facts;
-  std::function<bool(const std::string& node)> is_node_lost;
-  std::function<LinkTest(const std::string& node, const std::string& other)> test_link;
+  const NodeTracker& nodes;
+  const jobs::Refusals& refusals;
+  RecordingBudget& recording_budget;
   JobCounters counters;
-  RunUnlocked run_unlocked;
   SteadyTime leading_since;
+  Seconds map_refresh_period{};
 };
 
 }  // namespace whichrank::op

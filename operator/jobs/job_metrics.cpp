@@ -1,8 +1,21 @@
 #include "operator/jobs/job_metrics.h"
 
 #include <algorithm>
+#include <array>
 
 namespace whichrank::op {
+
+namespace {
+
+// Independent pods share their job's labels, so the one in the worst state is shown.
+int badness(const judge::JobStatus& status) {
+  using Word = judge::JobState::Word;
+  constexpr std::array kBestFirst = {Word::ended,  Word::moving,  Word::idle,   Word::unknown,
+                                     Word::paused, Word::failing, Word::failed, Word::stalled};
+  return static_cast<int>(std::ranges::find(kBestFirst, status.state.word()) - kBestFirst.begin());
+}
+
+}  // namespace
 
 JobMetrics::JobMetrics(http::Metrics& metrics)
     : metrics_(metrics),
@@ -15,6 +28,7 @@ JobMetrics::JobMetrics(http::Metrics& metrics)
           metrics.counters("gpu_seconds_lost_total", "GPU time that jobs held from a fault to their end or recovery.")),
       pods_(metrics.gauges("pods", "Injected pods that have not ended.").Add({})),
       unreported_(metrics.gauges("pods_unreported", "Injected pods whose output the operator cannot see.").Add({})),
+      state_(metrics.gauges("job_state", "1 for the job's state, which is unknown without fresh evidence.")),
       since_progress_(metrics.gauges("job_seconds_since_progress", "Since the job was last seen to move.")),
       stalled_(metrics.gauges("job_stalled", "1 while ranks wait and nothing moves, as in a checkpoint.")),
       alarm_(metrics.gauges("job_stall_alarm", "1 while a stall has lasted too long to be a pause.")),
@@ -46,34 +60,42 @@ JobCounters JobMetrics::counters() {
 void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {
   pods_.Set(static_cast<double>(inventory.pods));
   unreported_.Set(static_cast<double>(inventory.unreported));
-  // Independent pods share their job's labels, so the one in the worst state is shown, by setting it last.
-  std::vector<const Attempt*> running = inventory.running;
-  std::ranges::stable_sort(running, {}, [](const Attempt* attempt) {
-    return std::pair(attempt->status().directive.alarm, attempt->status().directive.stalled);
-  });
-  for (const Attempt* attempt : running) {
-    const judge::JobStatus& status = attempt->status();
+  std::map<prometheus::Labels, const judge::JobStatus*> jobs;
+  for (const Attempt* attempt : inventory.running) {
+    const judge::JobStatus*& worst = jobs[{{"job_namespace", attempt->kube_namespace()},
+                                           {"job_kind", attempt->job().kind},
+                                           {"job_name", attempt->job().name}}];
+    if (worst == nullptr || badness(attempt->status()) > badness(*worst)) worst = &attempt->status();
+  }
+  for (const auto& [job, worst] : jobs) {
+    const judge::JobStatus& status = *worst;
+    const auto in_state = [&job = job](std::string_view state) {
+      prometheus::Labels labels = job;
+      labels["state"] = state;
+      return labels;
+    };
+    const judge::JobState::Word word = status.state.word();
+    state_.set(in_state(to_string(word)), 1);
+    // A job whose peer cannot start has a Diagnosis, and raises no critical alert.
+    const bool is_alarm = word == judge::JobState::Word::stalled && status.verdict() != nullptr &&
+                          status.verdict()->reason != reasons::kPeerPending;
+    const bool stands_still = is_alarm || word == judge::JobState::Word::paused;
     const auto moved = status.last_move;
-    if (!moved && !status.directive.stalled) continue;
-    const prometheus::Labels job = {{"job_namespace", attempt->kube_namespace()},
-                                    {"job_kind", attempt->job().kind},
-                                    {"job_name", attempt->job().name}};
+    if (!moved && !stands_still) continue;
     if (moved) since_progress_.set(job, (now.steady - *moved).count());
-    stalled_.set(job, status.directive.stalled ? 1 : 0);
-    alarm_.set(job, status.directive.alarm ? 1 : 0);
+    stalled_.set(job, stands_still ? 1 : 0);
+    alarm_.set(job, is_alarm ? 1 : 0);
     longest_pause_.set(job, status.memory.longest_pause.count());
     const judge::JobTimes& times = status.times;
     for (const auto& [state, time] :
          {std::pair{"progress", times.progress}, {"waiting", times.waiting}, {"stalled", times.stalled}}) {
-      prometheus::Labels labels = job;
-      labels["state"] = state;
-      time_.set(labels, time.count());
+      time_.set(in_state(state), time.count());
     }
     if (status.slowdown && status.slowdown->culprits.front().rank) {
       straggler_.set(job, *status.slowdown->culprits.front().rank);
     }
   }
-  for (http::GaugeSet* gauges : {&since_progress_, &stalled_, &alarm_, &longest_pause_, &straggler_, &time_}) {
+  for (http::GaugeSet* gauges : {&state_, &since_progress_, &stalled_, &alarm_, &longest_pause_, &straggler_, &time_}) {
     gauges->drop_others();
   }
 }

@@ -23,6 +23,7 @@ class JobMetrics {
   prometheus::Family<prometheus::Counter>& losses_;
   prometheus::Gauge& pods_;
   prometheus::Gauge& unreported_;
+  http::GaugeSet state_;
   http::GaugeSet since_progress_;
   http::GaugeSet stalled_;
   http::GaugeSet alarm_;

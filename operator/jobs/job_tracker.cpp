@@ -19,6 +19,12 @@ std::string stored_key(const jobs::Pod& pod, const std::string& unit) {
   return pod.state.kube_namespace + "/" + jobs::job_key(pod, unit);
 }
 
+std::optional<SteadyTime> last_move_of(const std::list<Attempt>& attempts) {
+  std::optional<SteadyTime> last;
+  for (const Attempt& attempt : attempts) last = std::max(last, attempt.status().last_move);
+  return last;
+}
+
 bool reveals_gang(const TrackedPod& tracked) {
   const jobs::Pod& pod = *tracked.pod;
   return tracked.report && jobs::unit_of(pod, true) != jobs::unit_of(pod, false) &&
@@ -28,15 +34,15 @@ bool reveals_gang(const TrackedPod& tracked) {
 }  // namespace
 
 JobTracker::JobTracker(const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeTracker& nodes,
-                       JobCounters counters, RunUnlocked run_unlocked)
-    : context_{.catalogue = catalogue,
+                       JobCounters counters, double writes_per_second)
+    : writes_per_second_(writes_per_second),
+      context_{.catalogue = catalogue,
                .policy = policy,
                .diagnoses = diagnoses_,
-               .add_node_facts = [&nodes](const jobs::Pod& pod, PodState& state) { nodes.add_facts(pod, state); },
-               .is_node_lost = [&nodes](const std::string& node) { return nodes.is_lost(node); },
-               .test_link = std::bind_front(&NodeTracker::test_link, &nodes),
-               .counters = std::move(counters),
-               .run_unlocked = std::move(run_unlocked)} {}
+               .nodes = nodes,
+               .refusals = refusals_,
+               .recording_budget = recording_budget_,
+               .counters = std::move(counters)} {}
 
 Attempt& JobTracker::place(TrackedPod tracked, const Epochs& epochs) {
   const jobs::Pod& pod = *tracked.pod;
@@ -68,7 +74,7 @@ void JobTracker::pod_changed(jobs::Pod pod, const Now& /*now*/) {
   }
   if (!places_.contains(uid)) {
     TrackedPod added;
-    added.update(pod);
+    added.see(pod);
     place(std::move(added), {});
   }
   const Place& at = places_.at(uid);
@@ -81,6 +87,17 @@ void JobTracker::pod_changed(jobs::Pod pod, const Now& /*now*/) {
 void JobTracker::pod_deleted(const std::string& uid, const Now& now) {
   unplaced_.erase(uid);
   if (TrackedPod* tracked = find(uid)) tracked->see_gone(now);
+}
+
+void JobTracker::refusal_changed(const Json& event) {
+  refusals_.see(event);
+  Json& keys = refusal_keys_[json_string(event, {"metadata", "uid"})];
+  keys["involvedObject"] = json_at(event, {"involvedObject"});
+  for (const char* field : {"namespace", "name"}) keys["metadata"][field] = json_string(event, {"metadata", field});
+}
+
+void JobTracker::refusal_deleted(const std::string& uid) {
+  if (const auto keys = refusal_keys_.extract(uid)) refusals_.forget(keys.mapped());
 }
 
 void JobTracker::open(const Now& now) {
@@ -156,12 +173,17 @@ void JobTracker::regroup(Job& job, const Epochs& epochs) {
       superseded.erase({attempt.kube_namespace(), attempt.diagnosis()});
     }
   }
-  for (const auto& [kube_namespace, name] : superseded) diagnoses_.expire(kube_namespace, name);
+  for (const auto& [kube_namespace, name] : superseded) diagnoses_.want_removed(kube_namespace, name);
 }
 
 void JobTracker::start_leading(const Now& now) {
   context_.leading_since = now.steady;
-  for (const auto& [uid, at] : places_) at.attempt->pods().at(uid).queued = {};
+  stop_leading();  // what the watches have shown since may change the attempts
+}
+
+void JobTracker::stop_leading() {
+  diagnoses_.forget_wanted();
+  for (const auto& [uid, at] : places_) at.attempt->pods().at(uid).writes = {};
   const Epochs epochs = diagnoses_.epochs();
   for (Job& job : std::views::values(jobs_)) {
     job.needs_regrouping = false;  // what this replica last knew of their Diagnoses may be out of date
@@ -169,48 +191,73 @@ void JobTracker::start_leading(const Now& now) {
   }
 }
 
-void JobTracker::reconcile(Attempts& attempts, const Now& now, Writes& writes) {
-  judge::Siblings siblings;
-  for (const Attempt& attempt : attempts) {
-    siblings.last_move = std::max(siblings.last_move, attempt.status().last_move);
+// One job's odd evidence must not keep the others from their verdicts.
+bool JobTracker::succeeds(const Attempt& attempt, const std::function<void()>& step) const {
+  try {
+    step();
+    return true;
+  } catch (const std::exception& error) {
+    context_.counters.error(attempt.kube_namespace() + "/" + attempt.job().name + ": " + error.what());
+    return false;
   }
-  Attempt& newest = attempts.back();
-  const bool newest_runs = newest.is_running();
-  // Survivors join the replacement pods once the job has moved with them.
-  const bool has_moved_since = siblings.last_move >= now.to_steady(newest.created()) + judge::kFlushMargin;
+}
 
+// Survivors join the replacement pods once the job has moved with them.
+void JobTracker::hand_over(Attempts& attempts, const Now& now) {
+  Attempt& newest = attempts.back();
+  if (attempts.size() == 1 || newest.status().phase != Phase::running || !newest.is_running()) return;
+  if (last_move_of(attempts) < now.to_steady(newest.created()) + judge::kFlushMargin) return;
   for (Attempt& attempt : attempts) {
-    const bool is_newest = &attempt == &newest;
+    if (&attempt == &newest || attempt.status().phase != Phase::running) continue;
+    for (const std::string& uid : attempt.hand_over(newest)) places_.at(uid).attempt = &newest;
+  }
+}
+
+void JobTracker::gather(Attempts& attempts, const Now& now) {
+  judge::Siblings siblings{.last_move = last_move_of(attempts)};
+  const bool newest_runs = attempts.back().is_running();
+  for (Attempt& attempt : attempts) {
+    const bool is_newest = &attempt == &attempts.back();
     siblings.is_replaced = !is_newest && newest_runs;
-    attempt.reconcile(siblings, now, writes);
-    for (TrackedPod& tracked : std::views::values(attempt.pods())) {
-      plan_pod_reports(tracked, context_.leading_since, now, writes);
-    }
+    if (succeeds(attempt, [&] { attempt.gather(siblings, now); })) round_.push_back(&attempt);
     if (is_newest) break;
-    if (has_moved_since && newest_runs && attempt.status().phase == Phase::running &&
-        newest.status().phase == Phase::running) {
-      for (const std::string& uid : attempt.hand_over(newest)) places_.at(uid).attempt = &newest;
-    }
     for (const TrackedPod& tracked : std::views::values(attempt.pods())) {
-      if (tracked.is_running()) siblings.pods.push_back(tracked.pod);
+      // A pod that was drained or rolled may explain its peers' errors.
+      if (tracked.is_running() || tracked.pod->deleting) siblings.pods.push_back(tracked.pod);
     }
   }
+}
+
+void JobTracker::gather(const Now& now) {
+  round_.clear();
+  for (Job& job : std::views::values(jobs_)) {
+    if (job.needs_regrouping) regroup(job, diagnoses_.epochs());
+    for (Attempts& attempts : std::views::values(job.units)) gather(attempts, now);
+  }
+  const auto with_map = std::ranges::count_if(round_, [](const Attempt* attempt) { return !attempt->is_idle(); });
+  context_.map_refresh_period = map_refresh_period(with_map, writes_per_second_);
+}
+
+void JobTracker::judge() {
+  std::erase_if(round_, [&](Attempt* attempt) { return !succeeds(*attempt, [&] { attempt->judge(); }); });
+}
+
+void JobTracker::publish(const Now& now, Writes& writes) {
+  for (Attempt* attempt : std::exchange(round_, {})) succeeds(*attempt, [&] { attempt->publish(writes); });
+  for (Job& job : std::views::values(jobs_)) {
+    for (Attempts& attempts : std::views::values(job.units)) hand_over(attempts, now);
+  }
+  diagnoses_.reconcile(now, writes);
 }
 
 void JobTracker::reconcile(const Now& now, Writes& writes) {
-  for (auto& [key, job] : jobs_) {
-    // One job's odd evidence must not keep the others from their verdicts.
-    try {
-      if (job.needs_regrouping) regroup(job, diagnoses_.epochs());
-      for (Attempts& attempts : std::views::values(job.units)) reconcile(attempts, now, writes);
-    } catch (const std::exception& error) {
-      context_.counters.error(key + ": " + error.what());
-    }
-  }
-  diagnoses_.remove_expired(now, writes);
+  gather(now);
+  judge();
+  publish(now, writes);
 }
 
 void JobTracker::sweep(const Now& now) {
+  preflights_.sweep();
   for (Job& job : std::views::values(jobs_)) {
     for (Attempts& attempts : std::views::values(job.units)) {
       const bool job_runs = attempts.back().is_running();

@@ -8,24 +8,28 @@
 
 namespace whichrank::op {
 
-// Every injected pod, grouped into jobs and attempts, and every Diagnosis. It does no I/O. All calls need one lock,
-// and only find(), peers_of() and on_report() may come while reconcile() runs unlocked work.
+// Every injected pod, grouped into jobs and attempts, and every Diagnosis. It does no I/O. All calls but
+// judge() need one lock. From gather() to publish(), only find() and the calls for a pod that it knows may come.
 class JobTracker {
  public:
-  JobTracker(
-      const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeTracker& nodes, JobCounters counters,
-      RunUnlocked run_unlocked = [](const auto& work) { work(); });
+  JobTracker(const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeTracker& nodes,
+             JobCounters counters, double writes_per_second = kDefaultWritesPerSecond);
 
   void pod_changed(jobs::Pod pod, const Now& now);
   void pod_deleted(const std::string& uid, const Now& now);
-  void diagnosis_changed(const Json& object) { diagnoses_.changed(object); }
+  void diagnosis_changed(WatchedDiagnosis diagnosis) { diagnoses_.changed(std::move(diagnosis)); }
+  void diagnosis_changed(const Json& object) { diagnosis_changed(watched_diagnosis(object)); }
   void diagnosis_deleted(const std::string& uid) { diagnoses_.deleted(uid); }
+  // An Event in which a controller says that it could not create a pod.
+  void refusal_changed(const Json& event);
+  void refusal_deleted(const std::string& uid);
   // Call once the first lists are complete. Until then pods are only collected, because their order decides attempts.
   void open(const Now& now);
 
   // Null if the pod is not known.
   TrackedPod* find(const std::string& uid);
-  // These three are for a pod that find() knows.
+  // These four are for a pod that find() knows.
+  void set_preflight(TrackedPod& tracked, PreflightReport report) { preflights_.set(tracked, std::move(report)); }
   PeerGroup peers_of(const std::string& uid, const Peer& seen);
   // The nodes of the few pods of its attempt that follow it by UID, so that each pod is named about as often.
   std::vector<std::string> nodes_of_neighbours(const std::string& uid) const;
@@ -33,6 +37,14 @@ class JobTracker {
 
   // Rebuilds every job's attempts and phases from the cluster's objects.
   void start_leading(const Now& now);
+  // Forgets every judgement, and every write that the watches have not shown.
+  void stop_leading();
+
+  // One round: copies pointers to the evidence, judges that, and writes what the cluster does not yet show.
+  void gather(const Now& now);
+  void judge();
+  void publish(const Now& now, Writes& writes);
+  // All three, for a caller that has no lock.
   void reconcile(const Now& now, Writes& writes);
   void sweep(const Now& now);
 
@@ -59,10 +71,18 @@ class JobTracker {
 
   Attempt& place(TrackedPod tracked, const Epochs& epochs);
   void regroup(Job& job, const Epochs& epochs);
-  void reconcile(Attempts& attempts, const Now& now, Writes& writes);
+  void gather(Attempts& attempts, const Now& now);
+  void hand_over(Attempts& attempts, const Now& now);
+  bool succeeds(const Attempt& attempt, const std::function<void()>& step) const;
 
   DiagnosisStore diagnoses_;
+  PreflightReports preflights_;
+  jobs::Refusals refusals_;
+  std::map<std::string, Json> refusal_keys_;  // by the Event's UID: the fields by which it is forgotten
+  RecordingBudget recording_budget_;
+  const double writes_per_second_;
   AttemptContext context_;
+  std::vector<Attempt*> round_;  // those that have been gathered, and not yet published
   bool open_ = false;
   std::map<std::string, jobs::Pod> unplaced_;
   std::map<std::string, Job> jobs_;

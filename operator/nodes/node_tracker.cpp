@@ -120,11 +120,6 @@ void NodeTracker::claim_for_unheard_pods(const Now& now) {
   }
 }
 
-bool NodeTracker::is_lost(const std::string& node) const {
-  const auto found = nodes_.find(node);
-  return found != nodes_.end() && found->second.object.lost;
-}
-
 std::shared_ptr<const judge::NodeEvidence> NodeTracker::evidence_for(const jobs::Pod& pod,
                                                                      const PodState& state) const {
   const auto found = nodes_.find(state.node);
@@ -132,13 +127,6 @@ std::shared_ptr<const judge::NodeEvidence> NodeTracker::evidence_for(const jobs:
   const Node& node = found->second;
   const LiveReport* report = node.report && !node.health.silent_since ? &*node.report : nullptr;
   return node.pod_evidence.get({node.object.lost, node.rebooted_at, report}, pod, state);
-}
-
-void NodeTracker::add_facts(const jobs::Pod& pod, PodState& state) const {
-  const auto evidence = evidence_for(pod, state);
-  if (!evidence) return;
-  std::ranges::copy(evidence->findings, std::back_inserter(state.findings));
-  std::ranges::copy(evidence->kernel_log, std::back_inserter(state.kernel_log));
 }
 
 std::vector<std::string> NodeTracker::demoted(const std::string& kube_namespace) const {

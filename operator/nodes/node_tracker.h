@@ -28,10 +28,8 @@ class NodeTracker {
   // A preflight's report is lost if nobody leads, so the next leader reads the pod's status instead.
   void pod_changed(const jobs::Pod& pod, const Now& now);
 
-  bool is_lost(const std::string& node) const;
   // Null if there is nothing to say. The same object for as long as it says the same.
   std::shared_ptr<const judge::NodeEvidence> evidence_for(const jobs::Pod& pod, const PodState& state) const;
-  void add_facts(const jobs::Pod& pod, PodState& state) const;
 
   // The checks that only warn, for now, in this namespace.
   std::vector<std::string> demoted(const std::string& kube_namespace) const;

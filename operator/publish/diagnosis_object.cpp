@@ -8,7 +8,6 @@ namespace whichrank::op {
 namespace {
 
 constexpr std::size_t kMaxStatusBytes = 60 << 10;
-constexpr const char* kWithdrawnAction = "none: withdrawn";
 
 void bound(Json& value, std::size_t items, std::size_t text_bytes) {
   if (value.is_string()) value = shorten(value.get<std::string>(), text_bytes);
@@ -41,7 +40,7 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
   }
   for (auto field = status.begin(); field != status.end();)
     field = field->is_null() ? status.erase(field) : std::next(field);
-  status["action"] = published.withdrawn ? kWithdrawnAction : action_for(verdict);
+  status["action"] = action_for(verdict);
   status["culprit"] = culprit_column(verdict.culprits);
   status["when"] = format_time(verdict.failed_at.value_or(published.at));
   status["published"] = format_time(published.at);
@@ -53,7 +52,7 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
   if (published.recovered) status["recovered"] = format_time(*published.recovered);
   status["digests"] = published.digests;
   status["withdrawn"] = published.withdrawn;
-  status["live"] = published.live;
+  status["live"] = verdict.kind != VerdictKind::failure;
 
   const jobs::JobRef& job = header.job;
   return {{"apiVersion", kDiagnosisApi},
@@ -77,8 +76,7 @@ Json withdrawal_patch(const DiagnosisHeader& header, const Published& published)
             {"summary", published.summary.sentence},
             {"withdrawn", true},
             {"recovered", format_time(published.recovered.value_or(published.at))},
-            {"job_key", published.job_key},
-            {"action", kWithdrawnAction}}}};
+            {"job_key", published.job_key}}}};
 }
 
 Published published_from(const Json& diagnosis) {
@@ -93,8 +91,8 @@ Published published_from(const Json& diagnosis) {
           .expires = parse_time(json_string(diagnosis, {"spec", "expires"})).value_or(WallTime::max()),
           .withdrawn = json_bool(status, {"withdrawn"}),
           .recovered = parse_time(json_string(status, {"recovered"})),
-          .live = json_bool(status, {"live"}),
-          .began = parse_time(json_string(status, {"began"}, json_string(status, {"when"}))).value_or(WallTime())};
+          .began = parse_time(json_string(status, {"began"}, json_string(status, {"when"}))).value_or(WallTime()),
+          .gpus = json_at(status, {"gpus"}).is_number() ? json_at(status, {"gpus"}).get<double>() : 0};
 }
 
 }  // namespace whichrank::op

@@ -20,9 +20,10 @@ struct Published {
   WallTime expires;
   bool withdrawn = false;
   std::optional<WallTime> recovered;
-  bool live = false;  // a stall or a Pending peer, found while the job ran
-  WallTime began;     // when the job stopped making progress
+  WallTime began;  // when the job stopped making progress
   double gpus = 0;
+
+  bool operator==(const Published&) const = default;
 };
 
 struct DiagnosisHeader {

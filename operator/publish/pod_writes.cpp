@@ -1,137 +1,138 @@
 #include "operator/publish/pod_writes.h"
 
-#include <algorithm>
-#include <cctype>
-#include <set>
-
-#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/model/names.h"
 
 namespace whichrank::op {
 namespace {
 
-constexpr std::size_t kMaxPodEvents = 20;
-constexpr Seconds kRankMapInterval = 2s;
+constexpr Seconds kUnreportedAfter = 60s;
 
-Json condition(const std::string& type, bool holds, const jobs::VerdictSummary& summary, const Now& now) {
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json condition(const std::string& type, const Marks& marks, const Now& now) {
+  const bool holds = type == marks.condition;
   return {{"type", type},
           {"status", holds ? "True" : "False"},
-          {"reason", holds ? summary.reason : "Revised"},
-          {"message", holds ? summary.sentence : ""},
+          {"reason", holds ? marks.reason : "Revised"},
+          {"message", holds ? marks.message : ""},
           {"lastTransitionTime", format_time(now.wall)}};
 }
 
-std::string plural_of(std::string kind) {
-  std::transform(kind.begin(), kind.end(), kind.begin(), [](unsigned char c) { return std::tolower(c); });
-  return kind + "s";
+// Empty if the pod's own word stands, or a running sidecar may yet bring the whole report.
+std::string missing_preflight_text(const jobs::Pod& pod, const Now& now) {
+  if (!pod.preflight_exit || pod.preflight_reported) return "";
+  const bool may_yet_come =
+      pod.state.outcome != PodOutcome::blocked && now.wall - pod.created < kUnreportedAfter && !pod.peer.finished;
+  if (may_yet_come) return "";
+  return jobs::annotation_text("The preflight's report did not reach the operator. It ended with exit code " +
+                               std::to_string(*pod.preflight_exit) + ":\n" + pod.preflight_message);
 }
 
-void plan_job_event(kube::Event event, const std::string& kube_namespace, const jobs::JobRef& job, Writes& writes) {
-  if (job.api_version.empty() || job.kind == "Pod") return;
-  event.about = {job.api_version, job.kind, kube_namespace, job.name, job.uid};
-  writes.push_back(event_write(std::move(event)));
-  if (job.uid.empty()) {
-    writes.back().path = kube::object_path(job.api_version, kube_namespace, plural_of(job.kind), job.name);
-  }
+void write_preflight(TrackedPod& tracked, const Now& now, Writes& writes) {
+  const jobs::Pod& pod = *tracked.pod;
+  std::string text = tracked.preflight ? "" : missing_preflight_text(pod, now);
+  if (!tracked.preflight && text.empty()) return;
+  const std::uint64_t hash = tracked.preflight ? tracked.preflight_hash : stable_hash(text);
+  if (!tracked.writes.preflight.is_due(hash, hash == pod.preflight_hash, now.steady)) return;
+  if (tracked.preflight) text = jobs::preflight_annotation(*tracked.preflight);
+  const bool blocked = tracked.preflight ? tracked.preflight->blocked : pod.state.outcome == PodOutcome::blocked;
+  tracked.writes.preflight.issue(
+      pod_write(pod, "preflight", blocked ? Write::Priority::culprit : Write::Priority::routine,
+                annotation_patch(names::kPreflightAnnotation, text)),
+      writes);
+}
+
+void write_unwatched(TrackedPod& tracked, const Now& now, Writes& writes) {
+  const std::string& why = tracked.activity->activity().unwatched;
+  const std::string text = why.empty() ? "" : jobs::annotation_text(shorten(why, 400));
+  const std::uint64_t hash = stable_hash(text);
+  if (!tracked.writes.unwatched.is_due(hash, hash == tracked.pod->unwatched_hash, now.steady)) return;
+  Json patch = annotation_patch(names::kUnwatchedLabel, text);
+  patch["metadata"]["labels"][names::kUnwatchedLabel] = text.empty() ? Json() : Json("true");
+  tracked.writes.unwatched.issue(pod_write(*tracked.pod, "unwatched", Write::Priority::routine, std::move(patch)),
+                                 writes);
+}
+
+void write_unreported(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes) {
+  const jobs::Pod& pod = *tracked.pod;
+  const bool is_heard = tracked.heard_at && (!tracked.report || tracked.report->sees_output);
+  // A new leader has heard nobody yet, so it waits as long before it says so.
+  const bool is_overdue = tracked.is_running() && now.steady - listening_since > kUnreportedAfter &&
+                          pod.sidecar_running_since < now.wall - kUnreportedAfter;
+  const bool is_unreported = !is_heard && (pod.unreported_label || is_overdue);
+  if (!tracked.writes.unreported.is_due(is_unreported ? 1 : 0, is_unreported == pod.unreported_label, now.steady))
+    return;
+  Json patch;
+  patch["metadata"]["labels"][names::kUnreportedLabel] = is_unreported ? Json("true") : Json();
+  tracked.writes.unreported.issue(pod_write(pod, "unreported", Write::Priority::routine, std::move(patch)), writes);
 }
 
 }  // namespace
 
-void plan_marks(TrackedPod& tracked, const Marks& marks, const Now& now, Writes& writes) {
-  static const jobs::VerdictSummary none;
+Write pod_write(const jobs::Pod& pod, const std::string& topic, Write::Priority priority, Json patch) {
+  patch["metadata"]["uid"] = pod.uid;  // never a later pod of the same name
+  return {.priority = priority,
+          .key = topic + "/" + pod.uid,
+          .path = kube::object_path("v1", pod.state.kube_namespace, "pods", pod.state.pod) + "/status",
+          .body = std::move(patch)};
+}
+
+Json annotation_patch(const char* name, const std::string& text) {
+  Json patch;
+  patch["metadata"]["annotations"][name] = text_or_null(text);
+  return patch;
+}
+
+void write_marks(TrackedPod& tracked, const std::shared_ptr<const Marks>& marks, const Now& now, Writes& writes) {
   const jobs::Pod& pod = *tracked.pod;
-  const bool stands = marks.summary != nullptr;
-  const jobs::VerdictSummary& summary = stands ? *marks.summary : none;
-  const std::string text = stands ? jobs::diagnosis_annotation(summary, pod.state.pod) : "";
-  const std::string type = stands ? jobs::condition_type(summary, pod.state.pod) : "";
-  const std::string diagnosis = stands && !summary.tentative ? marks.diagnosis : "";
+  PodWrites& own = tracked.writes;
+  own.wanted_marks = marks;
+  if (!marks) return own.marks.cancel();
+  if (!own.marks.is_due(marks->hash, marks->is_shown_by(pod), now.steady)) return;
 
-  // What was queued before may be on its way still, and counts as much as what the pod shows.
-  const std::uint64_t hash = stable_hash(text);
-  const QueuedMarks before = tracked.queued;
-  tracked.queued.annotation_hash = hash;
-  tracked.queued.condition = type;
-  tracked.queued.diagnosis = diagnosis;
-  const bool queued_other = before.annotation_hash != 0 && (before.annotation_hash != hash ||
-                                                            before.condition != type || before.diagnosis != diagnosis);
-  const bool has_label = pod.verdict_label == diagnosis;
-  if (!queued_other && has_label && pod.diagnosis_hash == hash && pod.fault_condition == type) return;
-
-  Json patch = Json::object();
-  patch["metadata"]["annotations"][names::kDiagnosisAnnotation] = stands ? Json(text) : Json();
-  patch["metadata"]["labels"][names::kReasonLabel] = diagnosis.empty() ? Json() : Json(summary.reason);
-  patch["metadata"]["labels"][names::kVerdictLabel] = diagnosis.empty() ? Json() : Json(diagnosis);
-  for (const std::string& known : std::set{type, before.condition, pod.fault_condition}) {
-    if (!known.empty()) patch["status"]["conditions"].push_back(condition(known, known == type, summary, now));
-  }
-  const auto priority = summary.blames(pod.state.pod) ? Write::Priority::culprit : Write::Priority::waiting_pod;
-  writes.push_back(pod_write(tracked, "notice", priority, std::move(patch)));
+  Json patch = annotation_patch(names::kDiagnosisAnnotation, marks->annotation);
+  patch["metadata"]["labels"][names::kReasonLabel] = text_or_null(marks->reason);
+  patch["metadata"]["labels"][names::kVerdictLabel] = text_or_null(marks->diagnosis);
+  // Any that an earlier write set may be on the pod, though the watch has not shown it.
+  own.conditions.insert({marks->condition, pod.fault_condition});
+  own.conditions.erase("");
+  for (const std::string& type : own.conditions) patch["status"]["conditions"].push_back(condition(type, *marks, now));
+  const auto priority = marks->is_culprit ? Write::Priority::culprit : Write::Priority::waiting_pod;
+  own.marks.issue(pod_write(pod, "notice", priority, std::move(patch)), writes);
 }
 
-void plan_recovery_event(const std::string& kube_namespace, const jobs::JobRef& job, const std::string& diagnosis,
-                         const jobs::VerdictSummary& summary, Writes& writes) {
-  plan_job_event({.key = diagnosis + "/recovered",
-                  .reason = "Recovered",
-                  .message = "The job went on after " + summary.reason + " (Diagnosis " + diagnosis + ").",
-                  .warning = false},
-                 kube_namespace, job, writes);
-}
-
-void plan_events(const TrackedPods& pods, const std::string& kube_namespace, const jobs::JobRef& job,
-                 const std::string& diagnosis, const jobs::VerdictSummary& summary, Writes& writes) {
-  kube::Event event{.key = diagnosis, .reason = summary.reason, .message = jobs::event_message(summary)};
-  plan_job_event(event, kube_namespace, job, writes);
-
-  // The same few on every replica, so that a change of leader adds none.
-  std::vector<const jobs::Pod*> present;
-  present.reserve(pods.size());
-  for (const auto& [uid, tracked] : pods) {
-    if (!tracked.gone_since && !tracked.is_left_behind()) present.push_back(tracked.pod.get());
-  }
-  const auto order = [&](const jobs::Pod* pod) {
-    return std::tuple(!summary.blames(pod->state.pod), pod->state.index, std::string_view(pod->state.pod));
-  };
-  const auto last = present.begin() + static_cast<long>(std::min(present.size(), kMaxPodEvents));
-  std::partial_sort(present.begin(), last, present.end(),
-                    [&](const auto* a, const auto* b) { return order(a) < order(b); });
-  for (auto pod = present.begin(); pod != last; ++pod) {
-    event.about = {.kube_namespace = kube_namespace, .name = (*pod)->state.pod, .uid = (*pod)->uid};
-    writes.push_back(
-        event_write(event, summary.blames(event.about.name) ? Write::Priority::culprit : Write::Priority::event));
-  }
-}
-
-void plan_straggler(TrackedPod& tracked, const std::optional<Verdict>& straggler, Writes& writes) {
-  const bool is_it = straggler && straggler->culprits.front().pod == tracked.pod->state.pod;
-  const std::string text = is_it ? jobs::annotation_text(straggler->summary) : "";
-  if (tracked.queued.straggler ? *tracked.queued.straggler == text : !is_it) return;
-  tracked.queued.straggler = text;
-  writes.push_back(
-      pod_write(tracked, "straggler", Write::Priority::routine,
-                {{"metadata", {{"annotations", {{names::kStragglerAnnotation, is_it ? Json(text) : Json()}}}}}}));
-}
-
-void plan_rank_map(const TrackedPods& pods, const RankMap& map, ShownRanks& shown, const Now& now, Writes& writes) {
-  if (map.empty() || now.steady - shown.at < kRankMapInterval) return;
-  const auto holder = std::ranges::find_if(pods, [](const auto& entry) { return entry.second.is_running(); });
-  if (holder == pods.end() || (map == shown.map && holder->first == shown.pod_uid)) return;
-  shown = {map, holder->first, now.steady};
-  RankMap brief = map;
-  for (RankGroup& group : brief) group.frames.clear();
-  const std::string text = dump_json({{"at", format_time(now.wall)}, {"groups", to_json(brief)}});
-  writes.push_back(pod_write(holder->second, "ranks", Write::Priority::routine,
-                             {{"metadata", {{"annotations", {{names::kRanksAnnotation, text}}}}}}));
+void write_straggler(TrackedPod& tracked, const std::string& text, const Now& now, Writes& writes) {
+  const std::uint64_t hash = text.empty() ? 0 : stable_hash(text);
+  if (!tracked.writes.straggler.is_due(hash, hash == tracked.pod->straggler_hash, now.steady)) return;
+  tracked.writes.straggler.issue(pod_write(*tracked.pod, "straggler", Write::Priority::routine,
+                                           annotation_patch(names::kStragglerAnnotation, text)),
+                                 writes);
 }
 
 // Unlike a deletion, a deadline keeps the pod's logs, and leaves the rest to the job's own failure policy.
-void plan_ending(const TrackedPod& tracked, Writes& writes) {
-  const PodState& state = tracked.pod->state;
-  writes.push_back({.priority = Write::Priority::waiting_pod,
-                    .key = "end/" + tracked.pod->uid,
-                    .path = kube::object_path("v1", state.kube_namespace, "pods", state.pod),
-                    .body = {{"metadata", {{"uid", tracked.pod->uid}}},
-                             {"spec", {{"activeDeadlineSeconds", jobs::kEndNowDeadline}}}}});
+void write_deadline(TrackedPod& tracked, bool is_wanted, const Now& now, Writes& writes) {
+  const jobs::Pod& pod = *tracked.pod;
+  WriteSlot& slot = tracked.writes.deadline;
+  if (!is_wanted || pod.past_deadline) return slot.cancel();
+  if (!slot.is_due(jobs::kEndNowDeadline, false, now.steady)) return;
+  slot.issue({.priority = Write::Priority::waiting_pod,
+              .key = "end/" + pod.uid,
+              .path = kube::object_path("v1", pod.state.kube_namespace, "pods", pod.state.pod),
+              .body = {{"metadata", {{"uid", pod.uid}}}, {"spec", {{"activeDeadlineSeconds", jobs::kEndNowDeadline}}}}},
+             writes);
+}
+
+bool shows_our_deadline(const TrackedPod& tracked) {
+  const WriteSlot& slot = tracked.writes.deadline;
+  // The watch may be quicker than the answer to the write.
+  return tracked.pod->past_deadline && (slot.is_accepted() || slot.is_pending());
+}
+
+void write_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes) {
+  write_preflight(tracked, now, writes);
+  if (tracked.activity && tracked.is_running()) write_unwatched(tracked, now, writes);
+  write_unreported(tracked, listening_since, now, writes);
 }
 
 }  // namespace whichrank::op

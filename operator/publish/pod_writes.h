@@ -1,44 +1,25 @@
 #pragma once
 
-#include <map>
-
-#include "lib/stall/stalls.h"
 #include "operator/jobs/tracked_pod.h"
-#include "operator/publish/diagnosis_object.h"
 
-// Turns a verdict into writes to the job's pods.
+// Compares a pod with what it should show, and writes what differs.
 namespace whichrank::op {
 
-struct Marks {
-  const jobs::VerdictSummary* summary = nullptr;  // null removes them
-  std::string diagnosis;
-  bool container_died = false;
-};
+// Patches the pod's status, which reaches its labels and annotations too but can change nothing that it runs.
+Write pod_write(const jobs::Pod& pod, const std::string& topic, Write::Priority priority, Json patch);
+// An empty text removes the annotation.
+Json annotation_patch(const char* name, const std::string& text);
 
-// The annotation, labels and condition, in one write; none if the pod has them.
-void plan_marks(TrackedPod& tracked, const Marks& marks, const Now& now, Writes& writes);
+// The annotation, the labels and the condition, in one write.
+void write_marks(TrackedPod& tracked, const std::shared_ptr<const Marks>& marks, const Now& now, Writes& writes);
 
-// On the job, and on a few of its pods, the culprits first.
-void plan_events(const TrackedPods& pods, const std::string& kube_namespace, const jobs::JobRef& job,
-                 const std::string& diagnosis, const jobs::VerdictSummary& summary, Writes& writes);
+void write_straggler(TrackedPod& tracked, const std::string& text, const Now& now, Writes& writes);
 
-// On the job alone.
-void plan_recovery_event(const std::string& kube_namespace, const jobs::JobRef& job, const std::string& diagnosis,
-                         const jobs::VerdictSummary& summary, Writes& writes);
+// Fails a running pod. A deadline that is no longer wanted is taken out of the queue.
+void write_deadline(TrackedPod& tracked, bool is_wanted, const Now& now, Writes& writes);
+bool shows_our_deadline(const TrackedPod& tracked);
 
-// The annotation on the straggler's pod, or its removal.
-void plan_straggler(TrackedPod& tracked, const std::optional<Verdict>& straggler, Writes& writes);
-
-struct ShownRanks {
-  RankMap map;
-  std::string pod_uid;
-  SteadyTime at;
-};
-
-// The map for `whichrank top`, on one running pod of the job.
-void plan_rank_map(const TrackedPods& pods, const RankMap& map, ShownRanks& shown, const Now& now, Writes& writes);
-
-// Fails a running pod.
-void plan_ending(const TrackedPod& tracked, Writes& writes);
+// The preflight's annotation, and the labels of a pod whose sidecar was never heard or cannot watch its ranks.
+void write_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes);
 
 }  // namespace whichrank::op

@@ -16,6 +16,19 @@ constexpr std::size_t kLongestStem = 50;
 // Events have names that repeat, so a later leader may post them again, but only while they are news.
 constexpr Seconds kRepostEventsFor = 10min;
 constexpr Seconds kLossInterval = 5s;
+// After this the pods are told without the label that names the Diagnosis.
+constexpr Seconds kLongestWaitForDiagnosis = 2s;
+
+void append(Writes& writes, Writes more) { std::ranges::move(more, std::back_inserter(writes)); }
+
+bool is_same_fault(const jobs::VerdictSummary& a, const jobs::VerdictSummary& b) {
+  return a.dedup_key == b.dedup_key && (a.kind == VerdictKind::pause) == (b.kind == VerdictKind::pause);
+}
+
+// A large job's pods are not all rewritten for better wording.
+bool differs_only_in_wording(const jobs::VerdictSummary& a, const jobs::VerdictSummary& b) {
+  return is_same_fault(a, b) && a.owner == b.owner && a.certainty == b.certainty;
+}
 
 }  // namespace
 
@@ -34,178 +47,166 @@ std::string VerdictPublisher::first_name() const {
   return name_from(oldest->first);
 }
 
-const Published* VerdictPublisher::stored(const std::string& name) const {
-  return context_.diagnoses.find(subject_.kube_namespace, name);
+const WatchedDiagnosis* VerdictPublisher::stored(const std::string& name) const {
+  return context_.diagnoses.find(kube_namespace_, name);
 }
 
-void VerdictPublisher::adopt() {
+std::optional<judge::Standing> VerdictPublisher::adopt() {
   const auto take = [&](const std::string& name, WallTime not_before) {
-    const Published* found = stored(name);
+    const WatchedDiagnosis* found = stored(name);
     // One from before the pod is named by a label that was copied from an earlier pod.
-    if (found == nullptr || found->withdrawn || found->at < not_before) return false;
+    if (found == nullptr || found->published.withdrawn || found->published.at < not_before) return false;
     name_ = name;
-    published_ = *found;
-    ++revision_;
+    published_ = found->published;
+    verdict_ = found->verdict;
     return true;
   };
   for (const TrackedPod& tracked : std::views::values(pods_)) {
     if (tracked.is_left_behind()) continue;
-    if (take(tracked.queued.diagnosis, {}) || take(tracked.pod->verdict_label, tracked.pod->created)) return;
+    if (take(tracked.writes.diagnosis, {}) || take(tracked.pod->verdict_label, tracked.pod->created)) break;
   }
-  for (std::string name = first_name(); stored(name) != nullptr; name = name_from(name)) {
-    if (take(name, {})) return;
-  }
+  for (std::string name = first_name(); !published_ && stored(name) != nullptr; name = name_from(name)) take(name, {});
+  if (!published_) return std::nullopt;
+  is_inherited_ = true;
+  return judge::Standing{.verdict = verdict_,
+                         .began = published_->began,
+                         .given_at = published_->at,
+                         .digests = published_->digests,
+                         .is_inherited = true};
 }
 
-void VerdictPublisher::write_diagnosis(bool is_news, Writes& writes) const {
-  const std::string& kube_namespace = subject_.kube_namespace;
-  const DiagnosisHeader header{.kube_namespace = kube_namespace, .name = name_, .job = job_};
-  writes.push_back({.verb = own_verdict_ ? Write::Verb::apply : Write::Verb::merge_patch,
-                    .priority = Write::Priority::diagnosis,
-                    .key = "diagnosis/" + kube_namespace + "/" + name_,
-                    .path = kube::object_path(kDiagnosisApi, kube_namespace, "diagnoses", name_),
-                    .body = own_verdict_ ? diagnosis_object(header, *own_verdict_, *published_)
-                                         : withdrawal_patch(header, *published_),
-                    .notify = is_news});
-
-  context_.diagnoses.queued(header, *published_);
-}
-
-double VerdictPublisher::gpus_of(bool running_pods_only) const {
-  double gpus = 0;
-  for (const TrackedPod& tracked : std::views::values(pods_)) {
-    if (running_pods_only ? tracked.is_running() : !tracked.is_left_behind()) gpus += tracked.pod->gpus;
-  }
-  return gpus;
-}
-
-void VerdictPublisher::count_loss(const Now& now) {
-  if (!has_diagnosis()) return loss_counted_at_.reset();
+void VerdictPublisher::count_loss(Pods evidence, const Now& now) {
+  if (!published_) return loss_counted_at_.reset();
   const Seconds elapsed = now.steady - loss_counted_at_.value_or(now.steady);
   if (loss_counted_at_ && elapsed < kLossInterval) return;
   loss_counted_at_ = now.steady;
-  if (const double gpus = gpus_of(true); gpus > 0)
-    context_.counters.loss(subject_.kube_namespace, published_->summary, gpus * elapsed.count());
+  double gpus = 0;
+  for (const judge::PodEvidence& pod : evidence) gpus += pod.is_running() ? pod.pod->gpus : 0;
+  if (gpus > 0) context_.counters.loss(kube_namespace_, published_->summary, gpus * elapsed.count());
 }
 
-void VerdictPublisher::publish(const judge::Standing& standing, std::optional<WallTime> epoch, const Now& now,
-                               Writes& writes) {
-  const Verdict& verdict = *standing.verdict;
-  jobs::VerdictSummary summary = jobs::summary_of(verdict);
-  summary.tentative = verdict.kind == VerdictKind::pause;
-  const jobs::VerdictSummary* shown = current() != nullptr ? &published_->summary : nullptr;
-  const bool is_same =
-      shown != nullptr && summary.dedup_key == shown->dedup_key && summary.tentative == shown->tentative;
-  if (is_same && summary == *shown && standing.digests <= published_->digests) return;
-  const bool is_first = !has_diagnosis() && !summary.tentative;
-  const std::string repeated = is_first ? context_.diagnoses.find_repeat(subject_.kube_namespace, job_, summary) : "";
-  const bool is_news = !is_same && repeated.empty();
-  if (is_news && !summary.tentative) context_.counters.verdict(verdict);
+void VerdictPublisher::publish(const judge::JobStatus& status, const judge::Standing& standing, Pods evidence,
+                               const Now& now, Writes& writes) {
+  Published next = desired_diagnosis(status, standing, evidence);
+  next.job_key = job_key_;
+  next.expires = now.wall + context_.policy.diagnosis_lifetime;
+  const bool says_nothing_new =
+      published_ && next.summary == published_->summary && next.digests <= published_->digests;
+  if (says_nothing_new) return;
 
-  // A large job's pods are not all rewritten for better wording.
-  const bool matters = !is_same || summary.owner != shown->owner || summary.certainty != shown->certainty;
-  if (matters || pods_.size() <= kSmallJob) ++revision_;
-  WallTime began = standing.began;
-  if (is_first) {
-    name_ = first_name();
-    while (stored(name_) != nullptr) name_ = name_from(name_);
-    context_.counters.verdict_delay(now.wall - began);
-    context_.counters.loss(subject_.kube_namespace, summary, gpus_of(false) * (now.wall - began).count());
+  const bool is_new_fault = !published_ || !is_same_fault(next.summary, published_->summary);
+  bool is_news = is_new_fault;
+  if (published_) {
+    next.began = published_->began;
+  } else {
+    context_.counters.verdict_delay(now.wall - next.began);
+    context_.counters.loss(kube_namespace_, next.summary, next.gpus * (now.wall - next.began).count());
+    named_at_ = now.steady;
+    name_ = context_.diagnoses.find_repeat(kube_namespace_, job_, next.summary);
+    is_news = name_.empty();
+    if (is_news) {
+      for (name_ = first_name(); stored(name_) != nullptr;) name_ = name_from(name_);
+    } else {
+      next.began = stored(name_)->published.began;
+    }
   }
-  if (has_diagnosis()) began = published_->began;
-  if (!repeated.empty()) {
-    name_ = repeated;
-    began = stored(name_)->began;
-  }
-  const auto is_present = [](const auto& entry) { return !entry.second.is_left_behind(); };
-  published_ = Published{.summary = std::move(summary),
-                         .job_key = subject_.job_key,
-                         .pods = std::ranges::count_if(pods_, is_present),
-                         .digests = standing.digests,
-                         .epoch = epoch,
-                         .at = has_diagnosis() ? published_->at : now.wall,
-                         .expires = now.wall + context_.policy.diagnosis_lifetime,
-                         .live = verdict.kind != VerdictKind::failure,
-                         .began = began,
-                         .gpus = gpus_of(false)};
-  own_verdict_ = verdict;
-  if (has_diagnosis()) write_diagnosis(is_news, writes);
+  published_ = next;
+  is_inherited_ = false;
+  ++revisions_;
+  context_.diagnoses.want(header(), *standing.verdict, next, is_news);
+  if (is_news) context_.counters.verdict(*standing.verdict);
+  if (is_new_fault) append(writes, desired_events(status, evidence, header(), next.summary));
 }
 
 void VerdictPublisher::withdraw(WallTime recovered, Writes& writes) {
-  if (!has_diagnosis()) return;
-  published_->withdrawn = true;
-  published_->recovered = recovered;
-  published_->job_key = subject_.job_key;  // the previous release wrote none
-  announced_key_.clear();
-  ++revision_;
-  write_diagnosis(true, writes);
-  plan_recovery_event(subject_.kube_namespace, job_, name_, published_->summary, writes);
-  own_verdict_.reset();
-}
-
-void VerdictPublisher::withdraw_pause() {
-  if (current() == nullptr || has_diagnosis()) return;
-  published_->withdrawn = true;
-  ++revision_;
-}
-
-// Marks that an earlier leader had no time to remove.
-bool VerdictPublisher::has_stale_marks(const TrackedPod& tracked, bool moves) const {
-  const jobs::Pod& pod = *tracked.pod;
-  if (pod.diagnosis_hash == stable_hash("") || tracked.queued.annotation_hash != 0) return false;
-  if (pod.verdict_label.empty()) return moves;
-  const Published* diagnosis = stored(pod.verdict_label);
-  return diagnosis != nullptr ? diagnosis->withdrawn : moves;
-}
-
-bool VerdictPublisher::has_container_died() const {
-  const jobs::VerdictSummary& summary = published_->summary;
-  return std::ranges::any_of(std::views::values(pods_), [&](const TrackedPod& tracked) {
-    const PodState& state = tracked.state();
-    const bool died = state.outcome == PodOutcome::failed || state.outcome == PodOutcome::oom_killed;
-    // The output of ranks that a launcher started in other pods is its own.
-    const bool is_at_fault = summary.culprit_pods.empty() || summary.blames(state.pod) || tracked.pod->job.launches;
-    return died && is_at_fault && !tracked.pod->past_deadline && !tracked.is_left_behind();
-  });
-}
-
-void VerdictPublisher::reconcile(bool moves, const Now& now, Writes& writes) {
-  count_loss(now);
-  if (const bool died = has_diagnosis() && has_container_died(); died != container_died_) {
-    container_died_ = died;
-    ++revision_;
+  const DiagnosisHeader withdrawn = header();
+  Published last = std::exchange(published_, std::nullopt).value_or(Published());
+  has_counted_ending_ = false;
+  if (stored(name_) == nullptr) return;  // it has expired, or was deleted
+  last.withdrawn = true;
+  last.recovered = recovered;
+  last.job_key = job_key_;  // the previous release wrote none
+  if (is_inherited_) {
+    context_.diagnoses.want_withdrawn(withdrawn, last);
+  } else {
+    context_.diagnoses.want(withdrawn, *verdict_, last, true);
   }
-  for (TrackedPod& tracked : std::views::values(pods_)) {
-    // A pod that the job left behind keeps its marks, which say why it ended.
-    if (tracked.gone_since || tracked.is_left_behind()) continue;
-    if (!published_) {
-      if (has_stale_marks(tracked, moves)) plan_marks(tracked, {}, now, writes);
+  append(writes, recovery_events(withdrawn, last.summary));
+}
+
+void VerdictPublisher::follow_verdict(const judge::JobStatus& status, Pods evidence, const Now& now, Writes& writes) {
+  const std::optional<judge::Standing>& standing = status.memory.standing;
+  const bool needs_diagnosis = standing && standing->verdict->kind != VerdictKind::pause;
+  if (published_ && !needs_diagnosis) withdraw(status.memory.epoch.value_or(now.wall), writes);
+  if (!standing) {
+    verdict_.reset();
+    summary_.reset();
+    return;
+  }
+  has_spoken_ = true;
+  if (standing->verdict != verdict_) {
+    verdict_ = standing->verdict;
+    if (needs_diagnosis) publish(status, *standing, evidence, now, writes);
+    jobs::VerdictSummary summary = jobs::summary_of(*verdict_);
+    if (!summary_ || pods_.size() <= kSmallJob || !differs_only_in_wording(summary, *summary_))
+      summary_ = std::move(summary);
+  } else if (!summary_ && published_) {
+    summary_ = published_->summary;
+    if (now.wall - published_->at < kRepostEventsFor)
+      append(writes, desired_events(status, evidence, header(), *summary_));
+  }
+
+  // The Diagnosis of a job that has ended may be cleared away.
+  const bool was_deleted = published_ && stored(name_) == nullptr && now.wall < published_->expires;
+  if (was_deleted && std::ranges::any_of(evidence, &judge::PodEvidence::is_running)) {
+    named_at_ = now.steady;
+    ++revisions_;
+    context_.diagnoses.want(header(), *verdict_, *published_, false);
+  }
+}
+
+Publication VerdictPublisher::publication(const Now& now) const {
+  Publication publication{.summary = summary_ ? &*summary_ : nullptr,
+                          .has_spoken = has_spoken_,
+                          .is_withdrawn =
+                              [this](const std::string& name) {
+                                const WatchedDiagnosis* found = stored(name);
+                                return found != nullptr && found->published.withdrawn;
+                              },
+                          .ending = context_.policy.ending};
+  if (!published_) return publication;
+  using Presence = DiagnosisStore::Presence;
+  const Presence presence = context_.diagnoses.presence(header());
+  if (presence == Presence::stored) publication.diagnosis = name_;
+  // The pods of a job that is over are not all rewritten when its Diagnosis expires or is cleared away.
+  const bool has_gone = stored(name_) == nullptr;
+  publication.keeps_marks =
+      has_gone || (presence == Presence::on_its_way && now.steady - named_at_ < kLongestWaitForDiagnosis);
+  return publication;
+}
+
+void VerdictPublisher::reconcile(const judge::JobStatus& status, Pods evidence, const Now& now, Writes& writes) {
+  follow_verdict(status, evidence, now, writes);
+  count_loss(evidence, now);
+  const DesiredState state = desired(status, evidence, publication(now), now);
+  rank_map_.update(state, evidence, context_.map_refresh_period, context_.leading_since, now);
+
+  std::size_t index = 0;
+  for (auto entry = pods_.begin(); entry != pods_.end(); ++entry, ++index) {
+    TrackedPod& tracked = entry->second;
+    const DesiredPod& wanted = state.pods.at(index);
+    if (shows_our_deadline(tracked) && !std::exchange(has_counted_ending_, true)) context_.counters.ending();
+    if (tracked.gone_since) {
+      tracked.writes = {};
       continue;
     }
-    if (tracked.queued.revision == revision_) continue;
-    tracked.queued.revision = revision_;
-    // Every checkpoint of a large job would otherwise cost two writes for each of its pods.
-    const jobs::VerdictSummary& summary = published_->summary;
-    const PodState& state = tracked.pod->state;
-    const bool is_told =
-        !summary.tentative || pods_.size() <= kSmallJob || summary.blames(state.pod) || state.index == 0;
-    const bool is_shown = is_told && !published_->withdrawn;
-    plan_marks(tracked,
-               {.summary = is_shown ? &summary : nullptr, .diagnosis = name_, .container_died = container_died_}, now,
-               writes);
+    tracked.writes.diagnosis = published_ ? name_ : "";
+    write_marks(tracked, wanted.marks, now, writes);
+    write_deadline(tracked, wanted.has_deadline, now, writes);
+    write_straggler(tracked, wanted.is_straggler ? state.straggler : "", now, writes);
+    rank_map_.write(tracked, state.map_holder == index, now, writes);
+    write_pod_reports(tracked, context_.leading_since, now, writes);
   }
-
-  if (!has_diagnosis() || announced_key_ == published_->summary.dedup_key) return;
-  if (!own_verdict_ && now.wall - published_->at >= kRepostEventsFor) return;
-  announced_key_ = published_->summary.dedup_key;
-  plan_events(pods_, subject_.kube_namespace, job_, name_, published_->summary, writes);
-}
-
-bool VerdictPublisher::is_shown_by(const TrackedPod& tracked) const {
-  const QueuedMarks& queued = tracked.queued;
-  return queued.revision == revision_ && tracked.pod->diagnosis_hash == queued.annotation_hash &&
-         tracked.pod->fault_condition == queued.condition;
 }
 
 }  // namespace whichrank::op

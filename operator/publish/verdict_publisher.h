@@ -1,68 +1,66 @@
 #pragma once
 
-#include "lib/judge/status.h"
 #include "operator/jobs/attempt_context.h"
 #include "operator/jobs/tracked_pod.h"
+#include "operator/publish/rank_map_publisher.h"
 
 namespace whichrank::op {
 
-// Up to this size every pod is told everything. Past it, writes are rationed.
-inline constexpr std::size_t kSmallJob = 32;
-
-// What the cluster has been told of one attempt, and the writes that keep it up to date. It points into the attempt.
+// Makes the cluster show what the judge says of one attempt. It points into the attempt.
 class VerdictPublisher {
  public:
-  struct Subject {
-    std::string kube_namespace;
-    std::string job_key;
-  };
-
-  VerdictPublisher(const AttemptContext& context, Subject subject, const jobs::JobRef& job, TrackedPods& pods)
-      : context_(context), subject_(std::move(subject)), job_(job), pods_(pods) {}
+  // `job_key` is the same for all attempts whose pods may share a verdict.
+  VerdictPublisher(const AttemptContext& context, std::string kube_namespace, std::string job_key,
+                   const jobs::JobRef& job, TrackedPods& pods)
+      : context_(context),
+        kube_namespace_(std::move(kube_namespace)),
+        job_key_(std::move(job_key)),
+        job_(job),
+        pods_(pods) {}
   VerdictPublisher(const VerdictPublisher&) = delete;
   VerdictPublisher& operator=(const VerdictPublisher&) = delete;
 
-  // Takes up a Diagnosis of these pods that still stands, if there is one.
-  void adopt();
-  // Revises the Diagnosis that stands, or else writes a new one. A pause gets none.
-  void publish(const judge::Standing& standing, std::optional<WallTime> epoch, const Now& now, Writes& writes);
-  // The pods lose their marks. The Diagnosis stays, and says when the job recovered.
-  void withdraw(WallTime recovered, Writes& writes);
-  void withdraw_pause();
+  // Takes up a Diagnosis of these pods that still stands, if there is one, and returns its verdict for the judge.
+  std::optional<judge::Standing> adopt();
+  // `evidence` is what the judge was given: the attempt's pods, in their order.
+  void reconcile(const judge::JobStatus& status, Pods evidence, const Now& now, Writes& writes);
 
-  // The pods' marks and the Events. If the job `moves`, a pause that an earlier leader announced is cleared too.
-  void reconcile(bool moves, const Now& now, Writes& writes);
-
-  // Null if nothing was said, or it was withdrawn.
-  const Published* current() const { return published_ && !published_->withdrawn ? &*published_ : nullptr; }
-  // A Diagnosis stands. A stall that may yet be a pause has none.
-  bool has_diagnosis() const { return current() != nullptr && !published_->summary.tentative; }
-  const std::string& name() const { return name_; }
-  bool is_shown_by(const TrackedPod& tracked) const;
-  void free_verdict() { own_verdict_.reset(); }
+  // Its name is empty unless a Diagnosis stands.
+  DiagnosisHeader header() const { return {kube_namespace_, published_ ? name_ : "", job_}; }
+  // Grows whenever this leader writes or revises a Diagnosis.
+  int revisions() const { return revisions_; }
 
  private:
   std::string first_name() const;
   std::string name_from(const std::string& seed) const;
-  const Published* stored(const std::string& name) const;
-  bool has_stale_marks(const TrackedPod& tracked, bool moves) const;
-  bool has_container_died() const;
-  double gpus_of(bool running_pods_only) const;
-  void count_loss(const Now& now);
-  void write_diagnosis(bool is_news, Writes& writes) const;
+  const WatchedDiagnosis* stored(const std::string& name) const;
+  void follow_verdict(const judge::JobStatus& status, Pods evidence, const Now& now, Writes& writes);
+  void publish(const judge::JobStatus& status, const judge::Standing& standing, Pods evidence, const Now& now,
+               Writes& writes);
+  void withdraw(WallTime recovered, Writes& writes);
+  void count_loss(Pods evidence, const Now& now);
+  Publication publication(const Now& now) const;
 
   const AttemptContext& context_;
-  const Subject subject_;
+  const std::string kube_namespace_;
+  const std::string job_key_;
   const jobs::JobRef& job_;
   TrackedPods& pods_;
 
-  std::string name_;
+  std::shared_ptr<const Verdict> verdict_;       // the judge's, as it last was
+  std::optional<jobs::VerdictSummary> summary_;  // what the pods should show of it
+  bool has_spoken_ = false;
+
+  // Of the Diagnosis that stands. A pause has none.
   std::optional<Published> published_;
-  std::optional<Verdict> own_verdict_;  // only if this leader reached it
-  std::uint64_t revision_ = 0;          // of the marks on pods
+  std::string name_;
+  SteadyTime named_at_;
+  bool is_inherited_ = false;
+  bool has_counted_ending_ = false;
   std::optional<SteadyTime> loss_counted_at_;
-  bool container_died_ = false;
-  std::string announced_key_;
+  int revisions_ = 0;
+
+  RankMapPublisher rank_map_;
 };
 
 }  // namespace whichrank::op

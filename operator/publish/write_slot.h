@@ -18,6 +18,9 @@ class WriteSlot {
   // Call it once is_due() has said so.
   void issue(Write write, Writes& writes);
 
+  // Nothing is wanted any more, so a write that is still queued is not made.
+  void cancel() { *this = {}; }
+
   // Of the last write that was issued, until the object shows it.
   bool is_pending() const { return status_ && *status_ == Write::kPending; }
   bool is_accepted() const { return status_ && *status_ / 100 == 2; }

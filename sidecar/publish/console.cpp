@@ -14,7 +14,6 @@ constexpr std::size_t kLongestLastWords = 300;
 
 jobs::VerdictSummary marks_of(const Verdict& verdict) {
   jobs::VerdictSummary summary = jobs::summary_of(verdict);
-  summary.tentative = verdict.kind == VerdictKind::pause;
   return summary;
 }
 

@@ -50,7 +50,7 @@ TEST_F(Silent, AStallIsAPauseThenAnAlarmAndIsWithdrawn) {
   EXPECT_THAT(only(report(20, moving), "notice"), IsEmpty());
   const Writes pause = report(10, stuck);
   EXPECT_THAT(last(pause, "notice", "diagnosis"), HasSubstr("is in load (data.py:41)"));
-  EXPECT_THAT(last(pause, "ranks", "ranks"), HasSubstr(R"("ranks":"2","state":"stuck")"));
+  EXPECT_THAT(last(routine, "ranks", "ranks"), HasSubstr(R"("ranks":"2","state":"stuck")"));
   EXPECT_TRUE(diagnosis.is_null());
   EXPECT_EQ(last(report(2, moving), "notice", "diagnosis"), "");
 
@@ -74,6 +74,7 @@ TEST_F(Silent, AnAlarmThatNamesNobodyEndsTheJobOnlyOnceItsDumpsHaveHadTime) {
   policy.ending = JobPolicy::Ending::always;
   for (const bool has_pipes : {false, true}) {
     diagnosis = {};
+    written.clear();
     start_replica();
     progress = {};
     report(20, moving);

@@ -2,10 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/diagnosis/judge.h"
 #include "lib/evidence/digester.h"
+#include "lib/model/names.h"
 #include "operator/jobs/job_tracker.h"
 #include "tests/support/paths.h"
 
@@ -29,7 +32,7 @@ inline SidecarReport recorded(int index, bool whole = true) {
   return {.digest = digest, .hash = stable_hash(log)};
 }
 
-// A job of four pods, and a clock that the test moves.
+// A job of four pods, a clock that the test moves, and an API server whose watches show each write at once.
 class Job : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -38,7 +41,7 @@ class Job : public ::testing::Test {
   }
 
   void start_replica() {
-    tracker.emplace(catalogue(), policy, nodes, JobCounters{});
+    tracker.emplace(catalogue(), policy, nodes, counters);
     for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i), now);
     if (!diagnosis.is_null()) tracker->diagnosis_changed(diagnosis);
     tracker->open(now);
@@ -47,34 +50,66 @@ class Job : public ::testing::Test {
 
   jobs::Pod pod(int index, PodOutcome outcome = PodOutcome::running) const {
     const std::string name = name_of(index);
-    return {
-        .uid = name,
-        .created = WallTime(100s),
-        .job = {"batch/v1", "Job", "trainer", "job-uid", "key", "", "", std::to_string(index), index, false, workload},
-        .peer = {.pod = name, .uid = name, .hostname = name, .finished = outcome != PodOutcome::running},
-        .state = {.pod = name,
-                  .kube_namespace = "research",
-                  .node = "gpu-" + std::to_string(index),
-                  .index = index,
-                  .outcome = outcome},
-        .work_ended = outcome != PodOutcome::running,
-        .gpus = 1,
-        .up_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
-        .sidecar_running_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
-        .diagnosis_hash = stable_hash(""),
-        .unwatched_hash = stable_hash("")};
+    return with_writes(
+        {.uid = name,
+         .created = WallTime(100s),
+         .job = {"batch/v1", "Job", "trainer", "job-uid", "key", "", "", std::to_string(index), index, false, workload},
+         .peer = {.pod = name, .uid = name, .hostname = name, .finished = outcome != PodOutcome::running},
+         .state = {.pod = name,
+                   .kube_namespace = "research",
+                   .node = "gpu-" + std::to_string(index),
+                   .index = index,
+                   .outcome = outcome},
+         .work_ended = outcome != PodOutcome::running,
+         .gpus = 1,
+         .up_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt,
+         .sidecar_running_since = outcome == PodOutcome::running ? std::optional(WallTime(100s)) : std::nullopt});
   }
 
+  jobs::Pod with_writes(jobs::Pod pod) const {
+    const jobs::Pod shown = jobs::pod_of(written.contains(pod.uid) ? written.at(pod.uid) : Json::object());
+    const auto ours = [](auto& of) {
+      return std::tie(of.verdict_label, of.reason_label, of.diagnosis_hash, of.preflight_hash, of.fault_condition,
+                      of.unreported_label, of.unwatched_hash, of.straggler_hash, of.ranks_hash);
+    };
+    ours(pod) = ours(shown);
+    pod.past_deadline |= shown.past_deadline;
+    return pod;
+  }
+
+  void patch_pod(const std::string& uid, const Json& patch) {
+    written[uid].merge_patch(patch);
+    if (const TrackedPod* tracked = tracker->find(uid)) tracker->pod_changed(with_writes(*tracked->pod), now);
+  }
+
+  void accept(const Write& write) {
+    if (write.key.starts_with("diagnosis/")) {
+      if (write.verb == Write::Verb::remove) return tracker->diagnosis_deleted(write.key);
+      if (write.verb == Write::Verb::apply) diagnosis = {{"metadata", {{"uid", write.key}}}};
+      diagnosis.merge_patch(write.body);
+      tracker->diagnosis_changed(diagnosis);
+    } else if (write.verb == Write::Verb::strategic_patch) {
+      patch_pod(json_string(write.body, {"metadata", "uid"}), write.body);
+    }
+  }
+
+  // The writes of that time, but for the rank maps and recordings, which go to `routine`.
   Writes after(double seconds) {
-    Writes writes;
+    Writes all;
     for (int tick = 0; tick < seconds * 5; ++tick) {
       now = {now.steady + 0.2s, now.wall + 0.2s};
+      Writes writes;
       tracker->reconcile(now, writes);
+      for (Write& write : writes) {
+        const bool is_refused =
+            std::ranges::any_of(refused, [&](const auto& key) { return write.key.starts_with(key); });
+        write.report(is_refused ? 403 : 200);
+        if (!is_refused) accept(write);
+        (write.key.starts_with("ranks/") || write.key.starts_with("recording/") ? routine : all)
+            .push_back(std::move(write));
+      }
     }
-    for (const Write& write : writes) {
-      if (write.verb == Write::Verb::apply) diagnosis = write.body;
-    }
-    return writes;
+    return all;
   }
 
   static Writes only(Writes writes, const std::string& topic) {
@@ -121,7 +156,11 @@ class Job : public ::testing::Test {
   NodeTracker nodes{{}, {}};
   std::optional<JobTracker> tracker;
   jobs::Workload workload = jobs::kGang;
-  Json diagnosis;
+  JobCounters counters{.error = [](const std::string& why) { ADD_FAILURE() << why; }};
+  Json diagnosis;                       // the last that was written
+  std::map<std::string, Json> written;  // on each pod, by UID
+  std::vector<std::string> refused;     // the starts of the keys of the writes that are refused
+  Writes routine;
   int steps = 0;
   SteadyTime printed_at;
 };

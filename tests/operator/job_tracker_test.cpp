@@ -41,7 +41,9 @@ TEST_F(Job, APodWhoseOutputCannotBeReadIsNotSilent) {
 }
 
 TEST_F(Job, ANewLeaderFinishesPublishingAndKeepsTheBetterVerdict) {
+  refused = {"notice"};
   const Writes first = stall();
+  refused.clear();
   start_replica();
   on_report(0);
   const Writes second = after(30);
@@ -119,10 +121,11 @@ TEST_F(Job, AFailedPodIsHeldUntilItShowsTheVerdict) {
   SidecarReport last = recorded(0);
   last.is_last = true;
   EXPECT_TRUE(tracker->on_report(ending.uid, last, now).reply.hold);
-  const Json patch = only(after(15), "notice/trainer-0").at(0).body;
+  refused = {"notice"};
+  ASSERT_THAT(only(after(15), "notice/trainer-0"), testing::Not(IsEmpty()));
   EXPECT_TRUE(tracker->on_report(ending.uid, last, now).reply.hold);
-  ending.diagnosis_hash = stable_hash(json_string(patch, {"metadata", "annotations", "whichrank.dev/diagnosis"}));
-  tracker->pod_changed(ending, now);
+  refused.clear();
+  after(20);
   EXPECT_FALSE(tracker->on_report(ending.uid, last, now).reply.hold);
 }
 
@@ -215,8 +218,10 @@ TEST_F(Job, SetsCodeFaultOnlyOnceTheCulpritsContainerHasDied) {
   EXPECT_FALSE(while_alive.contains("status"));
   jobs::Pod died = pod(2, PodOutcome::failed);
   died.state.exit_code = 1;
+  died.state.ended_at = now.wall;
   tracker->pod_changed(died, now);
-  EXPECT_THAT(dump_json(only(after(1), "notice/trainer-2").at(0).body), HasSubstr("CodeFault"));
+  after(3);
+  EXPECT_EQ(pod(2).fault_condition, names::kCodeFault);
 }
 
 TEST_F(Job, ABlockedPodLosesItsMarksOnceItStarts) {

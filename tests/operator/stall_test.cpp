@@ -183,9 +183,7 @@ TEST_F(Running, ANewLeaderKeepsAnAlarmUntilTheJobMoves) {
 }
 
 TEST_F(Running, ANewLeaderClearsAPauseThatEndedMeanwhile) {
-  jobs::Pod annotated = pod(1);
-  annotated.diagnosis_hash = stable_hash("CollectiveStalled: ...");
-  tracker->pod_changed(annotated, now);
+  patch_pod(name_of(1), {{"metadata", {{"annotations", {{names::kDiagnosisAnnotation, "CollectiveStalled: ..."}}}}}});
   EXPECT_THAT(after(5), IsEmpty());
   const Writes writes = step();
   ASSERT_THAT(writes, SizeIs(1));
@@ -226,6 +224,7 @@ TEST_F(Running, IsEndedOnlyIfBothTheChartAndThePodSaySo) {
                                               {Ending::annotated, "end", true}}) {
     policy.ending = ending;
     diagnosis = {};
+    written.clear();
     start_replica();
     jobs::Pod annotated = pod(1);
     annotated.on_stall = choice;

@@ -46,12 +46,15 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               properties:
                 reason: {type: string, description: The earliest real failure that the evidence proves.}
+                kind: {type: string, description: "failure, or stall if no process had failed. Older objects have only `live`."}
+                live: {type: boolean, description: True if `kind` is stall.}
                 owner: {type: string, description: "Who must act: code, config, node, fabric or unknown."}
                 certainty: {type: string, description: "proven, likely or unknown."}
+                proof: {type: string, description: "Which fact makes it proven, such as uncaught-exception. Absent unless it is."}
                 summary: {type: string}
                 next: {type: string, description: The step to take first.}
                 culprit: {type: string, description: "The first of `culprits`, in words."}
-                action: {type: string, description: "resubmit, fix or investigate."}
+                action: {type: string, description: "resubmit, fix or investigate. A withdrawal leaves it as it was."}
                 when: {type: string, format: date-time, description: When the job failed.}
                 published: {type: string, format: date-time}
                 pods: {type: integer, description: How many pods the attempt had.}
