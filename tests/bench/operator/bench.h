@@ -23,7 +23,8 @@ void in_parallel(int count, int threads, const std::function<void(int)>& work);
 // A pod as a training controller makes it.
 Json training_pod(const std::string& job, int index);
 
-void measure_failure(const Rig& rig, int pods);
+// False if a pod was not told, or the operator took too much memory.
+bool measure_failure(const Rig& rig, int pods);
 void measure_webhook(const Rig& rig, int rounds);
 
 }  // namespace whichrank::bench

@@ -21,6 +21,8 @@ namespace whichrank::bench {
 namespace {
 
 constexpr int kRanksPerPod = 8;
+constexpr int kPodsOfMemoryTarget = 2000;
+constexpr int kMostMebibytes = 100;
 
 std::string replaced(std::string text, const std::string& from, const std::string& to) {
   for (std::size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
@@ -149,7 +151,7 @@ Json activity_of(int pod, int pods, bool stands_still) {
 
 }  // namespace
 
-void measure_failure(const Rig& rig, int pods) {
+bool measure_failure(const Rig& rig, int pods) {
   const diagnosis::Catalogue catalogue = *diagnosis::Catalogue::load();
   const int guilty_pod = pods * 2 / 3;
   const int guilty = guilty_pod * kRanksPerPod + 5;
@@ -213,6 +215,10 @@ void measure_failure(const Rig& rig, int pods) {
       pods, dump_json(digest_of(catalogue, 0, pods, guilty, true)).size(), (last_sent - first_sent).count(),
       culprit_at.load() > SteadyTime() ? (culprit_at.load() - last_sent).count() : NAN, told.load(),
       (all_at - last_sent).count(), (operator_writes() - writes_before) / pods, peak);
+  const bool fits = pods > kPodsOfMemoryTarget || std::stoi(peak) < kMostMebibytes;
+  if (!fits) log(fmt::format("the operator's peak RSS must stay under {} MiB", kMostMebibytes));
+  if (told < pods) log("not every pod was told");
+  return fits && told == pods;
 }
 
 }  // namespace whichrank::bench

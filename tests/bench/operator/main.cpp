@@ -51,7 +51,8 @@ int main(int argc, char** argv) {
   const kube::Api api = kube::Api::in_cluster()->within(60s);
   const bench::Rig rig{api, kube::read_secret(api, "whichrank", "whichrank-tls")->data.at("ca.crt"),
                        static_cast<int>(parse_int(argv[1]).value())};
-  const auto measure = std::string_view(argv[2]) == "failure" ? bench::measure_failure : bench::measure_webhook;
-  measure(rig, static_cast<int>(parse_int(argv[3]).value()));
+  const int size = static_cast<int>(parse_int(argv[3]).value());
+  if (std::string_view(argv[2]) == "failure") exit_now(bench::measure_failure(rig, size) ? 0 : 1);
+  bench::measure_webhook(rig, size);
   exit_now(0);
 }
