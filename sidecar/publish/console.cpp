@@ -12,14 +12,9 @@ constexpr std::size_t kLongestLastWords = 300;
 
 }  // namespace
 
-jobs::VerdictSummary marks_of(const Verdict& verdict) {
-  jobs::VerdictSummary summary = jobs::summary_of(verdict);
-  return summary;
-}
-
 void Console::show(const judge::JobStatus& status) {
   std::string text = printed_verdict_.empty() ? "" : "Withdrawn: the job went on.";
-  if (const Verdict* verdict = status.verdict()) text = jobs::diagnosis_annotation(marks_of(*verdict), "");
+  if (const Verdict* verdict = status.verdict()) text = jobs::diagnosis_annotation(jobs::summary_of(*verdict), "");
   if (text != printed_verdict_) std::puts(text.c_str());
   printed_verdict_ = text;
 

@@ -7,8 +7,6 @@
 
 namespace whichrank::sidecar {
 
-jobs::VerdictSummary marks_of(const Verdict& verdict);
-
 // Prints what has changed in the status on standard output.
 class Console {
  public:

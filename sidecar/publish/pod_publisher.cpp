@@ -35,7 +35,7 @@ class PodPublisher {
     const Verdict* verdict = snapshot.status.verdict();
     may_be_shown_ |= verdict != nullptr || snapshot.status.last_move.has_value();
     if (verdict != nullptr) {
-      const std::string annotation = jobs::diagnosis_annotation(marks_of(*verdict), pod_.name);
+      const std::string annotation = jobs::diagnosis_annotation(jobs::summary_of(*verdict), pod_.name);
       metadata["annotations"][names::kDiagnosisAnnotation] = annotation;
       if (verdict->kind != VerdictKind::pause) metadata["labels"][names::kReasonLabel] = verdict->reason;
     } else if (may_be_shown_) {
@@ -67,7 +67,8 @@ class PodPublisher {
     const std::pair incident(snapshot.status.memory.standing->given_at, verdict->kind);
     if (incident == posted_for_) return {.status = 200};
     const std::string key = event_key(*verdict, *snapshot.pod.report.digest);
-    kube::Reply reply = kube::post_event(api_, {pod_, key, verdict->reason, jobs::event_message(marks_of(*verdict))});
+    kube::Reply reply =
+        kube::post_event(api_, {pod_, key, verdict->reason, jobs::event_message(jobs::summary_of(*verdict))});
     if (reply.ok()) posted_for_ = incident;
     return reply;
   }
