@@ -13,8 +13,4 @@ Verdict judge_outputs(const diagnosis::Catalogue& catalogue, std::span<const Dig
   return diagnosis::judge(catalogue, digests, pods, diagnosis::Watched{known_progress}, print_commands);
 }
 
-bool replaces_stall(const Verdict& failure, bool stall_has_culprit) {
-  return failure.reason != reasons::kProcessKilled && (!failure.culprits.empty() || !stall_has_culprit);
-}
-
 }  // namespace whichrank::judge

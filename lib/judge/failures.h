@@ -23,7 +23,4 @@ Verdict judge_outputs(const diagnosis::Catalogue& catalogue, std::span<const Dig
                       std::span<const PodState> pods, std::optional<WallTime> known_progress,
                       const diagnosis::PrintCommands& print_commands);
 
-// Whether a stalled job's later failure is the better verdict. That the job was then killed is not.
-bool replaces_stall(const Verdict& failure, bool stall_has_culprit);
-
 }  // namespace whichrank::judge

@@ -67,7 +67,6 @@ bool watched_job_went_on(const Event& error, const LaterProgress& later) {
 }
 
 bool died_of(const Event& error, const LaterProgress& later, const ProcessEnd& end) {
-  using How = ProcessEnd::How;
   if (error.source == Event::Source::pod_status) return true;
   // Other pods share the node, and its kernel's complaint may be about one of those.
   if (error.source == Event::Source::kernel) return error.rule->fatal && has_died(error.pod->state);
@@ -75,7 +74,7 @@ bool died_of(const Event& error, const LaterProgress& later, const ProcessEnd& e
   if (is_followed_by_output(error)) return false;
   if (error.rule->fatal) return error.seen->uncaught || later.steps == 0;
 
-  const How fitting_exit = error.field(field::kTerminate).empty() ? How::exit_1 : How::aborted;
+  const auto fitting_exit = error.field(field::kTerminate).empty() ? ProcessEnd::How::exit_1 : ProcessEnd::How::aborted;
   if (end.how != fitting_exit || !end.is_final || !error.field(field::kSuperseded).empty()) return false;
   const std::optional<Seconds> until_exit = time_from(error, end.time);
   if (is_known_uncaught(error)) {
