@@ -116,7 +116,7 @@ void Leader::tell_conclusion(const judge::JobStatus& status, int exit_code) {
     return;
   }
   Verdict verdict = *status.verdict();
-  if (is_alone() && !has_seen_ranks_ && !status.last_move && says_only_how_it_exited(verdict)) return;
+  if (is_alone() && !has_seen_ranks_ && says_only_how_it_exited(verdict)) return;
   if (!missed.empty()) verdict.notes.push_back(missed);
   output_.say(std::string(trim(to_text(verdict, false))));
 }

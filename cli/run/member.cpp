@@ -64,6 +64,7 @@ void HeardMember::hear(const Json& report, const std::optional<std::string>& dig
   std::shared_ptr<const Digest> newest = evidence_.report ? evidence_.report->digest : nullptr;
   if (Result<Digest> read = digest_from_json(parse_json(digest.value_or("")).value_or({}))) {
     read->pod = process_.name;
+    read->is_pod = false;  // so no advice names kubectl
     newest = std::make_shared<const Digest>(*std::move(read));
     digest_number_ = json_int(report, {"digest"});
   }

@@ -102,9 +102,10 @@ TEST_F(RunCommand, NamesASilentJobsStuckLineAndTopShowsIt) {
               ContainsRegex("0  wXw\n\nX stuck +rank 1: in load_batch.*\nw waiting ranks 0, 2: in all_reduce"));
 }
 
+// Its steps are long, so that waiting for a core on a busy machine makes no rank a straggler.
 TEST_F(RunCommand, SaysNothingOfItsHealthyTwin) {
   const Outcome outcome = shell(R"(
-    MEET=. STEPS=100 $run --alarm-seconds 1 --folder f --events events -- sh ranks '0 1 2' 3 -1 &
+    MEET=. STEP_SECONDS=0.5 STEPS=30 $run --alarm-seconds 1 --folder f --events events -- sh ranks '0 1 2' 3 -1 &
     until whichrank top f 2>&1 | grep -q 'moving  *ranks 0-2'; do kill -0 $! || exit 9; sleep 0.2; done; wait $! || exit
     jq -r 'select(.state != "unknown") | [.state, .source, .verdict.reason, .slowdown.reason] | join(" ")' events | uniq)");
   EXPECT_EQ(outcome.status, 0) << "9 means that its ranks were never seen to move";

@@ -35,7 +35,7 @@ def meet(folder):
 
 
 def load_batch(step):
-    time.sleep(max(met_at + 0.1 * (step + 1) - time.time(), 0) if met_at else 0.1)
+    time.sleep(max(met_at + step_seconds * (step + 1) - time.time(), 0) if met_at else step_seconds)
     if step == 20 and rank == culprit:
         os.read(os.pipe()[0], 1)
 
@@ -48,6 +48,7 @@ def all_reduce(step):
         never.acquire()
 
 
+step_seconds = float(os.environ.get("STEP_SECONDS", 0.1))
 met_at = meet(os.environ["MEET"]) if "MEET" in os.environ else None
 for step in range(int(os.environ.get("STEPS", 25))):
     load_batch(step)
