@@ -4,25 +4,21 @@
 
 #include "lib/jobs/routine_stop.h"
 #include "lib/judge/assessment.h"
+#include "lib/judge/epoch.h"
+#include "lib/judge/evidence_wait.h"
 #include "lib/judge/first_error.h"
 #include "lib/judge/job_state.h"
 #include "lib/judge/link_verdict.h"
 #include "lib/judge/local_job.h"
+#include "lib/judge/pending_peer.h"
 #include "lib/judge/precedence.h"
 #include "lib/judge/silent_peer.h"
 
 namespace whichrank::judge {
 namespace {
 
-// Silence is evidence only if it was seen this long after the first failure, when the other victims have spoken.
-constexpr Seconds kSettleTime = 2s;
 constexpr Seconds kRevisionInterval = 1s;
-constexpr Seconds kFindLeaderTime = 20s;  // sidecars back off while nobody leads
-constexpr Seconds kDeletionGap = 5s;      // a controller that deletes a whole job leaves no longer between two pods
-
-bool names_a_pod(const Verdict& verdict) {
-  return std::ranges::any_of(verdict.culprits, [](const Culprit& culprit) { return !culprit.pod.empty(); });
-}
+constexpr Seconds kDeletionGap = 5s;  // a controller that deletes a whole job leaves no longer between two pods
 
 }  // namespace
 
@@ -67,17 +63,8 @@ class JobJudge::Judge {
   bool was_just_deleted() const { return last_deletion_ > now_.steady - kDeletionGap; }
 
   void see_evidence() {
-    // A failure whose Diagnosis has expired no longer says whether the job recovered from it.
-    const WallTime oldest = now_.wall - rules_.policy.memory_span;
-    JobMemory& memory = status_.memory;
-    for (const PodEvidence& pod : evidence_->pods) {
-      if (!pod.pod->state.ended_at || evidence_->is_final) continue;
-      const std::optional<WallTime> epoch = memory.epoch_of(pod.pod->uid);
-      const std::optional<WallTime> ended_at = state_in(pod, epoch).ended_at;
-      if (ended_at && ended_at < oldest && epoch <= ended_at) memory.later_epochs[pod.pod->uid] = oldest;
-    }
-
-    pods_ = views_.update(*evidence_, memory, now_.steady);
+    if (!evidence_->is_final) forget_old_failures(status_.memory, *evidence_, now_.wall - rules_.policy.memory_span);
+    pods_ = views_.update(*evidence_, status_.memory, now_.steady);
     detector_.see(pods_, now_.steady);
     if (!rules_.policy.sees_exit_codes) first_error_.update(rules_, pods_, now_.steady);
     std::ptrdiff_t fresh = 0;
@@ -86,7 +73,7 @@ class JobJudge::Judge {
       has_news_ |= view->has_new_digest || view->has_new_outcome;
       if (view->was_just_restarted) was_restarted_ = true;
       if (view->was_just_deleted) last_deletion_ = now_.steady;
-      fresh += is_fresh(*view) ? 1 : 0;
+      fresh += wait().is_fresh(*view) ? 1 : 0;
     }
     has_news_ |= std::exchange(fresh_pods_, fresh) != fresh || evidence_->is_final;
     has_news_ |= status_.link_to_test && evidence_->link && evidence_->link->nodes == status_.link_to_test;
@@ -118,7 +105,7 @@ class JobJudge::Judge {
         return view->pod().up_since || view->state->outcome == PodOutcome::succeeded;
       };
       facts.cleared = !facts.failing && !pods_.empty() && std::ranges::all_of(pods_, has_started) &&
-                      !jobs::lacks_a_peer(all_pods(), evidence_->refusal, now_.wall);
+                      !jobs::lacks_a_peer(all_pods(*evidence_), evidence_->refusal, now_.wall);
     }
     return assessment;
   }
@@ -190,39 +177,12 @@ class JobJudge::Judge {
     if (detector_.is_alarm()) incident_.on_stall_verdict(now_.steady);
   }
 
-  // With those of the earlier attempts.
-  std::vector<const jobs::Pod*> all_pods() const {
-    std::vector<const jobs::Pod*> all;
-    for (const auto& pod : evidence_->siblings.pods) all.push_back(pod.get());
-    for (const PodEvidence& pod : evidence_->pods) all.push_back(pod.pod.get());
-    return all;
-  }
-
-  std::optional<Verdict> pending_peer() const {
-    const std::vector<const jobs::Pod*> gang = all_pods();
-    if (!jobs::lacks_a_peer(gang, evidence_->refusal, now_.wall)) return std::nullopt;
-    const JobActivity& activity = detector_.activity();
-    const bool is_held_up_within = detector_.verdict() && !detector_.verdict()->culprits.empty();
-    const std::optional<SteadyTime> moved_at = std::max(evidence_->siblings.last_move, detector_.moves().last());
-    jobs::GangFacts facts{.refusal = evidence_->refusal,
-                          .is_seen_waiting = activity.is_waiting() && !is_held_up_within,
-                          .is_seen_working = moved_at > now_.steady - jobs::kPendingGrace,  // as an elastic job is
-                          .spans_pods = activity.spans_pods()};
-    for (const PodView* view : pods_) {
-      const Digest* digest = view->digest();
-      if (digest == nullptr) continue;
-      facts.spans_pods |=
-          jobs::shows_ranks_in_other_pods(*digest, view->pod().gpus) || jobs::ends_in_rendezvous(*digest);
-    }
-    return jobs::pending_verdict(gang, facts, now_.wall);
-  }
-
   void watch_for_pending_peer() {
     const bool is_shown = shows(reasons::kPeerPending);
     if (has_verdict() && !is_shown && !status_.verdict()->culprits.empty()) return;
     // The scheduler rewords its message whenever a node changes, which is no reason to rewrite every pod.
     if (is_shown && judged_at_ > now_.steady - jobs::kPendingGrace) return;
-    std::optional<Verdict> verdict = pending_peer();
+    std::optional<Verdict> verdict = pending_peer(*evidence_, pods_, detector_, now_);
     if (!verdict) return;
     verdict->kind = VerdictKind::stall;
     judged_at_ = now_.steady;
@@ -231,39 +191,20 @@ class JobJudge::Judge {
     incident_.on_stall_verdict(now_.steady);
   }
 
-  // Whether the pod's digest can be trusted to hold what it printed of the failure.
-  bool is_fresh(const PodView& view) const {
-    const std::optional<PodReport>& report = view.evidence.report;
-    if (!report) return false;
-    if (report->is_last || view.logged) return true;
-    if (evidence_->is_final) return !view.is_silent;
-    return report->sees_output && incident_.is_failing() && view.evidence.heard_at >= incident_.since() + kSettleTime;
-  }
-
-  bool has_all_evidence(const Assessment& assessment) const {
-    if (assessment.is_being_stopped && was_just_deleted()) return false;
-    SteadyTime waiting_since = incident_.since();
-    if (const auto since = evidence_->listening_since)
-      waiting_since = std::max(waiting_since, *since + kFindLeaderTime);
-    if (now_.steady - waiting_since >= 2 * kSettleTime + evidence_->heartbeat + 1s) return true;
-    const auto is_blocked = [](const PodView* view) { return view->state->outcome == PodOutcome::blocked; };
-    if (std::ranges::any_of(pods_, is_blocked)) return true;
-    // A pod's first word of a failure may come before the last of its ranks has timed out.
-    if (now_.steady - incident_.since() < kSettleTime) return false;
-    return std::ranges::all_of(pods_, [&](const PodView* view) { return !view->is_running() || is_fresh(*view); });
-  }
+  EvidenceWait wait() const { return {*evidence_, incident_, now_.steady}; }
 
   bool is_time_to_judge(const Assessment& assessment) const {
     // Once a failure's verdict stands, a later judge that has not seen the failure has nothing to add.
     if (!has_news_ || !assessment.facts.failing) return false;
     if (waits_for_nothing()) return true;
+    if (assessment.is_being_stopped && was_just_deleted()) return false;
     return judged_at_ <= now_.steady - kRevisionInterval && incident_.wants_verdict(assessment.facts, now_.steady) &&
-           has_all_evidence(assessment);
+           wait().is_over(pods_);
   }
 
   Judgement find_failure() {
     if (const Verdict* error = first_error_.verdict()) return {*error, 1};
-    Judgement judgement = judge_pods(rules_, pods_, [&](const PodView& view) { return is_fresh(view); });
+    Judgement judgement = judge_pods(rules_, pods_, now_, [&](const PodView& view) { return wait().is_fresh(view); });
     Verdict& verdict = judgement.verdict;
     status_.link_to_test = suspected_link(verdict, pods_);
     if (evidence_->link && evidence_->link->nodes == status_.link_to_test) {
@@ -280,21 +221,11 @@ class JobJudge::Judge {
     return precedence_of(rules_.catalogue, earlier, later, was_stopped).choice;
   }
 
-  // An earlier judge may have heard pods that have ended since. But it may also have missed the one that decides.
-  bool knows_less_than_inherited(const Judgement& judgement) {
-    const Verdict& inherited = *standing()->verdict;
-    if (!standing()->is_inherited || inherited.kind != VerdictKind::failure) return false;
-    const Verdict& own = judgement.verdict;
-    if (own.certainty.is_proven() && !inherited.certainty.is_proven()) return false;
-    if (names_a_pod(inherited) && is_of_victims(own)) return true;
-    return judgement.digests <= standing()->digests && (!names_a_pod(own) || names_a_pod(inherited));
-  }
-
   void judge_failure(const Assessment& assessment) {
     has_news_ = false;
     judged_at_ = now_.steady;
     if (!has_verdict() && assessment.first_failure &&
-        jobs::follows_routine_stop(all_pods(), *assessment.first_failure)) {
+        jobs::follows_routine_stop(all_pods(*evidence_), *assessment.first_failure)) {
       detector_.abandon();
       standing().reset();
       return begin_epoch(now_.wall);
@@ -324,7 +255,7 @@ class JobJudge::Judge {
     }
     if (has_verdict() && status_.verdict()->kind == VerdictKind::failure) {
       if (precedence(*status_.verdict(), verdict, assessment.was_killed) == Precedence::Choice::keep) return;
-      if (knows_less_than_inherited(judgement)) return;
+      if (standing()->is_inherited && knows_less(verdict, judgement.digests, *standing())) return;
     }
     give(std::make_shared<const Verdict>(std::move(verdict)), began, judgement.digests);
   }
@@ -340,15 +271,7 @@ class JobJudge::Judge {
 
   // Forgets the failures that the job has recovered from, which are all that are known.
   void begin_epoch(WallTime began) {
-    JobMemory& memory = status_.memory;
-    memory.epoch = std::chrono::floor<std::chrono::seconds>(began);  // as a Diagnosis stores it
-    for (const PodView* view : pods_) {
-      // The node's clock may be ahead of ours.
-      std::optional<WallTime> last_known = view->pod().state.ended_at;
-      if (view->logged) last_known = std::max(last_known, view->logged->last_at);
-      if (last_known >= memory.epoch) memory.later_epochs[view->pod().uid] = *last_known + 1ms;
-    }
-    std::erase_if(memory.later_epochs, [&](const auto& later) { return later.second <= memory.epoch; });
+    move_epoch(status_.memory, pods_, began);
     incident_ = {};
     first_error_ = {};
     stall_before_failure_.reset();
@@ -379,7 +302,7 @@ class JobJudge::Judge {
     status_.state = state_of_job(status_, incident_.since(), detector_, pods_);
 
     if (evidence_->is_final && status_.verdict() == nullptr && !status_.no_failure && !assessment.facts.failing) {
-      Verdict nothing = judge_pods(rules_, pods_, [](const PodView&) { return true; }).verdict;
+      Verdict nothing = judge_pods(rules_, pods_, now_, [](const PodView&) { return true; }).verdict;
       if (!nothing.failed()) status_.no_failure = std::make_shared<const Verdict>(std::move(nothing));
     }
   }

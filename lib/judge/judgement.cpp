@@ -26,14 +26,20 @@ void add_node_facts(const PodView& view, PodState& state) {
   state.kernel_log = node.kernel_log;
 }
 
-PodState whole_state_of(const PodView& view) {
+PodState whole_state_of(const PodView& view, const Now& now) {
   PodState state = *view.state;
+  state.called_at = view.called_at;
   if (view.evidence.preflight) {
     std::ranges::copy_if(
         view.evidence.preflight->checks, std::back_inserter(state.findings),
         [](const Finding& finding) { return !finding.confirms.empty() || !finding.rules_out.empty(); });
   }
   if (view.evidence.node) add_node_facts(view, state);
+  // The kubelet dates the loss by when the node came back. It died after its last report, and before its peers noticed.
+  if (state.outcome == PodOutcome::node_lost && state.ended_at && !view.logged) {
+    const bool was_heard_before = view.evidence.heard_at && now.to_wall(*view.evidence.heard_at) < state.ended_at;
+    state.ended_at = was_heard_before ? std::optional(now.to_wall(*view.evidence.heard_at)) : std::nullopt;
+  }
   return state;
 }
 
@@ -51,7 +57,8 @@ std::optional<Verdict> verdict_on_blocked(PodSpan pods) {
 
 }  // namespace
 
-Judgement judge_pods(const Rules& rules, PodSpan pods, const std::function<bool(const PodView&)>& is_fresh) {
+Judgement judge_pods(const Rules& rules, PodSpan pods, const Now& now,
+                     const std::function<bool(const PodView&)>& is_fresh) {
   if (std::optional<Verdict> blocked = verdict_on_blocked(pods)) return {*std::move(blocked)};
 
   Judgement judgement;
@@ -61,7 +68,7 @@ Judgement judge_pods(const Rules& rules, PodSpan pods, const std::function<bool(
   std::size_t unheard = 0;
   states.reserve(pods.size());
   for (const PodView* view : pods) {
-    states.push_back(whole_state_of(*view));
+    states.push_back(whole_state_of(*view, now));
     const std::optional<PodReport>& report = view->evidence.report;
     // An old digest, or one of unseen output, would make its pod look silent.
     if (!report || !is_fresh(*view) || (!report->sees_output && !view->logged)) {
@@ -76,7 +83,7 @@ Judgement judge_pods(const Rules& rules, PodSpan pods, const std::function<bool(
     digests.back() = &excerpts.back();
   }
   judgement.verdict =
-      judge_outputs(rules.catalogue, digests, states, last_logged_progress(pods), rules.policy.print_commands);
+      judge_outputs(rules.catalogue, digests, states, last_known_progress(pods), rules.policy.print_commands);
   if (unheard > 0) {
     judgement.verdict.notes.push_back(fmt::format("The output of {} of {} pods was not seen.", unheard, states.size()));
   }

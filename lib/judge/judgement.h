@@ -19,6 +19,7 @@ struct Judgement {
 };
 
 // Joins the digests that are fresh with the pods' states and their nodes' facts.
-Judgement judge_pods(const Rules& rules, PodSpan pods, const std::function<bool(const PodView&)>& is_fresh);
+Judgement judge_pods(const Rules& rules, PodSpan pods, const Now& now,
+                     const std::function<bool(const PodView&)>& is_fresh);
 
 }  // namespace whichrank::judge

@@ -45,6 +45,9 @@ void PodViews::see_report(Entry& entry, const PodEvidence& given) const {
   view.has_new_progress = given.report && given.heard_at;
   view.has_new_activity |= given.activity != own.activity;
   own.activity = given.activity;
+  if (const Activity* activity = own.activity ? &own.activity->activity() : nullptr) {
+    if (activity->has_stepped && activity->still_for) view.called_at = activity->at - *activity->still_for;
+  }
   own.heard_at = given.heard_at;
 
   const std::shared_ptr<const Digest> whole = given.report ? given.report->digest : nullptr;
@@ -110,6 +113,15 @@ std::optional<WallTime> last_logged_progress(PodSpan pods) {
     if (const Digest* digest = view->digest()) last = std::max(last, digest->last_progress_at);
   }
   return last;
+}
+
+std::optional<WallTime> last_known_progress(PodSpan pods) {
+  // Ranks whose peer has failed may go on calling in other groups, so only a call that every pod has passed counts.
+  std::optional<WallTime> all_called_at;
+  for (const PodView* view : pods) {
+    if (view->called_at) all_called_at = std::min(*view->called_at, all_called_at.value_or(*view->called_at));
+  }
+  return std::max(all_called_at, last_logged_progress(pods));
 }
 
 }  // namespace whichrank::judge

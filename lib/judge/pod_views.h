@@ -12,7 +12,8 @@ struct PodView {
   PodEvidence evidence;  // its digest holds nothing from before the epoch
   const PodState* state = nullptr;
   std::optional<LoggedFailure> logged;
-  bool is_silent = false;  // its report is overdue, and nothing says that it has ended
+  std::optional<WallTime> called_at;  // its ranks' last NCCL call, by the clock that stamps its log
+  bool is_silent = false;             // its report is overdue, and nothing says that it has ended
 
   // What has changed since the last update.
   bool has_new_digest = false;
@@ -60,5 +61,7 @@ class PodViews {
 
 // The job's last progress by its logs.
 std::optional<WallTime> last_logged_progress(PodSpan pods);
+// The same, or its last NCCL call if that is later.
+std::optional<WallTime> last_known_progress(PodSpan pods);
 
 }  // namespace whichrank::judge

@@ -96,6 +96,16 @@ Precedence precedence_of(const diagnosis::Catalogue& catalogue, const Verdict& e
                     : failure_after_stall(catalogue, earlier, later, was_stopped);
 }
 
+bool knows_less(const Verdict& own, std::int64_t digests, const Standing& inherited) {
+  const auto names_a_pod = [](const Verdict& verdict) {
+    return std::ranges::any_of(verdict.culprits, [](const Culprit& culprit) { return !culprit.pod.empty(); });
+  };
+  const Verdict& theirs = *inherited.verdict;
+  if (own.certainty.is_proven() && !theirs.certainty.is_proven()) return false;
+  if (names_a_pod(theirs) && is_of_victims(own)) return true;
+  return digests <= inherited.digests && (!names_a_pod(own) || names_a_pod(theirs));
+}
+
 Verdict join(const Verdict& stall, const Verdict& failure) {
   Verdict joined = stall;
   joined.kind = VerdictKind::failure;

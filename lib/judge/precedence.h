@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/model/verdict.h"
+#include "lib/judge/status.h"
 #include "lib/rules/catalogue.h"
 
 // Which of two verdicts on one incident is given.
@@ -20,6 +20,10 @@ struct Precedence {
 // `was_stopped`: the job was deleted, suspended or ended for its stall, which its processes then complain of.
 Precedence precedence_of(const diagnosis::Catalogue& catalogue, const Verdict& earlier, const Verdict& later,
                          bool was_stopped);
+
+// An earlier judge may have heard pods that have ended since. But it may also have missed the one that decides.
+// `own` rests on so many whole `digests`.
+bool knows_less(const Verdict& own, std::int64_t digests, const Standing& inherited);
 
 // The failure's reason and time, with the stall's culprit, line of code and next step.
 Verdict join(const Verdict& stall, const Verdict& failure);

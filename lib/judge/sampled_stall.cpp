@@ -32,13 +32,13 @@ void SampledStall::abandon() {
   held_.reset();
 }
 
-void SampledStall::judge(const Rules& rules, PodSpan pods, const JobMoves& moves) {
+void SampledStall::judge(const Rules& rules, PodSpan pods, const JobMoves& moves, const Now& now) {
   const auto counts = [&](const PodView& view) {
     const PodEvidence& evidence = view.evidence;
     return is_held(evidence, moves) ||
            (evidence.is_live() && evidence.report->progress.sampling && !evidence.report->progress.held_for);
   };
-  Verdict verdict = judge_pods(rules, pods, counts).verdict;
+  Verdict verdict = judge_pods(rules, pods, now, counts).verdict;
   // A sidecar that restarts takes its samples with it for a while, which changes nothing about the job.
   const bool says_less = verdict_ && !verdict_->culprits.empty() && verdict.culprits.empty();
   if (!verdict.failed() || says_less || (verdict.culprits.empty() && !held_->complete)) return;
@@ -72,7 +72,7 @@ std::optional<Seconds> SampledStall::update(const Rules& rules, PodSpan pods, co
   if (has_news_ && now.steady - judged_at_ >= rejudge_interval(pods.size())) {
     has_news_ = false;
     judged_at_ = now.steady;
-    judge(rules, pods, moves);
+    judge(rules, pods, moves, now);
   }
   return held_for;
 }

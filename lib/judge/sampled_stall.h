@@ -25,7 +25,7 @@ class SampledStall {
     bool complete = false;  // no other pod's are awaited
   };
 
-  void judge(const Rules& rules, PodSpan pods, const JobMoves& moves);
+  void judge(const Rules& rules, PodSpan pods, const JobMoves& moves, const Now& now);
 
   std::optional<Held> held_;
   SteadyTime judged_at_{};

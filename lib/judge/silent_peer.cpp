@@ -17,9 +17,8 @@ void name_silent_peer(Verdict& failure, PodSpan pods, std::optional<SteadyTime> 
   std::vector<Culprit> silent;
   for (const PodView* view : pods) {
     const std::optional<SteadyTime> heard_at = view->evidence.heard_at;
-    // Any other pod of which too little is known could be the one.
-    if (!view->evidence.report || !view->evidence.report->sees_output) return;
-    if (!view->is_silent || view->logged) continue;
+    if (view->logged) continue;
+    if (!view->is_silent) return;  // a pod that lost no peer could itself be the one
     if (heard_at < *last_move - heartbeat - kLastMoveError || heard_at > *last_move + kLastMoveError) return;
     if (!silent.empty() && silent.front().node != view->state->node) return;
     silent.push_back({.pod = view->state->pod, .node = view->state->node});

@@ -9,6 +9,8 @@ using Source = JobState::Source;
 
 constexpr Seconds kLongestCountedGap = 1min;  // a longer one was spent in a failure
 constexpr Seconds kTimeForTwoDumps = 90s;
+// A pause that is no longer seen may have ended in a failure, or the job may have gone on unseen.
+constexpr int kHeartbeatsToLearnOfExit = 3;
 
 stall::PodActivity activity_of(const PodView& view, const Now& now) {
   const PodEvidence& evidence = view.evidence;
@@ -54,7 +56,8 @@ void StallDetector::see(PodSpan pods, SteadyTime now) {
   }
 
   const auto is_heard_printer = [&](const PodView* view) {
-    return view->pod().uid == moves_.printer && view->evidence.is_live() && !view->is_silent;
+    return view->pod().uid == moves_.printer && view->evidence.is_live() && !view->is_silent &&
+           !view->is_told_to_stop();
   };
   is_output_fresh_ = moves_.printed_at > now - stalls_.alarm_after(rules_.policy.alarm_seconds) &&
                      std::ranges::any_of(pods, is_heard_printer);
@@ -194,6 +197,7 @@ void StallDetector::update(PodSpan pods, const JobEvidence& evidence, const Now&
     if (!sampled_for) sampled_.abandon();
     stalls_.abandon();
     verdict_.reset();
+    if (now.steady - verdict_seen_at_ > kHeartbeatsToLearnOfExit * evidence.heartbeat) unresolved_.reset();
   }
 }
 

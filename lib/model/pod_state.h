@@ -34,9 +34,10 @@ struct PodState {
   std::optional<int> exit_code;
   std::string message;  // the cluster's words for the outcome
   std::optional<WallTime> ended_at;
-  bool never_ran = false;         // the runtime could not start its command, and `message` has the kubelet's words
-  bool is_local = false;          // no pod, but a command under `whichrank run`, which kubectl cannot reach
-  std::vector<Finding> findings;  // its preflight's, then the agent's for its node as it is now
+  bool never_ran = false;             // the runtime could not start its command, and `message` has the kubelet's words
+  bool is_local = false;              // no pod, but a command under `whichrank run`, which kubectl cannot reach
+  std::optional<WallTime> called_at;  // its ranks' last NCCL call, by the clock that stamps its log
+  std::vector<Finding> findings;      // its preflight's, then the agent's for its node as it is now
   std::vector<std::string> kernel_log;  // its node's Xid and OOM lines since the pod started
 };
 

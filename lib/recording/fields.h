@@ -107,7 +107,8 @@ void fields(auto& io, Type<PodState>) {
   using T = PodState;
   io("pod", &T::pod)("namespace", &T::kube_namespace)("node", &T::node)("address", &T::address)("index", &T::index);
   io("outcome", &T::outcome)("exit_code", &T::exit_code)("message", &T::message)("ended_at", &T::ended_at);
-  io("never_ran", &T::never_ran)("local", &T::is_local)("findings", &T::findings)("kernel_log", &T::kernel_log);
+  io("never_ran", &T::never_ran)("called_at", &T::called_at)("local", &T::is_local)("findings", &T::findings)(
+      "kernel_log", &T::kernel_log);
 }
 
 void words(auto& io, Type<PodOutcome>) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <unordered_map>
 
 #include "lib/stall/standstill.h"
@@ -96,7 +97,8 @@ class SilenceAnalysis {
     if (awaited != nullptr) found.call = call_in(*awaited).value_or(found.call);
     const Suspicion suspicion = suspicion_of_heard_ranks();
     if (suspicion == Suspicion::one_is_behind) return std::nullopt;
-    found.blames_silent_pods = suspicion == Suspicion::none && are_only_absentees(found.silent_pods);
+    found.blames_silent_pods =
+        suspicion == Suspicion::none && !may_have_mismatch() && are_only_absentees(found.silent_pods);
     return found;
   }
 
@@ -182,6 +184,17 @@ class SilenceAnalysis {
       suspicion = Suspicion::one_may_be_behind;
     }
     return suspicion;
+  }
+
+  // Ranks that no counter compares wait in different calls, so they may be waiting for each other.
+  bool may_have_mismatch() const {
+    std::set<std::string_view> calls;
+    bool has_uncounted = false;
+    for (const JobRanks::Rank& rank : job_.ranks) {
+      if (rank.is_in_state(Stack::State::waiting)) calls.insert(rank.stack()->call);
+      has_uncounted |= rank.seen->communicators.empty();
+    }
+    return has_uncounted && calls.size() > 1;
   }
 
   // Whether these pods share a node, and nothing else is missing that could hide the culprit.

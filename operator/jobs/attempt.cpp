@@ -95,8 +95,9 @@ Seconds Attempt::heartbeat() const {
 
 SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, const Now& now) {
   TrackedPod& tracked = pods_.at(uid);
-  // A failing job's digests need the memory.
-  if (report.activity && status_.phase != Phase::failed) {
+  if (report.activity) {
+    // A failed job's digests need the memory. When its counters last moved is enough to see it recover.
+    if (status_.phase == Phase::failed) report.activity->ranks = std::vector<RankActivity>();
     tracked.see_activity(*std::move(report.activity), now.steady);
   } else {
     tracked.activity.reset();

@@ -30,6 +30,9 @@ std::vector<Suspect> printers(const Job& job, const RankStates& states, const Ev
   std::set<const Pod*> pods_with_rank;
   for (const Event* event : like(job, first)) {
     if (!event->field(field::kForSeveral).empty() || !event->field(field::kOthersDropped).empty()) return {};
+    // A victim exits with an error too, and only its output would tell the two apart.
+    const bool is_unread_exit = event->rule->reason == reasons::kUnrecognized && event->pod->digest == nullptr;
+    if (is_unread_exit && job.members > 1) return {};
     pods.insert(event->pod);
     if (!event->rank) continue;
     ranks.insert(*event->rank);

@@ -39,6 +39,12 @@ bool is_followed_by_output(const Event& error) {
   return time_from(error, error.seen->output_until) >= kOutputPastException;
 }
 
+// Calls after the process's end are those of its restart.
+bool is_followed_by_calls(const Event& error, const ProcessEnd& end) {
+  const std::optional<WallTime> called_at = error.pod->state != nullptr ? error.pod->state->called_at : std::nullopt;
+  return time_from(error, called_at) > kProgressPastFailure && (!end.time || called_at <= *end.time + kClockTie);
+}
+
 // An exception of the program's own, as opposed to a library's report that a peer or a device has failed.
 bool may_have_been_caught(const Event& error) {
   const bool is_programs_own = error.rule->reason == "ApplicationError" || error.rule->owner == Owner::code;
@@ -50,6 +56,7 @@ bool was_caught(const Event& error, const LaterProgress& later, const ProcessEnd
   // Ray and the inference engines number their workers, and later lines may be any of theirs.
   const bool is_one_of_many_workers = error.seen->pid || !error.field(field::kWorker).empty();
   if (is_followed_by_output(error) && !is_one_of_many_workers) return true;
+  if (is_followed_by_calls(error, end) && !is_one_of_many_workers) return true;
   // It lived until something killed it. If its peers were already waiting, it may have hung in its teardown.
   return end.how == ProcessEnd::How::killed && !later.peers_waited_before_its_end;
 }
