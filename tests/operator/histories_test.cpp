@@ -1,5 +1,5 @@
-// Random histories of one job. Whatever happens to it and to the operator: a job that moves is never left failed, each
-// failure gets exactly one Diagnosis, and no victim is blamed.
+// Random histories of one job that has logs and dumps, and no counters or stacks. Whatever happens to it and to the
+// operator: a job that moves is never left failed, each failure gets exactly one Diagnosis, and no victim is blamed.
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -17,7 +17,7 @@ constexpr int kTimeToSettle = 60;  // seconds in which a leader that has just st
 
 class History {
  public:
-  explicit History(unsigned seed) : in_place_(seed % 2 == 0), cluster_(seed, in_place_) {}
+  explicit History(unsigned seed) : in_place_(seed % 2 == 0), cluster_(seed, in_place_, {}) {}
 
   void play() {
     cluster_.train(8);

@@ -10,9 +10,6 @@
 namespace whichrank::op {
 namespace {
 
-constexpr int kSecondsPerLeaderChange = 120;
-constexpr int kReportsPerLoss = 8;
-
 const Digest& recorded_dump(int rank) {
   static std::map<int, Digest> dumps;
   if (!dumps.contains(rank)) {
@@ -35,8 +32,8 @@ void merge_conditions(Json& pod, const Json& conditions) {
 
 }  // namespace
 
-SimulatedCluster::SimulatedCluster(unsigned seed, bool restarts_in_place)
-    : random_(seed), restarts_in_place_(restarts_in_place) {
+SimulatedCluster::SimulatedCluster(unsigned seed, bool restarts_in_place, const Losses& losses, const JobPolicy& policy)
+    : random_(seed), restarts_in_place_(restarts_in_place), losses_(losses), policy_(policy) {
   for (int index = 0; index < kPods; ++index) pods_.push_back(create(index));
 }
 
@@ -47,7 +44,7 @@ SimulatedCluster::Pod SimulatedCluster::create(int index) {
       labels: {batch.kubernetes.io/job-name: llm}
       annotations: {whichrank.dev/stall-alarm-seconds: "10"}
       ownerReferences: [{controller: true, kind: Job, name: llm, uid: job}]
-    spec: {nodeName: node, containers: [{name: trainer, resources: {limits: {nvidia.com/gpu: 1}}}, {name: shipper}]}
+    spec: {containers: [{name: trainer, resources: {limits: {nvidia.com/gpu: 1}}}, {name: shipper}]}
     status:
       phase: Running
       conditions: []
@@ -60,13 +57,16 @@ SimulatedCluster::Pod SimulatedCluster::create(int index) {
   object["metadata"]["creationTimestamp"] = format_time(now_.wall);
   object["metadata"]["annotations"][names::kAlarmAnnotation] = "10";
   object["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"] = std::to_string(index);
+  object["spec"]["nodeName"] = fmt::format("gpu-{}", index);
   object["spec"]["restartPolicy"] = restarts_in_place_ ? "OnFailure" : "Never";
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
     for (Json& status : object["status"][list]) status["state"]["running"]["startedAt"] = format_time(now_.wall);
   }
   changed(object);
 
-  Pod pod{.object = std::move(object), .digester = diagnosis::Digester(catalogue(), name)};
+  Pod pod{.object = std::move(object),
+          .digester = diagnosis::Digester(catalogue(), name),
+          .rank = {.rank = index, .size = kPods}};
   pod.digester.set_environment(
       {{"JOB_COMPLETION_INDEX", std::to_string(index)}, {"WORLD_SIZE", std::to_string(kPods)}});
   pod.stream = pod.digester.open("trainer/0.log");
@@ -76,8 +76,37 @@ SimulatedCluster::Pod SimulatedCluster::create(int index) {
 
 void SimulatedCluster::changed(const Json& pod) {
   if (!leader_) return;
-  watch_.emplace_back(now_.steady + Seconds(random(3)),
-                      [this, seen = jobs::pod_of(pod)] { leader_->pod_changed(seen, now_); });
+  const jobs::Pod seen = jobs::pod_of(pod);
+  const int delay = random(1 + losses_.pods.at(*seen.state.index).longest_watch_delay);
+  watch_.emplace_back(now_.steady + Seconds(delay), [this, seen] { leader_->pod_changed(seen, now_); });
+}
+
+void SimulatedCluster::node_changed(int index) {
+  const std::string name = fmt::format("gpu-{}", index);
+  NodeObject node;
+  node.name = node.uid = name;
+  node.lost = pods_.at(index).is_node_lost;
+  if (leader_) watch_.emplace_back(now_.steady, [this, node] { nodes_->node_changed(node); });
+}
+
+void SimulatedCluster::hold_up(int culprit, SimulatedRank::Doing doing) {
+  for (Pod& pod : pods_) pod.rank.stop(pod.rank.rank == culprit ? doing : SimulatedRank::Doing::waiting, now_.steady);
+}
+
+void SimulatedCluster::kill_node(int index) { pods_.at(index).is_node_dead = true; }
+
+void SimulatedCluster::mark_node_lost(int index) {
+  pods_.at(index).is_node_lost = true;
+  node_changed(index);
+}
+
+void SimulatedCluster::boot_node(int index) {
+  pods_.at(index).is_node_lost = false;
+  node_changed(index);
+  Json& status = pods_.at(index).object["status"];
+  status["phase"] = "Failed";
+  status["initContainerStatuses"][0]["state"] = {{"terminated", {{"exitCode", 255}, {"reason", "Unknown"}}}};
+  end_container(index, 255, "Unknown");
 }
 
 void SimulatedCluster::print(int index, const std::string& line) {
@@ -87,6 +116,7 @@ void SimulatedCluster::print(int index, const std::string& line) {
 }
 
 void SimulatedCluster::end_container(int index, int exit_code, const std::string& reason) {
+  pods_.at(index).rank.doing = SimulatedRank::Doing::exited;
   container(index)["state"] = {
       {"terminated", {{"exitCode", exit_code}, {"reason", reason}, {"finishedAt", format_time(now_.wall)}}}};
   changed(pod(index));
@@ -133,11 +163,12 @@ void SimulatedCluster::replace(int index) {
 }
 
 void SimulatedCluster::elect() {
-  leader_.emplace(catalogue(), JobPolicy{}, nodes_,
-                  JobCounters{.error = [](const std::string& why) { FAIL() << why; }});
+  nodes_.emplace(NodePolicy{}, kube::ObjectRef{});
+  leader_.emplace(catalogue(), policy_, *nodes_, JobCounters{.error = [](const std::string& why) { FAIL() << why; }});
   for (const Json& pod : ended_pods_) leader_->pod_changed(jobs::pod_of(pod), now_);
   for (const Pod& pod : pods_) leader_->pod_changed(jobs::pod_of(pod.object), now_);
   for (const auto& [name, diagnosis] : diagnoses_) leader_->diagnosis_changed(diagnosis);
+  for (int index = 0; index < kPods; ++index) node_changed(index);
   leader_->open(now_);
   leader_->start_leading(now_);
 }
@@ -145,10 +176,13 @@ void SimulatedCluster::elect() {
 void SimulatedCluster::report(int index) {
   Pod& pod = pods_.at(index);
   pod.report_at = now_.steady + 3s;
-  if (!leader_ || random(kReportsPerLoss) == 0) return;
+  const PodLosses& lost = losses_.pods.at(index);
+  const bool is_silent = pod.is_node_dead || (lost.silent_after && now_.steady >= kStart + *lost.silent_after);
+  if (!leader_ || is_silent || happens(losses_.reports_per_loss)) return;
   pod.report_at += 2s;
 
   SidecarReport sent{.digest = pod.digester.digest(), .progress = pod.progress, .epoch = pod.epoch};
+  if (!lost.counters || !lost.stacks) sent.activity = pod.rank.activity(!lost.counters, !lost.stacks, now_);
   if (pod.progress.printed_at && now_.steady > *pod.progress.printed_at + 3s) {
     sent.progress.quiet_since = *pod.progress.printed_at + 3s;
   }
@@ -162,12 +196,14 @@ void SimulatedCluster::report(int index) {
     sent.digest.traces.back().began.reset();
     sent.digest.traces_confirmed = true;
   }
+  if (lost.output) sent = {.sees_output = false, .epoch = pod.epoch, .activity = sent.activity};
   const std::string uid = json_string(pod.object, {"metadata", "uid"});
-  network_.emplace(now_.steady + Seconds(random(3)), [this, index, uid, body = to_json(sent, now_.steady)] {
+  pod.arrives_at = std::max(pod.arrives_at, now_.steady + Seconds(random(1 + lost.longest_report_delay)));
+  network_.emplace(pod.arrives_at, [this, index, uid, body = to_json(sent, now_.steady)] {
     if (leader_->find(uid) == nullptr) return;
     const SidecarAdvice advice = leader_->on_report(uid, *protocol::sidecar_report_from_json(body, now_.steady), now_);
     Pod& sender = pods_.at(index);
-    if (json_string(sender.object, {"metadata", "uid"}) != uid || random(kReportsPerLoss) == 0) return;
+    if (json_string(sender.object, {"metadata", "uid"}) != uid || happens(losses_.reports_per_loss)) return;
     const auto reply = protocol::sidecar_reply_from_json(to_json(advice.reply, now_.steady), now_.steady);
     sender.report_at = std::min(sender.report_at, now_.steady + reply.again_in);
     sender.is_sampling = reply.directive.sample.value_or(sender.is_sampling);
@@ -179,16 +215,21 @@ void SimulatedCluster::report(int index) {
 }
 
 void SimulatedCluster::apply(const Write& write) {
+  if (!write.is_wanted()) return;
+  if (!is_calm_ && happens(losses_.writes_per_refusal)) return write.report(403);
+  write.report(200);
+  on_write(write);
   if (write.key.starts_with("diagnosis/")) {
     Json& diagnosis = diagnoses_[json_string(write.body, {"metadata", "name"})];
     if (write.verb == Write::Verb::apply) diagnosis = Json::object();
     diagnosis.merge_patch(write.body);
     watch_.emplace_back(now_.steady + Seconds(random(3)), [this, diagnosis] { leader_->diagnosis_changed(diagnosis); });
   }
-  if (!write.key.starts_with("notice/")) return;
+  if (write.path.find("/pods/") == std::string::npos || write.event) return;
   const auto patch = [&](Json& pod) {
     if (pod["metadata"]["uid"] != write.body["metadata"]["uid"]) return;
     pod["metadata"].merge_patch(write.body["metadata"]);
+    if (write.body.contains("spec")) pod["spec"].merge_patch(write.body["spec"]);
     merge_conditions(pod, json_array(write.body, {"status", "conditions"}));
     saw_code_fault_ |= jobs::pod_of(pod).fault_condition == names::kCodeFault;
     changed(pod);
@@ -199,7 +240,7 @@ void SimulatedCluster::apply(const Write& write) {
 
 void SimulatedCluster::tick() {
   now_ = {now_.steady + 1s, now_.wall + 1s};
-  if (leader_ && !is_calm_ && random(kSecondsPerLeaderChange) == 0) {
+  if (leader_ && !is_calm_ && happens(losses_.seconds_per_leader_change)) {
     leader_.reset();
     watch_.clear();
     network_.clear();
@@ -207,7 +248,9 @@ void SimulatedCluster::tick() {
   }
   if (!leader_ && now_.steady >= election_at_) elect();
   for (int index = 0; index < kPods; ++index) {
-    if (now_.steady >= pods_.at(index).report_at) report(index);
+    Pod& pod = pods_.at(index);
+    const bool is_overdue = !losses_.pods.at(index).counters && pod.rank.is_overdue(now_.steady);
+    if (std::exchange(pod.was_overdue, is_overdue) != is_overdue || now_.steady >= pod.report_at) report(index);
   }
   if (!leader_) return;
 
@@ -217,6 +260,7 @@ void SimulatedCluster::tick() {
   leader_->reconcile(now_, writes);
   leader_->sweep(now_);
   for (const Write& write : writes) apply(write);
+  for (const Attempt* attempt : leader_->inventory().running) on_status(attempt->status());
 }
 
 void SimulatedCluster::pass(int seconds) {
@@ -227,6 +271,7 @@ void SimulatedCluster::train(int seconds) {
   hung_since_.reset();
   for (int second = 0; second < seconds; ++second) {
     print(0, fmt::format("step {} loss 0.5", ++step_));
+    for (Pod& pod : pods_) pod.rank.step(now_.steady);
     ++pods_.front().progress.moves;
     pods_.front().progress.printed_at = now_.steady;
     tick();

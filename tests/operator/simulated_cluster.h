@@ -5,6 +5,7 @@
 
 #include "lib/evidence/digester.h"
 #include "operator/jobs/job_tracker.h"
+#include "tests/operator/simulated_rank.h"
 
 namespace whichrank::op {
 
@@ -15,7 +16,28 @@ class SimulatedCluster {
   static constexpr int kPods = 4;
   static constexpr int kSleepingRank = 2;  // in the recorded dumps that hang() serves
 
-  SimulatedCluster(unsigned seed, bool restarts_in_place);
+  // What of one pod's evidence never reaches the operator, or comes late.
+  struct PodLosses {
+    bool counters = true;
+    bool stacks = true;
+    bool output = false;
+    std::optional<Seconds> silent_after;  // since the start; its sidecar then sends nothing more
+    int longest_report_delay = 2;         // in seconds, as are the rest
+    int longest_watch_delay = 2;
+  };
+  // A zero is never.
+  struct Losses {
+    int seconds_per_leader_change = 120;
+    int reports_per_loss = 8;
+    int writes_per_refusal = 0;
+    std::array<PodLosses, kPods> pods;
+  };
+
+  SimulatedCluster(unsigned seed, bool restarts_in_place, const Losses& losses, const JobPolicy& policy = {});
+
+  // Called after each second with a leader, and for each write that the API server accepts.
+  std::function<void(const judge::JobStatus&)> on_status = [](const judge::JobStatus&) {};
+  std::function<void(const Write&)> on_write = [](const Write&) {};
 
   int random(int below) { return static_cast<int>(random_() % below); }
   void pass(int seconds);
@@ -23,6 +45,11 @@ class SimulatedCluster {
   void hang(int seconds);
 
   void print(int index, const std::string& line);
+  // Every other rank makes its next call, and waits there.
+  void hold_up(int culprit, SimulatedRank::Doing doing);
+  void kill_node(int index);
+  void mark_node_lost(int index);
+  void boot_node(int index);
   void end_container(int index, int exit_code, const std::string& reason = "Error");
   void restart_container(int index);
   void restart_helper(int index);
@@ -32,6 +59,7 @@ class SimulatedCluster {
   // No leader changes from here on.
   void calm() { is_calm_ = true; }
 
+  SteadyTime now() const { return now_.steady; }
   const Json& pod(int index) const { return pods_.at(index).object; }
   std::string name(int index) const { return json_string(pod(index), {"metadata", "name"}); }
   const std::map<std::string, Json>& diagnoses() const { return diagnoses_; }
@@ -46,12 +74,19 @@ class SimulatedCluster {
     std::int64_t epoch = 0;
     ProgressReport progress;
     SteadyTime report_at;
+    SteadyTime arrives_at;  // its last report; a sidecar sends one at a time
     bool is_sampling = false;
+    bool is_node_dead = false;
+    bool is_node_lost = false;
+    bool was_overdue = false;
+    SimulatedRank rank;
   };
 
   Pod create(int index);
   Json& container(int index, int which = 0) { return pods_.at(index).object["status"]["containerStatuses"][which]; }
   void changed(const Json& pod);
+  bool happens(int once_in) { return once_in > 0 && random(once_in) == 0; }
+  void node_changed(int index);
   void tick();
   void elect();
   void report(int index);
@@ -59,7 +94,10 @@ class SimulatedCluster {
 
   std::mt19937 random_;
   const bool restarts_in_place_;
-  Now now_{SteadyTime(1000s), WallTime(1.8e9s)};
+  const Losses losses_;
+  const JobPolicy policy_;
+  static constexpr SteadyTime kStart{1000s};
+  Now now_{kStart, WallTime(1.8e9s)};
   std::vector<Pod> pods_;
   std::vector<Json> ended_pods_;
   std::map<std::string, Json> diagnoses_;
@@ -69,7 +107,7 @@ class SimulatedCluster {
   bool is_calm_ = false;
   bool saw_code_fault_ = false;
 
-  NodeTracker nodes_{{}, {}};
+  std::optional<NodeTracker> nodes_;
   std::optional<JobTracker> leader_;
   SteadyTime election_at_;
   std::deque<std::pair<SteadyTime, std::function<void()>>> watch_;
