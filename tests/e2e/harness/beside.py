@@ -90,11 +90,14 @@ class Operator:
     def start_failed_sidecar(self, namespace, pod, claims_to_be=None):
         """Makes an injected pod seem to run, and starts its sidecar on the log of a timeout."""
         namespace.patch("Pod", pod.name, {"status": {"phase": "Running"}}, "status")
+        return self.start_sidecar(namespace, pod, "--log", TIMEOUT_LOG, claims_to_be=claims_to_be)
+
+    def start_sidecar(self, namespace, pod, *flags, claims_to_be=None):
         token = self.cluster.state / f"{pod.uid}.token"
         token.write_text(namespace.token_for_operator(pod.name))
         named = (claims_to_be or pod)["metadata"]
         return self.cluster.start_on_control(
-            "sidecar", *SIDECAR, "--injected", "--log", TIMEOUT_LOG, WHICHRANK_TOKEN_FILE=token,
+            "sidecar", *SIDECAR, "--injected", *flags, WHICHRANK_TOKEN_FILE=token,
             WHICHRANK_POD_NAMESPACE=named["namespace"], WHICHRANK_POD_NAME=named["name"],
             WHICHRANK_OPERATOR=f"whichrank.whichrank.svc@{self.address}",
             WHICHRANK_CA=pod["metadata"]["annotations"]["whichrank.dev/ca"])
