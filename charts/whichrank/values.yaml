@@ -33,8 +33,8 @@ sidecar:
   # addEvidenceSettings: true
   # false keeps the logs' own words out of annotations, Events and Diagnosis objects.
   quoteLogs: true
-  # When NCCL's RAS may be asked: after-failure, after-silence or never. after-silence asks RAS, and for dumps, without
-  # waiting for the alarm. That names a stalled rank sooner, but both have crashed healthy jobs.
+  # When NCCL's RAS may be asked: after-failure, after-silence or never. after-silence also asks RAS once at a stall's
+  # alarm, and asks for dumps before it. That can name a stalled rank sooner, but both have crashed healthy jobs.
   ras: after-failure
   # 0 serves no metrics.
   metricsPort: 19750
