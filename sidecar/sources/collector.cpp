@@ -19,7 +19,7 @@ std::int64_t written_at(const std::string& path) {
 }  // namespace
 
 Collector::Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
-                     diagnosis::DigesterOptions digesting, http::Metrics& metrics)
+                     const diagnosis::DigesterOptions& digesting, http::Metrics& metrics)
     : options_(options),
       metrics_(metrics),
       lines_(metrics.counters("log_lines_total", "Lines of output that were read.").Add({})),

@@ -15,7 +15,7 @@ namespace whichrank::sidecar {
 class Collector : private host::StreamSink {
  public:
   Collector(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
-            diagnosis::DigesterOptions digesting, http::Metrics& metrics);
+            const diagnosis::DigesterOptions& digesting, http::Metrics& metrics);
 
   // Reads what is new, and may wait `wait` for it. Returns true if there is more to read at once.
   bool poll(Seconds wait, const std::stop_token& stop);

@@ -16,7 +16,7 @@ constexpr Seconds kIdleAfter = 15s;
 }  // namespace
 
 PodReader::PodReader(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
-                     diagnosis::DigesterOptions digesting, http::Metrics& metrics)
+                     const diagnosis::DigesterOptions& digesting, http::Metrics& metrics)
     : collector_(options, catalogue, pod, digesting, metrics),
       dumps_(options.dumps, collector_.pod_began(), metrics),
       progress_(options.pipes, dumps_, metrics) {}

@@ -18,7 +18,7 @@ class PodReader {
   };
 
   PodReader(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
-            diagnosis::DigesterOptions digesting, http::Metrics& metrics);
+            const diagnosis::DigesterOptions& digesting, http::Metrics& metrics);
 
   // Returns as soon as something is new, and otherwise after a second or one long poll of the agent.
   PodReading read(const Request& request, const std::stop_token& stop);

@@ -61,7 +61,7 @@ void PodSource::finish(Seconds limit, SteadyTime deadline) {
 }
 
 PodSource::Reader read_own_pod(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
-                               diagnosis::DigesterOptions digesting, http::Metrics& metrics) {
+                               const diagnosis::DigesterOptions& digesting, http::Metrics& metrics) {
   const auto made = std::make_shared<std::optional<PodReader>>();
   const auto reader = [&options, &catalogue, &metrics, pod, digesting, made]() -> PodReader& {
     return *made ? **made : made->emplace(options, catalogue, pod, digesting, metrics);

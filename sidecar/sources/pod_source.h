@@ -49,6 +49,6 @@ class PodSource {
 
 // A PodReader that is made by its first reading, since that too looks at a mount.
 PodSource::Reader read_own_pod(const Options& options, const diagnosis::Catalogue& catalogue, const std::string& pod,
-                               diagnosis::DigesterOptions digesting, http::Metrics& metrics);
+                               const diagnosis::DigesterOptions& digesting, http::Metrics& metrics);
 
 }  // namespace whichrank::sidecar

@@ -16,10 +16,11 @@ protocol::SidecarReport received(const Json& body) { return *protocol::sidecar_r
 void ignore_reply(const protocol::SidecarReply& /*reply*/) {}
 
 TEST(Reports, RepeatTheLongestPauseThatAnyLeaderHasTold) {
-  std::mt19937 random(1);
+  int reports = 0;
   Seconds longest_told{};
   const auto leader = [&](const Json& body, Seconds, const std::stop_token&) -> Result<Json> {
     EXPECT_EQ(received(body).progress.longest_pause, longest_told);
+    std::mt19937 random(++reports);
     if (random() % 5 == 0) return Error{"nobody leads"};
     const Seconds pause(random() % 3 == 0 ? 0 : random() % 1000);  // a new leader knows of none
     longest_told = std::max(longest_told, pause);

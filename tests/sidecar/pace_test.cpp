@@ -55,9 +55,9 @@ TEST(PrintedSteps, AreSlowedByStallsOnlyWhenThoseAreFrequent) {
 }
 
 TEST(Pace, NeverFindsASteadyJobOverdueAndIsNotSlowedByOneCheckpoint) {
-  std::mt19937 random(1);
   for (const PaceThresholds& thresholds : {Pace::kNcclCalls, Pace::kStacks, Pace::kPrintedSteps}) {
     for (int seed = 0; seed < 500; ++seed) {
+      std::mt19937 random(seed);
       const double step = std::exp(std::uniform_real_distribution(-2.0, 5.0)(random));
       std::uniform_real_distribution length(0.85 * step, 1.15 * step);
       PacedJob job(thresholds);

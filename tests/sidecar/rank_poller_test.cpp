@@ -83,8 +83,8 @@ class WatchedPod {
 using Agent = WatchedPod::Agent;
 
 TEST(SilentAgent, DelaysAStandstillsReportByAtMostASecond) {
-  std::mt19937 random(1);
   for (int job = 0; job < 40; ++job) {
+    std::mt19937 random(job);
     const int steps = std::uniform_int_distribution(1, 12)(random);
     const Seconds each(std::uniform_real_distribution(0.2, 6.0)(random));
     const auto delay_with = [&](Agent agent) {
