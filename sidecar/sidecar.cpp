@@ -47,7 +47,8 @@ class Sidecar {
   bool step(const std::stop_token& stop) {
     const RankMonitor::Reading ranks = ranks_ ? ranks_->reading() : RankMonitor::Reading();
     ReportSender* const sender = mode_->sender();
-    if (std::exchange(rank_changes_, ranks.news) != ranks.news && sender != nullptr) sender->send_soon();
+    if (std::exchange(rank_changes_, ranks.urgent_changes) != ranks.urgent_changes && sender != nullptr)
+      sender->send_soon();
 
     const Now now = both_clocks();
     pod_.poll(now.steady);

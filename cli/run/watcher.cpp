@@ -117,7 +117,7 @@ class Watcher {
 
   void watch(const JobNews& news) {
     const RankMonitor::Reading reading = monitor_.reading();
-    const bool is_news = std::exchange(news_, reading.news) != reading.news;
+    const bool is_news = std::exchange(news_, reading.urgent_changes) != reading.urgent_changes;
     const bool is_due = is_news || reported_at_ <= steady_now() - kMemberHeartbeat;
     if (!is_due && (!leadership_ || looked_at_ > steady_now() - kLookInterval)) return;
     const bool has_new_role = find_leader(true);

@@ -100,7 +100,7 @@ void RankPoller::publish(Now now) {
     const std::lock_guard lock(mutex_);
     reading_.activity = std::make_shared<const Activity>(std::move(activity));
     reading_.moved_at = tracker_.moved_at();
-    if (is_urgent) ++reading_.news;
+    if (is_urgent) ++reading_.urgent_changes;
     published_at_ = now.steady;
   }
   if (is_urgent) options_.on_urgent_change();

@@ -31,7 +31,7 @@ class RankPoller {
   struct Reading {
     std::shared_ptr<const Activity> activity;  // null until there is something to say, and when that is stale
     std::optional<SteadyTime> moved_at;        // by the counters
-    std::uint64_t news = 0;                    // grows when others should hear of it at once
+    std::uint64_t urgent_changes = 0;          // grows when others should hear of it at once
   };
 
   // `on_stacks` is called, on another thread, when the next step has stacks to take.
