@@ -76,7 +76,7 @@ class NewsBox {
 class Watcher {
  public:
   Watcher(const WatcherOptions& options, const diagnosis::Catalogue& catalogue, const std::vector<OutputTap>& taps,
-          pid_t job, int messages, Result<std::optional<Leadership>> leadership)
+          pid_t job, int messages, const Result<std::optional<Leadership>>& leadership)
       : options_(options),
         catalogue_(catalogue),
         leadership_(leadership.value_or(std::nullopt)),
@@ -303,11 +303,11 @@ class Watcher {
   std::thread([&] {
     const SteadyTime started_at = steady_now();
     // Before anything slow, so that members that start together take part in one run.
-    Result<std::optional<Leadership>> leadership = join_shared_folder(options.shared_folder);
+    const Result<std::optional<Leadership>> leadership = join_shared_folder(options.shared_folder);
     remove_abandoned_folders();
     const Result<diagnosis::Catalogue> catalogue = diagnosis::load_catalogue(options.rule_files);
     if (!catalogue) ::_exit(1);
-    Watcher watcher(options, *catalogue, taps, *job, messages, std::move(leadership));
+    Watcher watcher(options, *catalogue, taps, *job, messages, leadership);
     watcher.run(news, started_at);
     ::_exit(0);
   }).detach();

@@ -85,6 +85,7 @@ Verdict with_node_names(Verdict verdict, const JobEvidence& evidence) {
 }  // namespace
 
 const JobEvidence& LocalJob::with_outlived_stops(const JobEvidence& evidence, const Now& now) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a large job's evidence is not copied
   if (!is_local_job(evidence)) return evidence;
   adjusted_ = evidence;
   for (PodEvidence& pod : adjusted_.pods) {
