@@ -36,8 +36,7 @@ VerdictSummary summary_of(const Verdict& verdict) {
                          .certainty = verdict.certainty,
                          .sentence = bounded(verdict.summary),
                          .next = bounded(verdict.next),
-                         .waiting_code = bounded(verdict.waiting_code),
-                         .tentative = verdict.kind == VerdictKind::pause};
+                         .waiting_code = bounded(verdict.waiting_code)};
   summary.dedup_key = summary.reason;
   for (const Culprit& culprit : verdict.culprits) {
     const std::string pod = bounded(culprit.pod);
