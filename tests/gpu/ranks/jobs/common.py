@@ -1,4 +1,5 @@
 """What the jobs share. Each is healthy unless FAULT names a file, where rank 1 notes when its fault begins."""
+import datetime
 import os
 import time
 
@@ -27,7 +28,8 @@ def start_torch(backend="nccl"):
     import torch.distributed as dist
     attempt = os.environ["TORCHELASTIC_RESTART_COUNT"]
     if attempt == "0":
-        dist.init_process_group(backend)
+        seconds = os.environ.get("TIMEOUT")
+        dist.init_process_group(backend, timeout=seconds and datetime.timedelta(seconds=int(seconds)))
     else:  # torchrun's store still holds the first attempt's addresses
         store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
         dist.init_process_group(backend, store=dist.PrefixStore(attempt, store), rank=RANK, world_size=WORLD)

@@ -36,6 +36,13 @@ for step in range(STEPS):
             re.match("(a+)+$", "a" * 99 + "b")  # stuck: gil
         elif kind == "frozen":
             os.kill(os.getpid(), signal.SIGSTOP)  # stuck: frozen
+        elif kind == "crash":
+            raise KeyError("text")
+        elif kind == "mismatch":
+            dist.broadcast(tensor, 0)  # stuck: mismatch
+            tensor[0].item()
+        elif kind == "wait":
+            pass  # for someone to kill its node
         elif kind == "kernel":
             torch.cuda._sleep(int(2e9 * 20))
         else:
