@@ -5,7 +5,7 @@ string(REPLACE aarch64 arm64 architecture ${architecture})
 
 # Krew installs one file on any Linux, so this is the CLI again, with every library inside.
 add_executable(static_plugin EXCLUDE_FROM_ALL packaging/fmt.cpp $<TARGET_OBJECTS:whichrank>)
-foreach(library cli recording monitor judge diagnosis stall waits evidence rules host jobs fabric model base)
+foreach(library cli recording monitor judge diagnosis stall waits evidence rules host jobs protocol fabric model base)
   target_link_libraries(static_plugin PRIVATE $<TARGET_FILE:${library}>)
   add_dependencies(static_plugin ${library})
 endforeach()

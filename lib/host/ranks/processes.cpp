@@ -201,20 +201,6 @@ KernelState read_kernel_state(int pid, int thread) {
   return state == 'R' ? KernelState() : in_system_call(pid, thread);
 }
 
-std::vector<int> descendants_of(int pid) {
-  std::multimap<int, int> children;
-  for (const int other : numbers_in("/proc")) {
-    const std::vector<std::string> stat = stat_fields(proc_file(other, "stat"));
-    if (stat.size() > 1) children.emplace(parse_int(stat[1]).value_or(0), other);
-  }
-  std::vector<int> found{pid};
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    while (const auto child = children.extract(found[i])) found.push_back(child.mapped());
-  }
-  found.erase(found.begin());
-  return found;
-}
-
 // The first counts, since a pod that manages its own cgroups can name the later folders as it likes.
 std::string pod_uid_in(std::string_view cgroups) {
   for (std::size_t at = cgroups.find("pod"); at != std::string_view::npos; at = cgroups.find("pod", at + 1)) {

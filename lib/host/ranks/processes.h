@@ -53,8 +53,6 @@ struct KernelState {
 // Of the thread, unless another of the process's is in uninterruptible I/O.
 KernelState read_kernel_state(int pid, int thread);
 
-std::vector<int> descendants_of(int pid);
-
 // The processes of each pod on this node, by its UID.
 std::map<std::string, std::vector<int>> processes_by_pod();
 

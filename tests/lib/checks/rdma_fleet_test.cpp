@@ -104,7 +104,7 @@ class Fleet {
         survey.add(planned, test(planned.a, ends, planned.b).measurements, false);
       }
     }
-    return report_of(survey, {});
+    return report_of(survey, {}, {});
   }
 
   std::mt19937 random;
