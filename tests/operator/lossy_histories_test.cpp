@@ -19,9 +19,9 @@ constexpr int kLossyShards = 8;
 constexpr int kLossyHistoriesInShard = 400;
 constexpr int kRanks = SimulatedCluster::kPods;
 constexpr int kLongestDelay = 8;
-// "Moving" may outlive the last step by a sidecar's patience, a heartbeat, the time after which a pod is silent, and a
+// "Moving" may outlive the last step by a sidecar's patience, the time after which a pod is silent, two ticks, and a
 // report's delay.
-constexpr Seconds kLongestStaleNews = 3s + 5s + 8s + Seconds(kLongestDelay);
+constexpr Seconds kLongestStaleNews = 3s + 8s + 2s + Seconds(kLongestDelay);
 
 enum class Fault {
   none,
@@ -108,6 +108,7 @@ class LossyHistory {
  public:
   LossyHistory(const Plan& plan, unsigned seed, const Losses& losses)
       : plan_(plan),
+        losses_(losses),
         cluster_(seed, false, losses,
                  {.ending = plan.ends_stalled_jobs ? JobPolicy::Ending::always : JobPolicy::Ending::never}) {
     cluster_.on_status = [this](const judge::JobStatus& status) { check(status); };
@@ -127,7 +128,7 @@ class LossyHistory {
     suffer_fault();
     cluster_.pass(30);
     cluster_.calm();
-    cluster_.pass(150);  // a refused write is tried again within two minutes
+    cluster_.pass(losses_.writes_per_refusal > 0 ? 150 : 30);  // a refused write is tried again within two minutes
 
     int standing = 0;
     for (const auto& [name, diagnosis] : cluster_.diagnoses()) {
@@ -243,6 +244,10 @@ class LossyHistory {
     told_.mistakes.push_back(fmt::format("at {:.0f} s {}: {}: {}", cluster_.now().time_since_epoch().count() - 1000,
                                          what, verdict.reason, verdict.summary));
   }
+  // Without counters, the first 20 s of output after a traceback may be a dying process's last words.
+  bool may_look_fatal() const {
+    return plan_.handler == plan_.culprit && plan_.handled_before <= 20 && losses_.pods.at(plan_.culprit).counters;
+  }
   void check(const Verdict& verdict) {
     for (const Culprit& culprit : verdict.culprits) {
       const bool is_placed = !culprit.pod.empty() || culprit.rank;
@@ -251,7 +256,7 @@ class LossyHistory {
     }
     const std::optional<Proof> proof = verdict.certainty.proof();
     if (proof && (!has_fault_ || proof != plan_.proof())) complain("there is no such proof", verdict);
-    if (verdict.reason == "ApplicationError" && plan_.fault != Fault::uncaught_exception) {
+    if (verdict.reason == "ApplicationError" && plan_.fault != Fault::uncaught_exception && !may_look_fatal()) {
       complain("a handled error is blamed", verdict);
     }
   }
@@ -272,6 +277,7 @@ class LossyHistory {
   }
 
   const Plan& plan_;
+  const Losses losses_;
   SimulatedCluster cluster_;
   SteadyTime moved_at_;
   std::set<std::string> blamable_;  // the pods that hold the job up, or did until a moment ago
@@ -338,8 +344,7 @@ TEST_P(LossyHistories, SayOnlyLessWhenEvidenceIsTakenAwayOrDelayed) {
     const Told lossy = LossyHistory(plan, seed, losses).play();
     EXPECT_TRUE(lossy.mistakes.empty()) << lossy.mistakes.front();
     expect_no_more(lossy, whole);
-    if (HasFailure() && getenv("ALL") == nullptr) return;
-    if (getenv("ALL") && i >= atoi(getenv("ALL"))) return;
+    if (HasFailure()) return;
   }
 }
 
