@@ -13,7 +13,8 @@ add_library(rccl SHARED driver/rccl.cpp)
 add_dependencies(profiler_test drive other_profiler rccl nccl-profiler-whichrank)
 
 foreach(sanitizer address thread)
-  set(options -fsanitize=${sanitizer},undefined -fno-sanitize-recover=all)
+  # The check of virtual tables opens a pipe, which ThreadSanitizer now and then takes for a race.
+  set(options -fsanitize=${sanitizer},undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   whichrank_profiler(profiler_${sanitizer} ${options})
   profiler_driver(drive_${sanitizer} ${options})
   set_target_properties(profiler_${sanitizer} drive_${sanitizer} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

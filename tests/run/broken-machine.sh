@@ -47,6 +47,8 @@ done
 
 unshare --pid --fork --kill-child --mount-proc "${run[@]}" -- sh -c 'touch started; sleep 60' &
 eventually 30 "a run has started" test -e started
+# Stopped first, so that the watcher cannot tidy up in the moment between two deaths.
+nsenter --pid="/proc/$!/ns/pid_for_children" sh -c 'kill -STOP -1'
 { kill -KILL $! && wait $!; } 2>/dev/null || true
 has_no_folder() { "${run[@]}" -- sleep 0.5 && [[ ! $(ls /dev/shm) ]]; }
 expect_match "a run whose processes were all killed leaves its folder" "$(ls /dev/shm)" whichrank-run
