@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""What users of commit 8bac11d rely on still holds.
+"""What users of commits 8bac11d and 77e7066 rely on still holds.
 
 usage: compat.py SUBJECT                    check the programs in $BIN, and this checkout
-       compat.py SUBJECT --record CHECKOUT  write expected/SUBJECT.txt from a built checkout of that commit
+       compat.py SUBJECT --record CHECKOUT  add the facts of a built checkout of a release to expected/SUBJECT.txt
 
-Each subject observes a set of facts, one a line. Every fact of the old release must be among today's, so additions and
-new wording pass. stored/ holds what a user would have kept: its capture and bundle were written by that release.
+Each subject observes a set of facts, one a line. Every fact of an old release must be among today's, so additions and
+new wording pass. stored/ holds what a user would have kept. Its capture and bundle were written by 8bac11d, and its
+node record and fabric reports by 77e7066's code.
 """
 import json
 import os
@@ -59,8 +60,8 @@ def diagnosed(case, *arguments, kept=(), **settings):
 
 
 def flags():
-    commands = [["whichrank", name] for name in ("diagnose", "bundle", "nodes", "doctor", "explain", "completion")]
-    commands += [["whichrank" + name] for name in ("", "-preflight", "-sidecar", "-agent", "-operator")]
+    commands = [["whichrank", name] for name in re.findall(r"^  ([a-z]+)  ", run("whichrank", "--help").stdout, re.MULTILINE)]
+    commands += [["whichrank" + name] for name in ("", "-preflight", "-sidecar", "-agent", "-operator", "-fabric")]
     for command in commands:
         name = " ".join(command)
         for names, rest in re.findall(r"^ +(-[-\w,]+)(.*)", run(*command, "--help").stdout, re.MULTILINE):
@@ -115,12 +116,59 @@ def bundle():
     yield from diagnosed("unpacked", "whichrank-bundle", kept=published)
 
 
+def fake_cluster(**resources):
+    """Returns the settings with which kubectl answers from these objects."""
+    for resource, objects in resources.items():
+        Path(resource).write_text("".join(json.dumps(each) for each in objects))
+    return {"FAKE_CLUSTER": os.getcwd(), "PATH": f"{HERE.parent / 'cli/fake'}:{os.environ['PATH']}"}
+
+
 def diagnosis():
     """A cluster in which only the Diagnosis is left of a job."""
-    Path("pods").touch()
     shutil.copy(STORED / "diagnosis.json", "diagnoses.whichrank.dev")
     yield from diagnosed("job/stall", "job/stall", kept=["owner", "certainty", "summary", "next", "waiting_ranks"],
-                         FAKE_CLUSTER=os.getcwd(), PATH=f"{HERE.parent / 'cli/fake'}:{os.environ['PATH']}")
+                         **fake_cluster(pods=[]))
+    done = run("whichrank", "report", "--output=json", **fake_cluster())
+    yield f"report: exit {done.returncode}"
+    yield from (f"report: {key}" for key in keys_of(json.loads(done.stdout)))
+
+
+def nodes():
+    """A node that was in repair at the upgrade."""
+    node = {"metadata": {"name": "gpu-0", "annotations": {"whichrank.dev/record": (STORED / "node-record.json").read_text()}},
+            "spec": {"taints": [{"key": "whichrank.dev/node-fault", "effect": "NoSchedule"}]},
+            "status": {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "8"},
+                       "conditions": [{"type": "Ready", "status": "True"}]}}
+    Path("diagnoses.whichrank.dev").touch()
+    done = run("whichrank", "nodes", "--output=json", **fake_cluster(nodes=[node], pods=[]))
+    answer = json.loads(done.stdout)
+    yield f"exit {done.returncode}"
+    yield from keys_of(answer)
+    yield from (f"{key} {value}" for key, value in answer["nodes"][0].items() if value)
+
+
+def fabric():
+    """The command line reads the report of an operator of that release."""
+    labels = {"app.kubernetes.io/name": "whichrank,app.kubernetes.io/component"}  # as the fake splits a selector
+    operator = {"metadata": {"name": "whichrank-0", "namespace": "whichrank", "labels": labels},
+                "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+    cluster = fake_cluster(pods=[operator])
+    for case in "sound", "faulty":
+        shutil.copy(STORED / f"fabric-{case}.json", "exec")
+        for form in "text", "html", "json":
+            done = run("whichrank", "fabric", f"--output={form}", **cluster)
+            yield f"{case} as {form}: exit {done.returncode}, names gpu-2: {'gpu-2' in done.stdout}"
+        yield from keys_of(json.loads(done.stdout or sys.exit(done.stderr)))
+
+
+def wrapper():
+    """`whichrank run`."""
+    for code in 0, 7:
+        yield f"exit {run('whichrank', 'run', '--preflight=off', '--', 'sh', '-c', f'exit {code}').returncode} for {code}"
+    yield f"exit {run('whichrank', 'run', '--preflight=off', '--', 'no-such-program').returncode} for a missing program"
+    done = run("whichrank", "run", "--preflight=off", "--", "sh", "-c", 'cat "$0"/*.log; exit 1', JOBS / "stall/input")
+    yield from re.findall(r"^whichrank: \w+:", done.stderr, re.MULTILINE)
+    yield from re.findall(r"^(NCCL_\w+|WHICHRANK_\w+)=", run("whichrank", "run", "--preflight=off", "--", "env").stdout, re.MULTILINE)
 
 
 def program_text():
@@ -204,13 +252,14 @@ def chart():
 
 
 def main():
-    subjects = [flags, verdicts, rules, preflight, bundle, diagnosis, metrics, names, chart]
+    subjects = [flags, verdicts, rules, preflight, bundle, diagnosis, nodes, fabric, wrapper, metrics, names, chart]
     subject = {function.__name__: function for function in subjects}[sys.argv[1]]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         facts = set(subject())
     file = HERE / "expected" / f"{subject.__name__}.txt"
     if RECORDING:
+        facts |= set(file.read_text().splitlines() if file.exists() else [])
         file.write_text("".join(f"{fact}\n" for fact in sorted(facts)))
         return
     expected = file.read_text().splitlines()
