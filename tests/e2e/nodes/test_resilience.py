@@ -101,12 +101,17 @@ def test_pods_run_without_the_agent_the_operator_or_the_chart(cluster, doomed_ch
     ns.wait_job("not-injected", "Complete")
     assert "No report yet" in ns.pods("no-operator")[0].annotation("preflight")
 
-    # As if it were quarantined now.
+    # As if it were quarantined now, and in repair.
+    repair = Job("repair", 1, "true")
+    repair["metadata"]["labels"] = {"whichrank.dev/node-task": "repair"}
+    repair.spec["suspend"] = True
+    chart.create(repair)
     cluster.kubectl("taint", "node", "node-2", f"{FAULT_TAINT}=rdma-ports:NoSchedule")
     chart.uninstall()
     runs_through("no-chart")
     assert len(ns.diagnoses()) == 1
     assert chart.names("Secret") == ["chat"], "only the administrator's Secret may stay"
     assert "whichrank.dev/" not in json.dumps(ns.list("Node"))
+    assert chart.names("Job") == []
     assert health() == {"unknown"}
     assert "The chart is not installed" in ns.whichrank("nodes")

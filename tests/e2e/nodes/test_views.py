@@ -7,9 +7,9 @@ def health(ns):
     return [row["health"] for _, row in sorted(ns.node_rows().items())]
 
 
-def test_doctor_passes_a_working_installation(outsider):
-    wait_for(lambda: outsider.whichrank("doctor", "--canary-seconds", 0))
-    assert_match(outsider.whichrank("doctor"), r"^(pass [^\n]*\n)+\nThe installation works")
+def test_doctor_passes_a_working_installation(ns):
+    wait_for(lambda: ns.whichrank("doctor", "--canary-seconds", 0))
+    assert_match(ns.whichrank("doctor"), r"^(pass [^\n]*\n)+\nThe installation works")
 
 
 def test_a_node_that_lacks_a_gpu_is_not_healthy(cluster, outsider):

@@ -20,7 +20,7 @@ def node(cluster, chart):
     """One that has had no repair, and afterwards remembers none."""
     node = cluster.node("node-2")
     yield node
-    if node.state() != "in-service":
+    if node.state() not in (None, "in-service"):
         cluster.kubectl("whichrank", "release", node.name)
         wait_equal(node.state, "in-service")
     cluster.client.annotate("Node", node.name, "record", None)
