@@ -87,7 +87,7 @@ def test_admission_policies_are_met_or_found_by_doctor(ns):
     wait_match(lambda: doctor(ns), "warn +admission [^\n]*2 GPUs[^\n]*too many")
 
     demand("'team' in object.metadata.labels", "no team")
-    wait_match(lambda: refusal_of(ns, bare_pod("bare")), "no team")
+    wait_match(lambda: refusal_of(ns, bare_pod("bare", {"app": "bare"})), "no team")
     assert_match(doctor(ns), "pass +injection .*pass +admission +9 of 9")
 
     # Doctor takes the value from the namespace's pods.

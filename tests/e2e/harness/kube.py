@@ -105,6 +105,7 @@ class Pod(Object):
 
 
 def wrap(kind, fields):
+    fields["metadata"].pop("managedFields", None)  # they would fill the report of a failure
     return (Pod if kind == "Pod" else Object)(fields)
 
 

@@ -145,12 +145,18 @@ class Namespace(Client):
 
     # What whichrank says
 
-    def events(self, name):
-        return self.list("Event", fields=f"source=whichrank,involvedObject.name={name}")
+    # A busy emulated node can take over a minute to start a pod. That is rightly PeerPending until the pod runs, and
+    # is the subject of no test. So these leave out its Events, and its Diagnosis once that has been withdrawn.
+
+    def events(self, name=None):
+        """Our Warnings, about one object or all."""
+        fields = "source=whichrank,type=Warning,reason!=PeerPending"
+        return self.list("Event", fields=f"{fields},involvedObject.name={name}" if name else fields)
 
     def diagnoses(self, job=None):
         """Their statuses, oldest first."""
         found = [each["status"] for each in self.list("Diagnosis") if job in (None, each["spec"]["job"]["name"])]
+        found = [status for status in found if not (status["reason"] == "PeerPending" and status["withdrawn"])]
         return sorted(found, key=lambda status: status["published"])
 
     def verdicts(self, job=None):
@@ -166,8 +172,7 @@ class Namespace(Client):
 
     def complaints(self):
         """Every Diagnosis, and every Warning of ours."""
-        warnings = self.list("Event", fields="source=whichrank,type=Warning")
-        return [status["summary"] for status in self.diagnoses()] + [event["message"] for event in warnings]
+        return [status["summary"] for status in self.diagnoses()] + [event["message"] for event in self.events()]
 
     def wait_watched(self, count):
         """Waits for so many running pods, whose sidecars the operator hears. Only then does silence mean anything."""

@@ -1,4 +1,5 @@
 """Jobs that stand still: from the silence to `kubectl describe`."""
+import re
 import time
 
 from harness import E2E, ROOT, images
@@ -34,7 +35,7 @@ def test_a_replayed_stall_is_named_by_dumps_and_ended_on_request(cluster, ns):
         files = ns.sh(culprit.name, "echo /var/run/whichrank/*")
         assert time.monotonic() - silent_since < DEFAULT_ALARM_SECONDS
         assert "pipes" in files and "trace_" not in files, "a dump was asked for before the alarm"
-        assert f"{ns.name}/stall" not in chat.output()
+        assert not re.search(f"{ns.name}/stall.*CollectiveStalled", chat.output())
 
         raise_alarm(ns, first.name)
         named = f"ank 2 .pod {culprit.name}"
@@ -149,7 +150,8 @@ def test_a_bundle_replays_to_the_verdict_that_the_cluster_gave(ns, tmp_path):
     ns.start_manifest("plain-hang")
     _, culprit = ns.wait_running(2)
     status = wait_for_hang(ns, culprit.name)
-    wait_equal(lambda: ns.names("Recording"), ns.names("Diagnosis"))
+    name = wait_for(lambda: ns.pod(culprit.name).label("verdict"))
+    wait_for(lambda: ns.get("Recording", name))
     replayed = offline("diagnose", save_bundle(ns, "plain", tmp_path), "--replay")
     assert (replayed["reason"], replayed["culprits"]) == (status["reason"], status["culprits"])
 
@@ -164,5 +166,6 @@ def test_a_job_whose_trainer_has_died_is_not_called_moving(ns):
     ns.start_manifest("crash-then-sleep")
     pod, = ns.wait_watched(1)
     ns.wait_printed(pod, "ValueError")
-    wait_for(lambda: ns.whichrank("top", "job/parked"), lambda said: "moving" not in said and "exited" in said)
+    said = wait_match(lambda: ns.whichrank("top", "job/parked"), "state is unknown.*It was last seen")
+    assert "moving" not in said
     assert ns.pod(pod.name).is_running
