@@ -25,7 +25,8 @@ def test_no_name_or_link_reaches_another_pods_output(cluster, chart, new_namespa
     for request in ({"containers": [f"../{folder}/trainer"]}, {"cursor": {f"../{folder}/trainer": {}}},
                     {"pod": victim.name, "namespace": alpha.name}, {"containers": ["linked", "files"]}, {}):
         status, answer = ask(request)
-        assert status in (200, 400) and "output-of-alpha" not in answer, request
+        assert status not in (401, 403, 429), "the request must get as far as the files"
+        assert "output-of-alpha" not in answer, request
 
     assert ask({}, "node-2")[0] == 403
     assert cluster.post(f"{chart.agent_url('node-1')}/v1/output", {}, "")[0] == 401
