@@ -76,9 +76,9 @@ class Cluster:
             node.equip()
         (self.state / "images-loaded").touch()
 
-    def load_images(self):
-        for archive in self.state.glob("images/*.tar"):
-            self.rig("load", archive)
+    def load_images(self, *node):
+        for archive in sorted(self.state.glob("images/*.tar"), reverse=True):  # ours first, for the agent
+            self.rig("load", archive, *node)
 
     def down(self):
         self.rig("down")
@@ -94,7 +94,7 @@ class Cluster:
         is_there = node.name in self.client.names("Node")
         if is_wanted and not is_there:
             node.boot()
-            self.load_images()
+            self.load_images(node.name)
         elif is_there and not is_wanted:
             node.power_off()
             self.client.delete("Node", node.name)
