@@ -10,7 +10,7 @@ def test_the_operator_refuses_settings_that_helm_did_not_check(operator):
         ({"preflight": {"checks": {"gpu-health": {"expected_gpu": 8}}}}, "expected_gpu'"),
         ({"sidecar": {"resources": {"memory": "128m"}}}, "sidecar.resources.memory"),
         ({"sidecar": {"resources": {"cpu": 200}}}, "sidecar.resources.cpu"),
-        ({"resources": {"agent": {"limits": {"cpu": 50}}}}, "agent.resources.limits.cpu"),
+        ({"resources": {"agent": {"requests": None, "limits": {"cpu": 50}}}}, "agent.resources.limits.cpu"),
     ]:
         command = [BIN / "whichrank-operator", "--settings", operator.settings_file(mistake)]
         assert named in operator.cluster.run(*command, exits=(2,), with_stderr=True)

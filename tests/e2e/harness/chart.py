@@ -14,8 +14,10 @@ CHAT_URL = "http://10.200.0.1:9099/hook"  # stand_ins/chat.py
 
 
 def merged(base, changes):
-    return base | {key: merged(base[key], value) if isinstance(value, dict) and key in base else value
+    """As in Helm, None removes a key."""
+    both = base | {key: merged(base[key], value) if isinstance(value, dict) and key in base else value
                    for key, value in changes.items()}
+    return {key: value for key, value in both.items() if changes.get(key, "") is not None}
 
 
 def values_in(name):

@@ -41,7 +41,8 @@ def test_a_healthy_fabric_has_no_fault_and_blocks_nothing(ns):
     start_rdma_job(ns, "healthy", "node-3")
     assert_match(preflight_of(ns, "healthy"), "^0 pass +rdma-fabric +Verified a write to node-[12]")
     ns.wait_job("healthy", "Complete")
-    assert_match(ns.whichrank("check", "node-3"), "node-3:.*pass +rdma-transfer.*Go: ")
+    # A virtual machine cannot see its host's ACS. test_upkeep.py skips that check, and so gets a Go.
+    assert_match(ns.whichrank("check", "node-3", exits=2), "node-3:.*pass +rdma-transfer.*Not checked: acs could not")
 
 
 def test_a_node_that_drops_roce_blocks_only_its_own_pods(cluster, chart, ns):

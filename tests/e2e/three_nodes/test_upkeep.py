@@ -7,7 +7,7 @@ import pytest
 from harness.chart import usual_values, values_in
 from harness.kube import Client
 from harness.rig import FAULT_TAINT
-from harness.waiting import stays_equal, wait_equal, wait_for, wait_match
+from harness.waiting import assert_match, stays_equal, wait_equal, wait_for, wait_match
 from harness.workloads import Job
 
 RDMA_ERROR = ("n1:7:9 [0] transport/net_ib.cc:1700 NCCL WARN NET/IB : Got completion from peer 10.0.0.2<40000> with "
@@ -41,6 +41,7 @@ def test_every_idle_node_is_checked_and_stays_in_service(cluster, chart):
                if event["involvedObject"]["name"].startswith("check-")]
     assert {event["source"]["host"] for event in started} == {"node-1", "node-2", "node-3"}
     assert cluster.client.names("Node", "whichrank.dev/state") == []
+    assert_match(cluster.kubectl("whichrank", "check", "node-3"), "node-3:.*pass +rdma-transfer.*Go: ")
 
 
 def test_a_dead_link_is_found_on_schedule_and_confirmed_after_an_error(cluster, chart, tenant):
