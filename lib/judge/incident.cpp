@@ -27,8 +27,11 @@ bool Incident::has_gone_on(const JobFacts& facts, SteadyTime now) const {
   const auto has_lasted = [&](std::optional<SteadyTime> from, Seconds span) {
     return from && now >= std::max(*from, last_trouble(facts)) + span;
   };
-  return has_lasted(first_move_, kLongProgressSpan) || has_lasted(facts.ready_since, kReadySpan) ||
-         has_lasted(facts.restarted_at, kRunningSpan);
+  // Pods that were up and Ready all through a stall show nothing by staying so.
+  const auto is_news = [&](std::optional<SteadyTime> from) { return phase_ != Phase::stalled || from > since_; };
+  return has_lasted(first_move_, kLongProgressSpan) ||
+         (is_news(facts.ready_since) && has_lasted(facts.ready_since, kReadySpan)) ||
+         (is_news(facts.restarted_at) && has_lasted(facts.restarted_at, kRunningSpan));
 }
 
 Phase Incident::next_phase(const JobFacts& facts, SteadyTime now) const {

@@ -21,8 +21,8 @@ void see_progress(JobMoves& moves, const PodView& view) {
   if (has_moved) moves.changed_at = std::max(moves.changed_at, progress.changed_at);
   if (has_moved || !earlier->quiet_since) moves.quiet_since = std::max(moves.quiet_since, progress.quiet_since);
   // A slow request made the last step look later than it was. The pod that printed it knows which came first.
-  if (progress.quiet_since && view.pod().uid == moves.printer) {
-    moves.quiet_since = std::max(*moves.quiet_since, *moves.printed_at + 1ms);
+  if (progress.quiet_since && moves.printed_at && view.pod().uid == moves.printer && !moves.is_quiet()) {
+    moves.quiet_since = *moves.printed_at + 1ms;
   }
 }
 

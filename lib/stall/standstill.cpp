@@ -48,8 +48,9 @@ bool may_be_idle(const JobRanks& job, const Standstill& found, const JobContext&
 // "Idle" is good news, so it needs every rank, and no wait but for the next request.
 bool is_seen_idle(const JobRanks& job, const std::optional<Standstill>& found, const JobContext& context) {
   const auto is_still = [](const JobRanks::Rank& rank) {
-    const bool has_settled = rank.stack() != nullptr && rank.stack()->is_settled;
-    return !rank.seen->has_exited && (rank.activity().is_overdue || has_settled || waits_for_request(*rank.seen));
+    // Counters alone cannot tell an idle server from a frozen one.
+    if (rank.seen->has_exited || rank.stack() == nullptr || rank.is_in_state(Stack::State::frozen)) return false;
+    return rank.activity().is_overdue || rank.stack()->is_settled || waits_for_request(*rank.seen);
   };
   if (job.ranks.empty() || !job.has_every_rank || job.has_pod_without_ranks) return false;
   if (!std::ranges::all_of(job.ranks, is_still)) return false;

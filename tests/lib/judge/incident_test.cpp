@@ -89,6 +89,14 @@ TEST_F(Lifecycle, AJobThatPrintsNoStepsRecoversAfterTenMinutes) {
   EXPECT_EQ(after(1min), Phase::recovered);
 }
 
+TEST_F(Lifecycle, AHungJobDoesNotRecoverByStayingUpAndReady) {
+  facts.ready_since = facts.restarted_at = now - 1min;
+  incident.on_stall_verdict(now);
+  EXPECT_EQ(after(1h), Phase::stalled);
+  facts.ready_since = now;
+  EXPECT_EQ(after(1min), Phase::recovered);
+}
+
 TEST_F(Lifecycle, StoppingAHungJobKeepsItsVerdictThroughALastStep) {
   incident.on_stall_verdict(now);
   EXPECT_EQ(step_after(10s), Phase::stalled);
