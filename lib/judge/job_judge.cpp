@@ -204,8 +204,17 @@ class JobJudge::Judge {
 
   Judgement find_failure() {
     if (const Verdict* error = first_error_.verdict()) return {*error, 1};
-    Judgement judgement = judge_pods(rules_, pods_, now_, [&](const PodView& view) { return wait().is_fresh(view); });
+    const auto is_fresh = [&](const PodView& view) { return wait().is_fresh(view); };
+    Judgement judgement = judge_pods(rules_, pods_, now_, is_fresh);
     Verdict& verdict = judgement.verdict;
+    if (stall_before_failure_ && verdict.reason == reasons::kProcessKilled) {
+      // A wait that began before a pod was stopped, and that ran until its timeout, was not caused by that stop.
+      std::vector<const PodView*> others;
+      std::ranges::copy_if(pods_, std::back_inserter(others),
+                           [](const PodView* view) { return view->state->outcome != PodOutcome::deleted; });
+      Judgement of_others = judge_pods(rules_, others, now_, is_fresh);
+      if (of_others.verdict.reason == reasons::kCollectiveTimeout) return of_others;
+    }
     status_.link_to_test = suspected_link(verdict, pods_);
     if (evidence_->link && evidence_->link->nodes == status_.link_to_test) {
       apply_link_test(*evidence_->link, verdict);
@@ -230,15 +239,15 @@ class JobJudge::Judge {
       standing().reset();
       return begin_epoch(now_.wall);
     }
+    if (incident_.phase() != Phase::failed) {
+      stall_before_failure_ = has_verdict() ? standing()->verdict : detector_.unresolved();
+    }
     Judgement judgement = find_failure();
     Verdict& verdict = judgement.verdict;
     if (!verdict.failed() && !has_verdict()) {
       if (evidence_->is_final) status_.no_failure = std::make_shared<const Verdict>(std::move(verdict));
       standing().reset();
       return begin_epoch(now_.wall);
-    }
-    if (incident_.phase() != Phase::failed) {
-      stall_before_failure_ = has_verdict() ? standing()->verdict : detector_.unresolved();
     }
     incident_.on_failure_verdict();
     detector_.abandon();
@@ -255,6 +264,8 @@ class JobJudge::Judge {
     }
     if (has_verdict() && status_.verdict()->kind == VerdictKind::failure) {
       if (precedence(*status_.verdict(), verdict, assessment.was_killed) == Precedence::Choice::keep) return;
+      // Pods take their digests with them as they go, which is no reason to say less.
+      if (judgement.digests < standing()->digests && !verdict.certainty.is_proven()) return;
       if (standing()->is_inherited && knows_less(verdict, judgement.digests, *standing())) return;
     }
     give(std::make_shared<const Verdict>(std::move(verdict)), began, judgement.digests);

@@ -23,11 +23,23 @@ bool can_come_of_shutdown(const Verdict& verdict) {
   return is_of_victims(verdict) || std::ranges::count(kReasons, verdict.reason) > 0;
 }
 
+// A launcher may be slow to notice that a rank has died of an exception, or may never notice.
+bool had_died_before(const Digest& digest, WallTime told_to_stop_at) {
+  return std::ranges::any_of(digest.observations, [&](const Observation& error) {
+    const std::optional<WallTime> at = error.last_time();
+    return error.uncaught && error.weight > 0 && at && at < told_to_stop_at && at >= digest.last_progress_at;
+  });
+}
+
 std::optional<PodEvidence> as_failed(const diagnosis::Catalogue& catalogue, PodEvidence stopped, WallTime now) {
   const jobs::Pod& pod = *stopped.pod;
-  if (pod.state.exit_code == 0 || pod.state.exit_code >= kFirstExitCodeOfSignal) return std::nullopt;
-  const Verdict verdict = diagnosis::judge(catalogue, {stopped.report->digest.get(), 1});
-  if (!verdict.failed() || can_come_of_shutdown(verdict)) return std::nullopt;
+  if (pod.state.exit_code == 0) return std::nullopt;
+  const Digest& digest = *stopped.report->digest;
+  if (!had_died_before(digest, *pod.state.ended_at)) {
+    if (pod.state.exit_code >= kFirstExitCodeOfSignal) return std::nullopt;
+    const Verdict verdict = diagnosis::judge(catalogue, {&digest, 1});
+    if (!verdict.failed() || can_come_of_shutdown(verdict)) return std::nullopt;
+  }
   jobs::Pod failed = local_pod({.name = pod.uid,
                                 .node = pod.state.node,
                                 .started_at = pod.created,
@@ -77,6 +89,7 @@ Verdict with_node_names(Verdict verdict, const JobEvidence& evidence) {
     for (std::string* text : texts) name_node(*text, *state);
   }
   for (std::string& note : verdict.notes) replace_each(note, " pods was not seen", " nodes was not seen");
+  if (verdict.reason == reasons::kProcessKilled) replace_each(verdict.summary, " deleted", " told to stop");
   for (Culprit& culprit : verdict.culprits) culprit.pod.clear();
   std::erase(verdict.culprits, Culprit());
   return verdict;

@@ -71,6 +71,14 @@ TEST_F(RunCommand, ARequestToEndArrivesEvenIfWeAreKilledJustAfter) {
   EXPECT_EQ(outcome.out, "ready\ngot\n");
 }
 
+TEST_F(RunCommand, AnUncaughtExceptionIsNamedThoughTheJobIsThenStopped) {
+  const Outcome outcome = shell(R"sh(
+    printf '[rank1]: %s\n' 'Traceback (most recent call last):' '  File "t.py", line 3, in main' 'KeyError: 1' >error
+    $run -- sh -c 'cat error; exec sleep 60' >said 2>&1 &
+    await KeyError; sleep 3; kill $!; wait; cat said)sh");
+  EXPECT_THAT(outcome.out, HasSubstr("whichrank: ApplicationError: Rank 1 raised KeyError"));
+}
+
 TEST_F(RunCommand, AVerdictNeverOverwritesTheJobsLog) {
   const std::string failure = "cat " + test::source_path("tests/recordings/jobs/stall/input/") + "*.log";
   const Outcome outcome = shell("$run -- sh -c '" + failure + " >>log; exit 1' >log 2>&1; " + failure +

@@ -103,6 +103,18 @@ TEST_F(Job, ClearingAFailedOneAwayChangesNothing) {
   EXPECT_THAT(after(30), IsEmpty());
 }
 
+TEST_F(Job, AVerdictDoesNotDecayAsItsPodsGo) {
+  stall();
+  const std::string reason = json_string(diagnosis, {"status", "reason"});
+  for (int i = 0; i < 4; ++i) tracker->pod_changed(pod(i, PodOutcome::failed), now);
+  for (int minute = 0; minute < 4; ++minute) {
+    after(60);
+    tracker->sweep(now);
+  }
+  EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), reason);
+  EXPECT_EQ(culprit(), "rank 2 (pod trainer-2, node gpu-2)");
+}
+
 TEST_F(Job, AReplacementPodStartsAnotherAttempt) {
   tracker->pod_changed(pod(0, PodOutcome::failed), now);
   jobs::Pod replacement = pod(0);

@@ -27,6 +27,7 @@ enum class Fault {
   none,
   hang_then_timeout,
   hang_then_stop,
+  hang_then_victim_deleted,
   mismatch,
   node_dies,
   node_reboots_soon,
@@ -162,7 +163,7 @@ class LossyHistory {
   }
   void each_victim(const std::function<void(int)>& action) const {
     for (int index = 0; index < kRanks; ++index) {
-      if (index != plan_.culprit) action(index);
+      if (index != plan_.culprit && index != deleted_victim_) action(index);
     }
   }
   void victims_time_out() {
@@ -207,6 +208,13 @@ class LossyHistory {
       case Fault::mismatch:
         cluster_.pass(plan_.victims_exit ? 6 : 40);  // before or after the alarm
         return victims_time_out();
+      case Fault::hang_then_victim_deleted:
+        cluster_.pass(6);
+        deleted_victim_ = (culprit + 1) % kRanks;
+        cluster_.begin_deletion(*deleted_victim_);
+        cluster_.end_container(*deleted_victim_, 143);
+        cluster_.pass(plan_.victims_exit ? 3 : 40);
+        return victims_time_out();
       case Fault::hang_then_stop:
         cluster_.pass(60);
         return stop_all();
@@ -249,6 +257,11 @@ class LossyHistory {
     return plan_.handler == plan_.culprit && plan_.handled_before <= 20 && losses_.pods.at(plan_.culprit).counters;
   }
   void check(const Verdict& verdict) {
+    // If the hang was not seen, the deletion is all that is known to have happened.
+    const bool names_deletion = deleted_victim_ && verdict.reason == reasons::kProcessKilled &&
+                                verdict.culprits.size() == 1 &&
+                                verdict.culprits[0].pod == cluster_.name(*deleted_victim_);
+    if (names_deletion) return;
     for (const Culprit& culprit : verdict.culprits) {
       const bool is_placed = !culprit.pod.empty() || culprit.rank;
       const std::string pod = culprit.pod.empty() && culprit.rank ? cluster_.name(*culprit.rank) : culprit.pod;
@@ -282,6 +295,7 @@ class LossyHistory {
   SteadyTime moved_at_;
   std::set<std::string> blamable_;  // the pods that hold the job up, or did until a moment ago
   SteadyTime blamable_since_;
+  std::optional<int> deleted_victim_;
   bool has_fault_ = false;
   bool was_proven_ = false;
   Told told_;
