@@ -125,7 +125,6 @@ std::string pods_holding(std::span<const Pod* const> gang, bool counts_slow_pods
 }
 
 Verdict peer_pending(Owner owner, bool is_proven, std::string summary, Cause cause) {
-  cause.status = CauseStatus::confirmed;
   return {.reason = reasons::kPeerPending,
           .owner = owner,
           .certainty = is_proven ? Certainty::proven_by(Proof::peer_cannot_start) : Certainty::likely,
@@ -146,8 +145,10 @@ Verdict verdict_on_pods(std::vector<const Pod*> stuck, const std::string& holdin
   const std::string next = fmt::format("{}, or suspend the job to free its GPUs: kubectl -n {} describe pod {}",
                                        words.next, shell_word(first.state.kube_namespace), shell_word(first.state.pod));
   // Proof also needs the cluster's own word on what stops the pod.
-  const bool is_proven = need == Need::seen && is_held_up(first) && !pending.message.empty();
-  Verdict verdict = peer_pending(words.owner, is_proven, summary, {.id = words.cause, .why = words.why, .next = next});
+  const bool cluster_says_why = is_held_up(first) && !pending.message.empty();
+  const CauseStatus status = cluster_says_why ? CauseStatus::confirmed : CauseStatus::possible;
+  Verdict verdict = peer_pending(words.owner, need == Need::seen && cluster_says_why, summary,
+                                 {.id = words.cause, .status = status, .why = words.why, .next = next});
   for (const Pod* pod : stuck) verdict.culprits.push_back({.pod = pod->state.pod, .node = pod->state.node});
   return verdict;
 }
@@ -158,6 +159,7 @@ Verdict verdict_on_refusal(const Refusal& refusal, const Pod& peer, const std::s
       fmt::format("A pod of the job cannot be created, while {} and can only wait. Its controller says: {}", holding,
                   refusal.message),
       {.id = "pod-refused",
+       .status = CauseStatus::confirmed,
        .why = "The API server refuses one of the job's pods, as for a quota, a LimitRange or an admission policy.",
        .next = fmt::format("Make the pod fit what refuses it, or suspend the job to free its GPUs: "
                            "kubectl -n {} get events --field-selector type=Warning",

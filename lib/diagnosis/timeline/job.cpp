@@ -34,7 +34,11 @@ std::string_view rule_for_outcome(const Pod& pod) {
     default:
       return "";
   }
-  if (state.never_ran) return "pod-never-ran";
+  if (state.never_ran) {
+    // The GPU's hook fails for a broken driver as well as for an image that needs a newer one.
+    const auto says = [&](std::string_view words) { return state.message.find(words) != std::string::npos; };
+    return says(" hook") || says("CDI device") ? "pod-hook-failed" : "pod-never-ran";
+  }
   if (!state.exit_code && !state.message.empty()) {
     if (state.message.starts_with("UnexpectedAdmissionError")) return "pod-device-refused";
     return state.message.find("Pod was rejected") != std::string::npos ? "pod-rejected" : "pod-ended-by-kubelet";

@@ -9,6 +9,8 @@ namespace {
 constexpr Seconds kOutputPastException = 20s;
 // A traceback that may have been printed by a handler is fatal only if the exit follows this soon.
 constexpr Seconds kPromptExit = 10s;
+// The other ranks of a pod may queue calls for this long after one of them has failed.
+constexpr Seconds kCallsOfOtherRanks = 1s;
 // A watched container may have died of an error that came this shortly before its exit, or this near the end of its
 // output.
 constexpr Seconds kTeardownTime = 2min;
@@ -40,9 +42,18 @@ bool is_followed_by_output(const Event& error) {
 }
 
 // Calls after the process's end are those of its restart.
-bool is_followed_by_calls(const Event& error, const ProcessEnd& end) {
+bool is_followed_by_calls(const Event& error, const ProcessEnd& end, Seconds span) {
   const std::optional<WallTime> called_at = error.pod->state != nullptr ? error.pod->state->called_at : std::nullopt;
-  return time_from(error, called_at) > kProgressPastFailure && (!end.time || called_at <= *end.time + kClockTie);
+  return time_from(error, called_at) > span && (!end.time || called_at <= *end.time + kClockTie);
+}
+
+// Ray and the inference engines number their workers, and what follows may be of any of them.
+bool is_of_one_of_many_workers(const Event& error) { return error.seen->pid || !error.field(field::kWorker).empty(); }
+
+bool its_ranks_went_on(const Event& error, const ProcessEnd& end) {
+  const bool ends_its_process = error.rule->reports_exit() || is_known_uncaught(error);
+  return error.source == Event::Source::log && !ends_its_process && !is_of_one_of_many_workers(error) &&
+         is_followed_by_calls(error, end, kProgressPastFailure);
 }
 
 // An exception of the program's own, as opposed to a library's report that a peer or a device has failed.
@@ -53,10 +64,7 @@ bool may_have_been_caught(const Event& error) {
 
 bool was_caught(const Event& error, const LaterProgress& later, const ProcessEnd& end) {
   if (!may_have_been_caught(error)) return false;
-  // Ray and the inference engines number their workers, and later lines may be any of theirs.
-  const bool is_one_of_many_workers = error.seen->pid || !error.field(field::kWorker).empty();
-  if (is_followed_by_output(error) && !is_one_of_many_workers) return true;
-  if (is_followed_by_calls(error, end) && !is_one_of_many_workers) return true;
+  if (is_followed_by_output(error) && !is_of_one_of_many_workers(error)) return true;
   // It lived until something killed it. If its peers were already waiting, it may have hung in its teardown.
   return end.how == ProcessEnd::How::killed && !later.peers_waited_before_its_end;
 }
@@ -79,6 +87,7 @@ bool died_of(const Event& error, const LaterProgress& later, const ProcessEnd& e
   if (error.source == Event::Source::kernel) return error.rule->fatal && has_died(error.pod->state);
   if (error.rule->reports_exit()) return true;
   if (is_followed_by_output(error)) return false;
+  if (!is_known_uncaught(error) && is_followed_by_calls(error, end, kCallsOfOtherRanks)) return false;
   if (error.rule->fatal) return error.seen->uncaught || later.steps == 0;
 
   const auto fitting_exit = error.field(field::kTerminate).empty() ? ProcessEnd::How::exit_1 : ProcessEnd::How::aborted;
@@ -162,7 +171,8 @@ bool is_exception(const Event& error) {
 
 Fate fate_of(const Event& error, const LaterProgress& later, const ProcessEnd& end) {
   const bool survived = error.seen->handled || is_followed_by_steps(error, later.steps) ||
-                        was_caught(error, later, end) || watched_job_went_on(error, later);
+                        its_ranks_went_on(error, end) || was_caught(error, later, end) ||
+                        watched_job_went_on(error, later);
   if (survived) return Fate::survived;
   return died_of(error, later, end) ? Fate::fatal : Fate::unknown;
 }

@@ -170,6 +170,8 @@ std::optional<std::string> TracebackParser::on_frame(RuleMatch& seen) {
     traceback.ignored = false;
     traceback.printed = field::kPlain;
   }
+  // An exception that ends a thread does not end its process.
+  if (contains(frame, "threading.py") && contains(frame, "in _bootstrap_inner")) traceback.printed = field::kLogged;
   traceback.waits = is_wait(frame) || (traceback.waits && is_library_code(frame));
   traceback.in_transport = is_transport(frame) || (traceback.in_transport && is_library_code(frame));
   if (const std::string_view framework = framework_of(frame); !framework.empty()) traceback.framework = framework;

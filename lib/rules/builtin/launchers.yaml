@@ -229,6 +229,12 @@ rules:
   says: exited with {exit_code|an error}; its output was not read
   next: "Read its output<<: {logs}>>"
 - {id: pod-never-ran, reason: ContainerCannotStart, fatal: true, confirms: container-spec}
+- id: pod-hook-failed
+  reason: ContainerCannotStart
+  owner: unknown
+  fatal: true
+  says: "could not be given its devices by the runtime ({detail})"
+  next: Check the node's GPU driver, and that it is new enough for the image. Another node may run the pod.
 - {id: pod-rejected, reason: ContainerCannotStart, owner: unknown, fatal: true, says: "was rejected by its kubelet ({detail})", causes: [kubelet-rejected]}
 - {id: pod-device-refused, reason: ContainerCannotStart, owner: node, fatal: true, says: "was rejected by its kubelet ({detail})", causes: [kubelet-rejected]}
 - {id: pod-ended-by-kubelet, reason: ProcessKilled, weight: 12, fatal: true, says: "was ended by its kubelet ({detail})", causes: [stopped-from-outside], traits: stop}

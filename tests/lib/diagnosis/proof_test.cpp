@@ -75,6 +75,13 @@ class Output {
   Verdict as_file() const { return diagnose({{"w.log", text_}}); }
   Verdict as_file(const Exit& exit, Seconds at) const { return diagnose({{"w.log", text_}}, {state(exit, at)}); }
 
+  Verdict with_calls_until(Seconds last_call, const Exit& exit, Seconds at) const {
+    const Digest sent = digest();
+    PodState pod = state(exit, at);
+    pod.called_at = kRaisedAt + last_call;
+    return diagnosis::judge(catalogue(), std::array{&sent}, std::array{pod}, diagnosis::Watched{}, {});
+  }
+
   static Verdict watched(const Digest& digest, const Exit& exit, Seconds at) {
     return diagnosis::judge(catalogue(), std::array{&digest}, std::array{state(exit, at)}, diagnosis::Watched{}, {});
   }
@@ -306,6 +313,40 @@ TEST(ClusterOutcome, APodThatItsKubeletRejectedOrEndedIsNotSaidToHaveExited) {
   EXPECT_EQ(verdict_on("UnexpectedAdmissionError: Pod was rejected: no healthy devices"), "ContainerCannotStart node");
   EXPECT_EQ(verdict_on("OutOfcpu: Pod was rejected: not enough cpu"), "ContainerCannotStart unknown");
   EXPECT_EQ(verdict_on("DeadlineExceeded: Pod was active too long"), "ProcessKilled unknown");
+}
+
+TEST(LaterNcclCalls, LeaveNoErrorProven) {
+  const std::string ecc = "monitor: stale line: CUDA error: uncorrectable ECC error encountered";
+  for (const std::string& error : {printed(kKeyError), printed(kOutOfMemory), ecc}) {
+    Output output;
+    output.prints(0s, error);
+    EXPECT_TRUE(output.with_calls_until(0s, kExit1, 1s).certainty.is_proven()) << error;
+    for (const Seconds last_call : {2s, 4s, 8s, 60s}) {
+      for (const Exit& exit : kExits) {
+        const Verdict verdict = output.with_calls_until(last_call, exit, last_call + 1s);
+        EXPECT_THAT(verdict.certainty.proof(), testing::AnyOf(std::nullopt, Proof::cluster_outcome)) << verdict.summary;
+      }
+    }
+  }
+}
+
+TEST(AThreadsException, IsNoProofOfWhyItsProcessExited) {
+  Output output;
+  output.prints(0s,
+                "Exception in thread Thread-1:\nTraceback (most recent call last):\n"
+                "  File \"/usr/lib/python3.11/threading.py\", line 1038, in _bootstrap_inner\n    self.run()\n"
+                "  File \"/workspace/upload.py\", line 9, in send\n    row['text']\nKeyError: 'text'");
+  EXPECT_EQ(output.watched(kExit1, 2s).certainty, Certainty::likely);
+}
+
+TEST(AContainerThatNeverRan, IsTheSpecsFaultUnlessARuntimeHookRefusedIt) {
+  const auto given = [](const std::string& message) {
+    return diagnose({}, {{.pod = "w", .outcome = PodOutcome::failed, .message = message, .never_ran = true}});
+  };
+  EXPECT_EQ(given("exec: \"pyhton\": executable file not found in $PATH").owner, Owner::config);
+  const Verdict refused = given("error running prestart hook #0: nvidia-container-cli: driver not loaded");
+  EXPECT_EQ(refused.owner, Owner::unknown);
+  EXPECT_EQ(refused.certainty, Certainty::likely);
 }
 
 TEST(FailedCheck, IsProofAndAWarningIsNot) {
