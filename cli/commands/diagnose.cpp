@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "cli/commands/commands.h"
 #include "cli/files.h"
@@ -31,6 +32,8 @@ Result<std::string> recording_in(const std::vector<std::string>& paths) {
 Result<JobVerdict> judge(const diagnosis::Catalogue& catalogue, const Kubectl& kubectl,
                          const DiagnoseOptions& options) {
   if (options.replay || !options.events.empty() || std::ranges::any_of(options.paths, is_recording)) {
+    if (std::error_code error; std::filesystem::equivalent(options.events, options.paths.front(), error))
+      return Error{"--events would overwrite " + options.events + ", which is the input"};
     const Result<std::string> recording = recording_in(options.paths);
     return recording ? judge_recording(catalogue, *recording, !options.no_quotes, options.events) : recording.error();
   }

@@ -30,6 +30,10 @@ JobVerdict last_verdict(const recording::Replayed& replayed) {
   if (word == Word::ended && status.was_stopped) return {{.summary = "No failure found. The job was told to stop."}};
   if (replayed.is_final && status.no_failure && !status.is_failing()) return {*status.no_failure};
   const std::string at_end = fmt::format("at {}, where the recording ends", format_time(replayed.now.wall));
+  if (replayed.is_damaged && !replayed.is_final) {
+    return {.verdict = {.summary = "Whether the job was well is unknown. Part of the recording cannot be read."},
+            .is_unknown = true};
+  }
   if (word != Word::unknown && !status.is_failing())
     return {{.summary = fmt::format("No failure found. The job's state was \"{}\" {}.", to_string(word), at_end)}};
   return {.verdict = {.summary = fmt::format("Whether the job was well {}, is unknown. {}", at_end,

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kRecordingLimit = 32 << 20;
 constexpr std::size_t kMostToldNotes = 1000;
-constexpr Seconds kMapLifetime = 100s;  // NFS may show a reader the old file for a minute
+constexpr Seconds kMapLifetime = 10s;  // it is written every second
 // The judge takes a member for silent once its report is 3 s late.
 constexpr Seconds kWaitForSilentPeer = kMemberHeartbeat + 3.2s;
 constexpr Seconds kTimeToFindLeader = 0.6s;  // a member counts once it has seen whose run it is in

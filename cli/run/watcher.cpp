@@ -254,7 +254,9 @@ class Watcher {
     }
     tell_problems();
     if (!leadership_) return;
-    show({.at = job_time().wall, .has_ended = true});  // a member that runs on leads next, and writes the map again
+    // A member that runs on leads next, and writes the map again.
+    const bool has_failed = leader_->map(job_time()).state == to_string(judge::JobState::Word::failed);
+    show({.at = job_time().wall, .state = has_failed ? "failed" : "", .has_ended = true});
     LeaderState state = leader_->state();
     state.has_left = true;
     leadership_->publish(state, both_clocks());

@@ -155,6 +155,12 @@ struct Digester::State {
       stream.stage = Stream::Stage::refused;
       return;
     }
+    if (is_recording_head(stream.held)) {
+      note_unread(stream,
+                  "it is a recording, which is replayed only if it is named alone, as it was written or gzipped");
+      stream.stage = Stream::Stage::refused;
+      return;
+    }
     const ToolOutput output = whole ? recognise_tool_output(stream.held) : ToolOutput{};
     if (output.kind == ToolOutput::Kind::tools_error) {
       stream.fetch_error = quote(output.line, kMaxField);

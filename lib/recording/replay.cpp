@@ -59,6 +59,7 @@ class Player {
         note(fmt::format("Line {} is damaged ({}), so the rest of its part was skipped.", number,
                          played.error().message));
         end_judge();
+        result_.is_damaged = true;
       }
       if (pod_updates_ > kMostPodUpdates) return Error{"it has more updates than any job gives"};
       lines.remove_prefix(end + 1);

@@ -15,6 +15,7 @@ struct Replayed {
   judge::JobStatus status;  // the last
   Now now;
   bool is_final = false;           // the recording goes on to the end of the command
+  bool is_damaged = false;         // lines were skipped that followed a bad one
   std::vector<std::string> notes;  // what is missing from it
 };
 

@@ -60,5 +60,16 @@ TEST_F(BundledRecording, ThatEndsBeforeTheJobWasSeenToMoveIsNoGoodNews) {
   EXPECT_THAT(outcome.out, HasSubstr("is unknown"));
 }
 
+TEST_F(BundledRecording, InAnotherFormIsRefusedAndNeverReadAsALog) {
+  run("cp " + stored("gloo-hang.jsonl") +
+      " r; mkdir in; cp r in/; xz -k r; tar czf r.tgz r; tail -n +2 r >headless; "
+      "{ printf '\\xef\\xbb\\xbf'; cat r; } >marked; sed '30s/^./x/' r >damaged");
+  for (const char* form : {"in", "- <r", "r.xz", "r.tgz", "headless", "marked"}) {
+    expect_refusal(std::string("diagnose ") + form, "it is a recording");
+  }
+  EXPECT_NE(run("whichrank diagnose damaged").status, 0);
+  expect_refusal("diagnose r --events ./r", "would overwrite");
+}
+
 }  // namespace
 }  // namespace whichrank::test

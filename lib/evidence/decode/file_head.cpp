@@ -29,4 +29,10 @@ bool is_markup(std::string_view head) {
          head.starts_with("<html");
 }
 
+bool is_recording_head(std::string_view head) {
+  head = trim(head);
+  return head.starts_with(R"({"whichrank_recording":)") || head.starts_with(R"({"begin":{"memory":)") ||
+         head.starts_with(R"({"now":[)");
+}
+
 }  // namespace whichrank::diagnosis

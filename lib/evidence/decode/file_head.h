@@ -14,4 +14,7 @@ bool is_binary(std::string_view head);
 // HTML or XML, such as a login page that was saved in place of a log.
 bool is_markup(std::string_view head);
 
+// Of `whichrank run --record`, also if it has lost its first line.
+bool is_recording_head(std::string_view head);
+
 }  // namespace whichrank::diagnosis
