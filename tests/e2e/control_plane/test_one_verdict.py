@@ -37,12 +37,11 @@ def in_json(verdict):
 
 def in_words(text):
     """Of the last verdict that a sidecar printed, or of an annotation."""
-    said = re.findall(r"^(Withdrawn|[A-Z][a-z]+[A-Z]\w+): (.*)", text, re.MULTILINE)
-    if not said or said[-1][0] == "Withdrawn":
+    *_, last = re.finditer(r"^(Withdrawn|[A-Z][a-z]+[A-Z]\w+): ", "Withdrawn: \n" + text, re.MULTILINE)
+    if last[1] == "Withdrawn":
         return NOTHING
-    reason, sentence = said[-1]
-    culprit = re.search(r"[Rr]ank (\d+)", sentence)
-    return reason, culprit and int(culprit[1])
+    culprit = re.search(r"[Rr]ank\s(\d+)", last.string[last.end():])
+    return last[1], culprit and int(culprit[1])
 
 
 def stamp():
@@ -119,8 +118,7 @@ def test_four_programs_give_one_verdict(scenario, webhook, ns, tmp_path):
 
         programs.signal("begin")
         if scenario == "handled":
-            # A sidecar on its own sees no exit code, so it reports any error until the job has gone on.
-            wait_for(lambda: "Withdrawn" in programs.alone.output())
+            wait_for(lambda: programs.bare.output().partition("KeyError")[2].count("step") > 60)
         if scenario == "crash":
             programs.end()
         wait_equal(programs.verdicts, all_say(in_trouble))
@@ -132,5 +130,5 @@ def test_four_programs_give_one_verdict(scenario, webhook, ns, tmp_path):
         if scenario != "crash":
             programs.end()
         wait_equal(programs.verdicts, all_say(at_last))
-        standing = [in_json(each["status"]) for each in ns.diagnoses() if not each["status"]["withdrawn"]]
+        standing = [in_json(status) for status in ns.diagnoses() if not status["withdrawn"]]
         assert standing == ([at_last] if at_last else [])
