@@ -1,6 +1,7 @@
 """Fixtures of all the cluster tests. Each folder's conftest.py says what its tests run on."""
 import contextlib
 import fcntl
+import os
 import re
 import secrets
 
@@ -11,17 +12,14 @@ from harness.chart import Chart
 from harness.namespace import INJECTED, RESTRICTED, Namespace
 
 SKIPPED_EXIT = 77  # ctest's SKIP_RETURN_CODE
-
-
-def pytest_sessionstart(session):
-    session.found_cluster = rig.Cluster().is_up()
+# The same in all workers of one session. Only the session that started the cluster takes it down.
+SESSION = os.environ.setdefault("WHICHRANK_TEST_SESSION", secrets.token_hex(8))
 
 
 def pytest_sessionfinish(session):
     if hasattr(session.config, "workerinput"):
         return
-    started_by = rig.STATE / "started-by-pytest"
-    if not session.found_cluster and not rig.why_unusable() and started_by.exists():
+    if not rig.why_unusable() and (rig.STATE / f"started-by-{SESSION}").exists():
         rig.Cluster().down()
     # pytest exits 0 after a skip, which would hide it from ctest.
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
@@ -66,7 +64,7 @@ def cluster(one_at_a_time):
             try:
                 cluster.up_with_nodes()
             finally:
-                (cluster.state / "started-by-pytest").touch()
+                (cluster.state / f"started-by-{SESSION}").touch()
     return cluster
 
 
