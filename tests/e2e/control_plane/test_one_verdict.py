@@ -63,7 +63,9 @@ class Programs:
              "--", *job], folder / "run.log"))
         sources = ["--log", log, "--counters", counters]
         self.alone = stack.enter_context(Daemon([*SIDECAR, *sources], folder / "alone.log"))
-        self.pod = ns.create(gpu_pod("trainer", restartPolicy="Never"))
+        pod = gpu_pod("trainer", restartPolicy="Never")
+        pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] = 3  # one for each rank
+        self.pod = ns.create(pod)
         self.post_status("Running", {"running": {"startedAt": stamp()}})
         self.injected = stack.enter_context(operator.start_sidecar(ns, self.pod, *sources))
 
