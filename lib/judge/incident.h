@@ -60,6 +60,7 @@ class Incident {
   Phase phase() const { return phase_; }
   bool has_verdict() const { return has_verdict_; }
   bool is_failing() const { return phase_ == Phase::collecting || phase_ == Phase::failed; }
+  bool has_moved_since_trouble() const { return first_move_.has_value(); }
   SteadyTime since() const { return since_; }
   // Once it has recovered: evidence from before this moment belongs to this Incident, and not to the next.
   SteadyTime next_epoch() const { return next_epoch_; }

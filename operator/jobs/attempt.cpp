@@ -96,8 +96,9 @@ Seconds Attempt::heartbeat() const {
 SidecarAdvice Attempt::on_report(const std::string& uid, SidecarReport report, const Now& now) {
   TrackedPod& tracked = pods_.at(uid);
   if (report.activity) {
-    // A failed job's digests need the memory. When its counters last moved is enough to see it recover.
-    if (status_.phase == Phase::failed) report.activity->ranks = std::vector<RankActivity>();
+    // A huge job's digests need the memory. When its counters last moved is enough to see it recover.
+    if (status_.phase == Phase::failed && pods_.size() >= kHugeJob)
+      report.activity->ranks = std::vector<RankActivity>();
     tracked.see_activity(*std::move(report.activity), now.steady);
   } else {
     tracked.activity.reset();
@@ -159,6 +160,7 @@ void Attempt::adopt() {
 std::optional<jobs::Refusal> Attempt::refusal(const judge::Siblings& siblings) const {
   if (context_.refusals.empty() || is_idle()) return std::nullopt;
   std::vector<const jobs::Pod*> gang;
+  gang.reserve(siblings.pods.size() + pods_.size());
   for (const auto& pod : siblings.pods) gang.push_back(pod.get());
   for (const TrackedPod& tracked : std::views::values(pods_)) gang.push_back(tracked.pod.get());
   return context_.refusals.of(gang);

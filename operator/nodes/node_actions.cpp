@@ -70,7 +70,7 @@ Result<> NodeActions::act(const NodeView& node, std::size_t budget) {
 
   // Work that fails still runs out of time, and so ends in a call for a person.
   NodeWork work;
-  const Result<> worked = object.request.empty() ? do_work(node, budget, work) : Result<>();
+  Result<> worked = object.request.empty() ? do_work(node, budget, work) : Result<>();
   const NodeRecord before = object.record.value_or(NodeRecord());
   const NodeRecord after = next_record(node, work, policy, wall_now());
   if (after == before)

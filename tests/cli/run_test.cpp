@@ -71,6 +71,15 @@ TEST_F(RunCommand, ARequestToEndArrivesEvenIfWeAreKilledJustAfter) {
   EXPECT_EQ(outcome.out, "ready\ngot\n");
 }
 
+TEST_F(RunCommand, AHangJustAfterARestartIsNamedAsThatJobRecovers) {
+  const Outcome outcome = shell(R"sh(
+    echo 'E0101 10:00:00.0 1 api.py:869] failed (exitcode: 1) local_rank: 0 (pid: 77) of binary: python' >error
+    $run --events events -- sh -c 'cat error; sleep 4; exec bash ranks "0 1 2" 3 1' >said 2>&1 &
+    await load_batch; kill $!; wait; cat said; jq -r .state events)sh");
+  EXPECT_THAT(outcome.out, HasSubstr("CollectiveStalled: Rank 1 is in load_batch"));
+  EXPECT_THAT(outcome.out, ContainsRegex("\nfailed\n.*paused\n"));
+}
+
 TEST_F(RunCommand, AnUncaughtExceptionIsNamedThoughTheJobIsThenStopped) {
   const Outcome outcome = shell(R"sh(
     printf '[rank1]: %s\n' 'Traceback (most recent call last):' '  File "t.py", line 3, in main' 'KeyError: 1' >error

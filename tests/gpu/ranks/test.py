@@ -67,7 +67,7 @@ class Run:
         return [line[line.index("whichrank: "):] for line in self.lines if "whichrank: " in line]
 
     def report(self, is_right, figure=""):
-        return is_right, "\n    ".join([figure, *(self.said() if is_right else [line[:400] for line in self.lines[-25:]])])
+        return is_right, "\n    ".join([figure, *(self.said() if is_right else self.said() + [line[:400] for line in self.lines[-25:]])])
 
 
 def stuck_line(job):
