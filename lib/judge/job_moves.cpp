@@ -5,8 +5,8 @@
 namespace whichrank::judge {
 namespace {
 
-constexpr Seconds kRejudgeIntervalStep = 0.5s;
-constexpr double kPodsPerRejudgeStep = 200;  // each so many pods add one more step
+constexpr Seconds kShortestRejudgeInterval = 50ms;
+constexpr Seconds kRejudgeIntervalPerPod = 2.5ms;
 
 void see_progress(JobMoves& moves, const PodView& view) {
   const ProgressReport& progress = view.evidence.report->progress;
@@ -44,7 +44,7 @@ void JobMoves::see(const PodView& view) {
 }
 
 Seconds rejudge_interval(std::size_t pods) {
-  return kRejudgeIntervalStep * (1 + static_cast<double>(pods) / kPodsPerRejudgeStep);
+  return kShortestRejudgeInterval + kRejudgeIntervalPerPod * static_cast<double>(pods);
 }
 
 }  // namespace whichrank::judge
