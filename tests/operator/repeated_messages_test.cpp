@@ -40,7 +40,7 @@ std::string output_of(int rank, std::optional<GuiltyRank> fault) {
 
 TEST(RepeatedMessages, TakeLessMemoryAndChangeNoVerdict) {
   const diagnosis::Catalogue catalogue = *diagnosis::Catalogue::load();
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same jobs every time
   for (int round = 0; round < 6; ++round) {
     const auto fault = static_cast<GuiltyRank>(round % 3);
     const int guilty = static_cast<int>(random() % kPodsThatTimeOut) * kRanksInEach + 1;

@@ -11,7 +11,6 @@ namespace {
 
 using stall::SampleHistory;
 using stall::Stalls;
-using testing::DoubleNear;
 
 SteadyTime at(double seconds) { return SteadyTime(Seconds(seconds)); }
 

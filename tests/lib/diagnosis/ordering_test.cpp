@@ -29,6 +29,7 @@ class Ordering : public testing::Test {
   // The rule of the failure that began the chain.
   std::string first() {
     std::vector<const Digest*> digests;
+    digests.reserve(digests_.size());
     for (const Digest& digest : digests_) digests.push_back(&digest);
     job_.emplace(catalogue(), digests, states_);
     const Event* const event = diagnosis::order_failures(*job_);

@@ -60,7 +60,7 @@ TEST_F(TwoReplicas, RenewingKeepsATermAndAnyGapEndsIt) {
 }
 
 TEST_F(TwoReplicas, NeverBothLeadHoweverTheyAreDelayed) {
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): the same delays every time
   std::set<std::pair<Lease*, std::uint64_t>> terms;
   for (int step = 0; step < 200; ++step) {
     Lease& next = (step / 10 + random() % 8 / 7) % 2 == 0 ? a : b;
