@@ -275,8 +275,8 @@ class JobJudge::Judge {
     if (has_verdict() && status_.verdict()->kind == VerdictKind::failure) {
       if (precedence(*status_.verdict(), verdict, assessment.was_killed) == Precedence::Choice::keep) return;
       // Pods take their digests with them as they go, which is no reason to say less.
-      if (judgement.digests < standing()->digests && !verdict.certainty.is_proven()) return;
-      if (standing()->is_inherited && knows_less(verdict, judgement.digests, *standing())) return;
+      const bool has_lost_digests = judgement.digests < standing()->digests && !verdict.certainty.is_proven();
+      if (standing()->is_inherited ? knows_less(verdict, judgement.digests, *standing()) : has_lost_digests) return;
     }
     give(std::make_shared<const Verdict>(std::move(verdict)), began, judgement.digests);
   }

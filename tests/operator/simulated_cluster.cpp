@@ -231,7 +231,7 @@ void SimulatedCluster::apply(const Write& write) {
     pod["metadata"].merge_patch(write.body["metadata"]);
     if (write.body.contains("spec")) pod["spec"].merge_patch(write.body["spec"]);
     merge_conditions(pod, json_array(write.body, {"status", "conditions"}));
-    saw_code_fault_ |= jobs::pod_of(pod).fault_condition == names::kCodeFault;
+    saw_code_fault_ |= write.body.contains("status") && jobs::pod_of(pod).fault_condition == names::kCodeFault;
     changed(pod);
   };
   for (Json& pod : ended_pods_) patch(pod);
