@@ -3,7 +3,7 @@ nodes:
   drain: true
   drainBarePods: true
   drainEmptyDirs: true
-  settleSeconds: 25 # time for a pod to start and be blocked before the drain evicts it
+  settleSeconds: 45 # time for a pod to start and be blocked before the drain evicts it
   repairJob:
     template:
       spec:
