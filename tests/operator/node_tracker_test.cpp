@@ -1,8 +1,6 @@
-#include "operator/nodes/node_tracker.h"
+// A node's health: its faults, conditions and taints, and the circuit breaker.
 
-#include <gmock/gmock.h>
-
-#include <random>
+#include "tests/operator/fleet.h"
 
 namespace whichrank::op {
 namespace {
@@ -11,93 +9,6 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
-
-// Ten nodes, of which two may be tainted. Writes come back as a watch would bring them.
-class Fleet : public ::testing::Test {
- protected:
-  void SetUp() override {
-    for (int i = 0; i < 10; ++i) {
-      change(i, {{"metadata", {{"name", std::to_string(i)}}}, {"spec", {{"taints", {{{"key", "theirs"}}}}}}});
-      agent_says(i, Status::pass);
-    }
-    settle();
-  }
-
-  void change(int node, const Json& patch) {
-    Json& object = objects[std::to_string(node)];
-    object.merge_patch(patch);
-    object["metadata"]["resourceVersion"] = std::to_string(++version);
-    tracker->node_changed(node_object_of(object));
-  }
-
-  void annotate(int node, const char* key, const Json& value) {
-    change(node, {{"metadata", {{"annotations", {{key, value}}}}}});
-  }
-
-  void advertise(int node, const char* gpus) {
-    change(node, {{"status", {{"allocatable", {{"nvidia.com/gpu", gpus}}}}}});
-  }
-
-  void agent_says(int node, Status status, const protocol::Hardware& hardware = kWhole) {
-    tracker->on_agent_report(
-        std::to_string(node),
-        {.findings = {Finding{"rdma-ports", status, "The agent's words."}}, .fabric_url = "url", .hardware = hardware},
-        now);
-  }
-
-  void tenant_says(int node, Status status, const std::string& port = "mlx5_0:1", const char* cause = "link-fault") {
-    const Finding finding{
-        .id = "rdma-ports", .status = status, .summary = "The tenant's words on " + port + ".", .confirms = {cause}};
-    tracker->on_preflight_report({.pod = "p", .kube_namespace = "alpha", .node = std::to_string(node)},
-                                 {.checks = {finding}}, now);
-  }
-
-  // Returns the number of writes to nodes.
-  int settle(Seconds after = 0s) {
-    now = {now.steady + after, now.wall + after};
-    int count = 0;
-    for (int round = 0; round < 4; ++round) {
-      Writes writes;
-      tracker->reconcile(now, writes);
-      for (const Write& write : writes) {
-        if (write.event) events.push_back(write.event->reason);
-        if (write.event) continue;
-        change(std::stoi(write.key.substr(write.key.find('/') + 1)), write.body);
-        ++count;
-      }
-    }
-    return count;
-  }
-
-  void start_replica() {
-    tracker.emplace(kPolicy, kube::ObjectRef());
-    for (const auto& [name, object] : objects) tracker->node_changed(node_object_of(object));
-    tracker->follow();
-  }
-
-  NodeObject node(int index) { return node_object_of(objects.at(std::to_string(index))); }
-
-  judge::NodeEvidence evidence(const jobs::Pod& pod) {
-    const auto found = tracker->evidence_for(pod, {.node = "0"});
-    return found ? *found : judge::NodeEvidence();
-  }
-
-  int tainted() {
-    int count = 0;
-    for (int i = 0; i < 10; ++i) count += node(i).is_tainted() ? 1 : 0;
-    return count;
-  }
-
-  static inline const NodePolicy kPolicy{.taint = true, .taint_share = 0.25, .breaker_share = 0.5};
-  static inline const protocol::Hardware kWhole{.gpus = 8, .rdma_cards = 2, .active_ports = 2};
-  static inline const protocol::Hardware kOneDead{8, 2, 1, {"mlx5_0:1"}};
-
-  Now now{SteadyTime(100s), WallTime(1.8e9s)};
-  std::optional<NodeTracker> tracker{std::in_place, kPolicy, kube::ObjectRef()};
-  std::map<std::string, Json> objects;
-  std::vector<std::string> events;
-  int version = 1;
-};
 
 TEST_F(Fleet, AFaultIsMarkedAndClearedLeavingOtherTaints) {
   agent_says(0, Status::fail);
@@ -319,18 +230,6 @@ TEST_F(Fleet, ConditionsOfTheFirstReleaseKeepTheirDates) {
   EXPECT_EQ(tainted(), 2);
 }
 
-TEST_F(Fleet, APodMayHaveOnlyItsOwnRespondersWitnessEachOther) {
-  const jobs::Pod pod{.uid = "p", .state = {.node = "0"}};
-  ASSERT_EQ(tracker->give_responders(pod, {"1", "2"}, now.steady).size(), 2);
-  EXPECT_TRUE(tracker->may_witness(pod, {"1", "2", "3", "4", "5"}, {"1", "2"})) << "though its job has grown";
-  for (int replica = 0; replica < 2; ++replica) {
-    EXPECT_TRUE(tracker->may_witness(pod, {"1", "2"}, {"2", "1"}));
-    EXPECT_FALSE(tracker->may_witness(pod, {"1", "2"}, {"1", "3"}));
-    EXPECT_FALSE(tracker->may_witness(pod, {"1", "2"}, {"1"}));
-    start_replica();
-  }
-}
-
 TEST_F(Fleet, TaintsAreCapped) {
   for (int i = 0; i < 4; ++i) agent_says(i, Status::fail);
   settle();
@@ -366,105 +265,11 @@ TEST_F(Fleet, ATenantTripsTheBreakerForItselfAlone) {
   EXPECT_THAT(tracker->demoted("beta"), IsEmpty());
 }
 
-TEST_F(Fleet, ADeadAgentsFindingsRuleNothingOut) {
-  tracker->on_agent_report("0", {.findings = {{.id = "acs", .status = Status::pass, .rules_out = {"acs-enabled"}}}},
-                           now);
-  const auto findings_after = [&](Seconds silence) {
-    now.steady += silence;
-    settle();
-    return evidence({}).findings.size();
-  };
-  EXPECT_EQ(findings_after(1min), 1);
-  EXPECT_EQ(findings_after(5min), 0);
-}
-
-TEST_F(Fleet, AGpusFaultEntersOnlyTheVerdictOfThePodThatHasIt) {
-  Finding finding{.id = "gpu-health", .status = Status::fail, .confirms = {"gpu-fault"}};
-  finding.details["owners"]["owner"] = 0;
-  const protocol::NodeReport report{
-      .findings = {finding},
-      .kernel_log = {{1s, "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.", {{"owner", 0}}}}};
-  tracker->on_agent_report("0", protocol::node_report_from_json(to_json(report)), now);
-  for (const auto& [uid, count] : {std::pair{"owner", 1U}, {"neighbour", 0U}}) {
-    EXPECT_EQ(evidence({.uid = uid, .gpus = 1}).findings.size(), count) << uid;
-    EXPECT_EQ(evidence({.uid = uid, .gpus = 1}).kernel_log.size(), count) << uid;
-  }
-}
-
-TEST_F(Fleet, APodsEvidenceIsOneObjectUntilItChanges) {
-  const PodState state{.node = "0"};
-  EXPECT_EQ(tracker->evidence_for({}, state), nullptr);
-  const protocol::NodeReport report{.findings = {{.id = "acs", .status = Status::pass, .rules_out = {"acs-enabled"}}}};
-  tracker->on_agent_report("0", report, now);
-  const auto first = tracker->evidence_for({}, state);
-  ASSERT_NE(first, nullptr);
-  settle(30s);
-  tracker->on_agent_report("0", report, now);
-  EXPECT_EQ(tracker->evidence_for({.uid = "another"}, state), first);
-  change(0, {{"status", {{"conditions", {{{"type", "Ready"}, {"status", "Unknown"}}}}}}});
-  EXPECT_TRUE(evidence({}).is_lost);
-  EXPECT_THAT(evidence({}).findings, IsEmpty()) << "a lost node's agent rules nothing out";
-}
-
-TEST_F(Fleet, ARebootConcernsThePodsThatWereThereUnderAnyLeader) {
-  const auto kubelet_posts = [&](const char* boot_id, WallTime ready_at) {
-    const Json ready = {{"type", "Ready"},
-                        {"status", "True"},
-                        {"lastHeartbeatTime", format_time(now.wall)},
-                        {"lastTransitionTime", format_time(ready_at)}};
-    change(0, {{"status", {{"nodeInfo", {{"bootID", boot_id}}}, {"conditions", {ready}}}}});
-  };
-  kubelet_posts("first", now.wall);
-  agent_says(0, Status::pass);
-  const jobs::Pod before{.uid = "before", .created = now.wall};
-  settle(1min);
-  EXPECT_EQ(evidence(before).rebooted_at, std::nullopt);
-
-  const WallTime rebooted_at = now.wall;
-  kubelet_posts("second", rebooted_at);
-  const jobs::Pod after{.uid = "after", .created = now.wall + 1min};
-  settle(5min);
-  kubelet_posts("second", rebooted_at);
-  const auto expect_reboot = [&](const char* replica) {
-    EXPECT_EQ(evidence(before).rebooted_at, rebooted_at) << replica;
-    EXPECT_EQ(evidence(after).rebooted_at, std::nullopt) << replica;
-  };
-  expect_reboot("the leader");
-  tracker->follow();
-  expect_reboot("a follower");
-  start_replica();
-  expect_reboot("one that has just started");
-}
-
 TEST_F(Fleet, ASilentAgentIsStoredOnceWithItsLastReport) {
   const WallTime last_report = now.wall;
   EXPECT_EQ(settle(6min), 10);
   EXPECT_EQ(settle(6min), 0);
   EXPECT_EQ(node(0).health.silent_since, last_report);
-}
-
-TEST_F(Fleet, EachJobIsCountedOnceWithFewWritesUnderAnyLeader) {
-  for (unsigned seed = 0; seed < 10; ++seed) {
-    std::mt19937 random(seed);
-    const WallTime began = now.wall;
-    const std::string name = std::to_string(seed);
-    std::vector<jobs::Pod> pods;
-    std::set<std::string> jobs;
-    int counts = 0;
-    for (int minute = 0; minute < 60; ++minute) {
-      for (unsigned i = minute < 45 ? random() % 3 : 0; i > 0; --i) {
-        pods.push_back({.created = now.wall, .job = {.name = std::to_string(random() % 40)}, .state = {.node = name}});
-        jobs.insert(pods.back().job.name);
-      }
-      if (random() % 10 == 0) start_replica();
-      for (const jobs::Pod& pod : pods) tracker->pod_changed(pod, now);
-      const jobs::JobsRun earlier = node(static_cast<int>(seed)).health.jobs_run;
-      settle(1min);
-      counts += node(static_cast<int>(seed)).health.jobs_run == earlier ? 0 : 1;
-    }
-    EXPECT_EQ(node(static_cast<int>(seed)).health.jobs_run.since(began), std::ssize(jobs)) << "seed " << seed;
-    EXPECT_LE(counts, 6);
-  }
 }
 
 TEST_F(Fleet, OnlyNodesWhoseAgentWasHeardLatelyCountAsReporting) {
@@ -483,19 +288,6 @@ TEST_F(Fleet, ATaintThatTheBudgetWithholdsIsReported) {
   EXPECT_THAT(tracker->views().at(2).withheld, HasSubstr("maxTaintedPercent"));
   EXPECT_EQ(tracker->views().at(0).withheld, "");
   EXPECT_EQ(NodeTracker({}, {}).budget(), 1);
-}
-
-TEST_F(Fleet, APodsRdmaTestGoesToItsPeersNodesFirstAndNeverToItsOwn) {
-  for (const char* without_port : {"8", "9"}) tracker->on_agent_report(without_port, {}, now);
-  std::set<std::string> seconds;
-  for (int i = 0; i < 50; ++i) {
-    const auto responders =
-        tracker->responders({.uid = std::to_string(i), .state = {.node = "0"}}, {"0", "5", "5", "9"});
-    ASSERT_EQ(responders.size(), 2);
-    EXPECT_EQ(responders[0].node, "5");
-    seconds.insert(responders[1].node);
-  }
-  EXPECT_THAT(seconds, ElementsAre("1", "2", "3", "4", "6", "7"));
 }
 
 }  // namespace

@@ -4,7 +4,6 @@ does not answer delays that by more than a second, or if a heartbeat is missed.
 
 usage: silent_agent.py [RUNS [SIDECAR]]    needs `scripts/build` first
 """
-import http.server
 import json
 import signal
 import socket
@@ -15,29 +14,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from stand_ins import ROOT, serve, start_ranks
+from stand_ins import ROOT, Handler, serve, start_ranks
 
 RUNS = int(sys.argv[1]) if len(sys.argv) > 1 else 3
 SIDECAR = sys.argv[2] if len(sys.argv) > 2 else ROOT / "build/bin/whichrank-sidecar"
 HEARTBEAT, MOST_EXTRA, GIVE_UP = 5, 1, 45
 
 
-class Operator(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    wbufsize = -1
+class Operator(Handler):
     reports = []  # when each came, and whether it told of a standstill
 
-    def do_POST(self):
-        report = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.reports.append((time.monotonic(), report.get("activity", {}).get("overdue", False)))
-        body = json.dumps({"again_in": HEARTBEAT}).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+    def answer(self, body):
+        self.reports.append((time.monotonic(), json.loads(body).get("activity", {}).get("overdue", False)))
+        return json.dumps({"again_in": HEARTBEAT}).encode()
 
 
 def agent_sockets(behaviour):
