@@ -4,6 +4,7 @@
 #include <array>
 
 #include "lib/diagnosis/judge.h"
+#include "lib/judge/failures.h"
 #include "lib/judge/precedence.h"
 
 namespace whichrank::judge {
@@ -35,7 +36,8 @@ std::optional<PodEvidence> as_failed(const diagnosis::Catalogue& catalogue, PodE
   const jobs::Pod& pod = *stopped.pod;
   if (pod.state.exit_code == 0) return std::nullopt;
   const Digest& digest = *stopped.report->digest;
-  if (!had_died_before(digest, *pod.state.ended_at)) {
+  // A dead worker or a failed collective is a failure already, and the stop's exit code would only blur its verdict.
+  if (logged_failure(catalogue, digest) || !had_died_before(digest, *pod.state.ended_at)) {
     if (pod.state.exit_code >= kFirstExitCodeOfSignal) return std::nullopt;
     const Verdict verdict = diagnosis::judge(catalogue, {&digest, 1});
     if (!verdict.failed() || can_come_of_shutdown(verdict)) return std::nullopt;

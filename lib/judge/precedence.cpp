@@ -67,8 +67,8 @@ Precedence failure_after_failure(const Verdict& earlier, const Verdict& later, b
   if (loses_proof(earlier, later)) return kKeepProven;
   const bool is_refinement = earlier.reason == later.reason && share_a_culprit(earlier, later);
   if (is_refinement) return kReplace;
-  const bool comes_of_stop =
-      later.reason == reasons::kProcessKilled || (is_of_victims(later) && !earlier.culprits.empty());
+  const bool says_more = !earlier.culprits.empty() || earlier.reason == reasons::kProcessKilled;
+  const bool comes_of_stop = later.reason == reasons::kProcessKilled || (is_of_victims(later) && says_more);
   if (was_stopped && comes_of_stop) return {Choice::keep, "the job was stopped afterwards"};
   const bool began_earlier = later.failed_at && earlier.failed_at > *later.failed_at - kFailureTimeError;
   return earlier.certainty.is_proven() && !began_earlier ? kKeepProven : kReplace;

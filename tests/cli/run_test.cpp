@@ -71,13 +71,23 @@ TEST_F(RunCommand, ARequestToEndArrivesEvenIfWeAreKilledJustAfter) {
   EXPECT_EQ(outcome.out, "ready\ngot\n");
 }
 
-TEST_F(RunCommand, AHangJustAfterARestartIsNamedAsThatJobRecovers) {
+TEST_F(RunCommand, AHangAfterARestartIsNamed) {
   const Outcome outcome = shell(R"sh(
     echo 'E0101 10:00:00.0 1 api.py:869] failed (exitcode: 1) local_rank: 0 (pid: 77) of binary: python' >error
-    $run --events events -- sh -c 'cat error; sleep 4; exec bash ranks "0 1 2" 3 1' >said 2>&1 &
+    STEP_SECONDS=0.25 $run --events events -- sh -c 'cat error; sleep 6; exec bash ranks "0 1 2" 3 1' >said 2>&1 &
     await load_batch; kill $!; wait; cat said; jq -r .state events)sh");
   EXPECT_THAT(outcome.out, HasSubstr("CollectiveStalled: Rank 1 is in load_batch"));
   EXPECT_THAT(outcome.out, ContainsRegex("\nfailed\n.*paused\n"));
+}
+
+TEST_F(RunCommand, AStopAfterAFailureLeavesItsVerdict) {
+  const Outcome outcome = shell(R"sh(
+    printf '[rank0]: %s\n' 'Traceback (most recent call last):' '  File "t.py", line 3, in main' \
+      'RuntimeError: [gloo/transport/tcp/pair.cc:545] Read error [127.0.0.1]:1724: Connection reset by peer' >error
+    echo 'E0101 10:00:00.0 1 api.py:869] failed (exitcode: -9) local_rank: 1 (pid: 77) of binary: python' >>error
+    $run -- sh -c 'cat error; exec sleep 60' >said 2>&1 &
+    await ProcessKilled; kill $!; wait; grep '^whichrank: ' said | tail -1)sh");
+  EXPECT_THAT(outcome.out, testing::StartsWith("whichrank: ProcessKilled"));
 }
 
 TEST_F(RunCommand, AnUncaughtExceptionIsNamedThoughTheJobIsThenStopped) {
@@ -112,7 +122,10 @@ TEST_F(RunCommand, ChecksTheNodeFirstAndSaysWhyTheJobFailed) {
 TEST_F(RunCommand, NamesASilentJobsStuckLineAndTopShowsIt) {
   const Outcome outcome = shell(R"(
     $run --alarm-seconds 2 -- sh ranks '0 1 2' 3 1 2>said &
-    await Stacks; whichrank top; kill $!; wait; cat said >&2)");
+    await Stacks
+    # With no argument, top shows the newest run, which for a while may be another test's.
+    for _ in {1..600}; do whichrank top >shown; grep -q 'X stuck' shown && break; sleep 0.2; done
+    cat shown; kill $!; wait; cat said >&2)");
   EXPECT_THAT(outcome.err, ContainsRegex("Rank 1 is in load_batch .silent_rank.py:[0-9]+., reading a pipe; 2 ranks "
                                          "wait in ALLREDUCE #21. .*No alarm yet.*stood still"));
   EXPECT_THAT(outcome.out,
