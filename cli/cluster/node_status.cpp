@@ -50,6 +50,23 @@ std::optional<Gap> gap_in_reports(const Json& node, const jobs::NodeHealth& heal
   return std::nullopt;
 }
 
+struct ShownFault {
+  bool is_confirmed = false;
+  std::string message;
+  std::optional<WallTime> since;
+};
+
+// By the node's condition, or by the evidence from which the operator is about to write one.
+std::optional<ShownFault> fault_on(const Json& node, const jobs::NodeHealth& health) {
+  const Json& condition = condition_of(node, names::kNodeFault);
+  const std::optional<jobs::NodeFault> fault = health.fault(jobs::kubelet_status_of(node));
+  const bool is_claim = json_string(condition, {"reason"}) == "ReportedByPod";
+  if (json_string(condition, {"status"}) == "True" && !(is_claim && fault && fault->confirmed))
+    return ShownFault{!is_claim, printable(json_string(condition, {"message"})), transition_of(condition)};
+  if (!fault) return std::nullopt;
+  return ShownFault{fault->confirmed, printable(fault->message), std::nullopt};
+}
+
 // The checks that gave this status, by name.
 std::string checks_with(const jobs::NodeHealth& health, Status status) {
   std::vector<std::string> checks;
@@ -97,18 +114,14 @@ NodeStatus node_status_of(const Json& node, const Watchers& watchers) {
   const jobs::NodeRecord record = jobs::record_on(node).value_or(jobs::NodeRecord());
   if (record.holds_node()) return {Word::faulty, record.note, record.began};
 
-  const Json& condition = condition_of(node, names::kNodeFault);
-  if (json_string(condition, {"status"}) == "True") {
-    const bool is_claim = json_string(condition, {"reason"}) == "ReportedByPod";
-    return {is_claim ? Word::suspect : Word::faulty, printable(json_string(condition, {"message"})),
-            transition_of(condition)};
-  }
   const jobs::NodeHealth health = jobs::node_health_from_json(jobs::health_on(node));
-  if (const std::optional<jobs::NodeFault> fault = health.fault(jobs::kubelet_status_of(node)))
-    return {fault->confirmed ? Word::faulty : Word::suspect, printable(fault->message), std::nullopt};
+  const std::optional<ShownFault> fault = fault_on(node, health);
+  if (fault && fault->is_confirmed) return {Word::faulty, fault->message, fault->since};
 
+  // What Kubernetes knows comes before what is only suspected.
   const Json& ready = condition_of(node, "Ready");
   if (!is_ready(node)) return {Word::not_ready, printable(json_string(ready, {"message"})), transition_of(ready)};
+  if (fault) return {Word::suspect, fault->message, fault->since};
   if (std::string lack = lacking_hardware(node); !lack.empty())
     return {Word::suspect, std::move(lack), health.vanished_at ? health.vanished_at : health.less_since};
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <utility>
 
 #include "lib/base/text.h"
 #include "lib/jobs/node_check.h"
@@ -92,6 +93,15 @@ bool is_still_seen(const NodeHealth& health, const std::string& check, const Ope
          (result->second.status == Status::fail || result->second.parts.contains(fault.part));
 }
 
+bool has_trouble_changed(const std::map<std::string, AgentResult>& before,
+                         const std::map<std::string, AgentResult>& after) {
+  return std::ranges::any_of(before, [&](const auto& entry) {
+    const auto& [check, result] = entry;
+    const bool was_trouble = result.status == Status::warn || result.status == Status::fail;
+    return was_trouble && after.contains(check) && after.at(check) != result;
+  });
+}
+
 // Release 0.1.0 stored only the condition, which does not say whether a pod's claim was behind it.
 void explain_inherited_fault(NodeHealth& health) {
   const auto fault = health.faults.find(kPortsCheck);
@@ -153,8 +163,8 @@ void NodeHealth::add_report(const protocol::NodeReport& report, const KubeletSta
   if (vanished_at && now - *vanished_at >= kVanishedBecomesFault) is_out = true;
   if (record.holds_node() && !record.is_followed_by(heard_at)) heard_at = now;
 
-  const bool is_first_report = results.empty();
-  results.clear();
+  const std::map<std::string, AgentResult> before = std::exchange(results, {});
+  const std::size_t claims_before = claims.size();
   for (const Finding& finding : report.findings) {
     if (!is_check_id(finding.id)) continue;
     AgentResult& result = results[finding.id] = {.status = finding.status, .parts = hardware_causes(finding)};
@@ -172,7 +182,8 @@ void NodeHealth::add_report(const protocol::NodeReport& report, const KubeletSta
     fault.message = shorten(finding.next.empty() ? finding.summary : finding.summary + " Next: " + finding.next,
                             kLongestFaultMessage);
   }
-  if (is_first_report) explain_inherited_fault(*this);
+  if (claims.size() < claims_before || has_trouble_changed(before, results)) cleared_at = now;
+  if (before.empty()) explain_inherited_fault(*this);
   is_out |= !faults.empty();
   std::erase_if(faults, [&](const auto& fault) { return has_passed(*this, fault.first, fault.second); });
   confirm_claims(*this, now);
@@ -191,6 +202,10 @@ void NodeHealth::add_claim(const CheckScope& scope, const std::string& pod, cons
   const bool is_link_fault = std::ranges::count(finding.confirms, "link-fault") > 0;
   claim.parts = is_link_fault ? ports_named_in(finding.summary) : hardware_causes(finding);
   confirm_claims(*this, now);
+}
+
+void NodeHealth::add_pass(const CheckScope& scope, WallTime now) {
+  if (claims.erase(scope) > 0) cleared_at = whole_seconds(now);
 }
 
 void NodeHealth::advance(const KubeletStatus& kubelet, const NodeRecord& record, WallTime now) {

@@ -78,6 +78,9 @@ struct NodeHealth {
 
   std::map<std::string, OpenFault> faults;  // by check
   std::map<CheckScope, Claim> claims;
+  // When a claim was last refuted, or a warning or failure of the agent's gave way to another result. What pods found
+  // before that may no longer hold.
+  std::optional<WallTime> cleared_at;
 
   Equipment had;
   std::optional<WallTime> vanished_at;  // since when its agent has missed a GPU or a card
@@ -91,6 +94,7 @@ struct NodeHealth {
   void add_report(const protocol::NodeReport& report, const KubeletStatus& kubelet, const NodeRecord& record,
                   WallTime now);
   void add_claim(const CheckScope& scope, const std::string& pod, const Finding& finding, WallTime now);
+  void add_pass(const CheckScope& scope, WallTime now);
   // Expires claims, and keeps `had` and `is_out` up to date.
   void advance(const KubeletStatus& kubelet, const NodeRecord& record, WallTime now);
   // An administrator's word that the node is meant to be as it is now. Faults that the agent still sees stay.

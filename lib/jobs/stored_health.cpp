@@ -42,6 +42,7 @@ Json to_json(const NodeHealth& health) {
   for (const auto& [day, jobs] : health.jobs_run.by_day) json["jobs"]["days"][format_time(day)] = jobs;
   if (health.is_out) json["out"] = true;
   if (health.heard_at) json["heard"] = format_time(*health.heard_at);
+  if (health.cleared_at) json["cleared"] = format_time(*health.cleared_at);
   if (health.less_since) json["less_since"] = format_time(*health.less_since);
   for (const auto& [check, fault] : health.faults) {
     json["faults"][check] = {{"message", fault.message},
@@ -68,6 +69,7 @@ NodeHealth node_health_from_json(const Json& json) {
                     .boot_id = json_string(json, {"boot_id"}),
                     .silent_since = stored_time(json, "silent_since"),
                     .heard_at = stored_time(json, "heard"),
+                    .cleared_at = stored_time(json, "cleared"),
                     .had = equipment_in(json),
                     .vanished_at = stored_time(json, "vanished"),
                     .less_since = stored_time(json, "less_since"),

@@ -86,7 +86,7 @@ void NodeTracker::on_preflight_report(const PodState& pod, const PreflightReport
     if (failed && finding.fault == Fault::node) {
       node.health.add_claim(scope, pod.pod, finding, now.wall);
     } else if (finding.status == Status::pass) {
-      node.health.claims.erase(scope);
+      node.health.add_pass(scope, now.wall);
     }
   }
 }
@@ -107,7 +107,7 @@ void NodeTracker::note_if_blocked(const jobs::Pod& pod, const Now& now) {
   const std::string line = pod.preflight_message.substr(0, pod.preflight_message.find('\n'));
   Finding finding{.id = line.substr(0, line.find(" failed: ")), .status = Status::fail, .summary = line};
   if (finding.id == "rdma-ports") finding.confirms = {"link-fault"};
-  lately_blocked_[pod.uid] = {pod.state, std::move(finding)};
+  lately_blocked_[pod.uid] = {pod.state, pod.scheduled_at.value_or(pod.created), std::move(finding)};
 }
 
 void NodeTracker::claim_for_unheard_pods(const Now& now) {
@@ -115,7 +115,10 @@ void NodeTracker::claim_for_unheard_pods(const Now& now) {
   for (const auto& [uid, blocked] : std::exchange(lately_blocked_, {})) {
     const auto node = nodes_.find(blocked.state.node);
     if (!is_new_leader || node == nodes_.end() || blocked.state.ended_at < now.wall - kLongestHandover) continue;
-    if (!node->second.health.claims.contains({blocked.finding.id, blocked.state.kube_namespace}))
+    // An earlier leader may have heard this pod. Then its claim either stands, or has been cleared since.
+    const jobs::NodeHealth& health = node->second.health;
+    if (health.cleared_at >= blocked.scheduled_at) continue;
+    if (!health.claims.contains({blocked.finding.id, blocked.state.kube_namespace}))
       on_preflight_report(blocked.state, {.checks = {blocked.finding}}, now);
   }
 }

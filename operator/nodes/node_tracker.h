@@ -70,6 +70,7 @@ class NodeTracker {
 
   struct BlockedPod {
     PodState state;
+    WallTime scheduled_at;
     Finding finding;
   };
 

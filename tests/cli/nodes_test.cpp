@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <bit>
 #include <random>
 
 #include "cli/cluster/check_result.h"
@@ -177,6 +178,30 @@ TEST_F(Nodes, NoNodeIsHealthyWithAFaultOrOnceAnyEvidenceIsGoneOrOld) {
       const cli::NodeStatus status = sources.status();
       ASSERT_TRUE(status.word() == Word::unknown || (was_ill && status.is_ill())) << status.reason();
     }
+  }
+}
+
+TEST_F(Nodes, AFaultComesBeforeNotReadyAndThatBeforeAnySuspicion) {
+  using Word = cli::NodeStatus::Word;
+  using Change = void (*)(NodeSources&);
+  const std::vector<std::pair<Word, Change>> worst_first = {
+      {Word::faulty, [](NodeSources& s) { s.health.faults["driver"] = {.message = "No driver.", .by_agent = true}; }},
+      {Word::not_ready, [](NodeSources& s) { s.node["status"]["conditions"][0]["status"] = "Unknown"; }},
+      {Word::suspect, [](NodeSources& s) { s.health.claims[{"acs", "team"}] = {}; }},
+      {Word::suspect,
+       [](NodeSources& s) {
+         s.node["status"]["conditions"].push_back(
+             with({}, "{type: whichrank.dev/NodeFault, status: 'True', reason: ReportedByPod}"));
+       }},
+      {Word::suspect, [](NodeSources& s) { s.health.hardware = {8, 1, 1}; }},
+      {Word::suspect, [](NodeSources& s) { s.node["status"]["allocatable"]["nvidia.com/gpu"] = "7"; }},
+      {Word::unknown, [](NodeSources& s) { s.pods = Json::array(); }}};
+  for (unsigned chosen = 1; chosen < 1U << worst_first.size(); ++chosen) {
+    NodeSources sources{node("gpu-0"), good_health(), Json::array({lease()}), Json::array({part("agent")}), wall_now()};
+    for (std::size_t i = 0; i < worst_first.size(); ++i) {
+      if ((chosen >> i & 1U) != 0) worst_first[i].second(sources);
+    }
+    EXPECT_EQ(sources.status().word(), worst_first[std::countr_zero(chosen)].first) << "changes " << chosen;
   }
 }
 

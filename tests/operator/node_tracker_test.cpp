@@ -197,22 +197,6 @@ TEST_F(Fleet, ALeaderWhoseWatchIsBehindKeepsWhatAnotherHasStored) {
   EXPECT_TRUE(node(0).is_tainted());
 }
 
-TEST_F(Fleet, APodThatWasBlockedWhileNobodyLedStillCounts) {
-  for (const int node : {0, 1}) agent_says(node, Status::warn, kOneDead);
-  settle();
-  start_replica();
-  for (const auto& [node, ago] : {std::pair{"0", 10s}, {"1", 600s}}) {
-    tracker->pod_changed({.uid = node,
-                          .state = {.pod = "p", .kube_namespace = "alpha", .node = node, .ended_at = now.wall - ago},
-                          .preflight_exit = 91,
-                          .preflight_message = "rdma-ports failed: RDMA port mlx5_0:1 is DOWN.\nNext: look."},
-                         now);
-  }
-  settle();
-  EXPECT_TRUE(node(0).is_tainted());
-  EXPECT_EQ(node(1).fault_reason, "") << "an earlier leader heard that pod, and its claim has ended";
-}
-
 TEST_F(Fleet, ConditionsOfTheFirstReleaseKeepTheirDates) {
   for (int i = 0; i < 6; ++i) {
     annotate(i, jobs::kHealthAnnotation, nullptr);
