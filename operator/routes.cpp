@@ -11,10 +11,19 @@ using http::Response;
 
 constexpr std::size_t kMaxPeerBytes = 8 << 10;
 constexpr Seconds kLongestWitnessWait = 9s;
+constexpr Seconds kLongestWatchDelay = 750ms;
 
-// The watch may be a moment behind the pod.
+// A watch may be a moment behind the caller. A report that was answered with 200 is not sent again, so it must wait.
+bool may_wait_for_watch(const http::Request& request) { return request.waited < kLongestWatchDelay; }
+
 Response unknown_pod(const http::Request& request) {
-  return request.waited < 750ms ? Response::not_yet() : Response::text(404, "the pod was not injected, or has gone");
+  return may_wait_for_watch(request) ? Response::not_yet()
+                                     : Response::text(404, "the pod was not injected, or has gone");
+}
+
+Response unknown_node(const http::Request& request) {
+  return may_wait_for_watch(request) ? Response::not_yet()
+                                     : Response::text(404, "the agent's Node object is not known");
 }
 
 }  // namespace
@@ -28,15 +37,16 @@ Response Routes::answer(const kube::Caller& caller, const http::Request& request
   if (!state_.is_leading) return Response::text(503, "no replica leads just now");
   if (request.path == protocol::kDigestPath) return on_sidecar_report(caller, request, *body);
   if (request.path == "/v1/preflight") return on_preflight_report(caller, request, *body);
-  if (request.path == protocol::kNodePath) return on_agent_report(caller, *body);
+  if (request.path == protocol::kNodePath) return on_agent_report(caller, request, *body);
   return Response::text(404, "no such route");
 }
 
-Response Routes::on_agent_report(const kube::Caller& caller, const Json& body) const {
+Response Routes::on_agent_report(const kube::Caller& caller, const http::Request& request, const Json& body) const {
   if (caller.kube_namespace != settings_.kube_namespace || caller.service_account != settings_.agent_name()) {
     return Response::text(403, "only the agent speaks for a node");
   }
   const std::lock_guard lock(state_.mutex);
+  if (!state_.nodes.knows(caller.node)) return unknown_node(request);
   state_.nodes.on_agent_report(caller.node, protocol::node_report_from_json(body), both_clocks());
   return {.body = "{}"};
 }
@@ -75,6 +85,9 @@ Response Routes::on_preflight_report(const kube::Caller& caller, const http::Req
   const std::lock_guard lock(state_.mutex);
   TrackedPod* tracked = state_.jobs.find(caller.uid);
   if (tracked == nullptr) return unknown_pod(request);
+  // Without its node, the report still gives the job its verdict.
+  if (report->blocked && !state_.nodes.knows(tracked->pod->state.node) && may_wait_for_watch(request))
+    return Response::not_yet();
   state_.jobs.set_preflight(*tracked, *std::move(report));
   state_.nodes.on_preflight_report(tracked->pod->state, *tracked->preflight, both_clocks());
   return {.body = "{}"};

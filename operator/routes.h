@@ -14,7 +14,7 @@ class Routes {
   http::Response answer(const kube::Caller& caller, const http::Request& request) const;
 
  private:
-  http::Response on_agent_report(const kube::Caller& caller, const Json& body) const;
+  http::Response on_agent_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
   http::Response on_sidecar_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
   http::Response on_preflight_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
   http::Response witness(const kube::Caller& caller, const http::Request& request, const Json& body) const;

@@ -22,6 +22,8 @@ class NodeTracker {
 
   void node_changed(NodeObject object);
   void node_deleted(const std::string& uid);
+  // A report on any other node is ignored.
+  bool knows(const std::string& node) const { return nodes_.contains(node); }
   void on_agent_report(const std::string& node, const protocol::NodeReport& report, const Now& now);
   void on_preflight_report(const PodState& pod, const PreflightReport& report, const Now& now);
   // On every replica. It counts the pod's job for its node.

@@ -47,10 +47,32 @@ TEST_F(Routing, APodThatTheWatchHasNotBroughtIsWaitedForBriefly) {
 }
 
 TEST_F(Routing, OnlyTheAgentSpeaksForANode) {
+  caller.node = "gpu-0";
+  state.nodes.node_changed({.name = caller.node});
   caller.service_account = settings.agent_name();
   EXPECT_EQ(post(protocol::kNodePath, "{}"), 403);
   caller.kube_namespace = settings.kube_namespace;
   EXPECT_EQ(post(protocol::kNodePath, "{}"), 200);
+}
+
+TEST_F(Routing, AnAgentsReportIsAcceptedOnlyOnceTheWatchHasBroughtItsNode) {
+  caller = {.kube_namespace = settings.kube_namespace, .service_account = settings.agent_name(), .node = "new"};
+  const std::string body = dump_json(to_json(protocol::NodeReport{.findings = {{"driver", Status::pass}}}));
+  EXPECT_EQ(post(protocol::kNodePath, body), http::Response::not_yet().status);
+  EXPECT_EQ(post(protocol::kNodePath, body, 1s), 404);
+  state.nodes.node_changed({.name = caller.node});
+  EXPECT_EQ(post(protocol::kNodePath, body), 200);
+  EXPECT_EQ(state.nodes.reporting(), 1);
+}
+
+TEST_F(Routing, ABlockedPodsReportWaitsBrieflyForItsNode) {
+  const std::string body = dump_json(to_json(PreflightReport{.blocked = true, .checks = {{"driver", Status::fail}}}));
+  EXPECT_EQ(post("/v1/preflight", body), http::Response::not_yet().status);
+  EXPECT_FALSE(state.jobs.find(name_of(0))->preflight);
+  EXPECT_EQ(post("/v1/preflight", body, 1s), 200);
+  EXPECT_TRUE(state.jobs.find(name_of(0))->preflight);
+  state.nodes.node_changed({.name = pod(0).state.node});
+  EXPECT_EQ(post("/v1/preflight", body), 200);
 }
 
 TEST_F(Routing, BadInputGetsAnError) {
