@@ -107,14 +107,17 @@ class JobJudge::Judge {
       facts.cleared = !facts.failing && !pods_.empty() && std::ranges::all_of(pods_, has_started) &&
                       !jobs::lacks_a_peer(all_pods(*evidence_), evidence_->refusal, now_.wall);
     }
-    if (incident_.phase() == Phase::failed && facts.all_up && !assessment.was_killed) facts.cleared |= hangs_anew();
+    if (incident_.phase() == Phase::failed && facts.all_up && !assessment.was_killed)
+      facts.cleared |= hangs_anew(assessment);
     return assessment;
   }
 
-  // A restarted job may hang before it has moved for long enough to have recovered. Its live ranks then show that it
-  // has.
-  bool hangs_anew() {
-    if (!incident_.has_moved_since_trouble()) return false;
+  // A restarted job may hang before it has moved for long enough to have recovered, or before any report has shown it
+  // moving. Its live ranks, which have called NCCL since the failure, then show that it is back.
+  bool hangs_anew(const Assessment& assessment) {
+    const bool has_called =
+        assessment.last_failure && have_all_called_after(pods_, *assessment.last_failure + kFlushMargin);
+    if (!has_called && !incident_.has_moved_since_trouble()) return false;
     detector_.update(pods_, *evidence_, now_);
     const std::optional<JobActivity::Stall>& stall = detector_.activity().stall();
     return stall && !stall->verdict.culprits.empty() && detector_.activity().is_seen();

@@ -124,4 +124,15 @@ std::optional<WallTime> last_known_progress(PodSpan pods) {
   return std::max(all_called_at, last_logged_progress(pods));
 }
 
+bool have_all_called_after(PodSpan pods, WallTime time) {
+  bool is_any_counted = false;
+  for (const PodView* view : pods) {
+    if (!view->evidence.activity || view->evidence.activity->activity().ranks.empty()) continue;
+    const Activity& activity = view->evidence.activity->activity();
+    if (!activity.still_for || activity.at - *activity.still_for <= time) return false;
+    is_any_counted = true;
+  }
+  return is_any_counted;
+}
+
 }  // namespace whichrank::judge

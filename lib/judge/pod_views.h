@@ -63,5 +63,7 @@ class PodViews {
 std::optional<WallTime> last_logged_progress(PodSpan pods);
 // The same, or its last NCCL call if that is later.
 std::optional<WallTime> last_known_progress(PodSpan pods);
+// Whether ranks are counted, and those of every such pod have called NCCL after `time`, if only to start up.
+bool have_all_called_after(PodSpan pods, WallTime time);
 
 }  // namespace whichrank::judge

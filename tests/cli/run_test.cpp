@@ -71,13 +71,20 @@ TEST_F(RunCommand, ARequestToEndArrivesEvenIfWeAreKilledJustAfter) {
   EXPECT_EQ(outcome.out, "ready\ngot\n");
 }
 
-TEST_F(RunCommand, AHangAfterARestartIsNamed) {
+TEST_F(RunCommand, AHangAfterARestartIsNamedHoweverSoonItComes) {
   const Outcome outcome = shell(R"sh(
     echo 'E0101 10:00:00.0 1 api.py:869] failed (exitcode: 1) local_rank: 0 (pid: 77) of binary: python' >error
-    STEP_SECONDS=0.25 $run --events events -- sh -c 'cat error; sleep 6; exec bash ranks "0 1 2" 3 1' >said 2>&1 &
-    await load_batch; kill $!; wait; cat said; jq -r .state events)sh");
-  EXPECT_THAT(outcome.out, HasSubstr("CollectiveStalled: Rank 1 is in load_batch"));
-  EXPECT_THAT(outcome.out, ContainsRegex("\nfailed\n.*paused\n"));
+    restart='cat ../error; until grep -qs \"failed\" events; do sleep 0.2; done; sleep 3; exec bash ../ranks "0 1 2" 3 1'
+    for step in 0 0.03 0.25; do
+      (mkdir $step; cd $step; STEP_SECONDS=$step $run --events events -- sh -c "$restart" >said 2>&1 &
+       await load_batch; kill $!; wait) &
+    done
+    wait)sh");
+  for (const std::string step : {"0", "0.03", "0.25"}) {
+    const std::string said = shell("cd " + step + "; cat said; jq -r .state events").out;
+    EXPECT_THAT(said, HasSubstr("CollectiveStalled: Rank 1 is in load_batch")) << step << outcome.err;
+    EXPECT_THAT(said, ContainsRegex("\nfailed\n.*paused\n")) << step;
+  }
 }
 
 TEST_F(RunCommand, AStopAfterAFailureLeavesItsVerdict) {
