@@ -27,6 +27,10 @@ JobVerdict last_verdict(const recording::Replayed& replayed) {
   const judge::JobStatus& status = replayed.status;
   if (status.verdict() != nullptr) return {*status.verdict()};
   const Word word = status.state.word();
+  if (status.last_pause) {
+    const std::string summary = "Whether the job was hung is unknown. It was told to stop while it stood still: ";
+    return {.verdict = {.summary = summary + status.last_pause->summary}, .is_unknown = true};
+  }
   if (word == Word::ended && status.was_stopped) return {{.summary = "No failure found. The job was told to stop."}};
   if (replayed.is_final && status.no_failure && !status.is_failing()) return {*status.no_failure};
   const std::string at_end = fmt::format("at {}, where the recording ends", format_time(replayed.now.wall));

@@ -86,6 +86,7 @@ Assessment assess(PodSpan pods, bool replaced, const Now& now) {
     }
   }
 
+  result.stopped_at = first_deletion;
   result.is_being_stopped = first_deletion && (!first_failure || first_deletion <= first_failure);
   facts.stopped = all_deleted && result.is_being_stopped;
   facts.failing = first_failure.has_value();
@@ -98,6 +99,13 @@ Assessment assess(PodSpan pods, bool replaced, const Now& now) {
     if (!progress_at || now.to_steady(*progress_at) > up_since) facts.restarted_at = up_since;
   }
   return result;
+}
+
+SteadyTime DeathClock::heard_at(SteadyTime died_at, bool was_restarted, const Now& now) {
+  const WallTime stamp = now.to_wall(died_at);
+  if (!heard_at_ || was_restarted || stamp > last_stamp_ + 1ms) heard_at_ = now.steady;
+  last_stamp_ = std::max(last_stamp_, stamp);
+  return *heard_at_;
 }
 
 }  // namespace whichrank::judge

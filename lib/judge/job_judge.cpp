@@ -10,6 +10,7 @@
 #include "lib/judge/job_state.h"
 #include "lib/judge/link_verdict.h"
 #include "lib/judge/local_job.h"
+#include "lib/judge/open_pause.h"
 #include "lib/judge/pending_peer.h"
 #include "lib/judge/precedence.h"
 #include "lib/judge/silent_peer.h"
@@ -82,14 +83,8 @@ class JobJudge::Judge {
   Assessment assess_job() {
     Assessment assessment = assess(pods_, evidence_->siblings.is_replaced, now_);
     JobFacts& facts = assessment.facts;
-    // Progress is timed by this judge's clock, so a death is too: from when it was first heard of.
-    if (facts.died_at && (has_updated_ || !evidence_->is_final)) {
-      const WallTime stamp = now_.to_wall(*facts.died_at);
-      if (!last_death_ || stamp > last_death_stamp_ + 1ms) last_death_ = now_.steady;
-      last_death_stamp_ = std::max(last_death_stamp_, stamp);
-      if (was_restarted_) last_death_ = now_.steady;  // a restart of all containers leaves no exit
-      facts.died_at = last_death_;
-    }
+    if (facts.died_at && (has_updated_ || !evidence_->is_final))
+      facts.died_at = deaths_.heard_at(*facts.died_at, was_restarted_, now_);
     facts.moved_at = std::max(evidence_->siblings.last_move, detector_.moves().last());
     facts.moving = detector_.may_be_moving();
     if (facts.moved_at && !evidence_->is_final) facts.restarted_at.reset();
@@ -221,12 +216,7 @@ class JobJudge::Judge {
     Judgement judgement = judge_pods(rules_, pods_, now_, is_fresh);
     Verdict& verdict = judgement.verdict;
     if (stall_before_failure_ && verdict.reason == reasons::kProcessKilled) {
-      // A wait that began before a pod was stopped, and that ran until its timeout, was not caused by that stop.
-      std::vector<const PodView*> others;
-      std::ranges::copy_if(pods_, std::back_inserter(others),
-                           [](const PodView* view) { return view->state->outcome != PodOutcome::deleted; });
-      Judgement of_others = judge_pods(rules_, others, now_, is_fresh);
-      if (of_others.verdict.reason == reasons::kCollectiveTimeout) return of_others;
+      if (std::optional<Judgement> timeout = timeout_of_other_pods(rules_, pods_, now_, is_fresh)) return *timeout;
     }
     status_.link_to_test = suspected_link(verdict, pods_);
     if (evidence_->link && evidence_->link->nodes == status_.link_to_test) {
@@ -299,7 +289,7 @@ class JobJudge::Judge {
     incident_ = {};
     first_error_ = {};
     stall_before_failure_.reset();
-    last_death_.reset();
+    deaths_.forget();
     status_.link_to_test.reset();
   }
 
@@ -324,6 +314,9 @@ class JobJudge::Judge {
     status_.wants_reports_after.reset();
     if (status_.phase == Phase::collecting) status_.wants_reports_after = incident_.since() + kSettleTime;
     status_.state = state_of_job(status_, incident_.since(), detector_, pods_);
+    open_pause_.see(status_);
+    const bool is_stopped = status_.phase == Phase::ended && assessment.stopped_at;
+    status_.last_pause = is_stopped ? open_pause_.found_before(*assessment.stopped_at) : nullptr;
 
     if (evidence_->is_final && status_.verdict() == nullptr && !status_.no_failure && !assessment.facts.failing) {
       Verdict nothing = judge_pods(rules_, pods_, now_, [](const PodView&) { return true; }).verdict;
@@ -337,6 +330,8 @@ class JobJudge::Judge {
   StallDetector detector_;
   FirstError first_error_;
   Incident incident_;
+  OpenPause open_pause_;
+  DeathClock deaths_;
   LocalJob local_{rules_.catalogue};
 
   // Of the update that runs.
@@ -346,8 +341,6 @@ class JobJudge::Judge {
   bool was_restarted_ = false;
 
   std::shared_ptr<const Verdict> stall_before_failure_;  // or the pause that the job had not come back from
-  std::optional<SteadyTime> last_death_;                 // when it was heard of
-  WallTime last_death_stamp_;                            // by the pod's or the log's own time
   std::optional<SteadyTime> last_deletion_;
   std::optional<SteadyTime> judged_at_;
   std::ptrdiff_t fresh_pods_ = 0;

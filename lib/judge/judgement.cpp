@@ -90,4 +90,14 @@ Judgement judge_pods(const Rules& rules, PodSpan pods, const Now& now,
   return judgement;
 }
 
+std::optional<Judgement> timeout_of_other_pods(const Rules& rules, PodSpan pods, const Now& now,
+                                               const std::function<bool(const PodView&)>& is_fresh) {
+  std::vector<const PodView*> others;
+  std::ranges::copy_if(pods, std::back_inserter(others),
+                       [](const PodView* view) { return view->state->outcome != PodOutcome::deleted; });
+  Judgement judgement = judge_pods(rules, others, now, is_fresh);
+  if (judgement.verdict.reason != reasons::kCollectiveTimeout) return std::nullopt;
+  return judgement;
+}
+
 }  // namespace whichrank::judge

@@ -22,4 +22,9 @@ struct Judgement {
 Judgement judge_pods(const Rules& rules, PodSpan pods, const Now& now,
                      const std::function<bool(const PodView&)>& is_fresh);
 
+// The timeout that the pods which were not deleted ran into, if that is what they show. A wait that began before a pod
+// was stopped, and that ran until its timeout, was not caused by that stop.
+std::optional<Judgement> timeout_of_other_pods(const Rules& rules, PodSpan pods, const Now& now,
+                                               const std::function<bool(const PodView&)>& is_fresh);
+
 }  // namespace whichrank::judge

@@ -120,6 +120,8 @@ void LocalJob::name_nodes(const JobStatus& status, const JobEvidence& evidence) 
   if (status.slowdown) named_status_->slowdown = with_node_names(*status.slowdown, evidence);
   if (status.no_failure)
     named_status_->no_failure = std::make_shared<const Verdict>(with_node_names(*status.no_failure, evidence));
+  if (status.last_pause)
+    named_status_->last_pause = std::make_shared<const Verdict>(with_node_names(*status.last_pause, evidence));
   if (!status.memory.standing) return;
   if (std::exchange(unnamed_verdict_, status.memory.standing->verdict) != status.memory.standing->verdict)
     named_verdict_ = std::make_shared<const Verdict>(with_node_names(*unnamed_verdict_, evidence));

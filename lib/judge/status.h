@@ -82,6 +82,8 @@ struct JobStatus {
   // For final evidence that shows no failure: how much was read, and the errors that the job survived.
   std::shared_ptr<const Verdict> no_failure;
   bool was_stopped = false;  // a pod was deleted or ran past its deadline, or a process was told to stop
+  // For a job that was stopped in a pause, which may or may not have been a hang.
+  std::shared_ptr<const Verdict> last_pause;
 
   // The stall is an alarm, and no evidence that could still name its culprit is on its way.
   bool may_be_ended = false;

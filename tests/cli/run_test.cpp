@@ -87,6 +87,23 @@ TEST_F(RunCommand, AHangAfterARestartIsNamedHoweverSoonItComes) {
   }
 }
 
+TEST_F(RunCommand, ARecordingTellsWhetherTheJobStoodStillWhenItWasStopped) {
+  const Outcome hung = shell(R"sh(
+    $run --record hung -- bash ranks '0 1 2' 3 1 2>said &
+    await load_batch; sleep 1; kill $!; wait; whichrank diagnose hung)sh");
+  EXPECT_EQ(hung.status, 2);
+  EXPECT_THAT(hung.out, ContainsRegex("told to stop while it stood still: Rank 1 is in load_batch"));
+
+  // This job hangs only once it has been told to stop, as its ranks do when one of them saves a checkpoint.
+  const Outcome moving = shell(R"sh(
+    rm said; export STEP_SECONDS=0.25
+    $run --record moving -- bash -c 'trap "" TERM; bash ranks "0 1 2" 3 1 & echo started >&2
+                                     until grep -qs load_batch said; do sleep 0.2; done; pkill -KILL -P $!; exit 143' 2>said &
+    await started; kill $!; wait; whichrank diagnose moving)sh");
+  EXPECT_EQ(moving.status, 0);
+  EXPECT_EQ(moving.out, "No failure found. The job was told to stop.\n");
+}
+
 TEST_F(RunCommand, AStopAfterAFailureLeavesItsVerdict) {
   const Outcome outcome = shell(R"sh(
     printf '[rank0]: %s\n' 'Traceback (most recent call last):' '  File "t.py", line 3, in main' \
