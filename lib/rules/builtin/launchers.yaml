@@ -220,7 +220,13 @@ rules:
 - {id: pod-killed, reason: ProcessKilled, weight: 54, fatal: true, says: was killed by SIGKILL}
 - {id: pod-crashed, reason: ProcessCrashed, weight: 54, fatal: true, says: "crashed with exit code {exit_code}"}
 - {id: pod-unschedulable, reason: RendezvousFailed, weight: 58, blame: self, says: was never scheduled, confirms: not-scheduled, traits: needs-failure}
-- {id: pod-failed, reason: Unrecognized, weight: 11, blame: alone, fatal: true, says: "exited with {exit_code|an error} and printed no known error"}
+- id: pod-failed
+  reason: Unrecognized
+  weight: 11
+  blame: alone
+  fatal: true
+  says: exited with {exit_code|an error} and printed no known error
+  next: "Read the end of its output, and look up what this exit code means in its program. It may write its errors to a file of its own"
 - id: pod-failed-unread
   reason: Unrecognized
   weight: 11
