@@ -5,6 +5,8 @@
 namespace whichrank::jobs {
 namespace {
 
+constexpr Seconds kCreatedTogether = 5s;
+
 // A container's earlier failure may hide the deletion in `state`.
 std::optional<WallTime> deleted_at(const Pod& pod) {
   const PodState& state = pod.state_since_restart ? *pod.state_since_restart : pod.state;
@@ -13,18 +15,21 @@ std::optional<WallTime> deleted_at(const Pod& pod) {
 
 bool is_soon_after(WallTime earlier, WallTime later) { return later >= earlier && later - earlier <= kRoutineStopSpan; }
 
+// A StatefulSet never deletes a pod because one has failed. Other controllers do, within the same second.
+bool answers_failures(const Pod& pod) {
+  return pod.job.kind == "LeaderWorkerSet" || !pod.job.creator.starts_with("StatefulSet/");
+}
+
 // When the gang lost `pod`, or the pod that it replaces, if that explains errors at `failed_at`.
 std::optional<WallTime> routinely_lost_at(const Pod& pod, WallTime failed_at) {
   if (!pod.job.is_rolled) return std::nullopt;
-  // A StatefulSet never deletes a pod because one has failed. Other controllers do, within the same second.
-  const bool answers_failures = pod.job.kind == "LeaderWorkerSet" || !pod.job.creator.starts_with("StatefulSet/");
   if (const std::optional<WallTime> deleted = deleted_at(pod)) {
-    const Seconds margin = answers_failures && !pod.drained ? 1s : 0s;
+    const Seconds margin = answers_failures(pod) && !pod.drained ? 1s : 0s;
     return is_soon_after(*deleted + margin, failed_at) ? deleted : std::nullopt;
   }
   // The deleted pod may be gone, but its replacement shows that the gang was incomplete.
   const bool is_replacement =
-      !answers_failures && !is_failure(pod.state.outcome) && is_soon_after(failed_at, pod.created);
+      !answers_failures(pod) && !is_failure(pod.state.outcome) && is_soon_after(failed_at, pod.created);
   return is_replacement ? std::optional(failed_at) : std::nullopt;
 }
 
@@ -49,6 +54,23 @@ bool follows_routine_stop(std::span<const Pod* const> job, WallTime failed_at) {
     };
     return lost_at && std::ranges::any_of(job, lived_through_it);
   });
+}
+
+bool follows_unseen_stop(std::span<const Pod* const> job, WallTime failed_at, WallTime watched_since) {
+  if (std::ranges::any_of(job, [&](const Pod* pod) { return has_own_cause(*pod, failed_at); })) return false;
+  return std::ranges::any_of(job, [&](const Pod* fresh) {
+    const bool may_replace = fresh->job.is_rolled && !answers_failures(*fresh) && !is_failure(fresh->state.outcome) &&
+                             fresh->created <= watched_since && is_soon_after(fresh->created, failed_at);
+    const auto is_older = [&](const Pod* peer) { return peer->created < fresh->created - kCreatedTogether; };
+    return may_replace && std::ranges::any_of(job, is_older);
+  });
+}
+
+std::optional<WallTime> whole_since(std::span<const Pod* const> job, WallTime failed_at) {
+  std::optional<WallTime> newest;
+  for (const Pod* pod : job) newest = std::max(newest, std::optional(pod->created));
+  const auto is_missing = [&](const Pod* pod) { return deleted_at(*pod) > newest && deleted_at(*pod) <= failed_at; };
+  return newest > failed_at || std::ranges::any_of(job, is_missing) ? std::nullopt : newest;
 }
 
 }  // namespace whichrank::jobs

@@ -13,4 +13,11 @@ inline constexpr Seconds kRoutineStopSpan = 2min;
 // the pods of all its attempts, deleted ones too. Such pods are restarted for ever, so a real fault shows again later.
 bool follows_routine_stop(std::span<const Pod* const> job, WallTime failed_at);
 
+// The same, for a deletion before `watched_since`. A StatefulSet's pod that is newer than a peer shows that there was
+// one.
+bool follows_unseen_stop(std::span<const Pod* const> job, WallTime failed_at, WallTime watched_since);
+
+// When the newest pod was created. Nothing if that was after `failed_at`, or if a pod was deleted between the two.
+std::optional<WallTime> whole_since(std::span<const Pod* const> job, WallTime failed_at);
+
 }  // namespace whichrank::jobs

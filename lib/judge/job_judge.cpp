@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "lib/jobs/routine_stop.h"
 #include "lib/judge/assessment.h"
 #include "lib/judge/epoch.h"
 #include "lib/judge/evidence_wait.h"
@@ -13,6 +12,7 @@
 #include "lib/judge/open_pause.h"
 #include "lib/judge/pending_peer.h"
 #include "lib/judge/precedence.h"
+#include "lib/judge/routine_errors.h"
 #include "lib/judge/silent_peer.h"
 
 namespace whichrank::judge {
@@ -236,17 +236,17 @@ class JobJudge::Judge {
   void judge_failure(const Assessment& assessment) {
     has_news_ = false;
     judged_at_ = now_.steady;
-    if (!has_verdict() && assessment.first_failure &&
-        jobs::follows_routine_stop(all_pods(*evidence_), *assessment.first_failure)) {
-      detector_.abandon();
-      standing().reset();
-      return begin_epoch(now_.wall);
-    }
     if (incident_.phase() != Phase::failed) {
       stall_before_failure_ = has_verdict() ? standing()->verdict : detector_.unresolved();
     }
     Judgement judgement = find_failure();
     Verdict& verdict = judgement.verdict;
+    if (!has_verdict() && assessment.first_failure &&
+        is_routine_failure(rules_, *evidence_, pods_, verdict, *assessment.first_failure, now_)) {
+      detector_.abandon();
+      standing().reset();
+      return begin_epoch(now_.wall);
+    }
     if (!verdict.failed() && !has_verdict()) {
       if (evidence_->is_final) status_.no_failure = std::make_shared<const Verdict>(std::move(verdict));
       standing().reset();

@@ -6,6 +6,11 @@ namespace {
 
 using jobs::PodMaker;
 
+const std::string kTraceback = "Traceback (most recent call last):\n  File \"train.py\", line 9, in <module>\n";
+const std::string kOwnError = kTraceback + "ValueError: bad rate";
+const std::string kLostPeer =
+    kTraceback + "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:4321";
+
 // A gang of two pods, seen through the objects that its controller and the kubelets write.
 class Rollout : public Job {
  protected:
@@ -35,11 +40,48 @@ class Rollout : public Job {
     PodMaker::main_of(object)["state"] = up;
     object["status"]["initContainerStatuses"].push_back({{"name", "whichrank-sidecar"}, {"state", up}});
     show(slot);
+    outputs_.at(slot).emplace();
   }
 
   void crash(int slot) {
     make_.end_main(pods_.at(slot), PodMaker::end(1, "Error", second()), second());
     show(slot);
+  }
+
+  void print(int slot, const std::string& text) {
+    Output& output = outputs_.at(slot).value();  // NOLINT(bugprone-unchecked-optional-access)
+    for (const std::string& line : split(text, '\n'))
+      output.digester.feed(output.stream, format_time(now.wall, true) + " stdout F " + line + "\n");
+  }
+
+  // Both sidecars report each second. While the gang works, each pod prints a step too.
+  void run(int seconds, bool works) {
+    for (int i = 0; i < seconds; ++i) {
+      if (works) printed_at = now.steady;
+      steps += works ? 1 : 0;
+      for (const int slot : {0, 1}) {
+        if (works) print(slot, "step " + std::to_string(steps) + " loss 0.5");
+        const Digest digest =
+            outputs_.at(slot).value().digester.digest();  // NOLINT(bugprone-unchecked-optional-access)
+        SidecarReport report{.digest = digest, .hash = stable_hash(dump_json(to_json(digest)))};
+        if (digest.last_progress_at) report.progress = {.moves = steps, .printed_at = printed_at};
+        tracker->on_report(pods_.at(slot)["metadata"]["uid"], report, now);
+      }
+      after(1);
+    }
+  }
+
+  void replace(int slot) {
+    stop(slot, make_.maybe());
+    pause(0, 3);
+    finish_stopping(slot);
+    create(slot);
+  }
+
+  // The new leader has never seen the pods that were deleted.
+  void change_leader() {
+    start_replica();
+    for (const int slot : {0, 1}) show(slot);
   }
 
   void stop(int slot, bool by_drain = false) {
@@ -80,6 +122,12 @@ class Rollout : public Job {
   PodMaker make_{0};
 
  private:
+  struct Output {
+    diagnosis::Digester digester{catalogue(), ""};
+    std::size_t stream = digester.open("main/0.log");
+  };
+
+  std::array<std::optional<Output>, 2> outputs_;
   std::string kind_;
   std::array<Json, 2> pods_;
   int created_ = 0;
@@ -101,6 +149,56 @@ TEST_F(Rollout, OfAStatefulGangGivesNoVerdictButALaterCrashDoes) {
     after(40);
     ASSERT_FALSE(diagnosis.is_null()) << "seed " << seed;
   }
+}
+
+TEST_F(Rollout, ExcusesAProgramsOwnErrorOnlyUntilTheGangIsBackAtWork) {
+  for (unsigned seed = 1; seed <= 2 * kSeeds; ++seed) {
+    begin(seed, jobs::kStatefulGang);
+    run(5, true);
+    const bool is_back = make_.maybe();
+    replace(1);
+    if (make_.maybe()) {
+      run(make_.between(0, 8), is_back);
+      replace(0);
+    }
+    run(make_.between(8, 40), is_back);
+    const bool is_own = make_.maybe();
+    const int first = make_.between(0, 1);
+    print(first, is_own ? kOwnError : kLostPeer);
+    crash(first);
+    if (make_.maybe()) {
+      run(1, false);
+      print(1 - first, kLostPeer);
+      crash(1 - first);
+    }
+    run(30, false);
+    EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), is_back && is_own ? "ApplicationError" : "")
+        << "seed " << seed;
+  }
+}
+
+TEST_F(Rollout, ThatANewLeaderDidNotSeeExcusesOnlyTheLossOfAPeer) {
+  for (unsigned seed = 1; seed <= kSeeds; ++seed) {
+    begin(seed, jobs::kStatefulGang);
+    replace(1);
+    run(make_.between(1, 20), false);
+    change_leader();
+    run(make_.between(1, 20), false);
+    const bool is_own = make_.maybe();
+    print(0, is_own ? kOwnError : kLostPeer);
+    crash(0);
+    run(40, false);
+    EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), is_own ? "ApplicationError" : "") << "seed " << seed;
+  }
+}
+
+TEST_F(Rollout, IsNotInferredByANewLeaderOfPodsThatCameTogether) {
+  begin(1, jobs::kStatefulGang);
+  change_leader();
+  print(0, kLostPeer);
+  crash(0);
+  run(40, false);
+  EXPECT_EQ(json_string(diagnosis, {"status", "reason"}), "PeerLost");
 }
 
 TEST_F(Rollout, ThatScalesAGangDownGivesNoVerdict) {
