@@ -50,8 +50,22 @@ std::string why_no_map(const std::vector<const Json*>& running) {
   for (const Json* pod : running) {
     if (std::string why = why_unseen(*pod); !why.empty()) return why;
   }
-  return "The job has not been heard: the operator has published nothing. If it stays so, run `kubectl whichrank "
-         "doctor`.";
+  return "Either it has shown neither NCCL calls nor lines of progress, or the operator is not at work: `kubectl "
+         "whichrank doctor` tells which.";
+}
+
+// Of pods that have all ended. Each index of an Indexed Job must succeed, and any of its pods may do that.
+bool have_failed(const std::vector<Json>& pods) {
+  std::map<std::pair<std::string, std::string>, bool> has_index_succeeded;
+  for (const Json& pod : pods) {
+    const Json& labels = json_object(pod, {"metadata", "labels"});
+    const std::string index = json_string(labels, {"batch.kubernetes.io/job-completion-index"});
+    if (index.empty()) continue;
+    has_index_succeeded[{json_string(labels, {"batch.kubernetes.io/job-name"}), index}] |=
+        is_in_phase(pod, "Succeeded");
+  }
+  return std::ranges::none_of(pods, [](const Json& pod) { return is_in_phase(pod, "Succeeded"); }) ||
+         std::ranges::any_of(has_index_succeeded, [](const auto& entry) { return !entry.second; });
 }
 
 }  // namespace
@@ -59,8 +73,7 @@ std::string why_no_map(const std::vector<const Json*>& running) {
 JobMap map_on_pods(const std::vector<Json>& pods) {
   const auto is_over = [](const Json& pod) { return is_in_phase(pod, "Succeeded") || is_in_phase(pod, "Failed"); };
   if (!pods.empty() && std::ranges::all_of(pods, is_over)) {
-    const bool has_failed = std::ranges::none_of(pods, [](const Json& pod) { return is_in_phase(pod, "Succeeded"); });
-    return {.map = {.state = has_failed ? "failed" : "ended", .has_ended = true}};
+    return {.map = {.state = have_failed(pods) ? "failed" : "ended", .has_ended = true}};
   }
 
   JobMap newest;

@@ -65,7 +65,7 @@ TEST_F(Top, SaysWhyAJobHasNoMap) {
   EXPECT_THAT(top({watched_pod(0), left_out}), HasSubstr("not watched: pod llm-1 has no sidecar. No room."));
   EXPECT_THAT(top({with(watched_pod(0), "metadata: {labels: {whichrank.dev/unreported: 'true'}}")}),
               HasSubstr("not heard: pod llm-0"));
-  EXPECT_THAT(top({watched_pod(0)}), HasSubstr("state is unknown. The job has not been heard"));
+  EXPECT_THAT(top({watched_pod(0)}), HasSubstr("state is unknown. Either it has shown neither"));
   EXPECT_THAT(top({with(pod(0), "status: {phase: Pending}")}), HasSubstr("None of its pods runs yet"));
 }
 
@@ -73,6 +73,13 @@ TEST_F(Top, SaysThatAJobHasEnded) {
   const Json moving = pod_with(0, moving_at(wall_now()));
   EXPECT_THAT(top({with(moving, "status: {phase: Succeeded}")}), HasSubstr("The job has ended.\n"));
   EXPECT_THAT(top({with(moving, "status: {phase: Failed}")}), HasSubstr("The job has ended, and failed."));
+
+  const auto ended = [&](int pod_number, const std::string& index, const std::string& phase) {
+    return with(pod(pod_number), "{metadata: {labels: {batch.kubernetes.io/job-completion-index: '" + index +
+                                     "'}}, status: {phase: " + phase + "}}");
+  };
+  EXPECT_THAT(top({ended(0, "0", "Failed"), ended(1, "1", "Succeeded")}), HasSubstr("ended, and failed."));
+  EXPECT_THAT(top({ended(0, "0", "Failed"), ended(1, "0", "Succeeded")}), HasSubstr("The job has ended.\n"));
 }
 
 TEST(RankGrid, ShowsNothingButUnknownOnceAMapHasExpired) {
