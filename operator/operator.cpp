@@ -72,8 +72,8 @@ class Operator {
     start_watches();
     threads_.push_back(repeat("identity", std::min<Seconds>(30s, settings_.certificate_lifetime / 12),
                               [this] { return refresh_identity(); }));
-    lease_thread_ =
-        repeat("lease", kube::Lease::kRenewInterval, [this] { return is_synced() ? lease_->contend() : Result<>(); });
+    lease_thread_ = repeat("lease", kube::Lease::kRenewInterval,
+                           [this] { return is_synced() ? lease_->contend(lease_annotations()) : Result<>(); });
     return {};
   }
 
@@ -92,6 +92,9 @@ class Operator {
       const std::lock_guard lock(state_.mutex);
       state_.jobs.sweep(both_clocks());
       export_state();
+      std::string outdated = state_.nodes.outdated(steady_now());
+      const std::lock_guard outdated_lock(outdated_mutex_);
+      outdated_nodes_ = std::move(outdated);
     }
     leader.reset();
     lease_thread_ = {};
@@ -100,6 +103,11 @@ class Operator {
 
  private:
   bool is_synced() const { return lists_ == kWatches; }
+
+  Json lease_annotations() const {
+    const std::lock_guard lock(outdated_mutex_);
+    return {{names::kOutdatedNodesAnnotation, outdated_nodes_.empty() ? Json() : Json(outdated_nodes_)}};
+  }
 
   // Returns false until the first lists are complete.
   bool apply_changes() {
@@ -282,6 +290,8 @@ class Operator {
   kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20)};
   Notifier notifier_{environment("WHICHRANK_NOTIFY_URL"), metrics_};
   std::optional<kube::Lease> lease_;
+  mutable std::mutex outdated_mutex_;  // not the state's, so that a long round never delays the Lease
+  std::string outdated_nodes_;
   std::atomic<int> lists_ = 0;
   // Shared with the server of `metrics_`, which is the last to stop.
   const std::shared_ptr<std::atomic<bool>> is_ready_ = std::make_shared<std::atomic<bool>>(false);

@@ -121,18 +121,27 @@ Finding judge_demoted(const Json& nodes, const std::string& kubectl) {
           .next = "Look for a change to the whole fleet: " + kubectl + " whichrank nodes"};
 }
 
-std::optional<Finding> judge_agents_heard(const Json& nodes, const std::string& operator_logs) {
+std::optional<Finding> judge_agents_heard(const Json& nodes, const Watchers& watchers,
+                                          const std::string& operator_logs) {
   std::vector<std::string> silent;
   std::vector<std::string> never_heard;
+  std::vector<std::string> outdated;
   for (const Json& node : nodes) {
     if (!is_ready_gpu_node(node)) continue;
     const jobs::NodeHealth health = jobs::node_health_from_json(jobs::health_on(node));
     if (health.results.empty()) never_heard.push_back(name_of(node));
     if (!health.results.empty() && health.silent_since) silent.push_back(name_of(node));
+    if (watchers.is_outdated(name_of(node))) outdated.push_back(name_of(node));
   }
   if (!silent.empty()) {
     return Finding{.status = Status::fail,
                    .summary = "The operator no longer hears the agent of " + some_of(silent) + ".",
+                   .next = operator_logs};
+  }
+  if (!outdated.empty()) {
+    return Finding{.status = Status::unknown,
+                   .summary = "The operator's leader has not heard the agent of " + some_of(outdated) +
+                              ", or cannot write what it heard to the Node.",
                    .next = operator_logs};
   }
   if (never_heard.empty()) return std::nullopt;

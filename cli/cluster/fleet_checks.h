@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/cluster/node_status.h"
 #include "lib/base/clock.h"
 #include "lib/model/finding.h"
 
@@ -13,7 +14,8 @@ Finding judge_blocked(const Json& nodes, const Json& pods, const std::string& ku
 Finding judge_demoted(const Json& nodes, const std::string& kubectl);
 
 // Whether the operator hears the agents of the ready GPU nodes. Empty if it does.
-std::optional<Finding> judge_agents_heard(const Json& nodes, const std::string& operator_logs);
+std::optional<Finding> judge_agents_heard(const Json& nodes, const Watchers& watchers,
+                                          const std::string& operator_logs);
 
 // "a, b, c and 4 more"
 std::string some_of(std::vector<std::string> names);

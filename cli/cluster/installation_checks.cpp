@@ -163,7 +163,9 @@ class Checks {
           ailing != pods.end() ? describe(**ailing) : workloads());
     }
     if (served.empty()) return finding(Status::fail, "No agent is ready.", workloads());
-    if (std::optional<Finding> unheard = judge_agents_heard(*seen_.nodes, operator_logs())) return *std::move(unheard);
+    const Watchers watchers = watchers_of(seen_.leases, seen_.pods, now_);
+    if (std::optional<Finding> unheard = judge_agents_heard(*seen_.nodes, watchers, operator_logs()))
+      return *std::move(unheard);
     if (wanted > 0)
       return finding(Status::pass, fmt::format("An agent is ready and heard on every ready GPU node ({}).", wanted));
     return finding(
@@ -182,6 +184,8 @@ class Checks {
   Finding tolerations() const {
     if (!seen_.pods) return unseen(seen_.pods);
     const std::vector<const Json*> operators = pods_of("operator");
+    if (operators.empty())
+      return finding(Status::unknown, "No pod of the operator shows whether it taints nodes.", workloads());
     if (std::ranges::none_of(operators, [](const Json* pod) { return taints_nodes(*pod); })) {
       return finding(Status::pass, "No node is ever tainted, so no DaemonSet is kept off one.");
     }

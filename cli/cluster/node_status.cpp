@@ -39,6 +39,8 @@ std::optional<Gap> gap_in_reports(const Json& node, const jobs::NodeHealth& heal
   if (!watchers.nodes_with_agent.contains(name_of(node))) return Gap{"No agent is ready there.", health.silent_since};
   if (health.silent_since) return Gap{"Its agent runs, and the operator does not hear it.", health.silent_since};
   if (health.results.empty()) return Gap{"Its agent has not reported yet."};
+  if (watchers.is_outdated(name_of(node)))
+    return Gap{"The operator's leader has not heard its agent, or cannot write its Node."};
   if (health.boot_id != jobs::kubelet_status_of(node).boot_id)
     return Gap{"Its agent has not reported since it rebooted."};
   for (const char* check : kChecksThatFailANode) {
@@ -90,7 +92,16 @@ std::set<std::string> nodes_with_ready_agent(const Json& pods) {
 
 Watchers watchers_of(const Result<Json>& leases, const Result<Json>& pods, WallTime now) {
   if (!leases || !pods) return {.gap = unreadable(leases ? pods.error() : leases.error())};
-  return {gap_in_leadership(*leases, now), nodes_with_ready_agent(*pods)};
+  Watchers watchers{gap_in_leadership(*leases, now), nodes_with_ready_agent(*pods)};
+  for (const Json& lease : *leases) {
+    const std::string listed = json_string(lease, {"metadata", "annotations", names::kOutdatedNodesAnnotation});
+    for (const std::string& node : split(listed, ',')) watchers.outdated_nodes.insert(node);
+  }
+  return watchers;
+}
+
+bool Watchers::is_outdated(const std::string& node) const {
+  return outdated_nodes.contains(node) || outdated_nodes.contains(names::kEveryNode);
 }
 
 std::string confirmed_fault(const Json& node) {

@@ -21,6 +21,9 @@ struct Gap {
 struct Watchers {
   std::optional<Gap> gap = Gap{"Nothing is known of the operator."};  // what leaves every node unknown
   std::set<std::string> nodes_with_agent;                             // a ready one
+  std::set<std::string> outdated_nodes;                               // as the leader lists them on its Lease
+
+  bool is_outdated(const std::string& node) const;
 };
 
 std::set<std::string> nodes_with_ready_agent(const Json& pods);

@@ -18,7 +18,7 @@ Lease::Lease(const Api& api, const std::string& kube_namespace, const std::strin
       identity_(std::move(identity)),
       clock_(std::move(clock)) {}
 
-Result<> Lease::contend() {
+Result<> Lease::contend(const Json& annotations) {
   const SteadyTime began = clock_();
   const Reply current = api_.get(path_);
   if (!current.ok()) return Error{"cannot read the Lease: " + current.error};
@@ -34,7 +34,8 @@ Result<> Lease::contend() {
   const Json spec = {{"holderIdentity", identity_},
                      {"leaseDurationSeconds", kLeaseDuration.count()},
                      {"renewTime", format_time(wall_now(), true)}};
-  const Reply taken = api_.merge_patch(path_, {{"metadata", {{"resourceVersion", version}}}, {"spec", spec}});
+  const Json metadata = {{"resourceVersion", version}, {"annotations", annotations}};
+  const Reply taken = api_.merge_patch(path_, {{"metadata", metadata}, {"spec", spec}});
   if (taken.status == 409) return {};
   if (!taken.ok()) return Error{"cannot write the Lease: " + taken.error};
   const std::lock_guard lock(mutex_);

@@ -18,7 +18,8 @@ class Lease {
         std::function<SteadyTime()> clock = steady_now);
 
   // Renews the lease, or takes it if it is free. Call it every kRenewInterval, from one thread.
-  Result<> contend();
+  // `annotations` is a merge patch that goes with the holder's write.
+  Result<> contend(const Json& annotations = Json::object());
   void release();
 
   // Empty unless this replica leads. It changes after any gap, in which another may have led.

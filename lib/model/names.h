@@ -45,6 +45,10 @@ inline constexpr const char* kRecordAnnotation = "whichrank.dev/record";
 inline constexpr const char* kCheckedAnnotation = "whichrank.dev/checked";
 inline constexpr const char* kRequestAnnotation = "whichrank.dev/request";  // by an administrator
 
+// On the operator's Lease: the nodes whose stored health may be out of date, with commas between them.
+inline constexpr const char* kOutdatedNodesAnnotation = "whichrank.dev/outdated-nodes";
+inline constexpr const char* kEveryNode = "*";
+
 // On the pods and Jobs that check or repair a node.
 inline constexpr const char* kNodeTaskLabel = "whichrank.dev/node-task";
 

@@ -59,6 +59,7 @@ struct Node {
   std::string withheld;  // why it has no taint, though it deserves one
   std::string planned;   // what was last queued, and when
   SteadyTime planned_at{};
+  std::optional<SteadyTime> unstored_since;  // of evidence that bears on whether it is healthy
 
   bool is_stored() const { return health == object.health; }
   // False until an agent or a pod has reported on it. Until then its taint and condition are left as they are.

@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/model/exit_codes.h"
+#include "lib/model/names.h"
 #include "operator/nodes/node_writes.h"
 
 namespace whichrank::op {
@@ -16,6 +17,17 @@ constexpr Seconds kReplanSeconds = 10s;
 constexpr Seconds kRespondersRemembered = 2min;  // longer than a preflight's RDMA tests take
 constexpr Seconds kLongestHandover = 30s;        // the Lease's 15 s, and time for a pod's status to arrive
 constexpr std::size_t kMostQueuedHealths = 16;
+constexpr Seconds kLongestUnstored = 15s;
+constexpr Seconds kTimeToHearAgents = 90s;  // for a new leader; three reports by default
+constexpr std::size_t kMostOutdatedNamed = 50;
+
+// Whether the Node has all of the evidence that `nodes` reads.
+bool shows_evidence(const Node& node) {
+  const auto evidence = [](const NodeHealth& of) {
+    return std::tie(of.results, of.hardware, of.boot_id, of.silent_since, of.faults, of.claims);
+  };
+  return evidence(node.health) == evidence(node.object.health);
+}
 
 std::set<std::string> nodes_of(const std::vector<protocol::Responder>& responders) {
   std::set<std::string> nodes;
@@ -149,6 +161,16 @@ std::size_t NodeTracker::reporting() const {
   return std::ranges::count_if(std::views::values(nodes_), &Node::has_agent);
 }
 
+std::string NodeTracker::outdated(SteadyTime now) const {
+  std::vector<std::string> names;
+  for (const auto& [name, node] : nodes_) {
+    // Its last report may have been old when this leader began, and nothing stores when that was.
+    const bool is_unheard = node.has_agent() && !node.report && now - leading_since_.value_or(now) > kTimeToHearAgents;
+    if (is_unheard || now - node.unstored_since.value_or(now) > kLongestUnstored) names.push_back(name);
+  }
+  return names.size() > kMostOutdatedNamed ? names::kEveryNode : join(names, ",");
+}
+
 std::size_t NodeTracker::without_agent() const {
   return std::ranges::count_if(std::views::values(nodes_), [](const Node& node) {
     return node.has_gpus() && !node.object.lost && !node.has_agent();
@@ -245,6 +267,7 @@ void NodeTracker::plan_node(Node& node, bool may_taint, const Now& now, Writes& 
   const NodeObject& object = node.object;
   const std::optional<NodeFault> fault = node.fault();
   faulty_ += fault ? 1 : 0;
+  node.unstored_since = shows_evidence(node) ? std::nullopt : std::optional(node.unstored_since.value_or(now.steady));
   const jobs::NodeRecord record = object.record.value_or(jobs::NodeRecord());
   const bool is_demoted = fault && tripped().contains({fault->check, ""});
   const bool is_exempt =

@@ -59,6 +59,8 @@ class NodeTracker {
 
   const std::set<CheckScope>& tripped() const { return breaker_.tripped(); }
   std::size_t faulty() const { return faulty_; }
+  // The value of names::kOutdatedNodesAnnotation, or "". It needs no write to a Node, which may be what fails.
+  std::string outdated(SteadyTime now) const;
   // The nodes whose agent has reported, and has not fallen silent since.
   std::size_t reporting() const;
   // The nodes with GPUs whose kubelet reports, and whose agent does not.

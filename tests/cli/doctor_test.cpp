@@ -223,6 +223,13 @@ TEST_F(Doctor, ReadsDemotionsAndSilenceFromTheNodes) {
   EXPECT_EQ(error_with({}), "unknown agents");
 }
 
+TEST_F(Doctor, DoesNotVouchForANodeThatTheLeaderListsAsOutdated) {
+  cluster_.write("leases", dump_json(lease_with_outdated("gpu-00").front()));
+  EXPECT_EQ(error(), "");
+  cluster_.write("leases", dump_json(lease_with_outdated("gpu-0").front()));
+  EXPECT_EQ(error(), "unknown agents");
+}
+
 TEST_F(Doctor, PassesNothingThatItMayNotSee) {
   for (const char* file : {"nodes", "pods.everywhere", "leases", "mutatingwebhookconfigurations", "namespaces"})
     refuse(file);

@@ -39,6 +39,11 @@ class Fleet : public FakeCluster {
     return with(part("operator"),
                 "spec: {holderIdentity: 'https://10.0.0.1:8443', renewTime: '" + format_time(renewed_at, true) + "'}");
   }
+
+  // A list of that one Lease.
+  static Json lease_with_outdated(const std::string& nodes) {
+    return Json::array({with(lease(), "metadata: {annotations: {whichrank.dev/outdated-nodes: '" + nodes + "'}}")});
+  }
 };
 
 }  // namespace whichrank::test

@@ -156,6 +156,8 @@ TEST_F(Nodes, NoNodeIsHealthyWithAFaultOrOnceAnyEvidenceIsGoneOrOld) {
                                       [](NodeSources& s) { s.health.silent_since = s.now - 6min; },
                                       [](NodeSources& s) { s.node["status"]["nodeInfo"]["bootID"] = "second"; },
                                       [](NodeSources& s) { s.now += 2min; },
+                                      [](NodeSources& s) { s.leases = lease_with_outdated("gpu-7,gpu-0"); },
+                                      [](NodeSources& s) { s.leases = lease_with_outdated("*"); },
                                       [](NodeSources& s) { s.leases = Json::array(); },
                                       [](NodeSources& s) { s.leases = Error{kForbidden}; },
                                       [](NodeSources& s) { s.pods = Json::array(); },

@@ -266,6 +266,34 @@ TEST_F(Fleet, OnlyNodesWhoseAgentWasHeardLatelyCountAsReporting) {
   EXPECT_EQ(tracker->without_agent(), 9) << "the one that was never heard has no GPUs";
 }
 
+TEST_F(Fleet, ANodeWhoseEvidenceCannotBeStoredIsListedAsOutdated) {
+  const auto refuse_writes = [&](Seconds time) {
+    now = {now.steady + time, now.wall + time};
+    Writes refused;
+    tracker->reconcile(now, refused);
+  };
+  agent_says(3, Status::fail);
+  agent_says(4, Status::pass);
+  refuse_writes(1s);
+  EXPECT_EQ(tracker->outdated(now.steady), "");
+  refuse_writes(16s);
+  EXPECT_EQ(tracker->outdated(now.steady), "3");
+  settle(11s);
+  EXPECT_EQ(tracker->outdated(now.steady), "");
+}
+
+TEST_F(Fleet, ANewLeaderListsTheAgentsThatItHasNotHeardAsOutdated) {
+  start_replica();
+  settle();
+  for (int i = 2; i < 10; ++i) agent_says(i, Status::pass);
+  settle(60s);
+  EXPECT_EQ(tracker->outdated(now.steady), "");
+  settle(31s);
+  EXPECT_EQ(tracker->outdated(now.steady), "0,1");
+  agent_says(1, Status::pass);
+  EXPECT_EQ(tracker->outdated(now.steady), "0");
+}
+
 TEST_F(Fleet, ATaintThatTheBudgetWithholdsIsReported) {
   for (int i = 0; i < 3; ++i) agent_says(i, Status::fail);
   settle();
