@@ -226,7 +226,7 @@ rules:
   blame: alone
   fatal: true
   says: exited with {exit_code|an error} and printed no known error
-  next: "Read the end of its output, and look up what this exit code means in its program. It may write its errors to a file of its own"
+  next: "Look up what this exit code means in its program, which may write its errors to a file of its own. Read the end of its output<<: {context}>>"
 - id: pod-failed-unread
   reason: Unrecognized
   weight: 11

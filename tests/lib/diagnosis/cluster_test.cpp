@@ -66,7 +66,7 @@ TEST(PodStates, AnExitCodeWithoutAKnownMessageIsAFailure) {
   const Verdict verdict = diagnose({{"llm-c.log", "giving up\n"}}, pods);
   EXPECT_EQ(verdict.reason, "Unrecognized");
   EXPECT_EQ(verdict.summary, "Pod llm-c (node gpu-2) exited with 3 and printed no known error.");
-  EXPECT_THAT(verdict.next, testing::StartsWith("Read the end of its output"));
+  EXPECT_THAT(verdict.next, testing::StartsWith("Look up what this exit code means"));
   EXPECT_THAT(verdict.culprit_last_lines, ElementsAre("giving up"));
   EXPECT_THAT(verdict.next, HasSubstr("kubectl -n research logs llm-c"));
 }

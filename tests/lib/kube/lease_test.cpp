@@ -17,7 +17,8 @@ class TwoReplicas : public testing::Test {
   void serve() {
     server.on("GET", [this](const Json&) { return http::Response{200, dump_json(stored)}; });
     server.on("PATCH", [this](const Json& patch) {
-      if (patch["metadata"] != stored["metadata"]) return http::Response{409, "{}"};
+      if (patch["metadata"]["resourceVersion"] != stored["metadata"]["resourceVersion"])
+        return http::Response{409, "{}"};
       stored.merge_patch(patch);
       stored["metadata"]["resourceVersion"] = std::to_string(++version);
       return http::Response{200, dump_json(stored)};
@@ -41,6 +42,14 @@ TEST_F(TwoReplicas, TheSecondFollowsUntilTheFirstReleasesTheLease) {
   EXPECT_FALSE(a.term());
   ASSERT_TRUE(b.contend());
   EXPECT_TRUE(b.term());
+}
+
+TEST_F(TwoReplicas, OnlyTheHolderWritesItsAnnotations) {
+  ASSERT_TRUE(a.contend({{"note", "of a"}}) && b.contend({{"note", nullptr}}));
+  EXPECT_EQ(json_string(stored, {"metadata", "annotations", "note"}), "of a");
+  a.release();
+  ASSERT_TRUE(b.contend({{"note", nullptr}}));
+  EXPECT_EQ(json_string(stored, {"metadata", "annotations", "note"}), "");
 }
 
 TEST_F(TwoReplicas, RenewingKeepsATermAndAnyGapEndsIt) {
