@@ -51,4 +51,5 @@ for step in range(STEPS):
     pause(step)
     reduce()
     tensor[0].item()
+time.sleep(0.5)  # a rank that exits at once resets its sockets while its peers still read the last sum
 os._exit(0)  # a process group with a captured graph cannot be destroyed
