@@ -16,14 +16,12 @@ constexpr Seconds kLongestWatchDelay = 750ms;
 // A watch may be a moment behind the caller. A report that was answered with 200 is not sent again, so it must wait.
 bool may_wait_for_watch(const http::Request& request) { return request.waited < kLongestWatchDelay; }
 
-Response unknown_pod(const http::Request& request) {
-  return may_wait_for_watch(request) ? Response::not_yet()
-                                     : Response::text(404, "the pod was not injected, or has gone");
+Response not_found(const http::Request& request, const char* why) {
+  return may_wait_for_watch(request) ? Response::not_yet() : Response::text(404, why);
 }
 
-Response unknown_node(const http::Request& request) {
-  return may_wait_for_watch(request) ? Response::not_yet()
-                                     : Response::text(404, "the agent's Node object is not known");
+Response unknown_pod(const http::Request& request) {
+  return not_found(request, "the pod was not injected, or has gone");
 }
 
 }  // namespace
@@ -46,7 +44,7 @@ Response Routes::on_agent_report(const kube::Caller& caller, const http::Request
     return Response::text(403, "only the agent speaks for a node");
   }
   const std::lock_guard lock(state_.mutex);
-  if (!state_.nodes.knows(caller.node)) return unknown_node(request);
+  if (!state_.nodes.knows(caller.node)) return not_found(request, "the agent's Node object is not known");
   state_.nodes.on_agent_report(caller.node, protocol::node_report_from_json(body), both_clocks());
   return {.body = "{}"};
 }

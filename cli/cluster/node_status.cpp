@@ -17,6 +17,9 @@ namespace {
 // The agent's checks that can fail a node. The others only warn.
 constexpr std::array kChecksThatFailANode = {"driver", "gpu-health", "rdma-ports"};
 
+// An agent may fall silent under one leader, which then goes, and not be missed by the next at once.
+constexpr Seconds kOldestHealthyReport = jobs::kAgentSilence + kStaleLeaseAge + jobs::kTimeToHearAgents;
+
 std::optional<WallTime> transition_of(const Json& condition) {
   return parse_time(json_string(condition, {"lastTransitionTime"}));
 }
@@ -138,10 +141,11 @@ NodeStatus node_status_of(const Json& node, const Watchers& watchers) {
 
   if (const std::optional<Gap> gap = gap_in_reports(node, health, watchers))
     return {Word::unknown, gap->missing, gap->since};
-  return {Word::healthy,
-          fmt::format("Its agent reported within the last {:.0f} minutes. Passed: {}. Warned: {}.",
-                      jobs::kAgentSilence / 1min, checks_with(health, Status::pass), checks_with(health, Status::warn)),
-          std::nullopt};
+  return {
+      Word::healthy,
+      fmt::format("Its agent reported within the last {:.0f} minutes. Passed: {}. Warned: {}.",
+                  kOldestHealthyReport / 1min, checks_with(health, Status::pass), checks_with(health, Status::warn)),
+      std::nullopt};
 }
 
 std::string_view to_string(NodeStatus::Word word) {

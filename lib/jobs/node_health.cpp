@@ -93,6 +93,7 @@ bool is_still_seen(const NodeHealth& health, const std::string& check, const Ope
          (result->second.status == Status::fail || result->second.parts.contains(fault.part));
 }
 
+// Whether a check that warned or failed now gives another result.
 bool has_trouble_changed(const std::map<std::string, AgentResult>& before,
                          const std::map<std::string, AgentResult>& after) {
   return std::ranges::any_of(before, [&](const auto& entry) {

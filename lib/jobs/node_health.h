@@ -13,6 +13,8 @@ namespace whichrank::jobs {
 
 // An agent that has not reported for so long is silent: its last findings no longer show anything.
 inline constexpr Seconds kAgentSilence = 5min;
+// How long a new leader trusts the stored findings of an agent that it has not heard. Three reports, by default.
+inline constexpr Seconds kTimeToHearAgents = 90s;
 
 // A check and a namespace. The empty namespace stands for all.
 using CheckScope = std::pair<std::string, std::string>;

@@ -18,6 +18,6 @@ bool follows_routine_stop(std::span<const Pod* const> job, WallTime failed_at);
 bool follows_unseen_stop(std::span<const Pod* const> job, WallTime failed_at, WallTime watched_since);
 
 // When the newest pod was created. Nothing if that was after `failed_at`, or if a pod was deleted between the two.
-std::optional<WallTime> whole_since(std::span<const Pod* const> job, WallTime failed_at);
+std::optional<WallTime> has_all_pods_since(std::span<const Pod* const> job, WallTime failed_at);
 
 }  // namespace whichrank::jobs

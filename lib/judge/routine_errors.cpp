@@ -11,10 +11,10 @@ namespace {
 
 // By the newest pod's own progress. The survivors' proves nothing: they flush old steps as they exit.
 bool was_back_at_work(std::span<const jobs::Pod* const> job, PodSpan pods, WallTime failed_at) {
-  const std::optional<WallTime> whole_since = jobs::whole_since(job, failed_at);
-  return whole_since && std::ranges::any_of(pods, [&](const PodView* view) {
+  const std::optional<WallTime> newest_created = jobs::has_all_pods_since(job, failed_at);
+  return newest_created && std::ranges::any_of(pods, [&](const PodView* view) {
            const bool has_printed = view->evidence.report && view->evidence.report->progress.printed_at;
-           return view->pod().created == whole_since && (has_printed || view->called_at);
+           return view->pod().created == newest_created && (has_printed || view->called_at);
          });
 }
 

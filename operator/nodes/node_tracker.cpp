@@ -18,7 +18,6 @@ constexpr Seconds kRespondersRemembered = 2min;  // longer than a preflight's RD
 constexpr Seconds kLongestHandover = 30s;        // the Lease's 15 s, and time for a pod's status to arrive
 constexpr std::size_t kMostQueuedHealths = 16;
 constexpr Seconds kLongestUnstored = 15s;
-constexpr Seconds kTimeToHearAgents = 90s;  // for a new leader; three reports by default
 constexpr std::size_t kMostOutdatedNamed = 50;
 
 // Whether the Node has all of the evidence that `nodes` reads.
@@ -165,7 +164,8 @@ std::string NodeTracker::outdated(SteadyTime now) const {
   std::vector<std::string> names;
   for (const auto& [name, node] : nodes_) {
     // Its last report may have been old when this leader began, and nothing stores when that was.
-    const bool is_unheard = node.has_agent() && !node.report && now - leading_since_.value_or(now) > kTimeToHearAgents;
+    const bool is_unheard =
+        node.has_agent() && !node.report && now - leading_since_.value_or(now) > jobs::kTimeToHearAgents;
     if (is_unheard || now - node.unstored_since.value_or(now) > kLongestUnstored) names.push_back(name);
   }
   return names.size() > kMostOutdatedNamed ? names::kEveryNode : join(names, ",");

@@ -230,6 +230,11 @@ TEST_F(Doctor, DoesNotVouchForANodeThatTheLeaderListsAsOutdated) {
   EXPECT_EQ(error(), "unknown agents");
 }
 
+TEST_F(Doctor, DoesNotKnowWhetherNodesAreTaintedWithoutAPodOfTheOperator) {
+  cluster_.write("pods", dump_json(part("agent")));
+  EXPECT_THAT(error(), HasSubstr("unknown tolerations"));
+}
+
 TEST_F(Doctor, PassesNothingThatItMayNotSee) {
   for (const char* file : {"nodes", "pods.everywhere", "leases", "mutatingwebhookconfigurations", "namespaces"})
     refuse(file);
