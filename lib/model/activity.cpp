@@ -7,22 +7,32 @@ namespace record {
 
 template <>
 constexpr auto kLast<Stack::State> = Stack::State::frozen;
+template <>
+constexpr auto kLast<Stack::Wait> = Stack::Wait::gpu;
+template <>
+constexpr auto kLast<Stack::Work> = Stack::Work::generation;
 
 void fields(auto& io, Is<Stack> auto& s) {
   io("state", s.state)("key", s.key)("place", s.place)("frames", s.frames)("call", s.call)("doing", s.doing);
   io("loader", s.in_loader)("worker", s.in_loader_worker)("gil", s.holds_gil)("disk", s.is_uninterruptible);
-  io("age", s.age)("unchanged", s.unchanged_for)("settled", s.is_settled);
+  io("age", s.age)("unchanged", s.unchanged_for)("settled", s.is_settled)("wait", s.wait)("work", s.work);
+  io("detail", s.detail)("inspected", s.is_inspected)("trains", s.is_training)("uncounted", s.is_uncounted);
 }
-void fields(auto& io, Is<PeerCount> auto& p) { io("p", p.rank)("s", p.sent)("r", p.received); }
+void fields(auto& io, Is<ThreadStack> auto& t) { io("name", t.name)("doing", t.doing)("frames", t.frames); }
+void fields(auto& io, Is<PeerCount> auto& p) {
+  io("p", p.rank)("s", p.sent)("r", p.received)("us", p.unreached_sends)("ur", p.unreached_receives);
+  io("sb", p.sending_bytes)("rb", p.receiving_bytes);
+}
 void fields(auto& io, Is<Arrivals> auto& a) { io("step", a.step)("n", a.calls)("q", a.queued)("s", a.started); }
 void fields(auto& io, Is<CommunicatorCount> auto& c) {
   io("id", c.id)("rank", c.rank)("size", c.size)("closed", c.is_closed)("graphs", c.in_graphs);
   io("more", c.has_more_peers)("q", c.queued)("s", c.started)("f", c.finished)("recent", c.recent);
-  io("peers", c.peers)("arrivals", c.arrivals);
+  io("peers", c.peers)("arrivals", c.arrivals)("marked", c.is_marked)("api", c.sees_every_call);
+  io("connecting", c.is_connecting)("unlisted", c.unlisted)("u", c.unreached)("bytes", c.bytes);
 }
 void fields(auto& io, Is<RankActivity> auto& r) {
   io("pid", r.pid)("rank", r.rank)("gpu", r.gpu)("exited", r.has_exited)("kernels", r.kernel_events);
-  io("comms", r.communicators)("stack", r.stack)("runs", r.runs);
+  io("comms", r.communicators)("stack", r.stack)("runs", r.runs)("still", r.still_for)("threads", r.threads);
 }
 void fields(auto& io, Is<Activity> auto& a) {
   io("at", a.at)("ranks", a.ranks)("stepped", a.has_stepped)("still", a.still_for)("overdue", a.is_overdue);
@@ -42,6 +52,7 @@ bool shed(Activity& activity) {
   };
   for (RankActivity& rank : activity.ranks) {
     if (rank.stack) halve(rank.stack->frames);
+    for (ThreadStack& thread : rank.threads) halve(thread.frames);
     for (CommunicatorCount& count : rank.communicators) count.recent.erase(0, count.recent.size() / 4 * 2);
   }
   if (has_shed) return true;
@@ -55,7 +66,9 @@ bool shed(Activity& activity) {
 
 void remove_quotes(Activity& activity) {
   for (RankActivity& rank : activity.ranks) {
+    rank.threads.clear();
     if (!rank.stack) continue;
+    rank.stack->detail.clear();
     rank.stack->place.clear();
     rank.stack->frames.clear();
   }
@@ -79,6 +92,8 @@ std::optional<Activity> activity_from_json(const Json& json) {
       return count.rank < 0 || count.rank > kMaxRank || count.size < 0 || count.size > kMaxRank;
     });
     for (CommunicatorCount& count : rank.communicators) {
+      count.unlisted = std::max<std::int16_t>(count.unlisted, 0);
+      count.unreached = count.is_marked ? std::max(count.unreached, 0) : 0;
       if (!count.arrivals) continue;
       const std::size_t calls = count.arrivals->calls.size();
       if (count.arrivals->started.size() != calls) count.arrivals->started.clear();

@@ -14,36 +14,65 @@ namespace whichrank {
 
 inline constexpr std::size_t kActivityLimit = 20 << 10;
 
-// Where one rank's process is.
+// Where one rank is: the thread, task or child process at the end of its waits.
 struct Stack {
-  enum class State {
-    unknown,  // it may work, or wait for its GPU
+  enum class State : std::uint8_t {
+    unknown,  // it may work, or wait for its GPU or for a lock
     busy,     // with something of its own: Python code, a file, a loader, a sleep
     waiting,  // for other ranks, in `call`
-    idle,     // for a request
+    idle,     // in a loop that waits for events or requests
     frozen,
   };
+  enum class Wait : std::uint8_t {
+    unknown,
+    none,     // it runs, or wakes often
+    timer,    // it sleeps for a set time
+    blocked,  // on a file, a socket, a lock or a child, and it did not wake while it was read
+    gpu,
+  };
+  // What its functions' names say that it works on.
+  enum class Work : std::uint8_t { unknown, checkpoint, compile, evaluation, generation };
 
   State state = State::unknown;
+  Wait wait = Wait::unknown;
+  Work work = Work::unknown;
   std::string key;                  // equal for equal stacks
   std::string place;                // the user's own line: "__getitem__ (data.py:41)"
   std::vector<std::string> frames;  // the innermost few and the user's, innermost first
   std::string call;                 // "barrier"
   std::string doing;                // by the kernel: "reading a file"
+  // Clauses that quote the job's names: "inside pthread_mutex_lock", "in thread saver, which step (train.py:9) awaits"
+  std::string detail;
   bool in_loader = false;
-  bool in_loader_worker = false;  // the frames are that worker's
-  bool holds_gil = false;
+  bool in_loader_worker = false;    // the frames are that worker's
+  bool holds_gil = false;           // and so keeps the rank's other threads from running
   bool is_uninterruptible = false;  // a thread of it is in the kernel's state D
+  bool is_inspected = false;        // its native frames were read, so `wait` says whether it waits for its GPU
+  bool is_training = false;         // the rank has run a backward pass, so it is no server
+  bool is_uncounted = false;        // someone has switched NCCL's events off, so its counters prove nothing
 
-  Seconds age{};  // at Activity::at, since it was last known to be so
-  Seconds unchanged_for{};
   bool is_settled = false;  // it has been here too long to be passing through
+  Seconds age{};            // at Activity::at, since it was last known to be so
+  Seconds unchanged_for{};
+};
+
+// One of a rank's threads, asyncio tasks or child processes, for `whichrank stacks`.
+struct ThreadStack {
+  std::string name;  // "main thread", "thread saver", "asyncio task", "child process, main thread"
+  std::string doing;
+  std::vector<std::string> frames;  // innermost first, native ones before Python's
 };
 
 struct PeerCount {
   int rank = 0;  // within the communicator
-  std::int64_t sent = 0;
+  // Of `sent` and `received`, those that the GPU is known not to have reached.
+  int unreached_sends = 0;
+  int unreached_receives = 0;
+  std::int64_t sent = 0;  // queued
   std::int64_t received = 0;
+  // Of the send and the receive in the last launch that the GPU has reached; 0 if that has none.
+  std::int64_t sending_bytes = 0;
+  std::int64_t receiving_bytes = 0;
 };
 
 // When a rank reached the collectives that begin its steps, in microseconds before Activity::at.
@@ -60,26 +89,38 @@ struct CommunicatorCount {
   int rank = 0;  // within it
   int size = 0;  // 0 before NCCL 2.27
   bool is_closed = false;
-  bool in_graphs = false;  // so ranks may count differently
-  bool has_more_peers = false;
-  std::int64_t queued = 0;
-  std::int64_t started = 0;
+  bool in_graphs = false;        // or some calls were missed in another way, so ranks may count differently
+  bool has_more_peers = false;   // than `peers` lists
+  bool is_marked = false;        // stream markers say how far its GPU has got, so the `unreached` counts are known
+  bool sees_every_call = false;  // NCCL reports each call of its API, which it does from 2.28
+  bool is_connecting = false;    // a send or a receive was called, and NCCL has not launched it yet
+  std::int16_t unlisted = 0;     // the newest collectives, which `recent` leaves out so as to hold the GPU's
+  int unreached = 0;             // of the queued collectives
+  std::int64_t queued = 0;       // collectives
+  std::int64_t started = 0;      // by kernel events
   std::int64_t finished = 0;
-  // Two characters for each of the last collectives, oldest first: its kind, and a hash of its size.
+  // Two characters for each of the last collectives, oldest first: '0' plus its counter_file::Call, and a hash of its
+  // size.
   std::string recent;
+  std::vector<std::int64_t> bytes;  // of the few collectives up to reached(), oldest first; 0 where it is not known
   std::vector<PeerCount> peers;
   std::optional<Arrivals> arrivals;
+
+  // The collectives that the GPU has reached, or all that are queued if that is not known.
+  std::int64_t reached() const { return queued - unreached; }
 };
 
 struct RankActivity {
   int pid = 0;
   std::optional<int> rank;  // by its environment, which is not always right
-  std::string gpu;
   bool has_exited = false;
   bool kernel_events = false;
+  std::string gpu;
   std::vector<CommunicatorCount> communicators;
   std::optional<Stack> stack;
-  std::int64_t runs = 0;  // grows whenever its main thread runs
+  std::int64_t runs = 0;             // grows whenever its main thread runs
+  Seconds still_for{};               // since its own counters moved; 0 unless that is long enough to compare them
+  std::vector<ThreadStack> threads;  // only for StackQuery::with_threads
 };
 
 struct Activity {
@@ -94,12 +135,21 @@ struct Activity {
 };
 
 struct StackQuery {
-  // Processes that are known to be ranks, by their own namespace's pid, with the thread that last called NCCL.
-  std::map<int, std::uint64_t> ranks;
-  bool with_stacks = true;  // false gives only the known ranks' `runs`, which costs next to nothing
+  struct Rank {
+    std::uint64_t caller = 0;        // the pthread_t that last called NCCL
+    std::uint64_t mask_address = 0;  // of NCCL's mask of events, in the rank's memory
+    bool is_skipped = false;         // it moves, so its stack is not wanted
+    // The Stack::key with which it was last seen stuck. If it still has that key, its native frames and its asyncio
+    // tasks are read too.
+    std::optional<std::string> stuck_key;
+  };
+
+  std::map<int, Rank> ranks;  // processes that are known to be ranks, by their own namespace's pid
+  bool with_stacks = true;    // false gives only the known ranks' `runs`, which costs next to nothing
+  bool with_threads = false;
 };
 
-// For Stack::place and Stack::frames, where quoting is off.
+// For what names a file or a function, where quoting is off.
 void remove_quotes(Activity& activity);
 
 // Sheds frames and then communicators until it fits `limit` bytes.

@@ -139,6 +139,7 @@ struct Reader {
   static std::int64_t largest(Enum) {
     return static_cast<int>(kLast<Enum>);
   }
+  static std::int64_t largest(std::int16_t) { return 1 << 14; }
   static std::int64_t largest(int) { return 1 << 30; }
   static std::int64_t largest(std::int64_t) { return kMaxNumber; }
   static std::int64_t largest(std::uint64_t) { return kMaxNumber; }

@@ -5,18 +5,26 @@ namespace whichrank::protocol {
 Json to_json(const StackQuery& query) {
   Json json = Json::object();
   json["stacks"] = query.with_stacks;
-  for (const auto& [pid, thread] : query.ranks) {
+  json["threads"] = query.with_threads;
+  for (const auto& [pid, wanted] : query.ranks) {
     Json& rank = json["ranks"].emplace_back(Json::object());
     rank["pid"] = pid;
-    rank["thread"] = static_cast<std::int64_t>(thread);
+    rank["thread"] = static_cast<std::int64_t>(wanted.caller);
+    rank["mask"] = static_cast<std::int64_t>(wanted.mask_address);
+    rank["skipped"] = wanted.is_skipped;
+    if (wanted.stuck_key) rank["stuck"] = *wanted.stuck_key;
   }
   return json;
 }
 
 StackQuery stack_query_from_json(const Json& json) {
-  StackQuery query{.with_stacks = json_bool(json, {"stacks"}, true)};
+  StackQuery query{.with_stacks = json_bool(json, {"stacks"}, true), .with_threads = json_bool(json, {"threads"})};
   for (const Json& rank : json_array(json, {"ranks"})) {
-    query.ranks[static_cast<int>(json_int(rank, {"pid"}))] = static_cast<std::uint64_t>(json_int(rank, {"thread"}));
+    StackQuery::Rank& wanted = query.ranks[static_cast<int>(json_int(rank, {"pid"}))];
+    wanted = {.caller = static_cast<std::uint64_t>(json_int(rank, {"thread"})),
+              .mask_address = static_cast<std::uint64_t>(json_int(rank, {"mask"})),
+              .is_skipped = json_bool(rank, {"skipped"})};
+    if (json_at(rank, {"stuck"}).is_string()) wanted.stuck_key = json_string(rank, {"stuck"});
   }
   return query;
 }
