@@ -8,14 +8,22 @@
 namespace whichrank::profiler {
 
 inline constexpr int kVersions = 5;
-inline constexpr int kNewestKnownVersion = 8;  // of another profiler, with room for releases to come
+inline constexpr int kNewestKnownVersion = 16;  // of another profiler, with room for releases to come
+
+// An NCCL that asks for this version loads the network plugin's profiler beside the default one.
+inline constexpr int kSeveralProfilersVersion = 8;
+
+// Of a call in a group within a group. NCCL puts each call in one more group of its own.
+inline constexpr int kNestedGroupDepth = 3;
 
 enum EventType : int {
   kGroup = 1 << 0,
   kCollective = 1 << 1,
   kTransfer = 1 << 2,
   kKernel = 1 << 6,
+  kGroupApi = 1 << 8,
   kCollectiveApi = 1 << 9,
+  kTransferApi = 1 << 10,
 };
 
 // Version 1 gives numbers where later ones give names.
@@ -33,6 +41,8 @@ struct EventV1To3 {
       const void* from;
       void* to;
       std::size_t count;
+      int root;
+      Name datatype;
     } collective;
     struct {
       Name call;
@@ -56,6 +66,8 @@ struct EventV4To5 {
       const void* from;
       void* to;
       std::size_t count;
+      int root;
+      const char* datatype;
     } collective;
     struct {
       const char* call;
@@ -65,6 +77,10 @@ struct EventV4To5 {
       int peer;
     } transfer;
     struct {
+      bool captured;
+      int depth;
+    } group_api;
+    struct {
       const char* call;
       std::size_t count;
       const char* datatype;
@@ -72,6 +88,13 @@ struct EventV4To5 {
       void* stream;
       bool captured;
     } collective_api;
+    struct {
+      const char* call;
+      std::size_t count;
+      const char* datatype;
+      void* stream;
+      bool captured;
+    } transfer_api;
   };
 };
 

@@ -25,27 +25,12 @@ namespace whichrank::profiler {
 namespace {
 
 constexpr const char* kSetting = "NCCL_PROFILER_PLUGIN";
-// RCCL 2.27.7 crashes in all-to-all before ROCm 7.1.1 (ROCm/rccl#1973), and the mended one has the same number.
-constexpr int kCrashingRccl = 22707;
+// RCCL up to 2.27.7 crashes in all-to-all. The mended one of ROCm 7.1.1 has the same number, but the same change
+// (ROCm/rccl#1973) gave its default profiler a name of its own.
+constexpr int kLastCrashingRccl = 22707;
+constexpr const char* kMendedRcclProfiler = "librccl-profiler.so";
 
 using Path = char[PATH_MAX];
-
-// The first loaded library whose path has `part`, or null.
-void* loaded_library(const char* part) {
-  struct Search {
-    const char* part;
-    Path found;
-  } search{part, ""};
-  ::dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t, void* data) {
-        auto* wanted = static_cast<Search*>(data);
-        if (std::strstr(library->dlpi_name, wanted->part) == nullptr) return 0;
-        std::snprintf(wanted->found, sizeof wanted->found, "%s", library->dlpi_name);
-        return 1;
-      },
-      &search);
-  return search.found[0] == '\0' ? nullptr : ::dlopen(search.found, RTLD_LAZY | RTLD_NOLOAD);
-}
 
 bool is_other_profiler(void* library) {
   if (library == nullptr || ::dlsym(library, "whichrank_profiler") != nullptr) return false;
@@ -89,11 +74,6 @@ void* open_as_nccl_would(const char* name) {
     if (library == nullptr) library = ::dlopen(long_name, RTLD_NOW | RTLD_LOCAL);
   }
   return library;
-}
-
-template <typename Function>
-Function* function_in(void* library, const char* name) {
-  return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, name));
 }
 
 long number_in(const char* variable) {
@@ -144,6 +124,22 @@ int point_to_sealed_memory(int locked_file) {
 
 }  // namespace
 
+void* loaded_library(const char* part) {
+  struct Search {
+    const char* part;
+    Path found;
+  } search{part, ""};
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t, void* data) {
+        auto* wanted = static_cast<Search*>(data);
+        if (std::strstr(library->dlpi_name, wanted->part) == nullptr) return 0;
+        std::snprintf(wanted->found, sizeof wanted->found, "%s", library->dlpi_name);
+        return 1;
+      },
+      &search);
+  return search.found[0] == '\0' ? nullptr : ::dlopen(search.found, RTLD_LAZY | RTLD_NOLOAD);
+}
+
 bool has_other_profiler(void*& library) {
   if (Path name; configured_profiler(name)) {
     library = open_as_nccl_would(name);
@@ -153,18 +149,23 @@ bool has_other_profiler(void*& library) {
     library = ::dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (is_other_profiler(library)) return true;
   }
-  const char* network = std::getenv("NCCL_NET_PLUGIN");
-  const bool is_file = network != nullptr && std::strstr(network, ".so") != nullptr;
-  library = loaded_library(is_file ? network : "ccl-net");
-  if (is_other_profiler(library)) return true;
   library = nullptr;
   return false;
+}
+
+void* network_profiler() {
+  const char* network = std::getenv("NCCL_NET_PLUGIN");
+  const bool is_file = network != nullptr && std::strstr(network, ".so") != nullptr;
+  void* library = loaded_library(is_file ? network : "ccl-net");
+  return is_other_profiler(library) ? library : nullptr;
 }
 
 bool is_unsafe_release() {
   int version = 0;
   auto* get_version = function_in<int(int*)>(loaded_library("librccl.so"), "ncclGetVersion");
-  return get_version != nullptr && get_version(&version) == 0 && version == kCrashingRccl;
+  if (get_version == nullptr || get_version(&version) != 0 || version > kLastCrashingRccl) return false;
+  Dl_info self{};
+  return ::dladdr(kMendedRcclProfiler, &self) == 0 || std::strstr(self.dli_fname, kMendedRcclProfiler) == nullptr;
 }
 
 int rank_in_environment() {
@@ -193,12 +194,13 @@ void current_gpu(char* address, std::size_t size) {
 
 counter_file::File* open_counter_file(counter_file::Mode mode) {
   using counter_file::File;
+  using counter_file::kFileBytes;
   // Where Yama lets only ancestors read a process, this lets in the `whichrank run` that started it.
   const long tracer = number_in(counter_file::kTracerVariable);
   if (tracer > 0) ::prctl(PR_SET_PTRACER, tracer);
 
   // Growing a file past this limit would raise SIGXFSZ.
-  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(File)) return nullptr;
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < kFileBytes) return nullptr;
   const char* folder = std::getenv(counter_file::kFolderVariable);
   const int locked = lock_a_file(folder != nullptr ? folder : counter_file::kDefaultFolder);
   if (locked < 0) return nullptr;
@@ -208,8 +210,8 @@ counter_file::File* open_counter_file(counter_file::Mode mode) {
 
   // Every page is reserved now, because a write to a page that a full volume cannot give is a SIGBUS.
   void* memory = MAP_FAILED;
-  if (::posix_fallocate(descriptor, 0, sizeof(File)) == 0) {
-    memory = ::mmap(nullptr, sizeof(File), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (::posix_fallocate(descriptor, 0, kFileBytes) == 0) {
+    memory = ::mmap(nullptr, kFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   }
   if (memory == MAP_FAILED) {
     ::close(locked);
@@ -217,7 +219,7 @@ counter_file::File* open_counter_file(counter_file::Mode mode) {
     return nullptr;
   }
   ::fchmod(locked, 0644);  // whatever the umask, for a sidecar of another user
-  std::memset(memory, 0, sizeof(File));
+  std::memset(memory, 0, kFileBytes);
 
   timespec now{};
   ::clock_gettime(CLOCK_REALTIME, &now);

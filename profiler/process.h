@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstddef>
 
 #include "lib/model/counter_file.h"
@@ -7,9 +9,20 @@
 // What the plugin learns of the process that loaded it. None of this is on a call's path.
 namespace whichrank::profiler {
 
-// Whether the job would have had a profiler, or was told to have none, without us. `library` is that profiler's
-// handle, or null if there is none to load.
+// The first loaded library whose path has `part`, or null.
+void* loaded_library(const char* part);
+
+template <typename Function>
+Function* function_in(void* library, const char* name) {
+  return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, name));
+}
+
+// Whether the job would have had a profiler library, or was told to have none, without us. `library` is that
+// profiler's handle, or null if there is none to load.
 bool has_other_profiler(void*& library);
+
+// The network plugin, if it has a profiler of its own; or null.
+void* network_profiler();
 
 // Whether this release of NCCL or RCCL is known to crash with any profiler.
 bool is_unsafe_release();

@@ -1,5 +1,6 @@
-// Counts each communicator's calls into a mapped file. A call's path takes no lock, allocates nothing and makes no
-// system call. No entry point ever fails: NCCL 2.23 would drop the plugin while other communicators still use it.
+// NCCL's entry points. They count each communicator's calls into a mapped file. On a call's path the plugin's own code
+// takes no lock, allocates nothing and makes no system call. No entry point ever fails: NCCL 2.23 would drop the plugin
+// while other communicators still use it.
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -10,50 +11,35 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <ctime>
 #include <initializer_list>
 #include <type_traits>
 
+#include "profiler/atomics.h"
+#include "profiler/counter.h"
 #include "profiler/interface.h"
+#include "profiler/markers.h"
+#include "profiler/names.h"
 #include "profiler/process.h"
+
+// What pthread_atfork calls. That function is in glibc's static part, which the plugin does not link.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void* library);
 
 namespace whichrank::profiler {
 namespace {
 
 using namespace counter_file;
 
-// A kernel's handle and its parent's are a number, never an address: the collective's, and its communicator's place.
-constexpr unsigned kPlaceBits = 8;
-constexpr std::uintptr_t kKernelBit = std::uintptr_t{1} << 63;
-static_assert(kCommunicators <= 1U << kPlaceBits);
-
 File* file = nullptr;
 pid_t file_owner = 0;  // negative while that process opens the file
 Mode mode = kCounting;
+std::uint64_t groups = 0;
 void* tables[kNewestKnownVersion + 1];
+bool passes_network_profiler = false;
 
-template <typename T>
-T load(const T& value) {
-  return __atomic_load_n(&value, __ATOMIC_ACQUIRE);
-}
-
-template <typename T, typename U>
-void store(T& place, U value) {
-  __atomic_store_n(&place, static_cast<T>(value), __ATOMIC_RELEASE);
-}
-
-template <typename T>
-bool replace(T& place, T expected, T desired) {
-  return __atomic_compare_exchange_n(&place, &expected, desired, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
-}
-
-// NCCL lets one thread at a time queue on a communicator, so this needs no locked instruction.
-void increment(std::uint64_t& counter) { store(counter, load(counter) + 1); }
-
-std::uint64_t now_ns() {
-  timespec now{};
-  ::clock_gettime(CLOCK_REALTIME, &now);  // through the vDSO
-  return now.tv_sec * 1'000'000'000ULL + now.tv_nsec;
+void forget_parent() {
+  store(file, static_cast<File*>(nullptr));
+  forget_parents_gpu();
 }
 
 // A forked child gets a file of its own. It cannot wait for a thread of its parent's, so the lock names its holder.
@@ -77,7 +63,10 @@ Communicator* claim_communicator(File& counters) {
       Communicator& communicator = counters.communicators[place];
       if (!replace<std::uint32_t>(communicator.use, free, kClaimed)) continue;
       constexpr std::size_t kKept = sizeof communicator.use;
-      std::memset(reinterpret_cast<char*>(&communicator) + kKept, 0, sizeof communicator - kKept);
+      std::memset(reinterpret_cast<char*>(&communicator) + kKept, 0, offsetof(Communicator, launches) - kKept);
+      communicator.earlier_launches = communicator.launches;
+      for (Lane& lane : communicator.lanes) lane.stream = 0;  // a new stream may have an old one's address
+      communicator.serial = __atomic_add_fetch(&counters.header.created, 1, __ATOMIC_RELAXED);
       for (std::uint32_t used = load(counters.header.used); used <= place; used = load(counters.header.used)) {
         replace(counters.header.used, used, place + 1);
       }
@@ -88,7 +77,7 @@ Communicator* claim_communicator(File& counters) {
   return nullptr;
 }
 
-int open_communicator(void** context, int* mask, std::uint64_t id, int size, int rank) {
+int open_communicator(void** context, int* mask, std::uint64_t id, int size, int rank, bool has_api_events) {
   const int saved_errno = errno;
   File* counters = own_file();
   Communicator* communicator = counters != nullptr ? claim_communicator(*counters) : nullptr;
@@ -98,21 +87,26 @@ int open_communicator(void** context, int* mask, std::uint64_t id, int size, int
     communicator->size = size;
     communicator->rank = rank;
     current_gpu(communicator->gpu, sizeof communicator->gpu);
+    communicator->sees_every_call = has_api_events;
+    communicator->has_markers = has_api_events && size > 1 && prepare_markers(*counters);
     store(communicator->use, kOpen);
-    store(*mask, kCollective | kTransfer | (mode == kKernelEvents ? kKernel : 0));  // one mask for all communicators
+    // There is one mask for all communicators.
+    store(*mask, kCollective | kTransfer | (has_api_events ? kGroupApi | kCollectiveApi | kTransferApi : 0) |
+                     (mode == kKernelEvents ? kKernel : 0));
+    store(counters->header.mask_address, reinterpret_cast<std::uintptr_t>(mask));
   }
   errno = saved_errno;
   return 0;
 }
 
-int init_v1(void** context, int* mask) { return open_communicator(context, mask, 0, 0, -1); }
+int init_v1(void** context, int* mask) { return open_communicator(context, mask, 0, 0, -1, false); }
 
 int init_v4(void** context, int* mask, const char*, std::uint64_t id, int, int size, int rank, void*) {
-  return open_communicator(context, mask, id, size, rank);
+  return open_communicator(context, mask, id, size, rank, false);
 }
 
 int init_v5(void** context, std::uint64_t id, int* mask, const char*, int, int size, int rank, void*) {
-  return open_communicator(context, mask, id, size, rank);
+  return open_communicator(context, mask, id, size, rank, true);
 }
 
 // False for a communicator that is not counted, or that is a parent process's.
@@ -122,89 +116,78 @@ bool find_place(const void* context, std::uintptr_t& place) {
   return context != nullptr && place < kCommunicators;
 }
 
-Call call_of(std::uint8_t number) { return number <= kReceive ? static_cast<Call>(number) : kOther; }
-
-Call call_of(const char* name) {
-  constexpr const char* kNames[] = {"Broadcast", "Reduce", "AllGather", "ReduceScatter",
-                                    "AllReduce", "",       "Send",      "Recv"};
-  for (const Call call : {kAllReduce, kAllGather, kReduceScatter, kSend, kReceive, kBroadcast, kReduce}) {
-    if (name != nullptr && name[0] == kNames[call][0] && std::strcmp(name, kNames[call]) == 0) return call;
+// Up to version 4, a call is reported only when NCCL launches it.
+template <typename Event>
+Handle count_launched(Counter counter, const Event& event) {
+  if (event.type == kGroup) return {Handle::kGroup};  // older releases report no call of a group that has no handle
+  if (event.type != kCollective && event.type != kTransfer) return {};
+  store(file->header.caller, ::pthread_self());
+  if constexpr (requires { event.communicator; }) counter.identify(event.communicator, event.rank);
+  if (event.type == kTransfer) {
+    counter.count_transfer(call_of(event.transfer.call), event.transfer.peer, 0, 0);
+    return {};
   }
-  return kOther;
+  const auto& call = event.collective;
+  counter.expect_next_sequence(call_of(call.call), call.sequence);
+  return counter.count_collective(collective_of(call));
 }
 
-void* count_collective(std::uintptr_t place, Call call, std::uint64_t sequence, std::size_t elements) {
-  Communicator& communicator = file->communicators[place];
-  if (call < kOther) {
-    // NCCL does not number the replays of a CUDA graph, and reports them on some ranks only.
-    if (sequence < load(communicator.next_sequence[call])) store(communicator.in_graphs, 1);
-    store(communicator.next_sequence[call], sequence + 1);
+// From version 5, each call of the API is reported on the caller's thread, and is the parent of what NCCL launches.
+Handle count_called(Counter counter, const EventV4To5<std::uint64_t>& event) {
+  const Handle parent = Handle::from(event.parent);
+  if (event.type == kCollectiveApi || event.type == kTransferApi) store(file->header.caller, ::pthread_self());
+  switch (event.type) {
+    case kCollectiveApi:
+      if (event.collective_api.captured) return counter.note_capture();
+      counter.join_launch(parent, event.collective_api.stream);
+      return counter.call_collective(collective_of(event.collective_api));
+    case kTransferApi:
+      if (event.transfer_api.captured) return counter.note_capture();
+      counter.join_launch(parent, event.transfer_api.stream);
+      return counter.call_transfer(call_of(event.transfer_api.call));
+    case kCollective:
+      return counter.launch_collective(parent, collective_of(event.collective), event.collective.sequence);
+    case kTransfer:
+      return counter.launch_transfer(parent, call_of(event.transfer.call), event.transfer.peer,
+                                     event.transfer.count * bytes_of(event.transfer.datatype));
+    default:
+      return {};
   }
-  const std::uint64_t number = load(communicator.queued);
-  store(communicator.recent[number % kRecentCalls], elements << kCallBits | call);
-  store(file->times[place].queued[number % kTimedCalls], now_ns());
-  store(communicator.queued, number + 1);
-  return reinterpret_cast<void*>((number + 1) << kPlaceBits | place);
 }
 
-void count_transfer(Communicator& communicator, Call call, int peer_rank) {
-  increment(communicator.transfers);
-  if (peer_rank < 0 || peer_rank == load(communicator.rank)) return;
-  const std::uint64_t wanted = static_cast<std::uint64_t>(peer_rank) + 1;
-  for (Peer& peer : communicator.peers) {
-    if (load(peer.rank_plus_one) == 0) store(peer.rank_plus_one, wanted);
-    if (load(peer.rank_plus_one) == wanted) return increment(call == kSend ? peer.sent : peer.received);
+template <typename Event>
+Handle count_event(const void* context, const Event& event) {
+  constexpr bool kHasApiEvents = sizeof event.type > 1;
+  if constexpr (kHasApiEvents) {
+    // A group may span communicators, so it needs a handle even if its first is not counted.
+    if (event.type == kGroupApi) {
+      return {event.group_api.depth < kNestedGroupDepth ? Handle::kGroup : Handle::kNestedGroup, 0,
+              __atomic_add_fetch(&groups, 1, __ATOMIC_RELAXED)};
+    }
   }
-}
-
-// Each channel of a kernel is reported, on the proxy thread. The first to start counts, and the first to stop.
-void* count_kernel(const void* parent) {
-  const auto handle = reinterpret_cast<std::uintptr_t>(parent);
-  const std::uintptr_t place = handle % (1U << kPlaceBits);
-  const std::uint64_t count = handle >> kPlaceBits;
-  if (place >= kCommunicators || count == 0) return nullptr;
-  Communicator& communicator = file->communicators[place];
-  if (count <= load(communicator.started) || count > load(communicator.queued)) return nullptr;
-  store(file->times[place].started[(count - 1) % kTimedCalls], now_ns());
-  store(communicator.started, count);
-  return reinterpret_cast<void*>(handle | kKernelBit);
+  std::uintptr_t place = 0;
+  if (!find_place(context, place)) return {};
+  if (event.type == kKernel) {
+    // Communicators may share a proxy thread, so the parent says whose kernel it is.
+    const Handle parent = Handle::from(event.parent);
+    return parent.kind == Handle::kCollective ? Counter(*file, parent.place).start_kernel(parent.number) : Handle{};
+  }
+  if constexpr (kHasApiEvents) {
+    return count_called(Counter(*file, place), event);
+  } else {
+    return count_launched(Counter(*file, place), event);
+  }
 }
 
 template <typename Event>
 int start(void* context, void** handle, Event* event) {
-  *handle = nullptr;
-  std::uintptr_t place = 0;
-  if (!find_place(context, place)) return 0;
-  Communicator& communicator = file->communicators[place];
-
-  if (event->type == kCollective || event->type == kTransfer) {
-    store(file->header.caller, ::pthread_self());
-    if constexpr (requires { event->communicator; }) {
-      store(communicator.id, event->communicator);
-      store(communicator.rank, event->rank);
-    }
-  }
-  if (event->type == kCollective) {
-    const auto& call = event->collective;
-    *handle = count_collective(place, call_of(call.call), call.sequence, call.count);
-  } else if (event->type == kTransfer) {
-    count_transfer(communicator, call_of(event->transfer.call), event->transfer.peer);
-  } else if (event->type == kKernel) {
-    *handle = count_kernel(event->parent);
-  } else if (event->type == kGroup) {
-    *handle = reinterpret_cast<void*>(1);  // older releases report no call of a group that has no handle
-  } else if constexpr (sizeof event->type > 1) {
-    if (event->type == kCollectiveApi && event->collective_api.captured) store(communicator.in_graphs, 1);
-  }
+  *handle = count_event(context, *event).pointer();
   return 0;
 }
 
-int stop(void* handle) {
-  const auto bits = reinterpret_cast<std::uintptr_t>(handle);
-  const std::uintptr_t place = bits % (1U << kPlaceBits);
-  if ((bits & kKernelBit) == 0 || place >= kCommunicators || load(file) == nullptr) return 0;
-  std::uint64_t& finished = file->communicators[place].finished;
-  if (const std::uint64_t count = (bits & ~kKernelBit) >> kPlaceBits; count > load(finished)) store(finished, count);
+int stop(void* pointer) {
+  const Handle handle = Handle::from(pointer);
+  if (handle.kind == Handle::kKernel && load(file) != nullptr) Counter(*file, handle.place).stop_kernel(handle.number);
   return 0;
 }
 
@@ -212,7 +195,7 @@ int record(void*, int, void*) { return 0; }
 
 int finalize(void* context) {
   std::uintptr_t place = 0;
-  if (find_place(context, place) && load(file_owner) == ::getpid()) store(file->communicators[place].use, kClosed);
+  if (find_place(context, place)) store(file->communicators[place].use, kClosed);
   return 0;
 }
 
@@ -220,38 +203,62 @@ template <typename Event, auto init>
 constinit Table<std::remove_pointer_t<decltype(init)>, Event> table{"whichrank", init,   start<Event>,
                                                                     stop,        record, finalize};
 
+void use_own_tables() {
+  const char* kernel_events = std::getenv(kKernelEventsVariable);
+  mode = kernel_events != nullptr && std::strcmp(kernel_events, "1") == 0 ? kKernelEvents : kCounting;
+  std::memset(static_cast<void*>(tables), 0, sizeof tables);
+  tables[1] = &table<EventV1To3<std::uint8_t>, init_v1>;
+  tables[2] = &table<EventV1To3<const char*>, init_v1>;
+  tables[3] = tables[2];
+  tables[4] = &table<EventV4To5<std::uint8_t>, init_v4>;
+  tables[kVersions] = &table<EventV4To5<std::uint64_t>, init_v5>;
+}
+
+void use_tables_of(void* other) {
+  mode = kOtherProfiler;
+  for (int version = 1; other != nullptr && version <= kNewestKnownVersion; ++version) {
+    char symbol[32];
+    std::snprintf(symbol, sizeof symbol, "ncclProfiler_v%d", version);
+    tables[version] = ::dlsym(other, symbol);
+  }
+}
+
 __attribute__((constructor)) void choose_tables() {
   const int saved_errno = errno;
-  void* other = nullptr;
-  if (has_other_profiler(other)) {
-    mode = kOtherProfiler;
-    for (int version = 1; other != nullptr && version <= kNewestKnownVersion; ++version) {
-      char symbol[32];
-      std::snprintf(symbol, sizeof symbol, "ncclProfiler_v%d", version);
-      tables[version] = ::dlsym(other, symbol);
-    }
+  __register_atfork(nullptr, nullptr, forget_parent, nullptr);
+  if (void* other = nullptr; has_other_profiler(other)) {
+    use_tables_of(other);
+  } else if (void* network = network_profiler(); network != nullptr) {
+    use_tables_of(network);
+    // NCCL adds the network plugin's profiler only to a default one.
+    passes_network_profiler = std::getenv("NCCL_PROFILER_PLUGIN") == nullptr;
   } else if (is_unsafe_release()) {
     mode = kUnsafeRelease;
   } else {
-    const char* kernel_events = std::getenv(kKernelEventsVariable);
-    if (kernel_events != nullptr && std::strcmp(kernel_events, "1") == 0) mode = kKernelEvents;
-    tables[1] = &table<EventV1To3<std::uint8_t>, init_v1>;
-    tables[2] = &table<EventV1To3<const char*>, init_v1>;
-    tables[3] = tables[2];
-    tables[4] = &table<EventV4To5<std::uint8_t>, init_v4>;
-    tables[kVersions] = &table<EventV4To5<std::uint64_t>, init_v5>;
+    use_own_tables();
   }
   if (mode == kOtherProfiler || mode == kUnsafeRelease) own_file();  // which says why nothing is counted
   ::dlerror();
   errno = saved_errno;
 }
 
+// NCCL asks for its newest version first. One that loads the network plugin's profiler by itself would give it each
+// event twice if we passed it on, and has room for both.
+void* find_table(int version) {
+  if (version >= kSeveralProfilersVersion && passes_network_profiler) {
+    passes_network_profiler = false;
+    use_own_tables();
+    if (File* counters = load(file); counters != nullptr) store(counters->header.mode, mode);
+  }
+  return tables[version];
+}
+
 }  // namespace
 
 // NCCL finds a table with dlsym, which returns what an indirect function's resolver does. So it gets ours, another
 // profiler's own, or none, as if we were not there.
-#define WHICHRANK_TABLE(version)                                                                \
-  static auto find_table_v##version() { return reinterpret_cast<void (*)()>(tables[version]); } \
+#define WHICHRANK_TABLE(version)                                                                    \
+  static auto find_table_v##version() { return reinterpret_cast<void (*)()>(find_table(version)); } \
   __attribute__((visibility("default"), ifunc("find_table_v" #version))) void ncclProfiler_v##version();
 
 extern "C" {
@@ -263,6 +270,14 @@ WHICHRANK_TABLE(5)
 WHICHRANK_TABLE(6)
 WHICHRANK_TABLE(7)
 WHICHRANK_TABLE(8)
+WHICHRANK_TABLE(9)
+WHICHRANK_TABLE(10)
+WHICHRANK_TABLE(11)
+WHICHRANK_TABLE(12)
+WHICHRANK_TABLE(13)
+WHICHRANK_TABLE(14)
+WHICHRANK_TABLE(15)
+WHICHRANK_TABLE(16)
 
 // By this the plugin knows itself, under whatever name it was found.
 __attribute__((visibility("default"))) void whichrank_profiler() {}

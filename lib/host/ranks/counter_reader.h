@@ -1,10 +1,13 @@
 #pragma once
 
-#include <deque>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 
 #include "lib/base/file.h"
+#include "lib/host/ranks/arrival_log.h"
+#include "lib/host/ranks/counter_rings.h"
 #include "lib/model/activity.h"
 #include "lib/model/counter_file.h"
 
@@ -16,37 +19,38 @@ class CounterReader {
  public:
   explicit CounterReader(std::string folder) : folder_(std::move(folder)) {}
 
-  // Returns whether any rank has made a call since the last poll.
-  bool poll();
+  // Arrivals are drawn from the last steps before `at`, and from at least `span`, so that pods that report at different
+  // times have some in common.
+  struct Timing {
+    WallTime at;
+    Seconds span;
+  };
 
-  // As of the last poll. A moving job's arrivals matter, and a still one's last calls. Arrivals are drawn from the
-  // last steps, and from at least `span`, so that pods that report at different times have some in common.
-  std::vector<RankActivity> moving_ranks(WallTime at, Seconds span) const;
-  std::vector<RankActivity> still_ranks() const;
-  // Whether still_ranks() lacks a communicator that some rank has open.
+  // Whether each rank has moved since the last poll, by pid. With stream markers only its GPU's progress counts, since
+  // a CPU can queue far ahead of a GPU that is stuck. A rank that has just exited is listed once more if it moved.
+  std::map<int, bool> poll();
+
+  // As of the last poll. Ranks in `still_pids` and those that have exited come with all communicators and their last
+  // calls, and the others with a few.
+  std::vector<RankActivity> ranks(const std::set<int>& still_pids, std::optional<Timing> timing) const;
+  // Whether a still rank's report lacks a communicator that it has open.
   bool is_truncated() const;
 
   bool has_ranks() const;
-  // Of the thread that last called NCCL, by process.
-  std::map<int, std::uint64_t> callers() const;
+  // The `caller` and `mask_address` of each live process, by pid.
+  std::map<int, StackQuery::Rank> callers() const;
   // Grows when a process comes or goes.
   std::uint64_t generation() const { return generation_; }
   // Why the plugin, though loaded, does not count; or empty.
   std::string shortfall() const;
 
  private:
-  struct Arrival {
-    std::int64_t call = 0;
-    std::uint64_t queued_ns = 0;
-    std::uint64_t started_ns = 0;
-    std::uint64_t gap_ns = 0;  // since the call before
-  };
   struct Tracked {
     counter_file::Communicator counts{};
+    counter_file::Markers markers{};
+    std::optional<GpuPosition> position;
     std::uint64_t used_in_poll = 0;
-    std::uint64_t timed = 0;  // calls whose times have been read
-    std::uint64_t last_ns = 0;
-    std::deque<Arrival> arrivals;
+    ArrivalLog arrivals;
   };
   struct Process {
     Descriptor file;
@@ -58,14 +62,15 @@ class CounterReader {
     std::vector<Tracked> communicators;
 
     const Descriptor& counters() const { return sealed_memory ? sealed_memory : file; }
+    bool has_rings() const { return header.magic == counter_file::kMagic; }
   };
 
   void open_new_files();
   static void follow_pointer(Process& process);
   bool read(Process& process);
-  void read_times(const Process& process, std::size_t place, Tracked& tracked) const;
-  template <typename Fill>
-  std::vector<RankActivity> ranks(std::size_t most_communicators, const Fill& fill) const;
+  bool read_communicators(Process& process) const;
+  static std::vector<std::size_t> places_by_use(const Process& process);
+  static CommunicatorCount count_of(const Process& process, std::size_t place, bool is_full);
 
   const std::string folder_;
   std::vector<Process> processes_;  // by the file's number
