@@ -28,9 +28,11 @@ std::optional<Verdict> verdict_in_annotation(const Json& pod, const TimedMap& ma
     text.erase(next);
   }
   verdict.summary = "Pod " + printable(json_string(pod, {"metadata", "name"})) + " says" + text.substr(colon);
-  if (map.state == "paused") verdict.kind = VerdictKind::pause;
+  verdict.may_be_harmless = verdict.reason == kPauseHeading;
+  if (verdict.may_be_harmless) verdict.reason = reasons::kCollectiveStalled;
+  if (map.state == "paused" || verdict.may_be_harmless) verdict.kind = VerdictKind::pause;
   for (const RankGroup& group : map.groups) {
-    if (group.state != RankGroup::State::stuck) continue;
+    if (group.state != (verdict.may_be_harmless ? RankGroup::State::late : RankGroup::State::stuck)) continue;
     for (const int rank : group.ranks.ranks()) verdict.culprits.push_back({.rank = rank});
   }
   return verdict;

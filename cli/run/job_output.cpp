@@ -81,6 +81,7 @@ bool JobOutput::read_next(std::size_t tap) {
   if (advances.training) {
     ++progress_.moves;
     progress_.printed_at = steady_now();
+    progress_.prints_evaluation = advances.evaluating;
   }
   return true;
 }

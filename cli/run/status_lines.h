@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "lib/judge/status.h"
 
@@ -20,6 +20,7 @@ class StatusLines {
   bool is_concluded() const { return is_concluded_; }
 
  private:
+  bool is_news(const Verdict& verdict, Seconds waited) const;
   void tell_verdict(const judge::JobStatus& status, const Now& now, std::vector<std::string>& lines);
   void tell_end_of_verdict(const judge::JobStatus& status, const Now& now, std::vector<std::string>& lines);
 
@@ -28,7 +29,9 @@ class StatusLines {
   WallTime began_;
   bool is_concluded_;
   std::vector<Culprit> concluded_culprits_;
-  std::set<std::string> pauses_;  // who and where, of those that the job came back from
+  bool is_inherited_ = false;  // an earlier leader told it, and did not store its culprit's place
+  std::map<std::string, std::string> told_in_wait_;  // each with its place
+  std::map<std::string, Seconds> longest_pauses_;    // by place, of those that were told and that the job came back from
   std::optional<std::vector<Culprit>> stragglers_;
 };
 

@@ -62,11 +62,6 @@ std::string listed(const std::vector<std::string>& names, std::size_t most) {
   return join({names.begin(), names.begin() + shown}, ", ") + " and " + last;
 }
 
-std::string size_text(double bytes) {
-  if (bytes >= 1 << 30) return fmt::format("{:.1f} GiB", bytes / (1 << 30));
-  return bytes >= 1 << 20 ? fmt::format("{:.0f} MiB", bytes / (1 << 20)) : fmt::format("{:.0f} KiB", bytes / 1024);
-}
-
 std::string setting(const PodFacts& pod, const std::string& name) {
   const auto found = pod.settings.find(name);
   return found == pod.settings.end() ? "" : found->second;

@@ -44,9 +44,6 @@ Finding skipped(std::string why);
 // "a, b and c", or "a, b, c and 5 more".
 std::string listed(const std::vector<std::string>& names, std::size_t most = 4);
 
-// "8 MiB", "79.1 GiB".
-std::string size_text(double bytes);
-
 // The variable's value, or "" if it is unset.
 std::string setting(const PodFacts& pod, const std::string& name);
 

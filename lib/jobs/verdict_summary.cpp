@@ -31,6 +31,7 @@ bool VerdictSummary::blames(const std::string& pod) const {
 
 VerdictSummary summary_of(const Verdict& verdict) {
   VerdictSummary summary{.reason = label_safe(bounded(verdict.reason)),
+                         .is_neutral = heading_of(verdict) != verdict.reason,
                          .kind = verdict.kind,
                          .owner = verdict.owner,
                          .certainty = verdict.certainty,
@@ -66,14 +67,14 @@ std::string annotation_text(std::string_view text) {
 }
 
 std::string diagnosis_annotation(const VerdictSummary& summary, const std::string& pod) {
+  if (summary.is_neutral) return annotation_text(fmt::format("{}: {}\nNo alarm yet.", kPauseHeading, summary.sentence));
   std::string role;
   if (!pod.empty() && !summary.culprit_pods.empty()) {
     role = summary.blames(pod) ? "look at this pod. " : "the trouble began in another pod. ";
   }
   std::string text = fmt::format("{}: {}{}\n", summary.reason, role, summary.sentence);
   if (!summary.waiting_code.empty()) text += "Waiting at " + summary.waiting_code + ".\n";
-  if (summary.kind == VerdictKind::pause)
-    text += "No alarm yet: this may be a checkpoint, an evaluation or a compile.\n";
+  if (summary.kind == VerdictKind::pause) text += "No alarm yet.\n";
   text += summary.cause + "\n";
   if (!summary.ruled_out.empty()) text += "Ruled out: " + join(summary.ruled_out, ", ") + ".\n";
   if (!summary.next.empty()) text += "Next: " + summary.next;

@@ -17,6 +17,7 @@ inline constexpr const char* kNoReportYet = "No report yet. If this stays, see t
 // The part of a verdict that goes on pods.
 struct VerdictSummary {
   std::string reason;
+  bool is_neutral = false;  // a pause that may be harmless
   VerdictKind kind = VerdictKind::failure;
   Owner owner = Owner::unknown;
   Certainty certainty = Certainty::unknown;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "lib/rules/catalogue.h"
 #include "lib/stall/lateness.h"
 #include "lib/stall/pace.h"
@@ -15,6 +17,8 @@ class JobActivity {
     Verdict verdict;
     Seconds held_for{};
     stall::Stalls::Work work = stall::Stalls::Work::other;
+    SteadyTime since;         // by its ranks' counters or stacks
+    bool is_partial = false;  // other ranks go on
   };
 
   void update(const diagnosis::Catalogue& catalogue, std::span<const stall::PodActivity> pods,
@@ -35,10 +39,20 @@ class JobActivity {
   bool spans_pods() const { return spans_pods_; }
 
  private:
+  bool is_unusual(const stall::JobRanks& job, const stall::Standstill& standstill, const std::string& place) const;
+  void learn_wait(const std::optional<stall::Standstill>& standstill, const std::string& place);
   void watch_lateness(const stall::JobRanks& job, Seconds clock_error, SteadyTime now);
 
   stall::Pace pace_{stall::Pace::kStacks};  // for standstills that only stacks show
   std::optional<SteadyTime> standing_since_;
+  // For waits in a job that is not overdue as a whole: the longest that has ended, by the culprit's place.
+  std::map<std::string, Seconds> ended_waits_;
+  struct OpenWait {
+    std::string place;
+    SteadyTime since;
+    Seconds seen_for{};
+  };
+  std::optional<OpenWait> open_wait_;
   std::optional<Stall> stall_;
   std::optional<stall::Lateness> lateness_;
   SteadyTime late_at_;

@@ -85,7 +85,7 @@ class JobJudge::Judge {
     JobFacts& facts = assessment.facts;
     if (facts.died_at && (has_updated_ || !evidence_->is_final))
       facts.died_at = deaths_.heard_at(*facts.died_at, was_restarted_, now_);
-    facts.moved_at = std::max(evidence_->siblings.last_move, detector_.moves().last());
+    facts.moved_at = std::max(evidence_->siblings.last_move, detector_.last_move());
     facts.moving = detector_.may_be_moving();
     if (facts.moved_at && !evidence_->is_final) facts.restarted_at.reset();
 
@@ -166,7 +166,7 @@ class JobJudge::Judge {
   }
 
   std::optional<WallTime> last_move_time() const {
-    const std::optional<SteadyTime> moved_at = detector_.moves().last();
+    const std::optional<SteadyTime> moved_at = detector_.last_move();
     return moved_at ? std::optional(now_.to_wall(*moved_at)) : std::nullopt;
   }
 
@@ -303,7 +303,9 @@ class JobJudge::Judge {
     status_.directive = detector_.directive(now_.steady);
     if (status_.is_failing()) status_.directive = {.sample = false, .longest_pause = status_.memory.longest_pause};
 
-    status_.last_move = detector_.moves().last();
+    status_.last_move = detector_.last_move();
+    const std::optional<JobActivity::Stall>& watched = detector_.activity().stall();
+    status_.waits_since = watched ? std::optional(watched->since) : std::nullopt;
     status_.times = detector_.times();
     status_.still_for = detector_.still_for();
     status_.paused_seconds = detector_.stalls().paused_seconds();

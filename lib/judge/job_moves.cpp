@@ -17,6 +17,7 @@ void see_progress(JobMoves& moves, const PodView& view) {
   if (has_moved && progress.printed_at > moves.printed_at) {
     moves.printed_at = progress.printed_at;
     moves.printer = view.pod().uid;
+    moves.prints_evaluation = progress.prints_evaluation;
   }
   if (has_moved) moves.changed_at = std::max(moves.changed_at, progress.changed_at);
   if (has_moved || !earlier->quiet_since) moves.quiet_since = std::max(moves.quiet_since, progress.quiet_since);

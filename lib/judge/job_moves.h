@@ -8,6 +8,7 @@ namespace whichrank::judge {
 struct JobMoves {
   std::optional<SteadyTime> printed_at;
   std::string printer;                   // the UID of the pod that printed it
+  bool prints_evaluation = false;
   std::optional<SteadyTime> changed_at;  // counters, stacks or samples
   std::optional<SteadyTime> quiet_since;
   // When a pod's counters were last seen to have stood for as long as a job gets to step on after an error.

@@ -26,7 +26,7 @@ stall::PodActivity activity_of(const PodView& view, const Now& now) {
 
 bool says_the_same(const Verdict& a, const Verdict& b) {
   return a.reason == b.reason && a.summary == b.summary && a.waiting_code == b.waiting_code &&
-         a.certainty == b.certainty;
+         a.certainty == b.certainty && a.may_be_harmless == b.may_be_harmless && a.has_stayed == b.has_stayed;
 }
 
 }  // namespace
@@ -66,6 +66,11 @@ void StallDetector::see(PodSpan pods, SteadyTime now) {
 Source StallDetector::moves_by() const {
   if (activity_.is_moving()) return Source::counters;
   return is_output_fresh_ && !moves_.is_quiet() && !verdict_ ? Source::output : Source::none;
+}
+
+std::optional<SteadyTime> StallDetector::last_move() const {
+  const std::optional<JobActivity::Stall>& stall = activity_.stall();
+  return stall && stall->is_partial ? std::min(moves_.last(), std::optional(stall->since)) : moves_.last();
 }
 
 bool StallDetector::may_be_moving() const {
@@ -125,7 +130,7 @@ void StallDetector::judge_activity(PodSpan pods, const JobEvidence& evidence, co
 
   std::vector<stall::PodActivity> activities;
   stall::JobContext job{
-      .printed_at = moves_.printed_at, .clock_error = evidence.clock_error, .heartbeat = evidence.heartbeat};
+      .printed_at = moves_.printed_at, .prints_evaluation = moves_.prints_evaluation, .clock_error = evidence.clock_error, .heartbeat = evidence.heartbeat};
   for (const PodView* view : pods) {
     const jobs::Pod& pod = view->pod();
     const stall::PodActivity activity = activity_of(*view, now);

@@ -34,6 +34,9 @@ class StallDetector {
   // It was moving, and nothing has shown that it stopped. Its reports may only be late.
   bool may_be_moving() const;
 
+  // Ranks that go on beside a stall are no progress of the job.
+  std::optional<SteadyTime> last_move() const;
+
   SamplingDirective directive(SteadyTime now) const;
   std::optional<Verdict> slowdown() const;
   const JobMoves& moves() const { return moves_; }

@@ -72,6 +72,7 @@ struct JobStatus {
   SamplingDirective directive;
 
   std::optional<SteadyTime> last_move;
+  std::optional<SteadyTime> waits_since;  // since when its ranks are seen to wait, whatever it has printed
   JobTimes times;
   Seconds still_for{};       // for how long the present pause or stall has been seen
   Seconds paused_seconds{};  // in all pauses that it came back from

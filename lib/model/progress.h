@@ -16,6 +16,7 @@ struct ProgressReport {
   std::optional<SteadyTime> printed_at;   // the last progress in its output
   std::optional<SteadyTime> changed_at;   // the last sample that differed from the one before
   std::optional<SteadyTime> quiet_since;  // when the silence became unusual for this job
+  bool prints_evaluation = false;         // that last progress was the bar of an evaluation
 
   bool can_sample = false;
   bool sampling = false;                 // its digest holds no sample but those that a second one confirmed

@@ -60,6 +60,10 @@ std::string to_text(const Culprit& culprit) {
   return fmt::format("{} ({})", parts[0], join({parts.begin() + 1, parts.end()}, ", "));
 }
 
+std::string heading_of(const Verdict& verdict) {
+  return verdict.kind == VerdictKind::pause && verdict.may_be_harmless ? std::string(kPauseHeading) : verdict.reason;
+}
+
 void note_demotions(Verdict& verdict) {
   for (const auto& [pass, error] : verdict.demotions) {
     const std::string times = error.count > 1 ? fmt::format(", {} times", error.count) : "";

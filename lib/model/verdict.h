@@ -67,6 +67,10 @@ struct Verdict {
   std::optional<std::int64_t> last_step;
   std::vector<std::string> culprit_last_lines;
   std::optional<WallTime> failed_at;
+  // Of a job that is watched as it stands still. Only the first is stored.
+  bool may_be_harmless = false;  // its culprits work or sleep, so they may yet arrive
+  bool has_stayed = false;       // they are not just passing through `culprit_place`
+  std::string culprit_place;     // changes when they move on to other work, or are blocked on another line
   RankMap stacks;  // of a job that was watched as it stood still
 
   // Every rank below `world_size` that is in none of these, and no culprit, left no evidence.
@@ -85,6 +89,10 @@ Verdict verdict_from_json(const Json& json);
 
 // "rank 19 (pod llm-2, node gpu-07)", "pod llm-2"
 std::string to_text(const Culprit& culprit);
+
+// The word before a live verdict's sentence: its reason, or "Pause" for a wait that may be harmless and is no alarm.
+std::string heading_of(const Verdict& verdict);
+inline constexpr std::string_view kPauseHeading = "Pause";
 
 // Adds a note for each of its demotions.
 void note_demotions(Verdict& verdict);

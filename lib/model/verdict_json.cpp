@@ -63,6 +63,7 @@ Verdict verdict_from_json(const Json& json) {
                   .waiting_code = text_at(json, "waiting_code"),
                   .culprit_last_lines = texts_at(json, "culprit_last_lines"),
                   .failed_at = time_at(json, "failed_at"),
+                  .may_be_harmless = json_bool(json, {"may_be_harmless"}),
                   .stacks = rank_map_from_json(json_at(json, {"stacks"}))};
   if (json_at(json, {"last_step"}).is_number()) verdict.last_step = json_int(json, {"last_step"});
   verdict.waiting = RankSet::parse(verdict.waiting_ranks);
@@ -120,6 +121,7 @@ Json to_json(const Verdict& verdict) {
   json["last_step"] = or_null(verdict.last_step);
   json["culprit_last_lines"] = verdict.culprit_last_lines;
   json["failed_at"] = or_null(verdict.failed_at);
+  if (verdict.kind == VerdictKind::pause) json["may_be_harmless"] = verdict.may_be_harmless;
   if (!verdict.stacks.empty()) json["stacks"] = to_json(verdict.stacks);
   return json;
 }

@@ -41,12 +41,11 @@ void RankPoller::step(const Now& now) {
 }
 
 void RankPoller::poll_counters(SteadyTime now) {
-  const bool moved = !options_.counters.empty() && counters_.poll();
+  const std::map<int, bool> moved = options_.counters.empty() ? std::map<int, bool>() : counters_.poll();
   tracker_.on_counters(counters_.has_ranks(), moved, now);
   if (generation_ != counters_.generation()) tracker_.on_new_processes(now);
   generation_ = counters_.generation();
-  // Stacks from before a move would place a rank where it no longer is.
-  if (moved) drop_stack_request();
+  if (wanted_ && tracker_.have_all_moved_since(wanted_->asked_at)) drop_stack_request();
 }
 
 void RankPoller::drop_stack_request() {
@@ -61,10 +60,7 @@ void RankPoller::request_stacks(SteadyTime now) {
   wanted_ = {.asked_at = now, .is_probe = need == Need::probe};
   if (!options_.read_stacks) return take_stacks(Activity(), now);
 
-  StackQuery query{.ranks = counters_.callers(), .with_stacks = need == Need::stacks};
-  if (need == Need::probe) {
-    for (const int pid : tracker_.pids()) query.ranks.try_emplace(pid);
-  }
+  StackQuery query = tracker_.query(counters_.callers(), need);
   stacks_.request(std::bind_front(std::cref(options_.read_stacks), std::move(query)), now + kStackDeadline);
 }
 
@@ -72,13 +68,13 @@ void RankPoller::take_stacks(Result<Activity> answer, SteadyTime now) {
   const StackRequest request = *std::exchange(wanted_, std::nullopt);
   if (!answer) answer = Activity{.unwatched = "Stacks are not read: " + answer.error().message};
   if (request.is_probe) return tracker_.on_probe(*answer, now);
-  tracker_.on_stacks(*std::move(answer), now - request.asked_at, now);
+  tracker_.on_stacks(*std::move(answer), request.asked_at, now);
 }
 
 std::string RankPoller::why_uncounted(SteadyTime now) const {
   if (std::string shortfall = counters_.shortfall(); !shortfall.empty()) return shortfall;
   // A pod with no Python process may be no job at all.
-  if (tracker_.moved_at() || tracker_.pids().empty()) return "";
+  if (tracker_.moved_at() || !tracker_.has_stacks()) return "";
   if (!options_.why_uncounted.empty()) return "NCCL's calls are not counted, because " + options_.why_uncounted + ".";
   if (now - began_ < kLongestStartUp) return "";
   return "No NCCL call has been counted. The job makes none, has NCCL 2.22 or older, or loads another profiler.";
@@ -86,10 +82,10 @@ std::string RankPoller::why_uncounted(SteadyTime now) const {
 
 void RankPoller::publish(Now now) {
   now.wall = std::chrono::floor<std::chrono::milliseconds>(now.wall);  // as it travels, so that arrivals stay exact
-  const bool moves = tracker_.counters_move(now.steady);
-  Activity activity =
-      tracker_.activity(moves ? counters_.moving_ranks(now.wall, options_.arrival_span) : counters_.still_ranks(), now);
-  activity.is_truncated |= !moves && counters_.is_truncated();
+  std::optional<host::CounterReader::Timing> timing;
+  if (tracker_.counters_move(now.steady)) timing = {now.wall, options_.arrival_span};
+  Activity activity = tracker_.activity(counters_.ranks(tracker_.still_pids(), timing), now);
+  activity.is_truncated |= !tracker_.still_pids().empty() && counters_.is_truncated();
   if (activity.unwatched.empty()) activity.unwatched = why_uncounted(now.steady);
   if (!options_.quote) remove_quotes(activity);
 

@@ -20,6 +20,7 @@ std::string change_key(const Verdict* verdict) {
   std::string key =
       fmt::format("{} {} {} {} {}", verdict->reason, to_string(verdict->kind), to_string(verdict->certainty),
                   verdict->waiting_code, verdict->kind == VerdictKind::failure ? verdict->summary : "");
+  key += heading_of(*verdict) + verdict->culprit_place;
   for (const Culprit& culprit : verdict->culprits) key += to_text(culprit);
   return key;
 }

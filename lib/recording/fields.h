@@ -64,7 +64,7 @@ void fields(auto& io, Type<ProgressReport>) {
   using T = ProgressReport;
   io("moves", &T::moves)("printed_at", &T::printed_at)("changed_at", &T::changed_at)("quiet_since", &T::quiet_since);
   io("can_sample", &T::can_sample)("sampling", &T::sampling)("held_for", &T::held_for)("sampled_at", &T::sampled_at);
-  io("longest_pause", &T::longest_pause);
+  io("longest_pause", &T::longest_pause)("evaluation", &T::prints_evaluation);
 }
 void fields(auto& io, Type<judge::NodeEvidence>) {
   using T = judge::NodeEvidence;

@@ -1,11 +1,10 @@
-// What counters that stand still say, strongest first: a call that differs, a GPU that is late, a rank that is behind,
-// a link.
+// What counters that stand still say, strongest first: a call that differs, a rank or a GPU that is behind, ranks that
+// wait for each other, a link.
 
 #include <algorithm>
 
 #include "lib/stall/standstill.h"
 #include "lib/waits/stacks.h"
-#include "lib/waits/wait_graph.h"
 
 namespace whichrank::stall {
 namespace {
@@ -18,6 +17,7 @@ using Members = std::vector<Member>;
 bool is_minority(std::size_t some, const JobRanks& job) { return some > 0 && 2 * some <= job.ranks.size(); }
 
 std::optional<Standstill> find_other_call(const JobRanks& job, const Members& members) {
+  if (!std::ranges::all_of(members, [&](const Member& m) { return job.ranks[m.rank].is_still(); })) return std::nullopt;
   const waits::Claims claims = waits::claims_from_counters(members);
   const std::optional<waits::Mismatch> mismatch = waits::find_mismatch(claims);
   if (!mismatch) return std::nullopt;
@@ -29,30 +29,13 @@ std::optional<Standstill> find_other_call(const JobRanks& job, const Members& me
       if (!std::ranges::binary_search(found.culprits, claim->rank)) found.waiting.push_back(claim->rank);
     }
   }
-  return found;
-}
-
-std::optional<Standstill> find_stuck_gpu(const JobRanks& job, const Members& members) {
-  if (!waits::has_kernel_events(members)) return std::nullopt;
-  const std::int64_t most =
-      std::ranges::max(members, {}, [](const Member& m) { return m.count->started; }).count->started;
-  Standstill found{.kind = Kind::gpu};
+  Members usual;
   for (const Member& member : members) {
-    const CommunicatorCount& count = *member.count;
-    const RankActivity& process = *member.process;
-    // Kernels of sends and receives are not followed, and a frozen process reports none.
-    const bool has_peers =
-        std::ranges::any_of(process.communicators, [](const CommunicatorCount& c) { return !c.peers.empty(); });
-    const bool may_run_unseen = has_peers || member.is_truncated || process.has_exited ||
-                                job.ranks[member.rank].is_in_state(Stack::State::frozen);
-    if (count.started < std::min(most, count.queued) && !runs_nccl_kernel(process) && !may_run_unseen) {
-      found.culprits.push_back(member.rank);
-      found.call = waits::collective_of(members, count.started + 1);
-    } else {
-      found.waiting.push_back(member.rank);
-    }
+    found.members.push_back(member.rank);
+    if (member.rank == mismatch->sides[0][0]->rank) usual.push_back(member);
   }
-  return is_minority(found.culprits.size(), job) ? std::optional(found) : std::nullopt;
+  found.bytes = waits::bytes_of(usual, mismatch->number);
+  return found;
 }
 
 std::optional<Standstill> find_stuck_link(const JobRanks& job, const Members& members) {
@@ -65,78 +48,99 @@ std::optional<Standstill> find_stuck_link(const JobRanks& job, const Members& me
   return found;
 }
 
-Call awaited_call(const JobRanks& job, const waits::Wait& wait) {
-  if (!wait.transfer) return waits::collective_of(job.communicators[wait.group], wait.number);
-  return wait.transfer->is_receive ? Call{Call::Type::receive, "RECV"} : Call{Call::Type::other, "SEND"};
-}
+// The awaited ranks, by the strength of the evidence against them.
+struct Absentees {
+  std::vector<int> awaited;
+  std::vector<int> busy_at_end;    // held up by themselves, and waiting for nobody
+  std::vector<int> busy;           // held up by themselves, though a call of theirs may be unfinished too
+  std::vector<int> polling;        // the same, but only running or sleeping, as a victim does that polls its GPU
+  std::vector<int> at_end;         // waiting for nobody, and they have not queued the call
+  std::vector<int> gpu_at_end;     // waiting for nobody, and their GPUs have not reached the call
+  std::vector<int> in_other_call;  // by their stacks
+  std::vector<int> undecided;      // they may only wait for their own GPUs, whose progress is not known
 
-std::optional<Standstill> find_absent_rank(const JobRanks& job) {
-  const std::vector<Lag> lags = lags_of(job);
-  std::vector<int> behind;
-  std::vector<int> by_stack;
-  std::vector<int> by_count;
-  std::vector<int> in_other_call;
-  for (int index = 0; index < std::ssize(job.ranks); ++index) {
-    const Lag& lag = lags[index];
-    if (!lag.awaited_in) continue;
-    const JobRanks::Rank& rank = job.ranks[index];
-    if (lag.is_behind) behind.push_back(index);
+  Absentees(const JobRanks& job, const Lags& lags) {
+    for (int index = 0; index < std::ssize(job.ranks); ++index) {
+      if (lags.ranks[index].is_awaited) add(index, job.ranks[index], lags.ranks[index], job.has_every_rank);
+    }
+  }
+
+ private:
+  void add(int index, const JobRanks::Rank& rank, const Lag& lag, bool has_every_rank) {
     // In a graph, a healthy rank is behind too, and passes through Python code between replays.
     const bool has_stayed = rank.stack() == nullptr || rank.stack()->is_settled;
-    if (waits::is_held_up_by_itself(*rank.seen) && (lag.is_behind || has_stayed)) by_stack.push_back(index);
-    if (!lag.ends_chain || !job.has_every_rank) continue;
-    if (!rank.is_in_state(Stack::State::waiting)) {
-      by_count.push_back(index);
-    } else if (has_stayed) {
+    const bool is_gone = rank.seen->has_exited || rank.is_in_state(Stack::State::frozen);
+    const bool is_busy = waits::is_held_up_by_itself(*rank.seen) && (lag.lacks_call || is_gone);
+    const bool is_at_end = lag.ends_chain && has_every_rank;
+    if (!lag.is_behind && !(is_busy && has_stayed)) return;
+    awaited.push_back(index);
+    if (!lag.is_gpu_known && !is_gone && (!lag.lacks_call || waits::may_wait_for_gpu(*rank.seen))) {
+      if (is_at_end) undecided.push_back(index);
+    } else if (is_busy) {
+      const bool may_poll = lag.is_gpu_known && lag.waits && waits::is_working(*rank.seen);
+      (lag.ends_chain ? busy_at_end : may_poll ? polling : busy).push_back(index);
+    } else if (is_at_end && (!lag.lacks_call || waits::has_unreached_call(*rank.seen))) {
+      gpu_at_end.push_back(index);
+    } else if (is_at_end && !rank.is_in_state(Stack::State::waiting)) {
+      at_end.push_back(index);
+    } else if (is_at_end && has_stayed) {
       in_other_call.push_back(index);
     }
   }
-  if (behind.empty() && by_stack.empty()) return std::nullopt;
+};
 
-  Standstill found{.culprits = by_stack.empty() ? by_count : by_stack};
-  // A rank that goes to another collective than the rest can block before NCCL counts it: in Gloo, or while NCCL
-  // connects for an algorithm that it has not used yet. Unless some rank is busy by itself, it waits for nobody else.
+// A rank that goes to another collective than the rest can block before NCCL counts it: in Gloo, or while an older
+// NCCL connects for an algorithm that it has not used yet. Unless some rank is busy by itself, it waits for nobody else.
+bool can_blame_other_call(const JobRanks& job, const Absentees& absent) {
   const auto is_elsewhere = [](const JobRanks::Rank& rank) {
     return rank.stack() == nullptr || waits::is_held_up_by_itself(*rank.seen) || rank.is_in_state(Stack::State::idle);
   };
-  if (found.culprits.empty() && is_minority(in_other_call.size(), job) &&
-      std::ranges::none_of(job.ranks, is_elsewhere)) {
-    found = {.kind = Kind::mismatch, .culprits = in_other_call};
+  return is_minority(absent.in_other_call.size(), job) && std::ranges::none_of(job.ranks, is_elsewhere);
+}
+
+Standstill choose_culprits(const JobRanks& job, const Absentees& absent) {
+  for (const std::vector<int>* busy : {&absent.busy_at_end, &absent.busy}) {
+    if (!busy->empty()) return {.culprits = stuck_among(job, *busy)};
   }
-  if (!is_minority(found.culprits.size(), job)) found.culprits.clear();
-  const std::vector<int>& awaited = !found.culprits.empty() ? found.culprits : behind.empty() ? by_stack : behind;
-  found.call = *lags[awaited.front()].awaited_in;
-  for (int index = 0; index < std::ssize(job.ranks); ++index) {
-    const bool is_waiting = lags[index].waits || job.ranks[index].is_in_state(Stack::State::waiting);
-    if (is_waiting && !std::ranges::binary_search(found.culprits, index)) found.waiting.push_back(index);
+  if (!absent.undecided.empty()) return {.kind = Kind::undecided, .suspects = absent.undecided};
+  if (!absent.gpu_at_end.empty()) {
+    // A GPU also stands in a kernel that is not NCCL's and waits for a peer, so a rank that is stuck on its CPU leads.
+    std::vector<int> on_cpu = absent.at_end;
+    std::erase_if(on_cpu, [&](int index) { return waits::may_wait_for_gpu(*job.ranks[index].seen); });
+    if (!on_cpu.empty()) return {.culprits = stuck_among(job, on_cpu)};
+    const bool is_clear = absent.at_end.empty() && is_minority(absent.gpu_at_end.size(), job);
+    return is_clear ? Standstill{.kind = Kind::gpu, .culprits = absent.gpu_at_end} : Standstill();
   }
+  if (!absent.at_end.empty()) return {.culprits = stuck_among(job, absent.at_end)};
+  if (can_blame_other_call(job, absent)) return {.kind = Kind::mismatch, .culprits = absent.in_other_call};
+  return {.culprits = stuck_among(job, absent.polling)};
+}
+
+std::optional<Standstill> find_absent_rank(const JobRanks& job, const Lags& lags) {
+  const Absentees absent(job, lags);
+  if (absent.awaited.empty()) return std::nullopt;
+  Standstill found = choose_culprits(job, absent);
+  const std::vector<int>& named = !found.culprits.empty()   ? found.culprits
+                                  : !found.suspects.empty() ? found.suspects
+                                                            : absent.awaited;
+  found.set_call(call_awaiting(job, lags, named.front()));
+  found.add_waiting(job, lags);
   return found;
 }
 
+std::optional<Standstill> find_end_of_waits(const JobRanks& job) {
+  const Lags lags(job);
+  std::optional<Standstill> found = find_absent_rank(job, lags);
+  if (!found || !found->culprits.empty()) return found;
+  std::optional<Standstill> cycle = standstill_by_cycle(job, lags);
+  if (!cycle) return found;
+  if (cycle->kind == Kind::deadlock && !cycle->culprits.empty()) return cycle;
+  // A small send ends without its receive, so the cycle may be a chain that ends at the sender.
+  std::optional<Standstill> without_sends = find_absent_rank(job, Lags(job, waits::SmallSends::have_ended));
+  return without_sends && !without_sends->culprits.empty() ? without_sends : cycle;
+}
+
 }  // namespace
-
-bool runs_nccl_kernel(const RankActivity& rank) {
-  return std::ranges::any_of(rank.communicators, [](const CommunicatorCount& c) { return c.started > c.finished; });
-}
-
-std::vector<Lag> lags_of(const JobRanks& job) {
-  const waits::Positions positions = waits::positions_from_counters(job.ranks.size(), job.communicators);
-  std::vector<Lag> lags(job.ranks.size());
-  for (const waits::RankPosition& position : positions.ranks) lags[position.rank].waits = position.is_waiting;
-  std::vector<std::size_t> largest_group(job.ranks.size());
-  for (const waits::Wait& wait : waits::build_wait_graph(positions).waits) {
-    const Call call = awaited_call(job, wait);
-    const std::size_t members = job.communicators[wait.group].size();
-    for (const int index : wait.absent) {
-      lags[index].is_behind |= wait.is_sure;
-      if (members <= largest_group[index]) continue;
-      largest_group[index] = members;
-      lags[index].awaited_in = call;
-    }
-    for (const int index : wait.idle) lags[index].ends_chain |= wait.is_sure;
-  }
-  return lags;
-}
 
 std::optional<Standstill> standstill_by_counters(const JobRanks& job, SteadyTime since) {
   const auto in_any = [&](const auto& find) -> std::optional<Standstill> {
@@ -146,8 +150,7 @@ std::optional<Standstill> standstill_by_counters(const JobRanks& job, SteadyTime
     return std::nullopt;
   };
   std::optional<Standstill> found = in_any(find_other_call);
-  if (!found) found = in_any(find_stuck_gpu);
-  if (!found) found = find_absent_rank(job);
+  if (!found) found = find_end_of_waits(job);
   if (!found || (found->kind == Kind::absent && found->culprits.empty())) {
     if (auto link = in_any(find_stuck_link)) found = std::move(link);
   }

@@ -18,13 +18,13 @@ constexpr Seconds kCounterPollError = 1s;
 // Without counters, the job's stop is seen only at the next sample of stacks.
 constexpr Seconds kStackSampleError = 15s;
 
-// The most that the silent pods last said they had queued, by communicator.
+// The most that the silent pods last said they had reached, by communicator.
 using LastCountsById = std::unordered_map<std::int64_t, std::int64_t>;
 
 void add_last_counts(const PodActivity& pod, LastCountsById& by_id) {
   if (pod.silence->last == nullptr) return;
   for (const RankActivity& rank : pod.silence->last->activity().ranks) {
-    for (const CommunicatorCount& count : rank.communicators) by_id[count.id] = std::max(by_id[count.id], count.queued);
+    for (const CommunicatorCount& count : rank.communicators) by_id[count.id] = std::max(by_id[count.id], count.reached());
   }
 }
 
@@ -69,7 +69,7 @@ class SilenceAnalysis {
     are_all_in_calls_ =
         std::ranges::all_of(job.ranks, [](const auto& r) { return r.is_in_state(Stack::State::waiting); });
     for (const auto& members : job.communicators)
-      queued_by_id_[members.front().count->id] = waits::most_queued(members);
+      reached_by_id_[members.front().count->id] = waits::most_reached(members);
   }
 
   std::optional<Standstill> find() {
@@ -111,11 +111,11 @@ class SilenceAnalysis {
     LastCountsById last_counts;
     add_last_counts(pod, last_counts);
     bool shares_one = false;
-    for (const auto& [id, last_queued] : last_counts) {
-      const auto queued = queued_by_id_.find(id);
-      if (queued == queued_by_id_.end()) continue;
-      if (queued->second > last_queued + 1) return false;
-      shares_one |= queued->second == last_queued + 1;
+    for (const auto& [id, last_reached] : last_counts) {
+      const auto reached = reached_by_id_.find(id);
+      if (reached == reached_by_id_.end()) continue;
+      if (reached->second > last_reached + 1) return false;
+      shares_one |= reached->second == last_reached + 1;
     }
     return shares_one;
   }
@@ -155,7 +155,7 @@ class SilenceAnalysis {
     const CommunicatorCount& count = *members.front().count;
     if (count.started > count.finished) return waits::collective_of(members, count.started);
     if (count.queued == 0 || !count.peers.empty()) return std::nullopt;
-    return waits::collective_of(members, waits::most_queued(members));
+    return waits::collective_of(members, waits::most_reached(members));
   }
 
   // A heard rank that is behind holds up the others, unless it waits for a silent pod in another communicator.
@@ -165,20 +165,20 @@ class SilenceAnalysis {
     for (const auto& members : job_.communicators) {
       if (!has_silent_members(members)) continue;
       const auto last = last_counts_.find(members.front().count->id);
-      const std::int64_t silent_queued = last == last_counts_.end() ? 0 : last->second;
-      const std::int64_t heard_queued = waits::most_queued(members);
+      const std::int64_t silent_reached = last == last_counts_.end() ? 0 : last->second;
+      const std::int64_t heard_reached = waits::most_reached(members);
       for (const JobRanks::Member& member : members) {
-        if (member.count->queued < silent_queued && !member.count->in_graphs) {
+        if (member.count->reached() < silent_reached && !member.count->in_graphs) {
           trails_silent[member.rank] = true;
-        } else if (member.count->queued == heard_queued) {
+        } else if (member.count->reached() == heard_reached) {
           may_wait_for_silent[member.rank] = true;
         }
       }
     }
-    const std::vector<Lag> lags = lags_of(job_);
+    const std::vector<Lag> lags = Lags(job_).ranks;
     Suspicion suspicion = Suspicion::none;
     for (std::size_t index = 0; index < lags.size(); ++index) {
-      const bool is_waiting = lags[index].waits || runs_nccl_kernel(*job_.ranks[index].seen);
+      const bool is_waiting = lags[index].waits || waits::runs_nccl_kernel(*job_.ranks[index].seen);
       if (is_waiting || (!lags[index].is_behind && !trails_silent[index])) continue;
       if (!may_wait_for_silent[index]) return Suspicion::one_is_behind;
       suspicion = Suspicion::one_may_be_behind;
@@ -225,7 +225,7 @@ class SilenceAnalysis {
   SteadyTime still_since_;  // by counters, or else by stacks
   SteadyTime stopped_at_;   // by the output too
   bool are_all_in_calls_ = false;
-  std::unordered_map<std::int64_t, std::int64_t> queued_by_id_;
+  std::unordered_map<std::int64_t, std::int64_t> reached_by_id_;
   LastCountsById last_counts_;  // of the pods that fell silent at the stop
 };
 

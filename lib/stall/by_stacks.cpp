@@ -22,10 +22,15 @@ SteadyTime still_since(const JobRanks& job, const std::vector<int>& indices, con
   return since;
 }
 
-// A graph's replays over NVLink pass no counter, and a healthy job can spend nearly all its time on one line.
+// A healthy job can spend nearly all its time on one line that waits for the GPU, and make calls that pass no counter:
+// a graph's replays over NVLink, symmetric memory before NCCL 2.28, or any once the events are switched off.
 bool may_move_unseen(const JobRanks::Rank& rank) {
-  const bool in_graphs = std::ranges::any_of(rank.seen->communicators, &CommunicatorCount::in_graphs);
-  return in_graphs && !rank.seen->kernel_events && rank.stack()->state == State::unknown;
+  if (rank.stack()->is_uncounted) return true;
+  if (rank.stack()->state != State::unknown || waits::has_unreached_call(*rank.seen)) return false;
+  return std::ranges::any_of(rank.seen->communicators, [&](const CommunicatorCount& count) {
+    if (waits::runs_nccl_kernel(*rank.seen)) return false;
+    return !count.sees_every_call || (count.in_graphs && !rank.seen->kernel_events);
+  });
 }
 
 }  // namespace

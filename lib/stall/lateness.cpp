@@ -18,6 +18,7 @@ constexpr std::size_t kMostCompared = 128;
 constexpr double kUsualShare = 0.05;
 constexpr double kLeastShare = 0.03;
 constexpr Seconds kLeastLateness = 1ms;
+constexpr Seconds kLeastLatenessOnSharedGpu = 20ms;
 
 double quantile(std::vector<double>& values, double share) {
   const auto place = values.begin() + static_cast<long>(share * static_cast<double>(values.size() - 1));
@@ -46,14 +47,14 @@ bool is_comparable(const JobRanks& job, const std::vector<Member>& members) {
 // For each member, by how many seconds it came after the median member, in each step that half of them reported.
 std::vector<std::vector<double>> delays_in(const JobRanks& job, const std::vector<Member>& members, bool on_gpu) {
   // Most members report the same calls in the same order, so each one's are looked up only if they differ.
-  struct Call {
+  struct Arrived {
     std::vector<double> times;
     std::optional<double> usual;
   };
-  std::unordered_map<std::int64_t, Call> by_number;
+  std::unordered_map<std::int64_t, Arrived> by_number;
   const auto each_arrival = [&](const auto& visit) {
     const std::vector<std::int64_t>* numbers = nullptr;
-    std::vector<Call*> calls;
+    std::vector<Arrived*> calls;
     for (std::size_t i = 0; i < members.size(); ++i) {
       const std::optional<Arrivals>& arrivals = members[i].count->arrivals;
       if (!arrivals) continue;
@@ -71,7 +72,7 @@ std::vector<std::vector<double>> delays_in(const JobRanks& job, const std::vecto
   };
   // The median of a sample is as good, in a large communicator.
   const std::size_t stride = members.size() / kMostCompared | 1;
-  each_arrival([&](std::size_t member, Call& call, double time) {
+  each_arrival([&](std::size_t member, Arrived& call, double time) {
     if (stride == 1 || member % stride == 0) call.times.push_back(time);
   });
   for (auto& [number, call] : by_number) {
@@ -80,10 +81,25 @@ std::vector<std::vector<double>> delays_in(const JobRanks& job, const std::vecto
   }
   std::vector<std::vector<double>> delays(members.size());
   for (std::vector<double>& each : delays) each.reserve(by_number.size() < kLeastSteps ? 0 : 2 * kLeastSteps);
-  each_arrival([&](std::size_t member, const Call& call, double time) {
+  each_arrival([&](std::size_t member, const Arrived& call, double time) {
     if (call.usual) delays[member].push_back(time - *call.usual);
   });
   return delays;
+}
+
+// Jobs often read the loss on one rank alone, which then waits for its GPU and queues its next call late.
+bool may_be_the_one_that_logs(const JobRanks& job, const Member& member) {
+  const JobRanks::Rank& rank = job.ranks[member.rank];
+  if (member.count->is_marked || rank.seen->kernel_events || rank.seen->gpu.empty()) return false;
+  const auto is_before = [&](const RankActivity& other) { return job.number_of(other) < rank.number; };
+  return std::ranges::none_of(rank.activity().ranks, is_before) || rank.number == std::ssize(job.ranks) - 1;
+}
+
+// Ranks that share a GPU take turns on it, so one of them may leave every collective a few time slices late.
+Seconds least_lateness(const JobRanks::Rank& rank) {
+  const auto shares_gpu = [&](const RankActivity& other) { return &other != rank.seen && other.gpu == rank.seen->gpu; };
+  const bool is_shared = !rank.seen->gpu.empty() && std::ranges::any_of(rank.activity().ranks, shares_gpu);
+  return is_shared ? kLeastLatenessOnSharedGpu : kLeastLateness;
 }
 
 // The late members of one communicator, by their place in the job.
@@ -100,9 +116,11 @@ std::map<int, Lateness> late_in(const JobRanks& job, const std::vector<Member>& 
     if (2 * std::ranges::count_if(delays[i], is_late) < std::ssize(delays[i])) continue;
     const Seconds usual(quantile(delays[i], 0.5));
     const Seconds least(quantile(delays[i], 0.25));
-    if (step <= 0s || usual < kUsualShare * step || least < std::max(kLeastShare * step, kLeastLateness)) continue;
     const JobRanks::Rank& rank = job.ranks[members[i].rank];
-    Lateness& found = late[members[i].rank] = {rank.who(), rank.seen->gpu, usual, std::min(usual / step, 1.0)};
+    if (usual < kUsualShare * step || least < std::max(kLeastShare * step, least_lateness(rank))) continue;
+    // Nobody waits for longer than a step takes, so such peers only queue ahead of their GPUs.
+    if (usual >= step || may_be_the_one_that_logs(job, members[i])) continue;
+    Lateness& found = late[members[i].rank] = {rank.who(), rank.seen->gpu, usual, usual / step};
     if (!has_kernels) continue;
     if (cpu_delays.empty()) cpu_delays = delays_in(job, members, false);
     found.side = Seconds(quantile(cpu_delays[i], 0.5)) >= usual / 2 ? Lateness::Side::cpu : Lateness::Side::gpu;

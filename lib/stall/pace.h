@@ -7,6 +7,9 @@
 
 namespace whichrank::stall {
 
+// A rank whose counters move this long after another's last did has gone on without it.
+inline constexpr Seconds kLeftBehindAfter = 1s;
+
 struct PaceThresholds {
   Seconds least{};                // the patience is never shorter
   double margin = 1;              // times the usual gap

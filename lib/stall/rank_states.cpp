@@ -8,6 +8,7 @@ namespace whichrank::stall {
 namespace {
 
 constexpr int kHeartbeatsOfFreshReport = 3;
+constexpr Seconds kLongestWaitOfMovingRank = 30s;  // for its next call, while other ranks of its pod make theirs
 constexpr Seconds kFreshStackAge = 20s;  // stacks are read at least every 15 s
 
 bool is_settled_in_call(const JobRanks::Rank& rank) {
@@ -16,7 +17,7 @@ bool is_settled_in_call(const JobRanks::Rank& rank) {
 
 // Empty unless the rank was moving when it was last looked at.
 std::optional<SteadyTime> last_move(const JobRanks::Rank& rank) {
-  if (rank.counted_at()) return rank.activity().is_overdue ? std::nullopt : rank.counted_at();
+  if (rank.counted_at()) return rank.activity().is_overdue ? std::nullopt : rank.stopped_at();
   const Stack* stack = rank.stack();
   const bool changes = stack != nullptr && !stack->key.empty() && !stack->is_settled &&
                        stack->state != Stack::State::frozen && stack->age <= kFreshStackAge;
@@ -41,23 +42,32 @@ std::optional<SteadyTime> last_stop(const JobRanks& job) {
 std::vector<RankGroup::State> rank_states(const JobRanks& job, const Stillness& stillness, const JobContext& context,
                                           SteadyTime now) {
   using RankState = RankGroup::State;
-  if (stillness.standstill) {
-    std::vector<RankState> states(job.ranks.size(), RankState::waiting);
-    for (const int index : stillness.standstill->culprits) states[index] = RankState::stuck;
-    return states;
+  std::vector<std::optional<RankState>> in_standstill(job.ranks.size());
+  if (const std::optional<Standstill>& found = stillness.standstill) {
+    if (found->scope == Standstill::Scope::whole) std::ranges::fill(in_standstill, RankState::waiting);
+    for (const int index : found->waiting) in_standstill[index] = RankState::waiting;
+    for (const int index : found->culprits)
+      in_standstill[index] = found->may_be_harmless ? RankState::late : RankState::stuck;
   }
   const std::optional<SteadyTime> stop = last_stop(job);
-  const auto is_overdue = [](const JobRanks::Rank& rank) { return rank.activity().is_overdue; };
-  // Counts can be compared only while none of them changes.
-  const std::vector<Lag> lags = std::ranges::all_of(job.ranks, is_overdue) ? lags_of(job) : std::vector<Lag>();
+  const bool has_still_rank = std::ranges::any_of(job.ranks, [](const JobRanks::Rank& rank) {
+    return rank.activity().is_overdue || rank.seen->still_for > 0s;
+  });
+  // Counts can be compared only while they do not change, and only with a report of the same moment.
+  const auto is_comparable = [&](const JobRanks::Rank& rank) { return rank.is_still() || rank.counted_at() > stop; };
+  const bool can_compare = !stillness.standstill && has_still_rank && std::ranges::all_of(job.ranks, is_comparable);
+  const std::vector<Lag> lags = can_compare ? Lags(job).ranks : std::vector<Lag>();
   const auto state_of = [&](std::size_t index) {
     const JobRanks::Rank& rank = job.ranks[index];
+    if (in_standstill[index]) return *in_standstill[index];
     if (rank.seen->has_exited) return RankState::idle;
     if (now - rank.at() > kHeartbeatsOfFreshReport * context.heartbeat) return RankState::unknown;
     if (stillness.is_idle || rank.is_in_state(Stack::State::idle)) return RankState::idle;
     // A report from before its peers stopped does not show that this rank has gone on without them.
     const std::optional<SteadyTime> moved = last_move(rank);
-    if (moved && (!stop || *moved > *stop + ActivityTracker::kLeastPatience)) return RankState::moving;
+    const bool is_left_behind = rank.seen->still_for > 0s && rank.counted_at() > *rank.stopped_at() + kLeftBehindAfter &&
+                                rank.seen->still_for > kLongestWaitOfMovingRank;
+    if (moved && !is_left_behind && (!stop || *moved > *stop + ActivityTracker::kLeastPatience)) return RankState::moving;
     const bool waits = is_settled_in_call(rank) || (!lags.empty() && lags[index].waits);
     return waits ? RankState::waiting : RankState::unknown;
   };

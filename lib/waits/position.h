@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lib/model/rank_set.h"
@@ -47,18 +48,22 @@ struct Transfer {
   std::int64_t number = 0;  // only to order the waits
   int peer = 0;             // negative if it is not known
   bool is_receive = false;
-  bool is_sure = true;  // both ends count the same calls
+  bool is_sure = true;             // both ends count the same calls
+  bool is_queued_by_peer = false;  // and the peer's GPU has not reached its end of it
+  std::int64_t bytes = 0;          // 0 if that is not known
 };
 
 struct StackPosition {
   enum class Kind {
     in_call,    // it waits for other ranks
-    own_work,   // it is busy or frozen, or has exited
+    blocked,    // by something of its own, or it is frozen or has exited
+    own_work,   // it is busy, or in an event loop
     elsewhere,  // it may work, or wait in native code
   };
 
   Kind kind = Kind::elsewhere;
   bool is_settled = true;  // it is not just passing through
+  std::string_view place;
 };
 
 // Where one rank stands, whichever source says so.
@@ -67,6 +72,7 @@ struct RankPosition {
   bool answers = true;                // or else it was asked, and gave nothing
   bool is_waiting = false;            // for another rank
   bool may_wait_unseen = false;       // the source dropped, or does not see, some of its calls
+  bool is_gpu_known = true;           // its position is its GPU's, and not only what it has queued
   std::vector<GroupPosition> groups;  // those with the oldest unfinished work first
   std::vector<Transfer> transfers;
   std::optional<StackPosition> stack;

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace whichrank::waits {
 
 StackComparison compare_stacks(std::span<const RankPosition> ranks, bool has_every_rank) {
   using Kind = StackPosition::Kind;
-  std::vector<int> in_call;
-  std::vector<int> own_work;
-  std::vector<int> elsewhere;
+  std::map<Kind, std::vector<int>> by_kind;
+  std::set<std::string_view> blocked_places;
   bool is_all_seen = has_every_rank;
   bool is_all_settled = true;
   bool do_all_elsewhere_run_on = true;
@@ -17,24 +17,30 @@ StackComparison compare_stacks(std::span<const RankPosition> ranks, bool has_eve
     const bool is_seen = rank.stack && (rank.stack->kind != Kind::in_call || rank.stack->is_settled);
     is_all_seen &= is_seen;
     if (!is_seen) continue;
-    const auto [kind, is_settled] = *rank.stack;
+    const auto [kind, is_settled, place] = *rank.stack;
     is_all_settled &= is_settled;
     do_all_elsewhere_run_on &= kind != Kind::elsewhere || !is_settled;
-    (kind == Kind::in_call ? in_call : kind == Kind::own_work ? own_work : elsewhere).push_back(rank.rank);
+    if (kind == Kind::blocked) blocked_places.insert(place);
+    by_kind[kind].push_back(rank.rank);
   }
+  std::vector<int>& in_call = by_kind[Kind::in_call];
+  std::vector<int>& elsewhere = by_kind[Kind::elsewhere];
+  // Beside a blocked rank, one that works may be of another group, or may yet arrive.
+  std::vector<int>& held_up = by_kind[blocked_places.empty() ? Kind::own_work : Kind::blocked];
 
   StackComparison found{.is_all_settled = is_all_seen && is_all_settled};
   if (!in_call.empty()) {
     // A rank that has settled elsewhere may wait in native code for the very ranks that we know to wait.
     const bool stand_out = elsewhere.size() < in_call.size() || do_all_elsewhere_run_on;
-    found.is_by_elimination = own_work.empty() && is_all_seen && stand_out;
-    found.odd = std::move(found.is_by_elimination ? elsewhere : own_work);
+    found.is_by_elimination = held_up.empty() && is_all_seen && stand_out;
+    found.odd = std::move(found.is_by_elimination ? elsewhere : held_up);
     found.waiting = std::move(in_call);
   } else if (found.is_all_settled && !elsewhere.empty()) {
-    found.odd = std::move(own_work);
+    found.odd = std::move(held_up);
     found.waiting = std::move(elsewhere);
   }
-  if (2 * found.odd.size() > ranks.size()) found.odd.clear();
+  const bool are_on_one_line = blocked_places.size() == 1 && !blocked_places.begin()->empty();
+  if (2 * found.odd.size() > ranks.size() && !are_on_one_line) found.odd.clear();
   return found;
 }
 
@@ -43,13 +49,40 @@ bool is_held_up_by_itself(const RankActivity& process) {
   return process.has_exited || state == Stack::State::busy || state == Stack::State::frozen;
 }
 
+bool is_working(const RankActivity& process) {
+  if (!process.stack || process.has_exited || process.stack->state == Stack::State::frozen) return false;
+  return process.stack->wait == Stack::Wait::none || process.stack->wait == Stack::Wait::timer;
+}
+
+bool may_wait_for_gpu(const RankActivity& process) {
+  if (process.gpu.empty() || process.has_exited) return false;
+  if (!process.stack) return true;
+  const Stack& stack = *process.stack;
+  if (stack.state == Stack::State::frozen || stack.state == Stack::State::waiting) return false;
+  // The driver spins while it waits, with or without the GIL.
+  const bool may_be_in_driver = stack.state == Stack::State::unknown || stack.wait == Stack::Wait::none;
+  return stack.wait == Stack::Wait::gpu || (may_be_in_driver && !stack.is_inspected);
+}
+
+bool has_unreached_call(const RankActivity& process) {
+  return std::ranges::any_of(process.communicators, [](const CommunicatorCount& count) {
+    const auto is_unreached = [](const PeerCount& peer) { return peer.unreached_sends + peer.unreached_receives > 0; };
+    return count.is_marked && (count.unreached > 0 || std::ranges::any_of(count.peers, is_unreached));
+  });
+}
+
 RankPosition position_from_stack(int rank, const RankActivity& process) {
+  using Kind = StackPosition::Kind;
   if (!process.stack) return {.rank = rank};
-  StackPosition stack{.is_settled = process.stack->is_settled};
-  if (process.stack->state == Stack::State::waiting) {
-    stack.kind = StackPosition::Kind::in_call;
-  } else if (is_held_up_by_itself(process)) {
-    stack.kind = StackPosition::Kind::own_work;
+  const Stack& seen = *process.stack;
+  StackPosition stack{.is_settled = seen.is_settled, .place = seen.place};
+  if (seen.state == Stack::State::waiting) {
+    stack.kind = Kind::in_call;
+  } else if (seen.state == Stack::State::idle) {
+    stack.kind = Kind::own_work;
+  } else if (is_held_up_by_itself(process) && !may_wait_for_gpu(process)) {
+    const bool is_blocked = seen.wait == Stack::Wait::blocked || seen.state == Stack::State::frozen;
+    stack.kind = is_blocked && seen.is_settled ? Kind::blocked : Kind::own_work;
   }
   return {.rank = rank, .stack = stack};
 }

@@ -20,6 +20,12 @@ StackComparison compare_stacks(std::span<const RankPosition> ranks, bool has_eve
 
 // Its process shows that it waits for no other rank.
 bool is_held_up_by_itself(const RankActivity& process);
+// It was seen to run or to sleep for a set time, so it may go on by itself.
+bool is_working(const RankActivity& process);
+// Nothing rules out that its CPU only waits for its own GPU.
+bool may_wait_for_gpu(const RankActivity& process);
+// By its stream markers, it has queued a call that its GPU has not reached.
+bool has_unreached_call(const RankActivity& process);
 
 // From a live process's stack, if it has one.
 RankPosition position_from_stack(int rank, const RankActivity& process);

@@ -20,7 +20,7 @@ Announcer::Headline Announcer::headline_of(const Snapshot& snapshot) {
                     .sees_output = report.sees_output,
                     .has_moved = report.progress.moves > 0};
   if (const Verdict* verdict = status.verdict()) {
-    headline.verdict = verdict->reason + verdict->summary + verdict->waiting_code;
+    headline.verdict = heading_of(*verdict) + verdict->summary + verdict->waiting_code;
     headline.kind = verdict->kind;
   }
   if (status.is_failing()) {

@@ -57,6 +57,7 @@ void ProgressWatch::see_output(const Facts& facts, SteadyTime now) {
   if (!facts.advances.training) return;
   ++progress_.moves;
   progress_.printed_at = now;
+  progress_.prints_evaluation = facts.advances.evaluating;
   directive_ = {};
   see_job_print(now, facts.is_failing, now);
 }

@@ -46,8 +46,8 @@ struct SimulatedRank {
             .call = !waits                    ? ""
                     : doing == Doing::waiting ? "all_reduce"
                                               : "reduce",
-            .unchanged_for = now - stopped_at,
-            .is_settled = true};
+            .is_settled = true,
+            .unchanged_for = now - stopped_at};
   }
 
   Activity activity(bool with_counters, bool with_stack, const Now& now) const {

@@ -14,6 +14,8 @@ using stall::Standstill;
 // Keys of a cause's `next-on`, for a job that still runs.
 constexpr const char* kOnStall = "stall";
 constexpr const char* kOnStallInKernel = "stall-in-kernel";
+constexpr const char* kOnDeadlock = "deadlock";
+constexpr const char* kOnUndecided = "undecided";
 
 // Counters and stacks tell these apart, so only those that fit are listed. The reason's other causes all are.
 constexpr auto kCausesToldApart =
@@ -23,8 +25,9 @@ constexpr auto kCausesToldApart =
 std::vector<std::string> fitting_causes(const JobRanks& job, const Standstill& standstill) {
   if (standstill.kind == Standstill::Kind::silent) return {"node-failure"};
   if (standstill.kind == Standstill::Kind::link) return {"link-fault"};
-  if (standstill.kind == Standstill::Kind::mismatch) return {"rank-divergence"};
+  if (standstill.kind == Standstill::Kind::mismatch || standstill.kind == Standstill::Kind::deadlock) return {"rank-divergence"};
   if (standstill.kind == Standstill::Kind::gpu) return {"gpu-fault", "stuck-kernel"};
+  if (standstill.kind == Standstill::Kind::undecided) return {"slow-rank", "gpu-fault", "stuck-kernel"};
   if (standstill.culprits.empty()) return {"program-bug"};
   const JobRanks::Rank& culprit = job.ranks[standstill.culprits.front()];
   if (culprit.seen->has_exited) return {"rank-divergence"};
@@ -54,8 +57,16 @@ Fields values_for_live_job(const JobRanks& job, const Standstill& standstill, st
   return values;
 }
 
-const std::string& next_on_stall(const CauseEntry& entry, bool is_in_kernel) {
-  if (is_in_kernel && entry.next_on.contains(kOnStallInKernel)) return entry.next_on.at(kOnStallInKernel);
+// The key of `next-on` that fits best. A cause that lacks it has kOnStall's advice.
+const char* kind_of_stall(const JobRanks& job, const Standstill& standstill) {
+  if (standstill.kind == Standstill::Kind::deadlock) return kOnDeadlock;
+  if (standstill.kind == Standstill::Kind::undecided) return kOnUndecided;
+  const Stack* stack = standstill.culprits.empty() ? nullptr : job.ranks[standstill.culprits.front()].stack();
+  return stack != nullptr && stack->is_uninterruptible ? kOnStallInKernel : kOnStall;
+}
+
+const std::string& next_on_stall(const CauseEntry& entry, const char* kind) {
+  if (entry.next_on.contains(kind)) return entry.next_on.at(kind);
   return entry.next_on.contains(kOnStall) ? entry.next_on.at(kOnStall) : entry.next;
 }
 
@@ -69,10 +80,9 @@ void advise_on_standstill(const Catalogue& catalogue, const JobRanks& job, const
   }
   Fields values = values_for_live_job(job, standstill, kube_namespace);
   values["waiting_code"] = verdict.waiting_code;
-  const Stack* stack = standstill.culprits.empty() ? nullptr : job.ranks[standstill.culprits.front()].stack();
   for (const std::string& id : ids) {
     const CauseEntry& entry = *catalogue.cause(id);
-    const std::string& next = next_on_stall(entry, stack != nullptr && stack->is_uninterruptible);
+    const std::string& next = next_on_stall(entry, kind_of_stall(job, standstill));
     verdict.causes.push_back({.id = id, .why = entry.why, .next = fill(next, values)});
   }
   verdict.next = verdict.causes.front().next;

@@ -41,7 +41,7 @@ RankGroup last_ranks_of(const JobRanks& job, const LivePods& pods) {
   return group;
 }
 
-std::string name_pods(const LivePods& pods, const RankSet& ranks) {
+std::vector<std::string> name_pods_and_nodes(const LivePods& pods) {
   std::vector<std::string> parts;
   const auto add = [&](const char* noun, std::string_view PodActivity::* member) {
     std::set<std::string_view> names;
@@ -56,6 +56,11 @@ std::string name_pods(const LivePods& pods, const RankSet& ranks) {
   };
   add("pod", &PodActivity::pod);
   add("node", &PodActivity::node);
+  return parts;
+}
+
+std::string name_pods(const LivePods& pods, const RankSet& ranks) {
+  std::vector<std::string> parts = name_pods_and_nodes(pods);
   if (!ranks.empty()) parts.push_back(name_of(RankGroup{.ranks = ranks}));
   if (parts.empty()) return "a peer";
   return parts.size() == 1 ? parts[0] : fmt::format("{} ({})", parts[0], join({parts.begin() + 1, parts.end()}, ", "));
@@ -88,15 +93,33 @@ RankSet numbers_of(const JobRanks& job, const std::vector<int>& indices) {
   return RankSet(std::move(numbers));
 }
 
-std::string whereabouts(const JobRanks::Rank& rank) {
+std::string_view work_words(Stack::Work work) {
+  switch (work) {
+    case Stack::Work::checkpoint: return "busy with a checkpoint";
+    case Stack::Work::compile: return "compiling";
+    case Stack::Work::evaluation: return "evaluating";
+    case Stack::Work::generation: return "generating";
+    case Stack::Work::unknown: break;
+  }
+  return "";
+}
+
+std::string whereabouts(const JobRanks::Rank& rank, Stack::Work work) {
   const Stack* stack = rank.stack();
   if (stack == nullptr) return "";
   std::vector<std::string> parts;
   if (!stack->place.empty()) parts.push_back("in " + stack->place);
+  if (work == Stack::Work::unknown) work = stack->work;
+  if (work != Stack::Work::unknown) parts.emplace_back(work_words(work));
   if (!stack->call.empty()) parts.push_back("calling " + stack->call);
   if (stack->in_loader) parts.emplace_back(stack->in_loader_worker ? "in a loader worker" : "in its data loader");
   if (stack->holds_gil && stack->state == Stack::State::busy) parts.emplace_back("holding the GIL");
-  if (!stack->doing.empty()) parts.push_back(stack->doing);
+  if (stack->wait == Stack::Wait::gpu) {
+    parts.emplace_back("waiting for its GPU");
+  } else if (!stack->doing.empty()) {
+    parts.push_back(stack->doing);
+  }
+  if (!stack->detail.empty()) parts.push_back(stack->detail);
   return join(parts, ", ");
 }
 

@@ -12,6 +12,7 @@ inline constexpr int kStepsPastFatal = 5;
 struct Advances {
   std::uint64_t count = 0;  // grows with every step, loss or bar that has a new value, once training is first mentioned
   bool training = false;    // a step, an epoch or a loss has moved on, so start-up is over
+  bool evaluating = false;  // the last of them was the bar of an evaluation
 };
 
 }  // namespace whichrank::diagnosis

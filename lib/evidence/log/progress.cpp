@@ -29,12 +29,23 @@ std::optional<std::int64_t> bar_count(std::string_view before) {
   return Cursor(before.substr(space)).number_then("/");
 }
 
-// Start-up draws bars too, and they say what they load. A training loop's says so, or nothing.
-bool is_training_bar(std::string_view line) {
+// In lower case, and without a launcher's prefix.
+std::string label_of_bar(std::string_view line) {
   line.remove_prefix(line.rfind('\r', line.rfind("%|")) + 1);
   std::string label(line.substr(0, std::min<std::size_t>(line.find("%|"), 200)));
   std::transform(label.begin(), label.end(), label.begin(), [](unsigned char c) { return std::tolower(c); });
-  const std::string_view words = std::string_view(label).substr(label.rfind("]:") + 1);  // after a launcher's prefix
+  return label.substr(label.rfind("]:") + 1);
+}
+
+bool is_evaluation_bar(std::string_view line) {
+  const std::string words = label_of_bar(line);
+  return contains(words, "evaluat") || contains(words, "eval:") || contains(words, "validat");
+}
+
+// Start-up draws bars too, and they say what they load. A training loop's says so, or nothing.
+bool is_training_bar(std::string_view line) {
+  line.remove_prefix(line.rfind('\r', line.rfind("%|")) + 1);
+  const std::string words = label_of_bar(line);
   return std::none_of(words.begin(), words.end(), is_letter) || contains(words, "training") ||
          contains(words, "train:") || contains(words, "epoch") || contains(words, "step") || contains(line, "loss");
 }
@@ -103,7 +114,8 @@ void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std:
                        .value = reading->value,
                        .is_step = reading->word <= slow_rate,
                        .time = parse_stamp(line.stamp()),
-                       .line = line.number});
+                       .line = line.number,
+                       .is_evaluation = is_bar && is_evaluation_bar(batch.text(line))});
       if (!is_bar || advances_.training || is_training_bar(batch.text(line))) {
         found.back().training_word = reading->word;
       } else {
@@ -128,6 +140,7 @@ void Progress::read(const Batch& batch, std::size_t first, std::size_t end, std:
 void Progress::count(const Mark& mark) {
   if (!mark.training_word) return;
   ++advances_.count;
+  advances_.evaluating = mark.is_evaluation;
   if (mark.is_step && highest_step_ && mark.value > *highest_step_ && steps_beyond_ < kStepsPastFatal) {
     highest_step_ = mark.value;
     ++steps_beyond_;

@@ -71,6 +71,7 @@ class Progress {
     std::optional<std::size_t> training_word;  // empty for the bar of a download, say
     std::int64_t line = 0;
     bool is_request = false;
+    bool is_evaluation = false;
 
     bool is_work() const { return training_word || is_request; }
   };

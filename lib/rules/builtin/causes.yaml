@@ -158,6 +158,7 @@ causes:
   next: "Look for a branch or a shape that depends on the rank or its data. To stop at the first such call, set TORCH_DISTRIBUTED_DEBUG=DETAIL"
   next-on:
     stall: "Make every rank reach <<{code} and >>{waiting_code|the collective that they wait in} equally often. Look for uneven data, or a collective under if rank == 0"
+    deadlock: "Give the ranks one order of calls, or put each rank's sends and receives in one batch_isend_irecv or ncclGroupStart"
 - id: slow-rank
   owner: code
   why: A rank was busy or stuck outside the collective, as in a data loader, a checkpoint or a compile.
@@ -165,6 +166,7 @@ causes:
   next-on:
     stall: "Find what holds up {code|that rank}<<. Its output: {logs}>>"
     stall-in-kernel: "It waits inside the kernel, as on a mount that hangs. Check its mounts<< on {the_node}>>: {exec|}timeout 5 df"
+    undecided: "Run whichrank stacks, and look for a rank that neither waits in a collective nor for its GPU"
 - id: frozen-process
   why: A process is alive but does not run. It was stopped, is stuck in the kernel or the driver, or holds Python's lock.
   next: "Look at its state (T is stopped, D is in the kernel) with ps -eo pid,stat,wchan:20,cmd, then py-spy dump --native<<. Its output: {logs}>>"

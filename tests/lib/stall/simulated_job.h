@@ -50,8 +50,8 @@ class SimulatedJob {
             .key = place,
             .place = place,
             .frames = {place},
-            .unchanged_for = unchanged_for,
-            .is_settled = true};
+            .is_settled = true,
+            .unchanged_for = unchanged_for};
   }
 
   // `delay` says how late a rank reaches a step's first collective.

@@ -104,7 +104,7 @@ class StagedJob {
 
   Stack stack_of(int number, SteadyTime at, bool is_still) const {
     if (!is_still) return {.state = Stack::State::busy, .key = "forward", .place = "forward (model.py:7)"};
-    Stack stack{.key = "step", .place = "step (train.py:30)", .unchanged_for = at - kStop, .is_settled = true};
+    Stack stack{.key = "step", .place = "step (train.py:30)", .is_settled = true, .unchanged_for = at - kStop};
     if (number == shape_.hung_rank) {
       stack.state = Stack::State::busy;
       stack.key = stack.place = "load (data.py:41)";
