@@ -15,7 +15,7 @@ foreach(library base model fabric protocol http kube host checks probes rules ev
     jobs judge recording)
   add_subdirectory(lib/${library})
 endforeach()
-foreach(folder kernels profiler preflight sidecar agent operator fabric cli relay)
+foreach(folder kernels profiler preflight sidecar agent operator fabric cli relay inspect)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,0 +1,10 @@
+# Reads the native stacks and asyncio tasks of a stuck rank. It is a program of its own, so that it can be confined.
+whichrank_library(inspect base PkgConfig::dw Threads::Threads)
+target_link_libraries(inspect PRIVATE utf8cpp)
+add_executable(whichrank-inspect main.cpp)
+target_link_libraries(whichrank-inspect PRIVATE inspect)
+whichrank_use_profile(whichrank-inspect small)
+set_target_properties(whichrank-inspect PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/whichrank)
+install(TARGETS whichrank-inspect DESTINATION lib/whichrank)
+add_dependencies(whichrank whichrank-inspect)
+add_dependencies(whichrank-agent whichrank-inspect)
