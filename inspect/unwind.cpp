@@ -12,6 +12,7 @@ struct Unwinding {
   const Modules& modules;
   const Snapshot* snapshot = nullptr;
   std::vector<Frame> frames;
+  std::map<Address, std::vector<Frame>> known;  // threads share most of their frames, and a lookup is slow
 };
 
 bool read_stack_word(Dwfl*, Dwarf_Addr address, Dwarf_Word* word, void* argument) {
@@ -42,9 +43,13 @@ int add_frames(Dwfl_Frame* state, void* argument) {
   bool is_exact = false;
   if (!dwfl_frame_pc(state, &pc, &is_exact)) return DWARF_CB_ABORT;
   if (!is_exact) --pc;  // a return address, which may belong to the line after the call
-  const Module* module = unwinding.modules.at(pc);
-  for (Frame& frame : module ? frames_at(*module, pc) : std::vector<Frame>(1)) {
-    unwinding.frames.push_back(std::move(frame));
+  std::vector<Frame>& frames = unwinding.known[pc];
+  if (frames.empty()) {
+    const Module* module = unwinding.modules.at(pc);
+    frames = module ? frames_at(*module, pc) : std::vector<Frame>(1);
+  }
+  for (const Frame& frame : frames) {
+    unwinding.frames.push_back(frame);
     if (unwinding.frames.size() == kMostFrames) return DWARF_CB_ABORT;
   }
   return DWARF_CB_OK;
