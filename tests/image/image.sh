@@ -13,9 +13,13 @@ scripts/image --no-build --root "$work/default"
 for program in whichrank whichrank-{preflight,sidecar,agent,operator,fabric}; do
   expect_match "$program starts" "$(in_image default "/usr/bin/$program" --version)" '[0-9]+\.[0-9]+'
 done
-expect_equal "it has the CUDA module and no other, the NCCL plugin, the relay and py-spy" \
-  "$(cd "$work/default/usr/lib/whichrank" && echo *)" 'cuda.so libnccl-profiler-whichrank.so output-relay py-spy'
+expect_equal "it has the CUDA module and no other, the NCCL plugin, the relay and the readers of stacks" \
+  "$(cd "$work/default/usr/lib/whichrank" && echo *)" 'cuda.so libnccl-profiler-whichrank.so output-relay py-spy whichrank-inspect'
 expect_match "py-spy starts" "$(in_image default /usr/lib/whichrank/py-spy --version)" '^py-spy [0-9]'
+expect_equal "the inspector starts" "$(in_image default /usr/lib/whichrank/whichrank-inspect $$)" '{}'
+for licence in doc/lib{dw,elf}1/copyright common-licenses/LGPL-3; do
+  [[ -s $work/default/usr/share/$licence ]] || fail "the image lacks $licence"
+done
 expect_match "it has public roots" "$(openssl storeutl -noout "$work/default/etc/ssl/certs/ca-certificates.crt")" 'found: [0-9]{3}'
 size=$(tar -C "$work/default" -cz . | wc -c)
 ((size < 40000000)) || fail "the image takes $size bytes compressed"

@@ -29,9 +29,16 @@ probes() {
     "$(LD_LIBRARY_PATH=$project/build/tests/preflight/fake_driver "$1/bin/whichrank-preflight" --only gpu-ipc 2>&1)" 'pass +gpu-ipc'
 }
 
+# reads_stacks PREFIX
+reads_stacks() {
+  expect_match "py-spy in $1 starts" "$("$1/lib/whichrank/py-spy" --version)" '^py-spy [0-9]'
+  expect_equal "and so does the inspector" "$("$1/lib/whichrank/whichrank-inspect" $$)" '{}'
+}
+
 dpkg-deb --extract whichrank_*.deb debian
 PATH=$work/debian/usr/bin:/usr/bin:/bin "$project/tests/package/installed.sh" "$project"
 probes debian/usr
+reads_stacks debian/usr
 expect_equal "three shells have completion" "$(find debian/usr/share/{bash-completion,zsh,fish} -type f | wc -l)" 3
 depends=$(dpkg-deb --field whichrank_*.deb Depends)
 for library in $(needed_by debian/usr/bin/* debian/usr/lib/whichrank/*); do
@@ -44,6 +51,7 @@ expect_match "AMD's runtime comes with the HIP module" "$(dpkg-deb --field which
 mkdir tarball && tar -C tarball --strip-components 1 -xf whichrank-*.tar.gz
 PATH=$work/tarball/bin:/usr/bin:/bin "$project/tests/package/installed.sh" "$project"
 probes tarball
+reads_stacks tarball
 expect_equal "the tarball lists exactly the libraries that it needs" \
   "$(grep -o 'lib[^` ]*\.so\.[0-9.]*' tarball/README.md | sort)" "$(needed_by tarball/bin/* tarball/lib/whichrank/*)"
 
