@@ -1,5 +1,14 @@
 #!/usr/bin/python3
-"""Replays each recording in tests/recordings/replays, and compares it with NAME.expected.json beside it."""
+"""Replays each recording in tests/recordings/replays, and compares it with NAME.expected.json beside it.
+
+  about        what was recorded
+  exit         of `diagnose`, and `verdict`, a part of what it prints; a string is a pattern
+  fault_at     in their place, for a job that was killed in its hang: only later events count
+  event        a part of some event
+  states       some of the events' states, in order; `never` lists those that may not appear
+  blames_only  the ranks that a verdict or a slowdown may name
+  healthy      true if no event may have a slowdown, or a verdict other than a pause that may be harmless
+"""
 import json
 import os
 import re
@@ -10,7 +19,7 @@ from pathlib import Path
 
 WHICHRANK = Path(os.environ["BIN"], "whichrank")
 FOLDER = Path(__file__).parents[1] / "recordings/replays"
-KEYS = {"about", "exit", "verdict", "states", "never", "blames_only"}
+KEYS = {"about", "exit", "verdict", "states", "never", "blames_only", "fault_at", "event", "healthy"}
 
 
 def matches(expected, found):
@@ -24,21 +33,29 @@ def matches(expected, found):
 
 
 def problems_of(recording, expected):
-    if not {"about", "exit", "verdict"} <= expected.keys() <= KEYS:
-        yield f"its expectation needs about, exit and verdict, and may have only {sorted(KEYS)}"
+    needed = {"about", "blames_only"} if "fault_at" in expected else {"about", "exit", "verdict"}
+    if not needed <= expected.keys() <= KEYS:
+        yield f"its expectation needs {sorted(needed)}, and may have only {sorted(KEYS)}"
         return
     with tempfile.NamedTemporaryFile("r") as file:
         done = subprocess.run([WHICHRANK, "diagnose", recording, "--output=json", "--events", file.name],
                               capture_output=True, text=True, check=False)
         events = [json.loads(line) for line in file]
-    if done.returncode != expected["exit"] or not matches(expected["verdict"], json.loads(done.stdout or "null")):
+    is_right = "exit" not in expected or (
+        done.returncode == expected["exit"] and matches(expected["verdict"], json.loads(done.stdout or "null")))
+    if not is_right or not events:
         yield f"exit {done.returncode}, with {done.stdout}{done.stderr}"
+    events = [event for event in events if event["time"] > expected.get("fault_at", 0)]
+    if "event" in expected and not any(matches(expected["event"], event) for event in events):
+        yield f"no event matches; its summaries are {[event['verdict']['summary'] for event in events if event['verdict']]}"
     states = [event["state"] for event in events]
     remaining = iter(states)
     is_in_order = all(state in remaining for state in expected.get("states", []))
     if not is_in_order or set(states) & set(expected.get("never", [])):
         yield f"its states are {states}"
     verdicts = [verdict for event in events for verdict in (event["verdict"], event["slowdown"]) if verdict]
+    if expected.get("healthy") and (alarms := [verdict["summary"] for verdict in verdicts if not verdict.get("may_be_harmless")]):
+        yield f"it says {alarms[0]}"
     blamed = {culprit["rank"] for verdict in verdicts for culprit in verdict["culprits"]} - {None}
     if victims := blamed - set(expected.get("blames_only", [])):
         yield f"it blames ranks {sorted(victims)}"

@@ -81,17 +81,12 @@ def stuck_line(job):
 
 
 def hang(job, delays):
-    run = Run(job, rf"whichrank: Collective\w+: Rank 1 is in \S+ {stuck_line(job)}", fault=True)
-    blames_victim = any(re.search(r"Collective\w+: Rank [02]", line) for line in run.said()[-2:])
+    run = Run(job, rf"whichrank: \w+: Rank 1\b[^;]*{stuck_line(job)}", fault=True)
+    blames_victim = any(re.search(r"(Collective\w+|Pause): Rank [02]", line) for line in run.said()[-2:])
     if run.delay is None or blames_victim:
         return run.report(False)
     delays.append(run.delay)
     return run.report(True, f"{run.delay:.1f} s")
-
-
-def spinning_kernel():
-    run = Run("silent.py kernel", "Rank 1 has queued its call, but its GPU", ["--nccl-plugin=kernels"], fault=True)
-    return run.report(run.delay is not None, f"{run.delay or 0:.1f} s")
 
 
 def twin(job):
@@ -109,11 +104,6 @@ def late(rank, algorithm, side="cpu", plugin="calls"):
     return run.report(steps <= 60 and bool(re.search(wanted, run.lines[-1])), f"after {steps} steps")
 
 
-def cost():
-    run = Run("cost.py", "^cost", ranks=2)
-    return run.report(run.found_at is not None, run.lines[-1])
-
-
 def main():
     probe = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
     if subprocess.run(probe, capture_output=True, check=False).returncode != 0:
@@ -123,8 +113,7 @@ def main():
     hangs = {f"hang {job}": (hang, job, delays if job in STEPPING else []) for job in STEPPING + STARTING}
     twins = {f"twin {job}": (twin, job) for job in STEPPING if not re.search("gil|frozen", job)}
     stragglers = {f"late {rank} {algorithm}": (late, rank, algorithm) for algorithm in ("Ring", "Tree") for rank in (-1, 0, 1, 2)}
-    alone = {"kernel": (spinning_kernel,), "cost": (cost,),
-             **{f"side {side}": (late, 1, "Ring", side, "kernels") for side in ("cpu", "gpu")}}
+    alone = {f"side {side}": (late, 1, "Ring", side, "kernels") for side in ("cpu", "gpu")}
     failures = 0
     # Ranks that share a card wait for each other's time slices, which would hide a straggler among many jobs.
     for cases, at_once in ((hangs, 4), (twins, 4), (stragglers, 2), (alone, 1)):

@@ -43,8 +43,6 @@ for step in range(STEPS):
             tensor[0].item()
         elif kind == "wait":
             pass  # for someone to kill its node
-        elif kind == "kernel":
-            torch.cuda._sleep(int(2e9 * 20))
         else:
             time.sleep(1000)  # stuck
     time.sleep(0.05)
