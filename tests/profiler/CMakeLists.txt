@@ -2,7 +2,7 @@
 function(profiler_driver name)
   add_executable(${name} driver/main.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_options(${name} PRIVATE -O1 -Wall -Wextra -pthread ${ARGN})
+  target_compile_options(${name} PRIVATE -O1 -Wall -Wextra -Wno-missing-field-initializers -pthread ${ARGN})
   target_link_options(${name} PRIVATE -pthread ${ARGN})
 endfunction()
 
@@ -10,7 +10,9 @@ whichrank_test(profiler_test host)
 profiler_driver(drive)
 add_library(other_profiler SHARED driver/other_profiler.cpp)
 add_library(rccl SHARED driver/rccl.cpp)
-add_dependencies(profiler_test drive other_profiler rccl nccl-profiler-whichrank)
+add_library(profiler_cuda SHARED driver/cuda.cpp)
+set_target_properties(profiler_cuda PROPERTIES OUTPUT_NAME cuda)
+add_dependencies(profiler_test drive other_profiler rccl profiler_cuda nccl-profiler-whichrank)
 
 foreach(sanitizer address thread)
   # The check of virtual tables opens a pipe, which ThreadSanitizer now and then takes for a race.

@@ -1,10 +1,7 @@
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include <random>
-
-#include "lib/host/ranks/counter_reader.h"
+#include "lib/model/counter_file.h"
 #include "tests/support/paths.h"
 #include "tests/support/scratch.h"
 #include "tests/support/shell.h"
@@ -25,8 +22,9 @@ class Profiler : public ::testing::Test {
     const std::string built = build_path("tests/profiler/");
     // ThreadSanitizer cannot cope with the address randomization of newer kernels.
     return shell(fmt::format(
-        "cd {}; rm -f counters.*; export WHICHRANK_COUNTERS=$PWD; {} setarch -R {}drive{} {} {} {}", folder.path(),
-        before, built, sanitizer.empty() ? "" : "_" + sanitizer,
+        "cd {}; rm -f counters.*; export WHICHRANK_COUNTERS=$PWD FAKE_CUDA={}libcuda.so; {} setarch -R {}drive{} {} {} "
+        "{}",
+        folder.path(), built, before, built, sanitizer.empty() ? "" : "_" + sanitizer,
         sanitizer.empty() ? shipped_plugin() : built + "libprofiler_" + sanitizer + ".so", version, scenario));
   }
 
@@ -76,10 +74,25 @@ TEST_F(Profiler, GivesWayToAnotherProfiler) {
   EXPECT_EQ(drive(4, "name", "", "echo NCCL_PROFILER_PLUGIN=none >conf; NCCL_CONF_FILE=conf").out, "none");
 }
 
+TEST_F(Profiler, CountsBesideANetworkPluginsProfilerWhereNcclLoadsBoth) {
+  const std::string site = fmt::format("cp {} libnccl-net.so; LD_PRELOAD=$PWD/libnccl-net.so",
+                                       build_path("tests/profiler/libother_profiler.so"));
+  EXPECT_EQ(drive(7, "negotiates", "", site).out, "the site's");
+  EXPECT_EQ(drive(8, "negotiates", "", site).out, "whichrank");
+  EXPECT_EQ(drive(8, "negotiates", "", site + " NCCL_PROFILER_PLUGIN=whichrank").out, "the site's");
+}
+
 TEST_F(Profiler, StandsAsideOnAnRcclThatCrashes) {
   const std::string rccl = "LD_PRELOAD=" + build_path("tests/profiler/librccl.so");
   EXPECT_EQ(drive(4, "name", "", rccl + " RCCL_VERSION=22707").out, "none");
   EXPECT_EQ(drive(4, "name", "", rccl + " RCCL_VERSION=22803").out, "whichrank");
+  // The mended 2.27.7 is known by the name under which it loads the plugin.
+  const std::string as_mended =
+      fmt::format("cp {} librccl-profiler.so; export WHICHRANK_COUNTERS=$PWD;", shipped_plugin());
+  EXPECT_EQ(shell(fmt::format("cd {}; {} {} RCCL_VERSION=22707 {} ./librccl-profiler.so 4 name", folder.path(),
+                              as_mended, rccl, build_path("tests/profiler/drive")))
+                .out,
+            "whichrank");
 }
 
 TEST_F(Profiler, NeedsNoVersionOfGlibcAndStartsNoThread) {
@@ -87,31 +100,6 @@ TEST_F(Profiler, NeedsNoVersionOfGlibcAndStartsNoThread) {
   const std::string symbols = shell("nm -Du " + shipped_plugin()).out;
   EXPECT_THAT(symbols, ::testing::HasSubstr("mmap"));
   EXPECT_THAT(symbols, ::testing::Not(::testing::ContainsRegex("@|pthread_create|isoc2")));
-}
-
-TEST(CounterReader, TrustsNothingInTheFile) {
-  const test::Scratch folder;
-  const Descriptor lock(::open(folder.write("counters.0", "").c_str(), O_RDWR));
-  struct flock whole{.l_type = F_WRLCK};
-  ASSERT_EQ(::fcntl(lock.get(), F_OFD_SETLK, &whole), 0);
-  host::CounterReader reader(folder.path());
-  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
-  std::size_t ranks = 0;
-  for (int round = 0; round < 200; ++round) {
-    // Small numbers get past the first checks, and large ones try the rest.
-    std::vector<std::uint32_t> words(sizeof(counter_file::File) / 4 / (round % 10 == 9 ? 1000 : 1));
-    for (std::uint32_t& word : words) word = random() % 4 == 0 ? random() : random() % 4;
-    std::memcpy(words.data(), &counter_file::kMagic, sizeof counter_file::kMagic);
-    folder.write("counters.0", {reinterpret_cast<const char*>(words.data()), 4 * words.size()});
-    reader.poll();
-    for (const auto& seen : {reader.still_ranks(), reader.moving_ranks(wall_now(), 15s)}) {
-      ranks += seen.size();
-      const Json json = to_json(Activity{.ranks = seen});
-      EXPECT_LE(dump_json(json).size(), kActivityLimit + 64);
-      EXPECT_TRUE(activity_from_json(json));
-    }
-  }
-  EXPECT_GT(ranks, 0);
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ def connect_to(host):
 
 class ProcessGroup:
     def __init__(self, rank, size, master):
-        self.rank, self.master, self.sequence = rank, master, 0
+        self.rank, self.master, self.sequences = rank, master, {}
         self.peers = accept_peers(size - 1) if rank == 0 else [connect_to(master)]
         table = ctypes.cast(ctypes.CDLL("libnccl-profiler.so").ncclProfiler_v4, POINTER(c_void_p))
         init = CFUNCTYPE(c_int, c_void_p, c_void_p, c_char_p, c_uint64, c_int, c_int, c_int, c_void_p)(table[1])
@@ -57,9 +57,10 @@ class ProcessGroup:
         init(byref(self.context), byref(c_int()), b"", COMMUNICATOR_ID, size, size, rank, None)
 
     def meet(self, call):
-        event = Collective(type=COLLECTIVE_EVENT, rank=self.rank, sequence=self.sequence, call=call, count=1024)
+        sequence = self.sequences.get(call, 0)  # NCCL numbers each kind of call by itself
+        event = Collective(type=COLLECTIVE_EVENT, rank=self.rank, sequence=sequence, call=call, count=1024)
         self.start_event(self.context, byref(c_void_p()), byref(event))
-        self.sequence += 1
+        self.sequences[call] = sequence + 1
         try:
             for peer in self.peers:
                 os.write(peer, b"x")

@@ -37,7 +37,7 @@ def wait_until(signal):
 class Rank:
     def __init__(self, rank, attempt, barrier):
         os.environ["RANK"] = str(rank)
-        self.rank, self.barrier, self.calls = rank, barrier, 0
+        self.rank, self.barrier, self.calls, self.sequences = rank, barrier, 0, {}
         table = ctypes.cast(ctypes.CDLL(os.environ["NCCL_PROFILER_PLUGIN"]).ncclProfiler_v4, POINTER(c_void_p))
         init = CFUNCTYPE(c_int, c_void_p, c_void_p, c_char_p, c_uint64, c_int, c_int, c_int, c_void_p)(table[1])
         self.start = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(table[2])
@@ -45,8 +45,10 @@ class Rank:
         init(byref(self.context), byref(c_int()), b"", 7 + attempt, 1, SIZE, rank, None)
 
     def queue(self, call=b"AllReduce"):
-        collective = Collective(type=2, rank=self.rank, sequence=self.calls, call=call, count=1024)
+        sequence = self.sequences.get(call, 0)  # NCCL numbers each kind of call by itself
+        collective = Collective(type=2, rank=self.rank, sequence=sequence, call=call, count=1024)
         self.start(self.context, byref(c_void_p()), byref(collective))
+        self.sequences[call] = sequence + 1
         self.calls += 1
 
     def train(self, until):

@@ -16,6 +16,7 @@
 
 #include "lib/model/counter_file.h"
 #include "tests/profiler/driver/nccl.h"
+#include "tests/profiler/driver/script.h"
 
 namespace {
 
@@ -45,13 +46,17 @@ std::unique_ptr<File> counters(int number = 0) {
 void counts() {
   Nccl nccl(load(), version);
   auto communicator = nccl.init(77, 4, 2);
-  check(nccl.mask() == 6);
+  check(nccl.mask() == (version < 5 ? 6 : 1798));
   for (int i = 0; i < 1000; ++i) nccl.all_reduce(communicator, 512);
   nccl.send(communicator, 3);
   nccl.finalize(communicator);
-  const Communicator seen = counters()->communicators[0];
+  const auto file = counters();
+  const Communicator seen = file->communicators[0];
+  const Collective last = file->rings[0].collectives[999 % kRingCollectives];
+  check(file->header.mask_address == reinterpret_cast<std::uintptr_t>(nccl.mask_address()));
+  check(last.call == kAllReduce && last.is_in_bytes == (version > 1) && last.size == (version > 1 ? 2048 : 512));
   check(seen.id == 77 && seen.rank == 2 && seen.size == (version < 4 ? 0 : 4) && seen.use == kClosed);
-  check(seen.queued == 1000 && seen.recent[0] == (512 << kCallBits | kAllReduce) && seen.in_graphs == 0);
+  check(seen.queued == 1000 && seen.in_graphs == 0);
   check(seen.transfers == 1 && seen.peers[0].rank_plus_one == 4 && seen.peers[0].sent == 1);
 }
 
@@ -60,7 +65,7 @@ void kernels() {
   ::setenv(kKernelEventsVariable, "1", 1);
   Nccl nccl(load(), version);
   auto communicator = nccl.init(1, 2, 0);
-  check(nccl.mask() == 70);
+  check(nccl.mask() == (version < 5 ? 70 : 1862));
   void* first = nccl.all_reduce(communicator, 1);
   void* second = nccl.all_reduce(communicator, 1);
   std::jthread proxy([&nccl, communicator, first, second] {
@@ -148,22 +153,43 @@ void makes_no_system_call() {
   ::_exit(::mallinfo2().uordblks == heap ? 0 : 1);
 }
 
+void script() { whichrank::test::Script(load(), version).run(); }
+
+const char* name_of_table(void* library) {
+  auto* const* table =
+      static_cast<const char* const*>(::dlsym(library, ("ncclProfiler_v" + std::to_string(version)).c_str()));
+  return table == nullptr ? nullptr : table[0];
+}
+
 // Prints whose table NCCL would get.
 void name() {
-  auto* const* table =
-      static_cast<const char* const*>(::dlsym(load(), ("ncclProfiler_v" + std::to_string(version)).c_str()));
-  std::fputs(table == nullptr ? "none" : table[0], stdout);
+  const char* found = name_of_table(load());
+  std::fputs(found == nullptr ? "none" : found, stdout);
+}
+
+// NCCL asks for its newest version first, and then for each older one.
+void negotiates() {
+  void* library = load();
+  while (version > 1 && name_of_table(library) == nullptr) --version;
+  name();
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> scenarios{
-      {"counts", counts},   {"kernels", kernels},
-      {"many", many},       {"forks", forks},
-      {"unloads", unloads}, {"does-nothing", does_nothing},
-      {"name", name},       {"makes-no-system-call", makes_no_system_call}};
+  const std::map<std::string, void (*)()> scenarios{{"counts", counts},
+                                                    {"kernels", kernels},
+                                                    {"many", many},
+                                                    {"forks", forks},
+                                                    {"unloads", unloads},
+                                                    {"does-nothing", does_nothing},
+                                                    {"name", name},
+                                                    {"script", script},
+                                                    {"negotiates", negotiates},
+                                                    {"makes-no-system-call", makes_no_system_call}};
   check(argc == 4 && scenarios.contains(argv[3]));
+  // Not by LD_PRELOAD, since a sanitizer's library must come first.
+  if (const char* cuda = std::getenv("FAKE_CUDA")) check(::dlopen(cuda, RTLD_NOW | RTLD_GLOBAL) != nullptr);
   plugin = argv[1];
   version = argv[2][0] - '0';
   scenarios.find(argv[3])->second();
