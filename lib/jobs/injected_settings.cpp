@@ -51,7 +51,7 @@ void plan_nccl_plugin(InjectionPlan& plan) {
   for (const Json& container : json_array(plan.pod, {"spec", "containers"})) {
     if (!plan.has_plugin || !plan.runs_job(container) || !obstacle_to_plugin(container, mode, true).empty()) continue;
     InjectionPlan::Additions& added = plan.additions[&container];
-    for (Json& entry : plugin_mounts(container)) added.mounts.push_back(std::move(entry));
+    for (Json& entry : plugin_mounts()) added.mounts.push_back(std::move(entry));
     if (mode == PluginMode::kernels)
       added.variables.emplace_back(named(counter_file::kKernelEventsVariable))["value"] = "1";
   }

@@ -9,13 +9,13 @@
 namespace whichrank::jobs {
 namespace {
 
-// Debian's and Red Hat's loaders search these after LD_LIBRARY_PATH and their cache, and images keep no plugin there.
+// Debian's and Red Hat's loaders search these after LD_LIBRARY_PATH and their cache.
 // A mount under a dangling link stops the container. Unlike /usr/lib64, these two hold the dynamic loader, so they
 // resolve in any image that can run a program.
-std::vector<std::string> plugin_paths(const Json& container) {
-  const bool is_amd = !json_at(container, {"resources", "limits", "amd.com/gpu"}).is_null();
-  const std::string name = is_amd ? "librccl-profiler.so" : "libnccl-profiler.so";
-  return {"/lib/" + name, "/lib64/tls/" + name};
+// RCCL's default name differs between releases, so every pod gets both.
+std::vector<std::string> plugin_paths() {
+  return {"/lib/libnccl-profiler.so", "/lib64/libnccl-profiler.so", "/lib/librccl-profiler.so",
+          "/lib64/librccl-profiler.so"};
 }
 
 }  // namespace
@@ -33,9 +33,9 @@ PluginMode plugin_mode(const Json& pod, PluginMode fallback) {
 std::string obstacle_to_plugin(const Json& container, PluginMode mode, bool may_add_volume) {
   if (mode == PluginMode::disabled) return "the plugin is disabled";
   if (!variable_of(container, "NCCL_PROFILER_PLUGIN").is_null()) return "the job sets NCCL_PROFILER_PLUGIN";
-  std::vector<std::string> paths = plugin_paths(container);
+  std::vector<std::string> paths = plugin_paths();
   // In most images /lib and /lib64 are links into /usr.
-  for (const std::string& path : plugin_paths(container)) paths.push_back("/usr" + path);
+  for (const std::string& path : plugin_paths()) paths.push_back("/usr" + path);
   paths.emplace_back(counter_file::kDefaultFolder);
   for (const std::string& path : paths) {
     if (!mount_holding(container, path).is_null()) return fmt::format("a volume of the job's holds {}", path);
@@ -44,7 +44,7 @@ std::string obstacle_to_plugin(const Json& container, PluginMode mode, bool may_
   return fmt::format("the plugin needs an emptyDir, which the annotation {}: volume adds", names::kEvidenceAnnotation);
 }
 
-Json plugin_mounts(const Json& container) {
+Json plugin_mounts() {
   Json mounts = Json::array();
   const auto add = [&](const std::string& path) -> Json& {
     Json& mount = mounts.emplace_back(Json::object());
@@ -54,7 +54,7 @@ Json plugin_mounts(const Json& container) {
   };
   add(counter_file::kDefaultFolder);
   // If the preflight could not copy the file, the kubelet makes a folder in its place, which NCCL passes over.
-  for (const std::string& path : plugin_paths(container)) {
+  for (const std::string& path : plugin_paths()) {
     Json& mount = add(path);
     mount["subPath"] = counter_file::kPluginName;
     mount["readOnly"] = true;

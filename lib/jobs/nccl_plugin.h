@@ -20,6 +20,6 @@ PluginMode plugin_mode_named(std::string_view name, PluginMode fallback);
 std::string obstacle_to_plugin(const Json& container, PluginMode mode, bool may_add_volume);
 
 // The counters' folder, and the plugin under NCCL's or RCCL's default name.
-Json plugin_mounts(const Json& container);
+Json plugin_mounts();
 
 }  // namespace whichrank::jobs

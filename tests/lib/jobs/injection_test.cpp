@@ -92,7 +92,8 @@ std::string mounts_of(const Json& container) {
 TEST(Injection, TheNcclPluginIsMountedUnderItsDefaultNameAndNoVariableNamesIt) {
   const Json pod = injected(gpu_pod("{}", kWithEmptyDir));
   EXPECT_THAT(mounts_of(pod["spec"]["containers"][0]),
-              HasSubstr("/var/run/whichrank-nccl /lib/libnccl-profiler.so /lib64/tls/libnccl-profiler.so "));
+              HasSubstr("/var/run/whichrank-nccl /lib/libnccl-profiler.so /lib64/libnccl-profiler.so "
+                        "/lib/librccl-profiler.so /lib64/librccl-profiler.so "));
   EXPECT_EQ(setting(pod, "NCCL_PROFILER_PLUGIN"), "unset");
   EXPECT_EQ(setting(pod, "WHICHRANK_KERNEL_EVENTS"), "unset");
   EXPECT_THAT(preflight_of(pod)["args"], Contains("--plugin-folder=/var/run/whichrank-nccl"));
