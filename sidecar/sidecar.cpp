@@ -12,6 +12,7 @@
 #include "sidecar/sources/pod_source.h"
 #include "sidecar/sources/ranks.h"
 #include "sidecar/sources/ras_question.h"
+#include "sidecar/start_up_memory.h"
 
 namespace whichrank::sidecar {
 namespace {

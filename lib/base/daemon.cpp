@@ -1,7 +1,5 @@
 #include "lib/base/daemon.h"
 
-#include <malloc.h>
-
 #include <condition_variable>
 #include <csignal>
 #include <cstdio>
@@ -32,8 +30,6 @@ bool sleep_for(Seconds time, const std::stop_token& stop) {
   std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
   return !stop.stop_requested();
 }
-
-void release_start_up_memory() { ::malloc_trim(0); }
 
 void exit_now(int status) {
   std::fflush(nullptr);

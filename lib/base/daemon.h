@@ -13,9 +13,6 @@ std::stop_token stop_on_signal();
 // Returns false, at once, if a stop is asked for.
 bool sleep_for(Seconds time, const std::stop_token& stop = {});
 
-// Gives back the heap that only start-up needed.
-void release_start_up_memory();
-
 // One line on standard error, after the program's name.
 void log(std::string_view message);
 

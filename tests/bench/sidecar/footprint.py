@@ -2,6 +2,7 @@
 """The sidecar's memory, threads and idle processor time, alone and as the chart runs it. Exits 1 if a target is missed.
 
 Needs `scripts/build --tests` first, and 1.3 GiB in $TMPDIR. docs/benchmarks/sidecar.md has the method.
+With --memory, which is a test, it checks only the injected sidecar's peak, under the inputs that raise it.
 """
 import copy
 import http.server
@@ -14,11 +15,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from stand_ins import ROOT, serve, start_ranks
+from stand_ins import BUILD, ROOT, serve, start_ranks
 
 sys.path.insert(0, str(ROOT / "tests" / "gpu" / "sidecar"))
 from rig import cpu_seconds, free_port, scrape, status_of  # noqa: E402
 
+ONLY_MEMORY = sys.argv[1:] == ["--memory"]
 IDLE_SECONDS = 60
 MOST_MIB, MOST_THREADS, MOST_PERCENT = 24, 10, 0.1
 
@@ -63,7 +65,7 @@ def measure(name, folder, settings, inputs):
     port = free_port()
     folder.mkdir()
     sidecar = subprocess.Popen(
-        [ROOT / "build/bin/whichrank-sidecar", "--log=*.log", "--dumps=trace_*", "--pipes=pipes/rank_",
+        [BUILD / "bin/whichrank-sidecar", "--log=*.log", "--dumps=trace_*", "--pipes=pipes/rank_",
          "--ras-address=off", f"--metrics-address=127.0.0.1:{port}",
          *(["--injected", "--watch-ranks", "--counters=."] if settings else [])],
         cwd=folder, env=settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -81,7 +83,7 @@ def measure(name, folder, settings, inputs):
             mib, _, its_threads = status_of(sidecar.pid)
             own = mib - shared_mib(sidecar.pid)
             now, most, threads = now + own, most + own, threads + its_threads
-        met &= most < MOST_MIB and threads <= MOST_THREADS
+        met &= most < MOST_MIB and (ONLY_MEMORY or threads <= MOST_THREADS)
         print(f"{name:9} {phase:28} {now:5.1f} MiB now, {most:5.1f} at most, {shared:4.1f} shared, {threads} threads{extra}",
               flush=True)
 
@@ -90,12 +92,13 @@ def measure(name, folder, settings, inputs):
             time.sleep(1)
             with open(folder / "job.log", "a") as log:
                 print(f"step {step} loss 0.5", file=log)
-        time.sleep(20)
-        before = cpu_seconds(worker())
-        time.sleep(IDLE_SECONDS)
-        percent = 100 * (cpu_seconds(worker()) - before) / IDLE_SECONDS
-        met &= percent < MOST_PERCENT
-        show("idle", f", {percent:.3f}% of a core")
+        if not ONLY_MEMORY:
+            time.sleep(20)
+            before = cpu_seconds(worker())
+            time.sleep(IDLE_SECONDS)
+            percent = 100 * (cpu_seconds(worker()) - before) / IDLE_SECONDS
+            met &= percent < MOST_PERCENT
+            show("idle", f", {percent:.3f}% of a core")
 
         expected = scrape(port)["log_bytes_total"]
         for phase, path in inputs.items():
@@ -123,20 +126,24 @@ def flood(path, count):
                   f"gpu-{i}:{i}:{i} [0] transport/net_ib.cc:1696 NCCL WARN NET/IB: Got completion from peer "
                   f"10.{i >> 16 & 255}.{i >> 8 & 255}.{i & 255}<{i % 65536}> with status={i % 22} opcode=0 len={i} "
                   f"vendor err {i} (Recv)", file=log)
+    return path
 
 
-subprocess.run(["cmake", "--build", ROOT / "build", "--target", "whichrank-sidecar", "diagnosis_bench"],
-               stdout=subprocess.DEVNULL, check=True)
+def healthy_log(path, mib):
+    subprocess.run(["cmake", "--build", BUILD, "--target", "whichrank-sidecar", "diagnosis_bench"],
+                   stdout=subprocess.DEVNULL, check=True)
+    with open(path, "w") as out:
+        subprocess.run([BUILD / "tests/bench/diagnosis/diagnosis_bench", "log", str(mib), "0"], stdout=out, check=True)
+    return path
+
+
 with tempfile.TemporaryDirectory() as scratch:
     work = Path(scratch)
-    logs = {"a log of 100 MiB": work / "a.log", "and one of 1 GiB": work / "b.log",
-            "100,000 distinct errors": work / "c.log", "and 2,000,000": work / "d.log"}
-    for file, mib in (("a.log", 100), ("b.log", 1024)):
-        with open(work / file, "w") as out:
-            subprocess.run([ROOT / "build/tests/bench/diagnosis/diagnosis_bench", "log", str(mib), "0"], stdout=out, check=True)
-    flood(work / "c.log", 50_000)
-    flood(work / "d.log", 1_000_000)
     cluster = serve(work, Cluster)
+    errors = {"100,000 distinct errors": flood(work / "c.log", 50_000), "and 2,000,000": flood(work / "d.log", 1_000_000)}
+    if ONLY_MEMORY:
+        sys.exit(0 if measure("injected", work / "injected", cluster, errors) else 1)
+    logs = {"a log of 100 MiB": healthy_log(work / "a.log", 100), "and one of 1 GiB": healthy_log(work / "b.log", 1024), **errors}
     results = [measure("alone", work / "alone", {}, logs), measure("injected", work / "injected", cluster, logs)]
     Cluster.is_crowded = True
     measure("crowded", work / "crowded", cluster, {})

@@ -1,5 +1,6 @@
 """What the sidecar's benchmarks put in the place of a cluster: servers on this machine, and ranks with no GPU."""
 import http.server
+import os
 import ssl
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import threading
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
+BUILD = Path(os.environ.get("BIN", ROOT / "build/bin")).resolve().parent
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -41,7 +43,7 @@ def serve(folder, handler):
 
 def start_ranks(folder, count):
     """Ranks that call the NCCL plugin ten times a second, and count into `folder`."""
-    job = {"NCCL_PROFILER_PLUGIN": ROOT / "build/lib/whichrank/libnccl-profiler-whichrank.so", "STEPS": "99999",
+    job = {"NCCL_PROFILER_PLUGIN": BUILD / "lib/whichrank/libnccl-profiler-whichrank.so", "STEPS": "99999",
            "WHICHRANK_COUNTERS": folder}
     return [subprocess.Popen([sys.executable, ROOT / "tests/support/silent_rank.py", str(rank), str(count), "-1"], env=job)
             for rank in range(count)]
