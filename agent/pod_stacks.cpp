@@ -7,6 +7,7 @@ namespace {
 
 constexpr Seconds kProcessTimeLimit = 5s;
 constexpr Seconds kPodTimeLimit = 10s;
+constexpr int kToolsAtOnce = 1;  // for each pod, since they count against the agent's memory
 constexpr Seconds kListLifetime = 2s;
 constexpr Seconds kLongestListLifetime = 30s;
 constexpr double kListingCost = 50;  // on a slow or crowded node, listing takes at most one part in so many of a core
@@ -31,11 +32,12 @@ class PodStacks::Turn {
   const SteadyTime began_;
 };
 
-PodStacks::PodStacks(std::vector<std::string> hidden_folders)
-    : spy_{.program = host::find_py_spy(),
-           .time_limit = kProcessTimeLimit,
-           .is_confined = true,
-           .hidden_folders = std::move(hidden_folders)} {}
+PodStacks::PodStacks(std::vector<std::string> hidden_folders) : tools_(host::find_stack_tools()) {
+  tools_.time_limit = kProcessTimeLimit;
+  tools_.most_at_once = kToolsAtOnce;
+  tools_.is_confined = true;
+  tools_.hidden_folders = std::move(hidden_folders);
+}
 
 std::vector<int> PodStacks::processes_of(const std::string& pod_uid, bool may_be_new) {
   std::vector<int> pids;
@@ -53,7 +55,7 @@ std::vector<int> PodStacks::processes_of(const std::string& pod_uid, bool may_be
 }
 
 std::optional<Activity> PodStacks::read(const std::string& pod_uid, const StackQuery& query) {
-  if (!query.with_stacks) return host::read_stacks(processes_of(pod_uid, false), query, spy_, kPodTimeLimit);
+  if (!query.with_stacks) return host::read_stacks(processes_of(pod_uid, false), query, tools_, kPodTimeLimit);
 
   const SteadyTime began = steady_now();
   {
@@ -66,7 +68,7 @@ std::optional<Activity> PodStacks::read(const std::string& pod_uid, const StackQ
     next_turn_[pod_uid] = SteadyTime::max();
   }
   const Turn turn(*this, pod_uid, began);
-  return host::read_stacks(processes_of(pod_uid, true), query, spy_, kPodTimeLimit);
+  return host::read_stacks(processes_of(pod_uid, true), query, tools_, kPodTimeLimit);
 }
 
 }  // namespace whichrank::agent

@@ -13,7 +13,7 @@ class PodStacks {
  public:
   static constexpr int kPodsAtOnce = 2;
 
-  // py-spy cannot see `hidden_folders`.
+  // The programs that read stacks cannot see `hidden_folders`.
   explicit PodStacks(std::vector<std::string> hidden_folders);
 
   // Empty if it is not this pod's turn. A pod waits for as long as its last reading took, so that none starves another.
@@ -24,7 +24,7 @@ class PodStacks {
 
   std::vector<int> processes_of(const std::string& pod_uid, bool may_be_new);
 
-  const host::PySpy spy_;
+  host::StackTools tools_;
   std::mutex mutex_;
   std::map<std::string, std::vector<int>> processes_;
   std::optional<SteadyTime> list_expires_;

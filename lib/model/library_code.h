@@ -8,7 +8,7 @@ namespace whichrank {
 inline bool is_library_code(std::string_view frame) {
   for (const std::string_view part :
        {"-packages/", "/lib/python", "<frozen ", "/torch/", "<string>", "/sglang/srt/", "/vllm/v1/",
-        "/vllm/distributed/", "/megatron/core/", "/verl/single_controller/"}) {
+        "/vllm/distributed/", "/megatron/core/", "/verl/single_controller/", "/torchinductor_", "<eval_with_key>"}) {
     if (frame.find(part) != std::string_view::npos) return true;
   }
   return false;

@@ -1,21 +1,58 @@
 #pragma once
 
-#include "lib/host/ranks/py_spy.h"
+#include "lib/host/ranks/threads.h"
 #include "lib/model/activity.h"
 
-// What Python's frames say of a rank.
+// What Python's frames say of a thread.
 namespace whichrank::host {
 
-// The thread that does the rank's work; null if there is none. `caller` last called NCCL.
-const PythonThread* lead_thread(const std::vector<PythonThread>& threads, std::uint64_t caller);
+enum class PythonWait : std::uint8_t {
+  unknown,
+  peers,    // in a call of torch.distributed
+  leaving,  // the job, so it waits for nobody who is still working
+  gpu,
+  event_loop,  // of asyncio, with nothing to run
+  request,     // in a server's loop, with none in hand
+  backward,    // for autograd
+  loader,      // for its workers
+  pool,        // for a future, or a pool's result
+  child,       // for a process, or for what one sends
+  thread,      // for a queue, an event or a thread's end
+  io,          // on a socket of its own
+};
 
-// `thread` is null for a process that is not Python, or could not be read.
-Stack describe_stack(const PythonThread* thread, const KernelState& kernel);
+PythonWait wait_of(const Frames& frames);
 
-bool is_launcher(const PythonThread& main);
-bool waits_for_child(const PythonThread& main);
+// The outermost of the frames of torch.distributed, which is the call that the user knows.
+std::string peer_call_of(const Frames& frames);
+
+Stack::Work work_of(const Frames& frames);
+
+bool is_in_loader(const Frames& frames);
+bool is_fetching_data(const Frames& frames);
+bool is_loader_worker(const Frames& frames);
+bool is_in_training_step(const Frames& frames);
+bool runs_event_loop(const Frames& frames);
+bool is_started_by_python(const Frames& frames);
+// It is a pool's thread or process, and has a call in hand.
+bool works_for_pool(const Frames& frames);
+// It is a pool's thread, and has none.
+bool is_spare(const Frames& frames);
+
+bool is_launcher(const Frames& main);
 // Lightning's first rank starts the others.
-bool may_start_ranks(const PythonThread& main);
-bool is_fetching_data(const PythonThread& worker);
+bool may_start_ranks(const Frames& main);
+
+// Of an asyncio task.
+bool awaits_timer(const Frames& task);
+bool awaits_queue(const Frames& task);
+
+// A forked process still shows where its parent started it.
+void drop_parents_frames(Frames& main);
+
+// "load (data.py:41)", or "read (libc.so.6)" for a native frame without a line.
+std::string text_of(const Frame& frame, bool with_folder);
+// A name that the job chose, made fit to show.
+std::string quoted_name(std::string_view name);
 
 }  // namespace whichrank::host

@@ -3,16 +3,18 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/capability.h>
-#include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <filesystem>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/host/node/host_fs.h"
 #include "lib/host/ranks/child.h"
+#include "lib/host/ranks/proc_files.h"
 #include "lib/model/process_rank.h"
 #include "lib/model/rank_set.h"
 
@@ -20,43 +22,15 @@ namespace whichrank::host {
 namespace {
 
 namespace fs = std::filesystem;
-using Kind = KernelState::Kind;
 
-constexpr std::size_t kMostThreads = 1024;
 constexpr std::size_t kUidLength = 36;
 // These only tell a rank's process from its parent.
 constexpr std::array kLocalRankVariables = {"LOCAL_RANK", "JAX_PROCESS_ID"};
-
-std::string proc_file(int pid, std::string_view name) {
-  return read_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
-}
-
-std::string proc_link(int pid, std::string_view name) {
-  std::error_code ignored;
-  return fs::read_symlink(fmt::format("/proc/{}/{}", pid, name), ignored);
-}
-
-std::vector<int> numbers_in(const std::string& folder) {
-  std::vector<int> numbers;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    if (const auto number = parse_int(entry->path().filename().native())) numbers.push_back(static_cast<int>(*number));
-  }
-  return numbers;
-}
 
 // The fields after the command's name, which may hold anything: the state, the parent, and so on.
 std::vector<std::string> stat_fields(const std::string& stat) {
   const std::size_t end = stat.rfind(')');
   return end == std::string::npos ? std::vector<std::string>() : split(stat.substr(end + 1), ' ');
-}
-
-std::int64_t last_number_of(std::string_view status, std::string_view key) {
-  const std::size_t start = status.find(fmt::format("\n{}:", key));
-  if (start == std::string_view::npos) return 0;
-  const std::string_view line = trim(status.substr(start + 1, status.find('\n', start + 1) - start - 1));
-  return parse_int(line.substr(line.find_last_of(" \t") + 1)).value_or(0);
 }
 
 // Only system calls, for a forked child.
@@ -84,56 +58,6 @@ void take_rank_from(const std::vector<std::string>& variables, ProcessInfo& proc
   for (const char* name : kLocalRankVariables) {
     if (const auto rank = value_of(name)) process.rank_settings += fmt::format("/{}", *rank);
   }
-}
-
-KernelState in_transfer(int pid, std::int64_t descriptor, std::string_view verb) {
-  const std::string target = proc_link(pid, fmt::format("fd/{}", descriptor));
-  if (target.starts_with("socket:")) return {Kind::blocked, fmt::format("{} a socket", verb)};
-  if (target.starts_with("anon_inode:")) return {Kind::blocked, ""};
-  return {Kind::busy, fmt::format("{} a {}", verb, target.starts_with("pipe:") ? "pipe" : "file")};
-}
-
-KernelState in_system_call(int pid, int thread) {
-  const std::vector<std::string> words = split(proc_file(pid, fmt::format("task/{}/syscall", thread)), ' ');
-  if (words.size() < 2) return {Kind::blocked, ""};
-  const std::int64_t first =
-      parse_int(std::string_view(words[1]).substr(std::min<std::size_t>(2, words[1].size())), 16).value_or(-1);
-  switch (parse_int(words[0]).value_or(-1)) {
-    case SYS_read:
-    case SYS_readv:
-    case SYS_pread64:
-      return in_transfer(pid, first, "reading");
-    case SYS_write:
-    case SYS_writev:
-    case SYS_pwrite64:
-    case SYS_fsync:
-      return in_transfer(pid, first, "writing");
-    case SYS_openat:
-      return {Kind::busy, "opening a file"};
-    case SYS_flock:
-    case SYS_fcntl:
-      return {Kind::busy, "waiting for a file's lock"};
-    case SYS_recvfrom:
-    case SYS_recvmsg:
-      return {Kind::blocked, "reading a socket"};
-    case SYS_connect:
-      return {Kind::blocked, "connecting a socket"};
-    case SYS_wait4:
-    case SYS_waitid:
-      return {Kind::busy, "waiting for a child process"};
-    case SYS_nanosleep:
-    case SYS_clock_nanosleep:
-      return {Kind::busy, "sleeping"};
-    case SYS_pselect6:  // time.sleep before Python 3.11 watches no descriptor
-      return first == 0 ? KernelState{Kind::busy, "sleeping"} : KernelState{Kind::blocked, ""};
-    default:
-      return {Kind::blocked, ""};
-  }
-}
-
-char state_of(int pid, int thread) {
-  const std::vector<std::string> fields = stat_fields(proc_file(pid, fmt::format("task/{}/stat", thread)));
-  return fields.empty() ? 'R' : fields[0][0];
 }
 
 }  // namespace
@@ -165,6 +89,20 @@ void read_rank_variables(ProcessInfo& process, Seconds time_limit) {
   take_rank_from(split(child->output, '\0'), process);
 }
 
+std::optional<std::uint32_t> read_word(int pid, std::uint64_t address, Seconds time_limit) {
+  std::uint32_t word = 0;
+  const auto print_word = [&] {
+    const iovec ours{&word, sizeof word};
+    const iovec theirs{reinterpret_cast<void*>(address), sizeof word};  // NOLINT(performance-no-int-to-ptr)
+    if (::process_vm_readv(pid, &ours, 1, &theirs, 1, 0) != sizeof word) return;
+    if (::write(STDOUT_FILENO, &word, sizeof word) != sizeof word) ::_exit(1);
+  };
+  const Result<ChildOutcome> child = run_in_child(print_word, time_limit);
+  if (!child || child->output.size() != sizeof word) return std::nullopt;
+  std::memcpy(&word, child->output.data(), sizeof word);
+  return word;
+}
+
 std::vector<std::string> open_files_of(int pid) {
   std::vector<std::string> paths;
   for (const int descriptor : numbers_in(fmt::format("/proc/{}/fd", pid)))
@@ -175,30 +113,6 @@ std::vector<std::string> open_files_of(int pid) {
 bool is_privileged(int pid) {
   const auto bounds = parse_int(value_of(proc_file(pid, "status"), "CapBnd:"), 16);
   return !bounds || (*bounds >> CAP_SYS_ADMIN & 1) != 0;
-}
-
-KernelState read_kernel_state(int pid, int thread) {
-  const char state = state_of(pid, thread);
-  if (state == 'T' || state == 't')
-    return {Kind::stopped, state == 'T' ? "stopped by a signal" : "stopped by a debugger"};
-  const auto wait_channel = [&](int id) {
-    return shorten(printable(proc_file(pid, fmt::format("task/{}/wchan", id))), 40);
-  };
-  const std::string channel = wait_channel(thread);
-  if (channel.find("refrigerator") != std::string::npos || channel.find("freezer") != std::string::npos) {
-    return {Kind::stopped, "frozen with its cgroup"};
-  }
-
-  std::vector<int> threads = numbers_in(fmt::format("/proc/{}/task", pid));
-  threads.resize(std::min(threads.size(), kMostThreads));
-  threads.insert(threads.begin(), thread);
-  for (const int id : threads) {
-    if (state_of(pid, id) != 'D') continue;
-    const std::string doing = fmt::format("in uninterruptible I/O ({})", wait_channel(id));
-    if (id == thread) return {Kind::busy, doing, true};
-    return {state == 'R' ? Kind::running : Kind::blocked, "with a thread " + doing, true};
-  }
-  return state == 'R' ? KernelState() : in_system_call(pid, thread);
 }
 
 // The first counts, since a pod that manages its own cgroups can name the later folders as it likes.

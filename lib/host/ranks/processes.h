@@ -31,27 +31,14 @@ std::optional<ProcessInfo> read_process(int pid);
 // up after `time_limit`.
 void read_rank_variables(ProcessInfo& process, Seconds time_limit);
 
+// Four bytes of its memory; empty if they cannot be read within `time_limit`.
+std::optional<std::uint32_t> read_word(int pid, std::uint64_t address, Seconds time_limit);
+
 // The paths of the files that it has open, as it sees them.
 std::vector<std::string> open_files_of(int pid);
 
 // Whether it may have CAP_SYS_ADMIN, as the processes of a privileged container do.
 bool is_privileged(int pid);
-
-// What the kernel says of a process.
-struct KernelState {
-  enum class Kind {
-    running,
-    blocked,  // on a lock or a socket, which is also how a rank waits for others
-    busy,     // on a file, a pipe, a child or a timer
-    stopped,
-  };
-  Kind kind = Kind::running;
-  std::string doing;  // "reading a file"
-  bool is_uninterruptible = false;
-};
-
-// Of the thread, unless another of the process's is in uninterruptible I/O.
-KernelState read_kernel_state(int pid, int thread);
 
 // The processes of each pod on this node, by its UID.
 std::map<std::string, std::vector<int>> processes_by_pod();

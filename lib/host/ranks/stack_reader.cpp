@@ -1,28 +1,39 @@
 #include "lib/host/ranks/stack_reader.h"
 
 #include <algorithm>
-#include <set>
+#include <atomic>
+#include <future>
+#include <semaphore>
 
 #include "lib/host/ranks/frames.h"
+#include "lib/host/ranks/py_spy.h"
+#include "lib/host/ranks/rank_stack.h"
+#include "lib/host/ranks/thread_list.h"
+#include "lib/host/ranks/thread_watch.h"
 
 namespace whichrank::host {
 namespace {
 
 constexpr std::size_t kMostProcesses = 1024;
 constexpr std::size_t kMostRanks = 64;
-constexpr int kMostWorkersRead = 16;  // of one rank
+constexpr std::size_t kRanksAtOnce = 16;
+constexpr std::size_t kMostChildrenRead = 32;  // of one process
+constexpr std::uint32_t kCountedEvents = 6;    // collectives, and sends and receives, in NCCL's mask
 constexpr Seconds kVariablesTimeLimit = 1s;
 constexpr int kTries = 2;  // a process that is not paused can change under py-spy
 
-class StackReader {
+class StackReader : ProcessSource {
  public:
-  StackReader(const std::vector<int>& pids, const StackQuery& query, const PySpy& spy, Seconds time_limit)
-      : query_(query), spy_(spy), deadline_(steady_now() + time_limit) {
+  StackReader(const std::vector<int>& pids, const StackQuery& query, const StackTools& tools, Seconds time_limit)
+      : query_(query), tools_(tools), deadline_(steady_now() + time_limit), free_tools_(tools.most_at_once) {
     for (const int pid : pids) {
       if (processes_.size() == kMostProcesses) break;
       if (auto process = read_process(pid)) processes_.emplace(pid, *std::move(process));
     }
-    for (const auto& [pid, process] : processes_) children_.emplace(process.parent, &process);
+    for (const auto& [pid, process] : processes_) {
+      children_.emplace(process.parent, &process);
+      readings_.try_emplace(pid);
+    }
     if (query.with_stacks) read_variables();
   }
 
@@ -36,15 +47,33 @@ class StackReader {
       activity_.is_truncated = true;
       activity_.unwatched = "Only the stacks of " + std::to_string(kMostRanks) + " ranks are read.";
     }
-    for (const ProcessInfo* process : ranks_) {
-      RankActivity& rank = activity_.ranks.emplace_back(
-          RankActivity{.pid = process->inner_pid, .rank = process->rank, .runs = process->runs});
-      if (query_.with_stacks) rank.stack = stack_of(*process);
-    }
+    for (const ProcessInfo* process : ranks_)
+      activity_.ranks.push_back({.pid = process->inner_pid, .rank = process->rank, .runs = process->runs});
+    if (query_.with_stacks) read_ranks();
     return std::move(activity_);
   }
 
  private:
+  // Of one process. Only the thread that reads its rank touches it.
+  struct Reading {
+    std::optional<ThreadWatch> watch;
+    std::vector<Thread> python;
+    std::string error;
+    std::optional<SeenProcess> seen;
+  };
+
+  // Waits until one more tool may run.
+  class ToolTurn {
+   public:
+    explicit ToolTurn(std::counting_semaphore<>& free_tools) : free_tools_(free_tools) { free_tools_.acquire(); }
+    ToolTurn(const ToolTurn&) = delete;
+    ToolTurn& operator=(const ToolTurn&) = delete;
+    ~ToolTurn() { free_tools_.release(); }
+
+   private:
+    std::counting_semaphore<>& free_tools_;
+  };
+
   bool is_known(const ProcessInfo& process) const { return query_.ranks.contains(process.inner_pid); }
 
   // Processes that cannot be read may use up half of the time. After that each gets little, so that the others are
@@ -82,18 +111,29 @@ class StackReader {
     return children;
   }
 
-  const std::vector<PythonThread>& threads_of(const ProcessInfo& process) {
-    const auto [entry, is_new] = threads_.try_emplace(process.pid);
+  Reading& begin_reading(const ProcessInfo& process) {
+    Reading& reading = readings_.at(process.pid);
+    if (reading.watch) return reading;
+    const ToolTurn turn(free_tools_);
+    reading.watch.emplace(process);
     if (process.is_memory_locked) {
-      errors_[process.pid] = "a process holds its memory's lock in the kernel";
-      return entry->second;
+      reading.error = "a process holds its memory's lock in the kernel";
+      return reading;
     }
-    for (int attempt = 0; is_new && process.is_python && attempt < kTries && steady_now() < deadline_; ++attempt) {
-      Result<std::vector<PythonThread>> threads = spy_.dump(process);
-      if (threads) return entry->second = *std::move(threads);
-      errors_[process.pid] = threads.error().message;
+    for (int attempt = 0; process.is_python && attempt < kTries && steady_now() < deadline_; ++attempt) {
+      Result<std::vector<Thread>> threads = read_python_threads(tools_, process);
+      reading.error = threads ? "" : threads.error().message;
+      if (!threads) continue;
+      reading.python = *std::move(threads);
+      break;
     }
-    return entry->second;
+    return reading;
+  }
+
+  // Empty if they could not be read.
+  Frames main_frames_of(const ProcessInfo& process) {
+    const std::vector<Thread>& threads = begin_reading(process).python;
+    return threads.empty() ? Frames() : threads.front().frames;
   }
 
   bool has_other_rank_below(const ProcessInfo& top, const ProcessInfo& process) const {
@@ -109,11 +149,10 @@ class StackReader {
     if (!process.is_python) return false;
     if (rank_above != nullptr && (process.rank_settings.empty() || process.rank_settings == rank_above->rank_settings))
       return false;
-    const PythonThread* main = lead_thread(threads_of(process), 0);
-    if (has_other_rank_below(process, process)) return main != nullptr && may_start_ranks(*main);
-    if (main == nullptr) return true;
+    const Frames main = main_frames_of(process);
+    if (has_other_rank_below(process, process)) return may_start_ranks(main);
     const bool has_workers = std::ranges::count_if(children_of(process), &ProcessInfo::is_python) > 1;
-    return !is_launcher(*main) && !(has_workers && waits_for_child(*main));
+    return !is_launcher(main) && !(has_workers && wait_of(main) == PythonWait::child);
   }
 
   void find_ranks(const ProcessInfo& process, const ProcessInfo* rank_above) {
@@ -126,11 +165,11 @@ class StackReader {
 
   // A pod may also run TensorBoard or Ray's daemons. Ranks run the script that the known ones do, or that most do.
   void drop_helpers() {
-    if (!query_.with_stacks) return;
+    if (!query_.with_stacks || std::ranges::all_of(ranks_, [&](const ProcessInfo* rank) { return is_known(*rank); }))
+      return;
     const auto script_of = [&](const ProcessInfo* process) {
-      const std::vector<PythonThread>& threads = threads_of(*process);
-      const auto main = std::ranges::find_if(threads, &PythonThread::is_main);
-      return main == threads.end() || main->frames.empty() ? "" : main->frames.back().file;
+      const Frames main = main_frames_of(*process);
+      return main.empty() ? "" : main.back().file;
     };
     std::map<std::string, std::size_t> votes;
     for (const ProcessInfo* process : ranks_) {
@@ -138,60 +177,91 @@ class StackReader {
                                    : process->rank    ? kMostProcesses
                                                       : 1;
     }
-    if (votes.empty()) return;
     const std::string script = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
+    const bool has_numbered =
+        std::ranges::any_of(ranks_, [](const ProcessInfo* rank) { return rank->rank.has_value(); });
     std::erase_if(ranks_, [&](const ProcessInfo* process) {
+      if (is_known(*process)) return false;
       const bool is_numbered_and_unread = (process->rank || process->is_memory_locked) && script_of(process).empty();
-      return !is_known(*process) && !is_numbered_and_unread && script_of(process) != script;
+      // Where no stack could be read, only its number shows a rank.
+      return !is_numbered_and_unread && (script_of(process) != script || (script.empty() && has_numbered));
     });
   }
 
-  Stack own_stack(const ProcessInfo& process, const PythonThread* thread) const {
-    // py-spy's ids of threads are ours only in our own PID namespace.
-    const bool is_ours = thread != nullptr && thread->inner_tid > 0 && process.pid == process.inner_pid;
-    return describe_stack(thread, read_kernel_state(process.pid, is_ours ? thread->inner_tid : process.pid));
+  std::vector<const SeenProcess*> children_of(const SeenProcess& process) override {
+    std::vector<const ProcessInfo*> below{&process.info};
+    for (std::size_t i = 0; i < below.size(); ++i) {
+      const std::vector<const ProcessInfo*> children = children_of(*below[i]);
+      for (auto child = children.rbegin(); child != children.rend() && below.size() <= kMostChildrenRead; ++child) {
+        if (std::ranges::count(ranks_, *child) == 0) below.push_back(*child);
+      }
+    }
+    below.erase(below.begin());
+    for (const ProcessInfo* child : below) begin_reading(*child);  // so that all are watched at once
+    std::vector<const SeenProcess*> seen;
+    for (const ProcessInfo* child : below) {
+      Reading& reading = begin_reading(*child);
+      if (!reading.python.empty()) drop_parents_frames(reading.python.front().frames);
+      if (!reading.seen) reading.seen = reading.watch->finish(reading.python, 0, false);
+      seen.push_back(&*reading.seen);
+    }
+    return seen;
   }
 
-  Stack stack_of(const ProcessInfo& process) {
-    const auto known = query_.ranks.find(process.inner_pid);
-    const PythonThread* thread = lead_thread(threads_of(process), known == query_.ranks.end() ? 0 : known->second);
-    if (thread == nullptr && errors_.contains(process.pid))
-      activity_.unwatched = "Python stacks are not read: " + errors_[process.pid];
-    Stack stack = own_stack(process, thread);
-    if (!stack.in_loader || stack.state == Stack::State::frozen) return stack;
+  Inspection inspect(const SeenProcess& process, const std::vector<const Thread*>& threads, bool with_tasks) override {
+    const ToolTurn turn(free_tools_);
+    return steady_now() < deadline_ ? inspect_process(tools_, process, threads, with_tasks) : Inspection();
+  }
 
-    // The other workers have filled their queues by now, and wait for the rank.
-    int read = 0;
-    std::vector<const ProcessInfo*> workers = children_of(process);
-    for (std::size_t i = 0; i < workers.size() && read < kMostWorkersRead; ++i) {
-      const ProcessInfo& worker = *workers[i];
-      if (!worker.is_python || std::ranges::count(ranks_, &worker) > 0) continue;
-      ++read;
-      for (const ProcessInfo* child : children_of(worker)) workers.push_back(child);  // a fork server's
-      const PythonThread* fetching = lead_thread(threads_of(worker), 0);
-      if (fetching == nullptr || !is_fetching_data(*fetching)) continue;
-      stack = own_stack(worker, fetching);
-      stack.in_loader_worker = true;
-      break;
+  static bool is_uncounted(const ProcessInfo& process, std::uint64_t mask_address) {
+    if (mask_address == 0 || process.is_memory_locked) return false;
+    return (read_word(process.pid, mask_address, kVariablesTimeLimit).value_or(kCountedEvents) & kCountedEvents) !=
+           kCountedEvents;
+  }
+
+  void read_rank(const ProcessInfo& process, RankActivity& rank) {
+    const auto known = query_.ranks.find(process.inner_pid);
+    const StackQuery::Rank wanted = known == query_.ranks.end() ? StackQuery::Rank() : known->second;
+    if (wanted.is_skipped) return;
+    const Reading& reading = begin_reading(process);
+    const SeenProcess seen = reading.watch->finish(reading.python, wanted.caller, query_.with_threads);
+    rank.stack = describe_rank(seen, wanted.stuck_key, *this);
+    rank.stack->is_uncounted = is_uncounted(process, wanted.mask_address);
+    if (query_.with_threads) rank.threads = list_threads(seen, rank.stack->key == wanted.stuck_key, *this);
+  }
+
+  // Each rank is watched for a while, so they are read side by side.
+  void read_ranks() {
+    std::atomic<std::size_t> next = 0;
+    const auto read_some = [&] {
+      for (std::size_t i = next++; i < ranks_.size(); i = next++) read_rank(*ranks_[i], activity_.ranks[i]);
+    };
+    std::vector<std::future<void>> readers;
+    for (std::size_t i = 0; i < std::min(ranks_.size(), kRanksAtOnce); ++i)
+      readers.push_back(std::async(std::launch::async | std::launch::deferred, read_some));
+    for (std::future<void>& reader : readers) reader.get();
+    for (const ProcessInfo* process : ranks_) {
+      const std::string& error = readings_.at(process->pid).error;
+      if (!error.empty()) activity_.unwatched = "Python stacks are not read: " + error;
     }
-    return stack;
   }
 
   const StackQuery& query_;
-  const PySpy& spy_;
+  const StackTools& tools_;
   const SteadyTime deadline_;
+  std::counting_semaphore<> free_tools_;
   std::map<int, ProcessInfo> processes_;
   std::multimap<int, const ProcessInfo*> children_;
-  std::map<int, std::vector<PythonThread>> threads_;
-  std::map<int, std::string> errors_;
+  std::map<int, Reading> readings_;
   std::vector<const ProcessInfo*> ranks_;
   Activity activity_;
 };
 
 }  // namespace
 
-Activity read_stacks(const std::vector<int>& pids, const StackQuery& query, const PySpy& spy, Seconds time_limit) {
-  return StackReader(pids, query, spy, time_limit).read();
+Activity read_stacks(const std::vector<int>& pids, const StackQuery& query, const StackTools& tools,
+                     Seconds time_limit) {
+  return StackReader(pids, query, tools, time_limit).read();
 }
 
 }  // namespace whichrank::host
