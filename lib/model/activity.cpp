@@ -33,6 +33,7 @@ void fields(auto& io, Is<CommunicatorCount> auto& c) {
 void fields(auto& io, Is<RankActivity> auto& r) {
   io("pid", r.pid)("rank", r.rank)("gpu", r.gpu)("exited", r.has_exited)("kernels", r.kernel_events);
   io("comms", r.communicators)("stack", r.stack)("runs", r.runs)("still", r.still_for)("threads", r.threads);
+  io("just_queued", r.has_just_queued);
 }
 void fields(auto& io, Is<Activity> auto& a) {
   io("at", a.at)("ranks", a.ranks)("stepped", a.has_stepped)("still", a.still_for)("overdue", a.is_overdue);

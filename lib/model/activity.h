@@ -115,6 +115,8 @@ struct RankActivity {
   std::optional<int> rank;  // by its environment, which is not always right
   bool has_exited = false;
   bool kernel_events = false;
+  bool has_just_queued =
+      false;  // its GPU had reached every call until a moment ago, and has had no time for the new one
   std::string gpu;
   std::vector<CommunicatorCount> communicators;
   std::optional<Stack> stack;

@@ -71,7 +71,7 @@ struct Verdict {
   bool may_be_harmless = false;  // its culprits work or sleep, so they may yet arrive
   bool has_stayed = false;       // they are not just passing through `culprit_place`
   std::string culprit_place;     // changes when they move on to other work, or are blocked on another line
-  RankMap stacks;  // of a job that was watched as it stood still
+  RankMap stacks;                // of a job that was watched as it stood still
 
   // Every rank below `world_size` that is in none of these, and no culprit, left no evidence.
   int world_size = 0;

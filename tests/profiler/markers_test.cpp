@@ -137,6 +137,18 @@ TEST(Markers, TellHowFarTheGpuHasGotInGeneratedJobs) {
   }
 }
 
+TEST(Markers, GiveAnIdleGpuTimeToReachANewCall) {
+  ScriptedRank rank;
+  rank.run("init 1 2 init 2 2 use 0 AllReduce 1 advance");
+  EXPECT_FALSE(rank.has_just_queued());
+  rank.run("AllReduce 1");
+  EXPECT_TRUE(rank.has_just_queued());
+  for (int poll = 0; poll < 6; ++poll) rank.run("AllReduce 1");
+  EXPECT_FALSE(rank.has_just_queued()) << "later calls wait behind the first";
+  rank.run("use 1 AllReduce 1");
+  EXPECT_FALSE(rank.has_just_queued()) << "so do those of another communicator";
+}
+
 TEST(Markers, AreLeftOutWhereTheyMayDoHarmOrFail) {
   std::vector<std::string> settings{"export WHICHRANK_STREAM_MARKERS=0;", "export CUDA_IS_MPS=1;",
                                     "export CUDA_MPS_PIPE_DIRECTORY=/tmp/mps;",

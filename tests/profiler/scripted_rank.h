@@ -55,6 +55,8 @@ class ScriptedRank {
     return {};
   }
 
+  bool has_just_queued() const { return reader_.ranks({pid_}, std::nullopt).front().has_just_queued; }
+
   std::string file() const { return folder_.path() + "/counters.0"; }
 
  private:

@@ -21,6 +21,7 @@ constexpr std::size_t kStillCommunicators = 32;
 constexpr std::size_t kMovingCommunicators = 3;
 constexpr std::size_t kMostTimedCommunicators = 8;
 constexpr std::uint64_t kPollsOfEmptyFile = 3;
+constexpr std::uint64_t kPollsToReachCall = 6;  // about a second, and less than a rank needs to count as still
 
 bool is_locked(const Descriptor& file) {
   struct flock whole{};
@@ -126,6 +127,7 @@ bool CounterReader::read_communicators(Process& process) const {
       const std::optional<GpuPosition> was = std::exchange(tracked.position, rings.gpu_position(tracked.markers));
       const bool has_moved = tracked.position ? *tracked.position != was.value_or(start) : has_new_call;
       moved |= has_moved;
+      if (was && was->launch == before.launches && now.launches != before.launches) tracked.resumed_in_poll = polls_;
       if (has_moved || has_new_call) tracked.used_in_poll = polls_;
     }
     if (has_new_collective && process.has_rings() && timed < kMostTimedCommunicators) {
@@ -190,6 +192,16 @@ CommunicatorCount CounterReader::count_of(const Process& process, std::size_t pl
   return count;
 }
 
+// A GPU that was already behind on another communicator has had its time.
+bool CounterReader::has_just_queued(const Process& process) const {
+  std::uint64_t behind_since = polls_ + 1;
+  for (const Tracked& tracked : process.communicators) {
+    if (tracked.counts.use == kOpen && tracked.position && tracked.position->launch != tracked.counts.launches)
+      behind_since = std::min(behind_since, tracked.resumed_in_poll);
+  }
+  return behind_since > 0 && behind_since <= polls_ && polls_ < behind_since + kPollsToReachCall;
+}
+
 std::vector<RankActivity> CounterReader::ranks(const std::set<int>& still_pids, std::optional<Timing> timing) const {
   std::vector<RankActivity> ranks;
   for (const Process& process : processes_) {
@@ -203,6 +215,7 @@ std::vector<RankActivity> CounterReader::ranks(const std::set<int>& still_pids, 
                                         .gpu = printable({first.gpu, ::strnlen(first.gpu, sizeof first.gpu)})});
     if (is_rank(process.header.rank)) rank.rank = process.header.rank;
     const bool is_full = rank.has_exited || still_pids.contains(rank.pid);
+    rank.has_just_queued = is_full && process.is_alive && has_just_queued(process);
     for (const std::size_t place : places) {
       if (rank.communicators.size() == kStillCommunicators) break;
       const Tracked& tracked = process.communicators[place];

@@ -50,6 +50,7 @@ class CounterReader {
     counter_file::Markers markers{};
     std::optional<GpuPosition> position;
     std::uint64_t used_in_poll = 0;
+    std::uint64_t resumed_in_poll = 0;  // it last got a call after its GPU had reached all the others
     ArrivalLog arrivals;
   };
   struct Process {
@@ -69,6 +70,7 @@ class CounterReader {
   static void follow_pointer(Process& process);
   bool read(Process& process);
   bool read_communicators(Process& process) const;
+  bool has_just_queued(const Process& process) const;
   static std::vector<std::size_t> places_by_use(const Process& process);
   static CommunicatorCount count_of(const Process& process, std::size_t place, bool is_full);
 

@@ -168,6 +168,7 @@ void take_native_view(const Frames& native, bool has_python_frames, Stack& stack
     stack.call = wait.function;
   } else if (wait.kind == Kind::own_lock || wait.kind == Kind::python_lock) {
     if (stack.state == State::unknown) stack.state = State::busy;
+    if (wait.function == "pthread_spin_lock") stack.wait = Wait::blocked;  // it runs, and does no work
   }
   if (!has_python_frames) {
     const auto with_line =
@@ -225,13 +226,9 @@ Stack describe_chain(const WaitChain& chain, const Depths& depths) {
   if (depths.native) take_native_view(*depths.native, !frames.empty(), stack);
   take_process_view(chain, stack);
 
-  // Python's own waits say more than the native frames that they are made of.
-  if (depths.native && frames.empty()) {
-    show_frames(*depths.native, kInnermostFrames, stack.frames);
-  } else if (depths.native && wait_of(chain.back().thread->frames) == PythonWait::unknown && stack.doing.empty()) {
-    show_frames(*depths.native, 1, stack.frames);
-    stack.frames.resize(std::min(stack.frames.size(), kInnermostFrames));
-  }
+  // Beside Python's frames, only an extension's say more.
+  if (depths.native) show_frames(*depths.native, frames.empty() ? kInnermostFrames : 0, stack.frames);
+  if (!frames.empty() && stack.frames.size() > kInnermostFrames) stack.frames.resize(kInnermostFrames);
   show_frames(frames, kInnermostFrames, stack.frames);
   return stack;
 }

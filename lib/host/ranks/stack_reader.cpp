@@ -151,8 +151,15 @@ class StackReader : ProcessSource {
       return false;
     const Frames main = main_frames_of(process);
     if (has_other_rank_below(process, process)) return may_start_ranks(main);
-    const bool has_workers = std::ranges::count_if(children_of(process), &ProcessInfo::is_python) > 1;
-    return !is_launcher(main) && !(has_workers && wait_of(main) == PythonWait::child);
+    return !is_launcher(main) && !(wait_of(main) == PythonWait::child && may_have_ranks_below(process));
+  }
+
+  // A script that starts ranks with multiprocessing has several Python children, and no data loader.
+  bool may_have_ranks_below(const ProcessInfo& process) {
+    const std::vector<const ProcessInfo*> children = children_of(process);
+    return std::ranges::count_if(children, &ProcessInfo::is_python) > 1 &&
+           std::ranges::none_of(children,
+                                [&](const ProcessInfo* child) { return is_loader_worker(main_frames_of(*child)); });
   }
 
   void find_ranks(const ProcessInfo& process, const ProcessInfo* rank_above) {

@@ -73,6 +73,9 @@ constexpr std::string_view kFrameworks[] = {"accelerate",
 constexpr std::string_view kSystemModules[] = {
     "/libc.so",  "/libc-",  "/libpthread",   "/libstdc++", "/libc++",     "/libgcc", "/libgomp",
     "/ld-linux", "/libffi", "/lib-dynload/", "/libpython", "/bin/python", "[vdso]"};
+constexpr std::string_view kFrameworkLibraries[] = {"/libtorch",  "/libc10",  "/libgloo",   "/libnccl",
+                                                    "/librccl",   "/libcuda", "/libcublas", "/libcudnn",
+                                                    "/libamdhip", "/libhsa",  "/libmpi",    "/libopen-pal"};
 constexpr std::string_view kSystemSources[] = {"/usr/include/", "/include/c++/", "/lib/gcc/", "/sysdeps/"};
 
 // As pip writes one: a file in `bin` that only calls a package's function.
@@ -109,7 +112,8 @@ void mark_users_native_frames(Frames& native) {
   };
   for (Frame& frame : native) {
     frame.is_users = !frame.function.empty() && !frame.function.starts_with("std::") &&
-                     !has_any(frame.module, kSystemModules) && !has_any(frame.file, kSystemSources) &&
+                     !has_any(frame.module, kSystemModules) && !has_any(frame.module, kFrameworkLibraries) &&
+                     !has_any(frame.file, kSystemSources) &&
                      (!is_library_code(frame.module) || is_in_own_package(frame.module));
   }
 }

@@ -1,0 +1,112 @@
+#include "lib/host/ranks/processes.h"
+
+#include <gmock/gmock.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "lib/host/ranks/stack_reader.h"
+#include "lib/host/ranks/thread_watch.h"
+
+namespace whichrank::host {
+namespace {
+
+TEST(Processes, APodCannotNameItsCgroupAfterAnother) {
+  const std::string own = "0a1b2c3d-0000-4000-8000-00000000000a";
+  EXPECT_EQ(pod_uid_in("0::/kubepods/burstable/pod" + own + "/abc/pod11111111-1111-4111-8111-111111111111\n"), own);
+  EXPECT_EQ(pod_uid_in("0::/kubepods.slice/kubepods-pod0a1b2c3d_0000_4000_8000_00000000000a.slice/cri.scope\n"), own);
+  EXPECT_EQ(pod_uid_in("0::/system.slice/kubelet.service\n"), "");
+}
+
+// A copy of this process that waits for ever. It has our memory as it was, at the same addresses.
+struct PausedCopy {
+  explicit PausedCopy(void (*wait)() = [] { ::pause(); }) : pid(::fork()) {
+    if (pid != 0) return;
+    ::prctl(PR_SET_PTRACER, ::getppid());  // under Yama, as the NCCL plugin does
+    while (true) wait();
+  }
+  PausedCopy(const PausedCopy&) = delete;
+  PausedCopy& operator=(const PausedCopy&) = delete;
+  ~PausedCopy() {
+    ::kill(pid, SIGKILL);
+    ::waitpid(pid, nullptr, 0);
+  }
+
+  RankActivity read(const StackQuery::Rank& wanted, const StackTools& tools = {}) const {
+    return read_stacks({pid}, {.ranks = {{pid, wanted}}}, tools, 60s).ranks.at(0);
+  }
+
+  const pid_t pid;
+};
+
+TEST(StackReader, CountersProveNothingOnceNcclsMaskLacksCalls) {
+  static const std::uint32_t kMasks[] = {6, 0x706, 0, 2, 64};
+  const auto is_uncounted = [copy = PausedCopy()](const void* mask) {
+    return copy.read({.mask_address = reinterpret_cast<std::uintptr_t>(mask)}).stack.value().is_uncounted;
+  };
+  for (int i = 0; i < std::ssize(kMasks); ++i) EXPECT_EQ(is_uncounted(&kMasks[i]), i >= 2) << kMasks[i];
+  EXPECT_FALSE(is_uncounted(nullptr)) << "an older plugin gives no address";
+}
+
+TEST(StackReader, ARankThatMovesIsListedButNotRead) {
+  const PausedCopy copy;
+  EXPECT_FALSE(copy.read({.is_skipped = true}).stack);
+  EXPECT_TRUE(copy.read({}).stack);
+}
+
+TEST(StackReader, AStoppedRankIsFrozen) {
+  const PausedCopy copy;
+  ::kill(copy.pid, SIGSTOP);
+  ::waitpid(copy.pid, nullptr, WUNTRACED);
+  const Stack stack = copy.read({.stuck_key = ""}).stack.value();
+  EXPECT_EQ(stack.state, Stack::State::frozen);
+  EXPECT_EQ(stack.doing, "stopped by a signal");
+}
+
+[[gnu::noinline]] void lock_twice() {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  ::pthread_mutex_lock(&mutex);
+  ::pthread_mutex_lock(&mutex);
+  ::pause();  // so that the call before is no tail call
+}
+
+TEST(StackReader, AStuckRankWithoutPythonHasItsOwnFunction) {
+  const PausedCopy copy(lock_twice);
+  const StackTools tools{.inspector = INSPECTOR, .time_limit = 30s};
+  while (copy.read({}).stack.value().wait != Stack::Wait::blocked) continue;
+  EXPECT_FALSE(copy.read({}, tools).stack.value().is_inspected);
+  const Stack stack = copy.read({.stuck_key = ""}, tools).stack.value();
+  EXPECT_THAT(stack.place, ::testing::HasSubstr("lock_twice"));
+  EXPECT_EQ(stack.detail, "inside pthread_mutex_lock");
+  EXPECT_EQ(stack.state, Stack::State::busy);
+}
+
+// As before Python 3.11, and in a C++ rank.
+TEST(ThreadWatch, FindsAThreadByItsPthreadIdAlone) {
+  std::promise<int> tid;
+  std::promise<void> end;
+  std::thread other([&] {
+    ::pthread_setname_np(::pthread_self(), "pt_autograd_0");
+    tid.set_value(::gettid());
+    end.get_future().wait();
+  });
+  const int expected = tid.get_future().get();
+  const std::uint64_t id = other.native_handle();
+  const ThreadWatch watch(read_process(::getpid()).value());
+  const SeenProcess python = watch.finish({{.is_main = true}, {.id = id}}, 0, false);
+  const SeenProcess native = watch.finish({}, id, false);
+  end.set_value();
+  other.join();
+
+  EXPECT_EQ(python.threads.at(1).tid, expected);
+  EXPECT_TRUE(python.threads.at(1).is_autograds);
+  EXPECT_FALSE(python.main().is_asleep) << "it is the one that watches";
+  for (const Thread& thread : native.threads) EXPECT_EQ(thread.is_caller, thread.tid == expected);
+}
+
+}  // namespace
+}  // namespace whichrank::host
