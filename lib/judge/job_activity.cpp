@@ -75,8 +75,8 @@ bool JobActivity::is_unusual(const stall::JobRanks& job, const stall::Standstill
     return rank.seen->has_exited || rank.is_in_state(Stack::State::frozen) ||
            (rank.stack() != nullptr && rank.stack()->wait == Stack::Wait::blocked);
   };
-  const bool is_late = standstill.kind == stall::Standstill::Kind::absent ||
-                       standstill.kind == stall::Standstill::Kind::gpu;
+  const bool is_late =
+      standstill.kind == stall::Standstill::Kind::absent || standstill.kind == stall::Standstill::Kind::gpu;
   if (!is_late || (standstill.kind == stall::Standstill::Kind::absent && is_blocked(standstill.culprits.front())))
     return true;
   return standstill.scope == Scope::partial && seen_for >= kLeastPartialWait;
@@ -109,8 +109,9 @@ void JobActivity::update(const diagnosis::Catalogue& catalogue, std::span<const 
   if (standstill) {
     // The ranks that go on print their progress too, and a blocked rank prints none.
     const bool may_print = !is_partial || standstill->may_be_harmless;
-    held_for = standstill->seen_until -
-               std::max(standstill->since, may_print ? context.printed_at.value_or(standstill->since) : standstill->since);
+    held_for =
+        standstill->seen_until -
+        std::max(standstill->since, may_print ? context.printed_at.value_or(standstill->since) : standstill->since);
   }
   const bool has_counters =
       std::ranges::any_of(job.ranks, [](const auto& rank) { return rank.counted_at().has_value(); });

@@ -132,6 +132,9 @@ class JobJudge::Judge {
         watch_for_pending_peer();
         break;
       case Phase::collecting:
+        // A rank that exits with 0 ends no launcher, and its peers' errors do not name it. Its counters do.
+        if (!assessment.facts.died_at && detector_.moves().has_lost_rank()) detector_.update(pods_, *evidence_, now_);
+        [[fallthrough]];
       case Phase::failed:
         if (is_time_to_judge(assessment)) judge_failure(assessment);
         break;

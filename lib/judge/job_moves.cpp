@@ -27,11 +27,17 @@ void see_progress(JobMoves& moves, const PodView& view) {
   }
 }
 
+bool has_left_open_communicator(const RankActivity& rank) {
+  return rank.has_exited && !std::ranges::all_of(rank.communicators, &CommunicatorCount::is_closed);
+}
+
 void see_counters(JobMoves& moves, const stall::ReportedActivity& reported) {
   const Activity& activity = reported.activity();
   if (activity.is_overdue && activity.still_for >= kLongProgressSpan) {
     moves.long_still_at = std::max(moves.long_still_at, std::optional(reported.at()));
   }
+  if (activity.is_overdue && std::ranges::any_of(activity.ranks, has_left_open_communicator))
+    moves.lost_rank_at = std::max(moves.lost_rank_at, std::optional(reported.at()));
   if (activity.has_stepped && activity.still_for && !activity.is_overdue) {
     moves.changed_at = std::max(moves.changed_at, std::optional(reported.at() - *activity.still_for));
   }

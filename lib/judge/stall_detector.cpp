@@ -129,8 +129,10 @@ void StallDetector::judge_activity(PodSpan pods, const JobEvidence& evidence, co
   activity_judged_at_ = now.steady;
 
   std::vector<stall::PodActivity> activities;
-  stall::JobContext job{
-      .printed_at = moves_.printed_at, .prints_evaluation = moves_.prints_evaluation, .clock_error = evidence.clock_error, .heartbeat = evidence.heartbeat};
+  stall::JobContext job{.printed_at = moves_.printed_at,
+                        .prints_evaluation = moves_.prints_evaluation,
+                        .clock_error = evidence.clock_error,
+                        .heartbeat = evidence.heartbeat};
   for (const PodView* view : pods) {
     const jobs::Pod& pod = view->pod();
     const stall::PodActivity activity = activity_of(*view, now);

@@ -90,7 +90,8 @@ struct Absentees {
 };
 
 // A rank that goes to another collective than the rest can block before NCCL counts it: in Gloo, or while an older
-// NCCL connects for an algorithm that it has not used yet. Unless some rank is busy by itself, it waits for nobody else.
+// NCCL connects for an algorithm that it has not used yet. Unless some rank is busy by itself, it waits for nobody
+// else.
 bool can_blame_other_call(const JobRanks& job, const Absentees& absent) {
   const auto is_elsewhere = [](const JobRanks::Rank& rank) {
     return rank.stack() == nullptr || waits::is_held_up_by_itself(*rank.seen) || rank.is_in_state(Stack::State::idle);

@@ -24,7 +24,8 @@ using LastCountsById = std::unordered_map<std::int64_t, std::int64_t>;
 void add_last_counts(const PodActivity& pod, LastCountsById& by_id) {
   if (pod.silence->last == nullptr) return;
   for (const RankActivity& rank : pod.silence->last->activity().ranks) {
-    for (const CommunicatorCount& count : rank.communicators) by_id[count.id] = std::max(by_id[count.id], count.reached());
+    for (const CommunicatorCount& count : rank.communicators)
+      by_id[count.id] = std::max(by_id[count.id], count.reached());
   }
 }
 
@@ -51,7 +52,14 @@ bool was_still(const ReportedActivity& last) {
 
 bool has_settled_stack(const JobRanks::Rank& rank) { return rank.stack() != nullptr && rank.stack()->is_settled; }
 
+// A lock or a future may be held up by a thread that waits for a peer. The kernel names any other wait.
+bool sleeps_on_lock(const JobRanks::Rank& rank) {
+  return rank.is_in_state(Stack::State::busy) && rank.stack()->wait == Stack::Wait::blocked &&
+         rank.stack()->doing.empty() && !rank.stack()->in_loader && !rank.seen->has_exited;
+}
+
 bool may_wait_for_peer(const JobRanks::Rank& rank) {
+  if (sleeps_on_lock(rank)) return has_settled_stack(rank);
   if (waits::is_held_up_by_itself(*rank.seen) || rank.is_in_state(Stack::State::idle)) return false;
   // Without Python's frames, a stack that spins in the driver never settles.
   const bool has_frames = rank.stack() != nullptr && !rank.stack()->key.empty();

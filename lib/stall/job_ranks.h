@@ -53,9 +53,14 @@ struct JobRanks {
     // When its pod's counters last moved; empty without any.
     std::optional<SteadyTime> counted_at() const;
     // When its own last did.
-    std::optional<SteadyTime> stopped_at() const { return seen->still_for > 0s ? at() - seen->still_for : counted_at(); }
+    std::optional<SteadyTime> stopped_at() const {
+      return seen->still_for > 0s ? at() - seen->still_for : counted_at();
+    }
     // Its counters do not move, so they can be compared.
-    bool is_still() const { return seen->still_for > 0s || seen->has_exited || activity().is_overdue || !counted_at(); }
+    bool is_still() const {
+      return !seen->has_just_queued &&
+             (seen->still_for > 0s || seen->has_exited || activity().is_overdue || !counted_at());
+    }
     // Since when its stack is known to be as it is. It must have one.
     SteadyTime stack_since() const { return at() - stack()->age - stack()->unchanged_for; }
     Culprit who() const { return {number, std::string(pod->pod), std::string(pod->node)}; }

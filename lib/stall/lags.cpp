@@ -75,8 +75,8 @@ AwaitedCall call_awaiting(const JobRanks& job, const Lags& lags, int rank) {
   AwaitedCall awaited = call_of(job, *nearest);
   // Each send and receive is a wait of its own.
   for (const waits::Wait* wait : awaiting) {
-    const bool is_alike = wait != nearest && wait->transfer && wait->group == nearest->group &&
-                          call_of(job, *wait).call == awaited.call;
+    const bool is_alike =
+        wait != nearest && wait->transfer && wait->group == nearest->group && call_of(job, *wait).call == awaited.call;
     if (is_alike) awaited.waiters.push_back(wait->waiters.front());
   }
   return awaited;

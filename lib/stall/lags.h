@@ -10,8 +10,8 @@ struct Lag {
   bool waits = false;
   bool is_awaited = false;  // also where ranks may only count differently
   bool is_behind = false;
-  bool ends_chain = false;  // it is behind, and is known to wait for nobody
-  bool lacks_call = false;  // its CPU has not even queued a call that is awaited
+  bool ends_chain = false;   // it is behind, and is known to wait for nobody
+  bool lacks_call = false;   // its CPU has not even queued a call that is awaited
   bool is_gpu_known = true;  // in each of its communicators, all members' GPUs are known to have got so far
 };
 

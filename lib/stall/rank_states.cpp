@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kHeartbeatsOfFreshReport = 3;
 constexpr Seconds kLongestWaitOfMovingRank = 30s;  // for its next call, while other ranks of its pod make theirs
-constexpr Seconds kFreshStackAge = 20s;  // stacks are read at least every 15 s
+constexpr Seconds kFreshStackAge = 20s;            // stacks are read at least every 15 s
 
 bool is_settled_in_call(const JobRanks::Rank& rank) {
   return rank.is_in_state(Stack::State::waiting) && rank.stack()->is_settled;
@@ -50,9 +50,8 @@ std::vector<RankGroup::State> rank_states(const JobRanks& job, const Stillness& 
       in_standstill[index] = found->may_be_harmless ? RankState::late : RankState::stuck;
   }
   const std::optional<SteadyTime> stop = last_stop(job);
-  const bool has_still_rank = std::ranges::any_of(job.ranks, [](const JobRanks::Rank& rank) {
-    return rank.activity().is_overdue || rank.seen->still_for > 0s;
-  });
+  const bool has_still_rank = std::ranges::any_of(
+      job.ranks, [](const JobRanks::Rank& rank) { return rank.activity().is_overdue || rank.seen->still_for > 0s; });
   // Counts can be compared only while they do not change, and only with a report of the same moment.
   const auto is_comparable = [&](const JobRanks::Rank& rank) { return rank.is_still() || rank.counted_at() > stop; };
   const bool can_compare = !stillness.standstill && has_still_rank && std::ranges::all_of(job.ranks, is_comparable);
@@ -65,9 +64,11 @@ std::vector<RankGroup::State> rank_states(const JobRanks& job, const Stillness& 
     if (stillness.is_idle || rank.is_in_state(Stack::State::idle)) return RankState::idle;
     // A report from before its peers stopped does not show that this rank has gone on without them.
     const std::optional<SteadyTime> moved = last_move(rank);
-    const bool is_left_behind = rank.seen->still_for > 0s && rank.counted_at() > *rank.stopped_at() + kLeftBehindAfter &&
+    const bool is_left_behind = rank.seen->still_for > 0s &&
+                                rank.counted_at() > *rank.stopped_at() + kLeftBehindAfter &&
                                 rank.seen->still_for > kLongestWaitOfMovingRank;
-    if (moved && !is_left_behind && (!stop || *moved > *stop + ActivityTracker::kLeastPatience)) return RankState::moving;
+    if (moved && !is_left_behind && (!stop || *moved > *stop + ActivityTracker::kLeastPatience))
+      return RankState::moving;
     const bool waits = is_settled_in_call(rank) || (!lags.empty() && lags[index].waits);
     return waits ? RankState::waiting : RankState::unknown;
   };

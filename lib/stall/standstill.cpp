@@ -11,6 +11,7 @@ namespace {
 // With nobody to name there is no hurry, and most such standstills are a large transfer or a checkpoint.
 constexpr Seconds kLeastWithoutCulprit = 30s;
 constexpr Seconds kLeastUndecided = 4s;  // by then native frames have shown whether the suspects wait for their GPUs
+constexpr Seconds kLongestInspectionWait = 3s;
 
 bool waits_for_request(const RankActivity& rank) { return rank.stack && rank.stack->state == Stack::State::idle; }
 
@@ -123,6 +124,20 @@ void weigh_harm(const JobRanks& job, const JobContext& context, Standstill& foun
   found.may_be_harmless = found.work != Stack::Work::unknown || (goes_on && found.kind != Kind::alike);
 }
 
+// Python's frames do not say where a rank is in an event loop, in the driver, or in a program of C++. Its second
+// sample, half a second after the first, has its native frames and tasks.
+bool awaits_inspection(const JobRanks& job, const Standstill& found) {
+  const auto is_unclear = [&](int index) {
+    const JobRanks::Rank& rank = job.ranks[index];
+    const Stack* stack = rank.stack();
+    if (stack == nullptr || stack->is_inspected || stack->is_settled || !rank.counted_at()) return false;
+    const bool is_in_native_code = stack->state == Stack::State::unknown && stack->wait != Stack::Wait::gpu;
+    return (is_in_native_code || stack->state == Stack::State::idle) &&
+           rank.at() - found.since < kLongestInspectionWait;
+  };
+  return found.kind == Standstill::Kind::absent && std::ranges::any_of(found.culprits, is_unclear);
+}
+
 // While the job is not overdue as a whole, only counters can show a wait, among the ranks that are still.
 std::optional<Standstill> find_among_still_ranks(const JobRanks& job, const JobContext& context) {
   const auto is_known_still = [](const JobRanks::Rank& rank) {
@@ -137,6 +152,7 @@ std::optional<Standstill> find_among_still_ranks(const JobRanks& job, const JobC
   };
   if (std::ranges::any_of(found->culprits, lacks_stack) && found->seen_until - found->since < kLeastUndecided)
     return std::nullopt;
+  if (awaits_inspection(job, *found)) return std::nullopt;
   const auto has_gone_on = [&](const JobRanks::Rank& rank) {
     return !rank.seen->has_exited && rank.stopped_at() > found->since + kLeftBehindAfter && !rank.is_still();
   };
@@ -201,7 +217,7 @@ Stillness find_standstill(const JobRanks& job, const JobContext& context) {
   const Seconds least = is_explained(found) || found->kind == Standstill::Kind::silent ? Seconds::min()
                         : found->kind == Standstill::Kind::undecided                   ? kLeastUndecided
                                                                                        : kLeastWithoutCulprit;
-  if (latest->at() - found->since < least) return {};
+  if (latest->at() - found->since < least || awaits_inspection(job, *found)) return {};
   found->seen_until = earliest->at();
   weigh_harm(job, context, *found);
   return {.standstill = std::move(found)};

@@ -113,7 +113,7 @@ SCENARIOS = {
     "call-kernel-rank-0-logs": S("hang", CALL, "kernel", READS_LOSS="first"),
 
     "quiet-exit": S("exit", DDP, "quiet_exit"),
-    "ctrl-c": S("ctrl-c", DDP, "read"),
+    "ctrl-c": S("ctrl-c", DDP, "read", watch=45, long=True),
     "slow-cpu": S("late", DDP, "slower", share=TIMED, watch=20, FAULT_STEP=5, STEP_SECONDS=0.2),
     "slow-fsdp": S("late", TITAN, "slower", share=TIMED, watch=25, FAULT_STEP=5, STEP_SECONDS=0.2),
 

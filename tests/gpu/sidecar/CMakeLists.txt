@@ -1,2 +1,2 @@
-whichrank_script_test(hangs gpu hangs.py)
+whichrank_script_test(dumps gpu hangs.py)
 whichrank_script_test(timeout gpu timeout.sh)

@@ -67,6 +67,28 @@ TEST(AnyHang, AGpuThatSpinsIsNamedHoweverFarTheCpusHaveQueued) {
   }
 }
 
+TEST(AnyHang, AGpuIsNotBlamedForACallThatWasOnlyJustQueued) {
+  for (int seed = 0; seed < kHangSeeds; ++seed) {
+    std::mt19937 random(seed);
+    const QueuedJob job(random, QueuedJob::Fault::gpu);
+    SimulatedJob reports = job.reports(true);
+    reports.rank(job.culprit).has_just_queued = true;
+    const judge::JobActivity activity = reports.judge();
+    ASSERT_THAT(blamed_in(activity), IsEmpty()) << seed << ": " << sentence_of(activity);
+  }
+}
+
+TEST(AnyHang, AWaiterThatHasJustQueuedMakesNoOtherRankACulprit) {
+  for (int seed = 0; seed < kHangSeeds; ++seed) {
+    std::mt19937 random(seed);
+    const QueuedJob job(random, seed % 2 == 0 ? QueuedJob::Fault::gpu : QueuedJob::Fault::cpu);
+    SimulatedJob reports = job.reports(true);
+    reports.for_each([&](RankActivity& rank) { rank.has_just_queued = random() % 3 == 0; });
+    const judge::JobActivity activity = reports.judge();
+    ASSERT_THAT(blamed_in(activity), testing::Each(job.culprit)) << seed << ": " << sentence_of(activity);
+  }
+}
+
 TEST(AnyHang, WithoutTheGpusProgressNoRankIsBlamedForWaitingOnItsOwn) {
   int undecided = 0;
   for (int seed = 0; seed < kHangSeeds; ++seed) {
@@ -201,10 +223,9 @@ TEST(AnyHang, AWaitIsCalledHarmlessOnlyIfItsRankWorks) {
   EXPECT_FALSE(verdict_on(Stack::Wait::blocked, Stack::Work::unknown).may_be_harmless);
   EXPECT_TRUE(verdict_on(Stack::Wait::timer, Stack::Work::unknown).may_be_harmless);
   EXPECT_THAT(verdict_on(Stack::Wait::none, Stack::Work::unknown).summary, Not(HasSubstr("checkpoint")));
-  for (const auto& [work, word] : {std::pair(Stack::Work::checkpoint, "checkpoint"),
-                                   std::pair(Stack::Work::compile, "compiling"),
-                                   std::pair(Stack::Work::evaluation, "evaluating"),
-                                   std::pair(Stack::Work::generation, "generating")}) {
+  for (const auto& [work, word] :
+       {std::pair(Stack::Work::checkpoint, "checkpoint"), std::pair(Stack::Work::compile, "compiling"),
+        std::pair(Stack::Work::evaluation, "evaluating"), std::pair(Stack::Work::generation, "generating")}) {
     const Verdict verdict = verdict_on(Stack::Wait::none, work);
     EXPECT_TRUE(verdict.may_be_harmless);
     EXPECT_THAT(verdict.summary, HasSubstr(word));

@@ -59,11 +59,12 @@ TEST(SilentPod, IsNamedWithItsNodeAndRanks) {
 }
 
 TEST(SilentPod, IsNamedByCountersAloneOrByStacksAlone) {
-  for (int bits = 0; bits < 16; ++bits) {
+  for (int bits = 0; bits < 32; ++bits) {
     const StagedJob::Shape shape{.groups = (bits & 1) != 0,
                                  .counters = (bits & 2) != 0,
                                  .stacks = (bits & 4) != 0,
-                                 .blocks_in_call = (bits & 8) != 0};
+                                 .blocks_in_call = (bits & 8) != 0,
+                                 .waits_on_lock = (bits & 16) != 0};
     if (!shape.counters && !shape.stacks) continue;
     StagedJob job(shape);
     job.fall_silent(0, kStop - 4s);

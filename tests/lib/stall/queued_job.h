@@ -85,7 +85,9 @@ class QueuedJob {
     reached_.resize(size);
     for (bool has_moved = true; std::exchange(has_moved, false);) {
       for (int rank = 0; rank < size; ++rank) {
-        const auto is_struck = [&](Fault fault, int call) { return fault_ == fault && rank == culprit && call == fault_at_; };
+        const auto is_struck = [&](Fault fault, int call) {
+          return fault_ == fault && rank == culprit && call == fault_at_;
+        };
         const bool may_queue = queued_[rank] / steps_calls() <= finished(rank) / steps_calls() + steps_ahead_[rank];
         const bool queues = may_queue && !is_struck(Fault::cpu, queued_[rank]);
         queued_[rank] += queues;
@@ -99,9 +101,15 @@ class QueuedJob {
 
   CommunicatorCount count_of(int rank, Axis axis, bool has_markers) const {
     const int reached = has_markers ? reached_[rank] : queued_[rank];
-    CommunicatorCount count{.id = axis == kRow ? 100 + rank / width_ : axis == kColumn ? 200 + rank % width_ : 1,
-                            .rank = axis == kRow ? rank % width_ : axis == kColumn ? rank / width_ : rank,
-                            .size = axis == kRow ? width_ : axis == kColumn ? size / width_ : size,
+    CommunicatorCount count{.id = axis == kRow      ? 100 + rank / width_
+                                  : axis == kColumn ? 200 + rank % width_
+                                                    : 1,
+                            .rank = axis == kRow      ? rank % width_
+                                    : axis == kColumn ? rank / width_
+                                                      : rank,
+                            .size = axis == kRow      ? width_
+                                    : axis == kColumn ? size / width_
+                                                      : size,
                             .is_marked = has_markers,
                             .sees_every_call = has_markers,
                             .unreached = calls_along(axis, queued_[rank]) - calls_along(axis, reached),
@@ -113,8 +121,9 @@ class QueuedJob {
     int last = reached - 1;  // the world's last launch that the GPU has reached
     while (axis_of(last) != kRing && axis_of(last) != kWorld) --last;
     const std::int64_t bytes = has_markers && axis_of(last) == kRing ? ring_bytes_ : 0;
-    count.peers = {{.rank = next(rank), .unreached_sends = unreached, .sent = exchanges, .sending_bytes = bytes},
-                   {.rank = previous(rank), .unreached_receives = unreached, .received = exchanges, .receiving_bytes = bytes}};
+    count.peers = {
+        {.rank = next(rank), .unreached_sends = unreached, .sent = exchanges, .sending_bytes = bytes},
+        {.rank = previous(rank), .unreached_receives = unreached, .received = exchanges, .receiving_bytes = bytes}};
     std::ranges::sort(count.peers, {}, &PeerCount::rank);
     return count;
   }

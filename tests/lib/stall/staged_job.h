@@ -21,6 +21,7 @@ class StagedJob {
     bool counters = true;
     bool stacks = true;
     bool blocks_in_call = true;  // as under Gloo; under NCCL a rank blocks where it next needs its GPU
+    bool waits_on_lock = false;  // if not in the call: for a future that its end would complete
     std::string call = "all_reduce";
     std::optional<int> hung_rank;
   };
@@ -111,6 +112,9 @@ class StagedJob {
     } else if (shape_.blocks_in_call) {
       stack.state = Stack::State::waiting;
       stack.call = shape_.call;
+    } else if (shape_.waits_on_lock) {
+      stack.state = Stack::State::busy;
+      stack.wait = Stack::Wait::blocked;
     }
     return stack;
   }

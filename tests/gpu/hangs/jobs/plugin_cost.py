@@ -3,6 +3,7 @@
 Two processes differ by more than the plugin costs, so both are measured in one.
 """
 import ctypes
+import gc
 import os
 import random
 import statistics
@@ -13,7 +14,7 @@ import torch.distributed as dist
 
 import fault
 
-CALL_SECONDS, CPU_BOUND_SECONDS, GPU_BOUND_SECONDS = 6, 25, 20
+CALL_SECONDS, CPU_BOUND_SECONDS, GPU_BOUND_SECONDS = 15, 35, 6
 CALLS_IN_A_TURN, PAIRS_IN_A_ROUND, TRIMMED_SHARE = 10, 10, 0.2
 CALL_AIM_MICROSECONDS, STEP_AIM = 3, 0.003
 
@@ -61,10 +62,13 @@ def compare(turn, seconds):
 
 
 def queue_calls():
-    began = time.perf_counter()
+    """The median call, since the first after a wait is several times slower."""
+    times = []
     for _ in range(CALLS_IN_A_TURN):
+        began = time.perf_counter()
         dist.all_reduce(batch)
-    return (time.perf_counter() - began) / CALLS_IN_A_TURN
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
 
 
 def train():
@@ -97,6 +101,12 @@ optimizer, batch = torch.optim.SGD(model.parameters(), lr=1e-6), torch.zeros(8, 
 square = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
 events = masks[0][0]
 assert events != 0, "the plugin asks for no events"
+train()  # starts NCCL's threads, which keep every core
+# Collecting garbage, waking autograd's thread and changing cores each vary by more than the plugin costs.
+gc.disable()
+torch.autograd.set_multithreading_enabled(False)
+cores = sorted(os.sched_getaffinity(0))
+os.sched_setaffinity(0, {cores[-1 - fault.RANK * len(cores) // fault.WORLD]})
 
 plain, added, error, count = compare(queue_calls, CALL_SECONDS)
 fault.report(f"a call of {1e6 * plain:.1f} us gains {1e6 * added:.2f} +- {1e6 * error:.2f} us in {count} pairs "

@@ -56,8 +56,9 @@ def losses():
 
 
 def graph():
-    """PyTorch captures in CUDA's strictest mode. Replays and plain calls then take turns."""
-    sum_and_check(0)
+    """PyTorch captures in CUDA's strictest mode. Plain calls, which have markers, come first, and then take turns with replays."""
+    for step in steps():
+        sum_and_check(step)
     total, captured = numbers(0), torch.cuda.CUDAGraph()
     with torch.cuda.graph(captured):
         dist.all_reduce(total)
