@@ -1,2 +1,2 @@
-whichrank_library(agent probes jobs kube CLI11::CLI11)
+whichrank_library(agent probes monitor jobs kube CLI11::CLI11)
 whichrank_program(whichrank-agent agent)

@@ -5,6 +5,7 @@
 #include "lib/checks/xid.h"
 #include "lib/host/logs/pod_logs.h"
 #include "lib/jobs/kernel_lines.h"
+#include "lib/monitor/all_threads.h"
 #include "lib/protocol/output.h"
 #include "lib/protocol/stacks.h"
 
@@ -62,7 +63,9 @@ Response Routes::test_fabric(const kube::Caller& caller, const http::Request& re
 Response Routes::stacks(const kube::Caller& caller, const http::Request& request) const {
   const auto body = parse_json(request.body);
   if (!body) return Response::text(400, body.error().message);
-  const std::optional<Activity> seen = stacks_.read(caller.uid, protocol::stack_query_from_json(*body));
+  const StackQuery query = protocol::stack_query_from_json(*body);
+  std::optional<Activity> seen = stacks_.read(caller.uid, query);
+  if (seen && query.with_threads) return {.body = dump_all_threads(*std::move(seen))};
   if (seen) return {.body = dump_json(to_json(*seen, kLargestStacks))};
   return request.waited < kLongestWait ? Response::not_yet() : Response::text(503, "it is busy with other pods");
 }

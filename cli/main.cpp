@@ -22,6 +22,7 @@ class CommandLine {
     add_diagnose();
     add_run();
     add_top();
+    add_stacks();
     add_bundle();
     add_report("nodes", "Show the GPU nodes' health, and those on which jobs keep failing", cli::nodes);
     add_fabric();
@@ -124,6 +125,12 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
+  static void add_live_job_option(CLI::App& command, std::string& job) {
+    command
+        .add_option("JOB", job, "Such as job/llm, or the --folder of `whichrank run` (default: your latest run here)")
+        ->type_name("PATH|KIND/NAME");
+  }
+
   void add_diagnose() {
     CLI::App& command = add("diagnose", "Say which rank failed a job, why, and what to do",
                             [this] { return cli::diagnose(kubectl_, diagnose_); });
@@ -183,12 +190,18 @@ class CommandLine {
   void add_top() {
     CLI::App& command = add("top", "Show a running job's ranks: moving, waiting, late or stuck, and where",
                             [this] { return cli::top(kubectl_, top_); });
-    command
-        .add_option("JOB", top_.job,
-                    "Such as job/llm, or the --folder of `whichrank run` (default: your latest run here)")
-        ->type_name("PATH|KIND/NAME");
+    add_live_job_option(command, top_.job);
     command.add_flag("--once", top_.once, "Print the map and exit, as is done when the output is no terminal");
     add_cluster_options(command);
+  }
+
+  void add_stacks() {
+    CLI::App& command = add("stacks", "Show every thread of a running job's ranks, grouped by where the ranks are",
+                            [this] { return cli::stacks(kubectl_, stacks_); });
+    add_live_job_option(command, stacks_.job);
+    add_output_option(command, stacks_.output, {"text", "json"});
+    add_cluster_options(command);
+    command.footer("In a cluster it needs the right to exec in the job's pods. Exits 2 if no stack could be read.");
   }
 
   void add_bundle() {
@@ -270,6 +283,7 @@ class CommandLine {
   cli::DiagnoseOptions diagnose_;
   cli::RunOptions run_;
   cli::TopOptions top_;
+  cli::StacksOptions stacks_;
   cli::FabricOptions fabric_;
   cli::NodeOptions node_;
   cli::BundleOptions bundle_;

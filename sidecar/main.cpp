@@ -7,6 +7,7 @@
 #include "lib/base/daemon.h"
 #include "sidecar/options.h"
 #include "sidecar/sidecar.h"
+#include "sidecar/sources/ranks.h"
 #include "sidecar/supervisor.h"
 
 int main(int argc, char** argv) {
@@ -16,6 +17,11 @@ int main(int argc, char** argv) {
   if (options && !options->help.empty()) {
     std::fputs(options->help.c_str(), stdout);
     return 0;
+  }
+  if (options && options->print_stacks) {
+    const Result<> printed = sidecar::print_stacks(*options);
+    if (!printed) log(printed.error().message);
+    exit_now(printed ? 0 : 2);
   }
   const auto work = [&] {
     log(options ? sidecar::run(*options, stop_on_signal()).message : options.error().message);

@@ -104,6 +104,8 @@ Result<Options> parse_options(int argc, const char* const* argv) {
       ->type_name("SECONDS")
       ->check(CLI::Range(0, 600).description(""));
   app.add_flag("--injected", options.injected, "Supervise, and never exit over bad input: the job must not pay for it");
+  app.add_flag("--print-stacks", options.print_stacks,
+               "Print every thread of the pod's ranks as JSON and exit, for `whichrank stacks`");
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

@@ -33,6 +33,7 @@ struct Options {
   bool supervise = false;
   bool quote = true;
   bool injected = false;
+  bool print_stacks = false;
   std::string help;  // if set, print this and do nothing else
 };
 

@@ -13,12 +13,6 @@ constexpr std::size_t kLongestPodNote = 400;
 
 bool is_in_phase(const Json& pod, std::string_view phase) { return json_string(pod, {"status", "phase"}) == phase; }
 
-bool runs_sidecar(const Json& pod) {
-  return std::ranges::any_of(json_array(pod, {"spec", "initContainers"}), [](const Json& container) {
-    return json_string(container, {"name"}) == names::kSidecarContainer;
-  });
-}
-
 bool carries_label(const Json& pod, const char* label) {
   return json_object(pod, {"metadata", "labels"}).contains(label);
 }
@@ -35,7 +29,7 @@ std::string why_unseen(const Json& pod) {
     return "The job is not watched: pod " + name +
            " was not injected. It has not opted in, or was created while the operator was away.";
   }
-  if (!runs_sidecar(pod))
+  if (sidecar_of(pod).is_null())
     return "The job is not watched: pod " + name + " has no sidecar. " +
            annotation_as_line(pod, names::kNoteAnnotation);
   if (carries_label(pod, names::kUnreportedLabel))

@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/jobs/resources.h"
+#include "lib/model/names.h"
 
 namespace whichrank::cli {
 namespace {
@@ -26,6 +27,16 @@ const Json& condition_of(const Json& object, std::string_view type) {
 }
 
 bool is_ready(const Json& object) { return json_string(condition_of(object, "Ready"), {"status"}) == "True"; }
+
+const Json& sidecar_of(const Json& pod) {
+  static const Json none;
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : json_array(pod, {"spec", list})) {
+      if (json_string(container, {"name"}) == names::kSidecarContainer) return container;
+    }
+  }
+  return none;
+}
 
 std::string container_trouble(const Json& pod) {
   constexpr std::size_t kLongestMessage = 400;

@@ -14,6 +14,9 @@ const Json& condition_of(const Json& object, std::string_view type);
 
 bool is_ready(const Json& object);
 
+// Our sidecar in the pod's spec; null if it has none.
+const Json& sidecar_of(const Json& pod);
+
 // "container NAME ...: why" for one that cannot start or has failed; empty if there is none.
 std::string container_trouble(const Json& pod);
 

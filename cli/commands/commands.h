@@ -59,6 +59,11 @@ struct TopOptions {
   bool once = false;
 };
 
+struct StacksOptions {
+  std::string job;  // or a run's folder
+  std::string output = "text";
+};
+
 struct FabricOptions {
   std::vector<std::string> nodes;
   std::string output = "text";
@@ -82,6 +87,7 @@ Result<int> doctor(const Kubectl& kubectl, const ReportOptions& options);
 Result<int> explain(const ExplainOptions& options);
 Result<int> run(const RunOptions& options);
 Result<int> top(const Kubectl& kubectl, const TopOptions& options);
+Result<int> stacks(const Kubectl& kubectl, const StacksOptions& options);
 Result<int> test_fabric(const Kubectl& kubectl, const FabricOptions& options);
 Result<int> check(const Kubectl& kubectl, const NodeOptions& options);
 // `request` is "release" or "acknowledge".

@@ -1,15 +1,13 @@
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include "cli/cluster/job_map.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/live_job.h"
 #include "cli/job/record.h"
 #include "cli/render/rank_grid.h"
-#include "cli/run/private_folder.h"
 #include "cli/run/run_folder.h"
 #include "lib/base/daemon.h"
 #include "lib/base/text.h"
-#include "lib/host/logs/log_files.h"
 
 namespace whichrank::cli {
 namespace {
@@ -18,21 +16,6 @@ constexpr Seconds kFolderInterval = 1s;
 constexpr Seconds kClusterInterval = 2s;
 constexpr int kRedrawsPerListing = 5;
 constexpr std::string_view kClearScreen = "\x1b[H\x1b[J";
-
-Result<std::string> latest_run() {
-  std::string latest;
-  std::int64_t latest_change = 0;
-  for (const std::string& folder : host::expand_glob(std::string(kPrivateFolderStem) + "*")) {
-    struct stat status{};
-    if (::lstat(folder.c_str(), &status) != 0 || status.st_uid != ::geteuid() || status.st_mtim.tv_sec < latest_change)
-      continue;
-    if (!read_map(folder)) continue;
-    latest = folder;
-    latest_change = status.st_mtim.tv_sec;
-  }
-  if (!latest.empty()) return latest;
-  return Error{"no `whichrank run` of yours runs alone on this machine; name its --folder, or a job such as job/llm"};
-}
 
 // `holder` is the pod that had the newest map. If it is given and still has one, only that pod is read.
 Result<TimedMap> map_of_job(const Kubectl& kubectl, const jobs::JobName& name, std::string& holder) {
@@ -50,20 +33,18 @@ Result<TimedMap> map_of_job(const Kubectl& kubectl, const jobs::JobName& name, s
 }  // namespace
 
 Result<int> top(const Kubectl& kubectl, const TopOptions& options) {
-  const Result<std::string> place = options.job.empty() ? latest_run() : options.job;
-  if (!place) return place.error();
-  struct stat status{};
-  const std::optional<jobs::JobName> job =
-      ::stat(place->c_str(), &status) == 0 ? std::nullopt : jobs::parse_job_name(*place);
+  const Result<LiveJob> found = find_live_job(options.job);
+  if (!found) return found.error();
+  const auto& [place, job] = *found;
   const bool is_live = !options.once && ::isatty(STDOUT_FILENO) != 0;
   std::string holder;
   for (int redraw = 0;; ++redraw, sleep_for(job ? kClusterInterval : kFolderInterval)) {
     // The operator may have moved the map to another pod.
     if (redraw % kRedrawsPerListing == 0) holder.clear();
-    const Result<TimedMap> map = job ? map_of_job(kubectl, *job, holder) : read_map(*place);
+    const Result<TimedMap> map = job ? map_of_job(kubectl, *job, holder) : read_map(place);
     if (!map) return map.error();
     const std::string written = map->at == WallTime() ? "" : ", at " + format_time(map->at);
-    const Result<int> printed = print_and_exit(fmt::format("{}{}{}\n{}", is_live ? kClearScreen : "", printable(*place),
+    const Result<int> printed = print_and_exit(fmt::format("{}{}{}\n{}", is_live ? kClearScreen : "", printable(place),
                                                            written, to_grid(*map, wall_now(), wants_colour())),
                                                kExitFine);
     if (!printed || !is_live) return printed;

@@ -94,6 +94,7 @@ void Leader::tell(const judge::JobStatus& status, bool is_final, const Now& now)
   }
   if (!exit_code) {
     failure_heard_at_.reset();
+    if (is_shutting_down_ && status.verdict() != nullptr && status.verdict()->kind == VerdictKind::pause) return;
     for (const std::string& line : lines_.update(status, now)) output_.say(line);
     return;
   }

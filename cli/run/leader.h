@@ -35,6 +35,9 @@ class Leader {
   // `is_final` for the last call, since our own command has ended.
   void judge(bool can_compare_times, bool is_final, const Now& now);
 
+  // Ranks that were asked to end leave their places one by one, so no pause is printed meanwhile.
+  void set_shutting_down(bool is_shutting_down) { is_shutting_down_ = is_shutting_down; }
+
   // Whether a member that has not ended may still show why our command ended at `ended_at`.
   bool awaits_peers(SteadyTime ended_at, SteadyTime now) const;
   bool have_all_ended() const;
@@ -60,6 +63,7 @@ class Leader {
   StatusLines lines_;
   std::optional<SteadyTime> failure_heard_at_;
   bool has_seen_ranks_ = false;
+  bool is_shutting_down_ = false;
   std::set<std::string> notes_;
 };
 

@@ -33,6 +33,19 @@ Seconds file_time_in(const struct stat& status) {
   return std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec);
 }
 
+std::string version_in(const struct stat& status) {
+  return fmt::format("{} {} {}", status.st_ino, file_time_in(status).count(), status.st_size);
+}
+
+std::vector<std::string> member_names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (entry->path().extension() == kMemberExtension) names.push_back(entry->path().stem());
+  }
+  return names;
+}
+
 // Parallel file systems, such as Lustre and GPFS, give a file the time of the client that wrote it.
 bool has_one_clock(const std::string& path) {
   constexpr std::array<unsigned long, 7> kTypes = {NFS_SUPER_MAGIC,      CIFS_SUPER_MAGIC,  EXT4_SUPER_MAGIC,
@@ -85,7 +98,7 @@ void RunFolder::read_member(const std::string& name, const std::string& run, Hea
   const auto before = fresh_status_of(stem + kMemberExtension);
   if (!before) return;
   SeenFile& seen = seen_[name];
-  const std::string version = fmt::format("{} {} {}", before->st_ino, file_time_in(*before).count(), before->st_size);
+  const std::string version = version_in(*before);
   if (version == seen.version) return;
   Json report = parse_json(read_file(stem + kMemberExtension).value_or("")).value_or({});
   // If the file was replaced meanwhile, this time is too late, and so does not move the least of the delays.
@@ -109,10 +122,7 @@ void RunFolder::read_member(const std::string& name, const std::string& run, Hea
 
 void RunFolder::read(const std::string& run, HeardMembers& members, const Now& now) {
   if (members.empty()) seen_.clear();
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(path_, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().extension() != kMemberExtension) continue;
-    const std::string name = entry->path().stem();
+  for (const std::string& name : member_names_in(path_)) {
     const auto known = members.find(name);
     const bool has_ended = known != members.end() && known->second.process().exit_code;
     if (name != own_name_ && !has_ended) read_member(name, run, members, now);
@@ -122,6 +132,33 @@ void RunFolder::read(const std::string& run, HeardMembers& members, const Now& n
 bool RunFolder::can_compare_times() const {
   return has_comparable_time_ &&
          std::ranges::all_of(seen_, [](const auto& file) { return file.second.has_comparable_time; });
+}
+
+std::vector<MemberFile> members_of_latest_run(const std::string& folder) {
+  std::map<std::string, std::vector<MemberFile>> by_run;  // under "", those that have yet to find their leader
+  std::pair<Seconds, std::string> latest;
+  for (const std::string& name : member_names_in(folder)) {
+    const std::string path = folder + "/" + name + kMemberExtension;
+    const Json report = parse_json(read_file(path).value_or("")).value_or({});
+    const std::string run = json_string(report, {"run"});
+    by_run[run].push_back({.name = name,
+                           .node = record::clean(json_string(report, {"node"}), record::kMaxName),
+                           .path = path,
+                           .has_reported = json_int(report, {"sequence"}) > 0,
+                           .has_ended = json_at(report, {"exit_code"}).is_number()});
+    const auto status = fresh_status_of(path);
+    if (status && !run.empty()) latest = std::max(latest, {file_time_in(*status), run});
+  }
+  if (by_run.empty() && read_map(folder)) return {{.path = folder + kMapFile}};
+  std::vector<MemberFile> members = std::exchange(by_run[""], {});
+  std::ranges::move(by_run[latest.second], std::back_inserter(members));
+  std::ranges::sort(members, {}, &MemberFile::name);
+  return members;
+}
+
+std::string version_of_file(const std::string& path) {
+  const auto status = fresh_status_of(path);
+  return status ? version_in(*status) : "";
 }
 
 // RunFolder::write reports a folder that cannot be written.

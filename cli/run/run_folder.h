@@ -49,6 +49,21 @@ inline constexpr Seconds kFileTimeError = 10ms;
 // Writes beside `path` first, in a name that holds `writer`.
 Result<> replace_file(const std::string& path, const std::string& writer, std::string_view content);
 
+// A member, as a command that is no part of the run finds it.
+struct MemberFile {
+  std::string name;  // empty for a job's only member
+  std::string node;
+  std::string path;  // of a file that it replaces with each heartbeat
+  bool has_reported = true;
+  bool has_ended = false;
+};
+
+// Of a private or a shared folder, by name. Empty if it is neither.
+std::vector<MemberFile> members_of_latest_run(const std::string& folder);
+
+// Differs each time that the file is replaced. Empty if it is not there.
+std::string version_of_file(const std::string& path);
+
 void write_map(const std::string& folder, const std::string& writer, const TimedMap& map);
 Result<TimedMap> read_map(const std::string& folder);
 

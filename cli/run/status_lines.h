@@ -29,9 +29,9 @@ class StatusLines {
   WallTime began_;
   bool is_concluded_;
   std::vector<Culprit> concluded_culprits_;
-  bool is_inherited_ = false;  // an earlier leader told it, and did not store its culprit's place
+  bool is_inherited_ = false;                        // an earlier leader told it, and did not store its culprit's place
   std::map<std::string, std::string> told_in_wait_;  // each with its place
-  std::map<std::string, Seconds> longest_pauses_;    // by place, of those that were told and that the job came back from
+  std::map<std::string, Seconds> longest_pauses_;  // by place, of those that were told and that the job came back from
   std::optional<std::vector<Culprit>> stragglers_;
 };
 

@@ -6,9 +6,11 @@
 
 #include "cli/run/leader.h"
 #include "cli/run/private_folder.h"
+#include "cli/run/stack_requests.h"
 #include "lib/base/daemon.h"
 #include "lib/base/text.h"
 #include "lib/host/ranks/stack_reader.h"
+#include "lib/monitor/all_threads.h"
 #include "lib/monitor/rank_monitor.h"
 #include "lib/rules/load.h"
 
@@ -43,6 +45,15 @@ Result<std::optional<Leadership>> join_shared_folder(const std::string& path) {
   return std::optional(Leadership(path, own_member_name()));
 }
 
+// Readings take turns, because one would take a rank that another has paused for its native frames to be frozen.
+StackReading stack_reading_of(pid_t job) {
+  return [job, tools = host::find_stack_tools(), turn = std::make_shared<std::mutex>()](
+             const StackQuery& query, const std::stop_token& /*stop*/) -> Result<Activity> {
+    const std::lock_guard lock(*turn);
+    return host::read_stacks(process_tree_of(job), query, tools, kStacksTimeLimit);
+  };
+}
+
 // One member of a job: it reports what it sees, and judges the job if it leads.
 class Watcher {
  public:
@@ -53,11 +64,16 @@ class Watcher {
         leadership_(leadership.value_or(std::nullopt)),
         name_(leadership_ ? own_member_name() : ""),
         output_(catalogue, name_, taps, messages),
+        read_stacks_(stack_reading_of(job)),
         monitor_({.counters = options.private_folder,
                   .why_uncounted = options.why_uncounted,
-                  .read_stacks = std::bind_front(&Watcher::read_stacks, job, host::PySpy{host::find_py_spy()}),
+                  .read_stacks = read_stacks_,
                   .probe_interval = kProbeInterval,
                   .arrival_span = leadership_ ? kSharedArrivalSpan : 0s}),
+        answerer_(public_folder(), name_,
+                  [this](const std::stop_token& stop) {
+                    return read_all_threads(options_.private_folder, read_stacks_, stop);
+                  }),
         folder_(options.shared_folder, name_) {
     if (!leadership)
       output_.say(leadership.error().message + ". This node is judged alone; name a shared folder with --folder.");
@@ -73,10 +89,8 @@ class Watcher {
   }
 
  private:
-  static Result<Activity> read_stacks(pid_t job, const host::PySpy& spy, const StackQuery& query,
-                                      const std::stop_token& /*stop*/) {
-    return host::read_stacks(process_tree_of(job), query, spy, kStacksTimeLimit);
-  }
+  // Where `top` and `stacks` find the job; may be empty.
+  const std::string& public_folder() const { return leadership_ ? options_.shared_folder : options_.private_folder; }
 
   static bool is_shutting_down(const JobNews& news) { return news.asked_to_end_at > steady_now() - kShutdownTime; }
 
@@ -103,7 +117,7 @@ class Watcher {
       if (!is_shutting_down(news)) output_.renew_digest(own_, state.has_trouble);
       report();
     }
-    if (leader_) lead();
+    if (leader_) lead(news);
     tell_problems();
   }
 
@@ -160,7 +174,8 @@ class Watcher {
     if (leadership_) folder_.read(leadership_->run(), leader_->members(), job_time());
   }
 
-  void lead() {
+  void lead(const JobNews& news) {
+    leader_->set_shutting_down(is_shutting_down(news));
     read_members();
     if (judges_from_ <= steady_now()) leader_->judge(folder_.can_compare_times(), false, job_time());
     if (leadership_) leadership_->publish(leader_->state(), both_clocks());
@@ -169,8 +184,7 @@ class Watcher {
   }
 
   void show(const TimedMap& map) const {
-    const std::string& folder = leadership_ ? options_.shared_folder : options_.private_folder;
-    if (!folder.empty()) write_map(folder, own_member_name(), map);
+    if (!public_folder().empty()) write_map(public_folder(), own_member_name(), map);
   }
 
   void tell_problems() {
@@ -238,7 +252,9 @@ class Watcher {
   std::optional<Leadership> leadership_;  // empty for a job's only member
   const std::string name_;
   JobOutput output_;
+  const StackReading read_stacks_;
   const RankMonitor monitor_;
+  const StackAnswerer answerer_;
   RunFolder folder_;
   std::optional<SideFile> record_;
   std::optional<SideFile> events_;

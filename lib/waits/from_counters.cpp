@@ -92,7 +92,9 @@ bool is_send_unfinished(const CountedMember& sender, const PeerCount& peer, Smal
 void add_transfers(const CountedMembers& members, int group, SmallSends small_sends, Positions& positions) {
   const bool by_markers = is_marked(members);
   const auto sent = [&](const PeerCount& peer) { return peer.sent - (by_markers ? peer.unreached_sends : 0); };
-  const auto received = [&](const PeerCount& peer) { return peer.received - (by_markers ? peer.unreached_receives : 0); };
+  const auto received = [&](const PeerCount& peer) {
+    return peer.received - (by_markers ? peer.unreached_receives : 0);
+  };
   for (const CountedMember& member : members) {
     for (const PeerCount& mine : member.count->peers) {
       const auto peer =
@@ -167,7 +169,8 @@ Call collective_of(const CountedMembers& members, std::int64_t number) {
   return decode_collective(knows == members.end() ? "" : recent_at(*knows->count, number), number);
 }
 
-Positions positions_from_counters(std::size_t ranks, std::span<const CountedMembers> communicators, SmallSends small_sends) {
+Positions positions_from_counters(std::size_t ranks, std::span<const CountedMembers> communicators,
+                                  SmallSends small_sends) {
   Positions positions{.ranks = std::vector<RankPosition>(ranks)};
   for (std::size_t rank = 0; rank < ranks; ++rank) positions.ranks[rank].rank = static_cast<int>(rank);
   for (const CountedMembers& members : communicators) {

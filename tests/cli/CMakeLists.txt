@@ -1,2 +1,2 @@
 whichrank_test(cli_test cli)
-add_dependencies(cli_test whichrank whichrank-preflight nccl-profiler-whichrank)
+add_dependencies(cli_test whichrank whichrank-sidecar whichrank-preflight nccl-profiler-whichrank)

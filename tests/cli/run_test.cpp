@@ -97,8 +97,8 @@ TEST_F(RunCommand, ARecordingTellsWhetherTheJobStoodStillWhenItWasStopped) {
   // This job hangs only once it has been told to stop, as its ranks do when one of them saves a checkpoint.
   const Outcome moving = shell(R"sh(
     rm said; export STEP_SECONDS=0.25
-    $run --record moving -- bash -c 'trap "" TERM; bash ranks "0 1 2" 3 1 & echo started >&2
-                                     until grep -qs load_batch said; do sleep 0.2; done; pkill -KILL -P $!; exit 143' 2>said &
+    $run --record moving --events events -- bash -c 'trap "" TERM; bash ranks "0 1 2" 3 1 & echo started >&2
+                                     until grep -qs load_batch events; do sleep 0.2; done; pkill -KILL -P $!; exit 143' 2>said &
     await started; kill $!; wait; whichrank diagnose moving)sh");
   EXPECT_EQ(moving.status, 0);
   EXPECT_EQ(moving.out, "No failure found. The job was told to stop.\n");

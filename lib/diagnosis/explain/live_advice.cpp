@@ -25,7 +25,8 @@ constexpr auto kCausesToldApart =
 std::vector<std::string> fitting_causes(const JobRanks& job, const Standstill& standstill) {
   if (standstill.kind == Standstill::Kind::silent) return {"node-failure"};
   if (standstill.kind == Standstill::Kind::link) return {"link-fault"};
-  if (standstill.kind == Standstill::Kind::mismatch || standstill.kind == Standstill::Kind::deadlock) return {"rank-divergence"};
+  if (standstill.kind == Standstill::Kind::mismatch || standstill.kind == Standstill::Kind::deadlock)
+    return {"rank-divergence"};
   if (standstill.kind == Standstill::Kind::gpu) return {"gpu-fault", "stuck-kernel"};
   if (standstill.kind == Standstill::Kind::undecided) return {"slow-rank", "gpu-fault", "stuck-kernel"};
   if (standstill.culprits.empty()) return {"program-bug"};

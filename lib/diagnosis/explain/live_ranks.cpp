@@ -95,11 +95,16 @@ RankSet numbers_of(const JobRanks& job, const std::vector<int>& indices) {
 
 std::string_view work_words(Stack::Work work) {
   switch (work) {
-    case Stack::Work::checkpoint: return "busy with a checkpoint";
-    case Stack::Work::compile: return "compiling";
-    case Stack::Work::evaluation: return "evaluating";
-    case Stack::Work::generation: return "generating";
-    case Stack::Work::unknown: break;
+    case Stack::Work::checkpoint:
+      return "busy with a checkpoint";
+    case Stack::Work::compile:
+      return "compiling";
+    case Stack::Work::evaluation:
+      return "evaluating";
+    case Stack::Work::generation:
+      return "generating";
+    case Stack::Work::unknown:
+      break;
   }
   return "";
 }

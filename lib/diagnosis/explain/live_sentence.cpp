@@ -80,7 +80,8 @@ std::string where_culprits_are(const JobRanks& job, const Standstill& standstill
 
 std::string sentence_on_gpu(const JobRanks& job, const Standstill& standstill) {
   const std::string who = name_ranks(job, standstill.culprits);
-  if (standstill.culprits.size() > 1) return who + " have queued their calls, but each one's GPU is still running an earlier kernel";
+  if (standstill.culprits.size() > 1)
+    return who + " have queued their calls, but each one's GPU is still running an earlier kernel";
   const JobRanks::Rank& rank = job.ranks[standstill.culprits.front()];
   const bool has_place = rank.stack() != nullptr && !rank.stack()->place.empty();
   return fmt::format("{} has queued its call, but its GPU{} is still running an earlier kernel{}", who,
@@ -123,7 +124,8 @@ std::string sentence_on_deadlock(const JobRanks& job, const Standstill& standsti
 std::string sentence_on_undecided(const JobRanks& job, const Standstill& standstill) {
   const bool are_many = standstill.suspects.size() > 1;
   const auto sees_every_call = [](const CommunicatorCount& count) { return count.sees_every_call; };
-  const bool is_nccl_new = std::ranges::any_of(job.ranks[standstill.suspects.front()].seen->communicators, sees_every_call);
+  const bool is_nccl_new =
+      std::ranges::any_of(job.ranks[standstill.suspects.front()].seen->communicators, sees_every_call);
   return fmt::format(
       "{}, which {} {} not called, perhaps only for waiting on {} own GPU. The GPUs' progress is not known, so no rank "
       "is named; the plugin's `kernels` mode{} would show it",
@@ -152,13 +154,15 @@ std::string bare_sentence(const JobRanks& job, const Standstill& standstill, con
                        name_call(standstill.call));
   }
   if (standstill.culprits.empty()) {
-    return (standstill.kind == StandstillKind::mismatch ? "the ranks made different calls as " + name_call(standstill.call)
-                                                        : who_waits(job, standstill)) +
+    return (standstill.kind == StandstillKind::mismatch
+                ? "the ranks made different calls as " + name_call(standstill.call)
+                : who_waits(job, standstill)) +
            "; the evidence does not single out a rank";
   }
-  const std::string culprits = standstill.kind == StandstillKind::gpu    ? sentence_on_gpu(job, standstill)
-                               : !standstill.culprits_call.name.empty() ? sentence_on_other_call(job, standstill)
-                                                                        : where_culprits_are(job, standstill, "not made the next call");
+  const std::string culprits = standstill.kind == StandstillKind::gpu ? sentence_on_gpu(job, standstill)
+                               : !standstill.culprits_call.name.empty()
+                                   ? sentence_on_other_call(job, standstill)
+                                   : where_culprits_are(job, standstill, "not made the next call");
   return culprits + "; " + who_waits(job, standstill);
 }
 

@@ -54,7 +54,8 @@ std::vector<std::string> notes_on_missing_evidence(const JobRanks& job, const St
 
 Verdict explain_standstill(const Catalogue& catalogue, const JobRanks& job, const Standstill& standstill,
                            RankMap groups, std::string_view kube_namespace) {
-  const bool calls_differ = standstill.kind == Standstill::Kind::mismatch || standstill.kind == Standstill::Kind::deadlock;
+  const bool calls_differ =
+      standstill.kind == Standstill::Kind::mismatch || standstill.kind == Standstill::Kind::deadlock;
   const Stack* stack = standstill.culprits.empty() ? nullptr : job.ranks[standstill.culprits.front()].stack();
   Verdict verdict{.reason = calls_differ ? reasons::kCollectiveMismatch : reasons::kCollectiveStalled,
                   .certainty = standstill.culprits.empty() ? Certainty::unknown : Certainty::likely,
@@ -73,7 +74,9 @@ Verdict explain_standstill(const Catalogue& catalogue, const JobRanks& job, cons
     verdict.world_size = std::max(verdict.world_size, rank.number.value_or(-1) + 1);
 
   std::map<std::string_view, int> votes;
-  for (const int index : standstill.kind == Standstill::Kind::deadlock && !standstill.culprits.empty() ? standstill.culprits : standstill.waiting) {
+  for (const int index : standstill.kind == Standstill::Kind::deadlock && !standstill.culprits.empty()
+                             ? standstill.culprits
+                             : standstill.waiting) {
     if (const Stack* waiter = job.ranks[index].stack()) ++votes[waiter->place];
   }
   if (!votes.empty())

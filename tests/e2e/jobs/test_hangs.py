@@ -80,6 +80,11 @@ def test_a_silent_job_is_named_by_counters_and_stacks(chart, tenant, new_namespa
     wait_match(lambda: ns.whichrank("top", "job/silent"), "stuck [^\n]*rank 1: in load_batch")
     said = ns.whichrank("diagnose", "job/silent", exits=1)
     assert_match(said, "Stacks.*rank 1 .stuck.*rank 0 .waiting.: in all_reduce")
+    stacks = ns.whichrank_json("stacks", "job/silent")
+    assert stacks["unanswered"] == []
+    assert [(group["ranks"], group["processes"][0]["pod"]) for group in stacks["groups"]] == [("0", first.name),
+                                                                                              ("1", culprit.name)]
+    assert f"load_batch (train.py:{line})" in stacks["groups"][1]["threads"][0]["frames"]
 
     # Another tenant on the culprit's node, with the same user, asks for the culprit's process by each of its pids.
     neighbours = new_namespace()
