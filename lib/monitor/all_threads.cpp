@@ -28,8 +28,8 @@ std::set<int> ranks_that_slept(const Activity& before, const StackReading& read_
 }
 
 // A rank that only the counters know is added without a stack, so that it is not silently missing.
-void add_communicators(Activity& activity, std::vector<RankActivity> counted_ranks) {
-  for (RankActivity& counted : counted_ranks) {
+void add_communicators(Activity& activity, const std::vector<RankActivity>& counted_ranks) {
+  for (const RankActivity& counted : counted_ranks) {
     auto rank = std::ranges::find(activity.ranks, counted.pid, &RankActivity::pid);
     if (rank == activity.ranks.end()) rank = activity.ranks.insert(rank, {.pid = counted.pid});
     if (counted.rank) rank->rank = counted.rank;

@@ -54,7 +54,7 @@ class ToldWaits : public testing::Test {
 };
 
 TEST_F(ToldWaits, EachPlaceIsToldOnceWhicheverRankIsLateAndAHangElsewhereAtOnce) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same waits every time
   std::set<std::string> seen;
   for (int step = 0; step < 200; ++step) {
     const std::string place = "place " + std::to_string(random() % 12);

@@ -1,5 +1,6 @@
 #include "lib/monitor/all_threads.h"
 
+#include <deque>
 #include <random>
 
 #include "tests/sidecar/counted_rank.h"

@@ -185,7 +185,7 @@ std::string who_waits(const JobRanks& job, const Standstill& standstill, std::st
 }
 
 std::string culprit_place(const JobRanks& job, const Standstill& standstill) {
-  const std::string kind = std::to_string(static_cast<int>(standstill.kind));
+  std::string kind = std::to_string(static_cast<int>(standstill.kind));
   if (standstill.kind != StandstillKind::absent || standstill.culprits.empty()) return kind;
   const JobRanks::Rank& rank = job.ranks[standstill.culprits.front()];
   if (rank.seen->has_exited) return "exited";

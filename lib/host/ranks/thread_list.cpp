@@ -36,6 +36,7 @@ Inspection inspect_whole(const SeenProcess& rank, ProcessSource& source) {
 std::vector<ThreadStack> list_threads(const SeenProcess& rank, bool is_stuck, ProcessSource& source) {
   Inspection found = is_stuck && may_be_inspected(rank) ? inspect_whole(rank, source) : Inspection();
   std::vector<ThreadStack> list;
+  list.reserve(rank.threads.size());
   for (const Thread& thread : rank.threads)
     list.push_back({title_of(thread), thread.kernel.doing, texts_of(found.native[thread.tid], thread.frames)});
   for (const AsyncTask& task : found.tasks) list.push_back({"asyncio task", "", texts_of({}, task.frames)});

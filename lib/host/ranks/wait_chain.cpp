@@ -90,6 +90,7 @@ class NextLink {
 
   std::vector<WaitLink> threads() const {
     std::vector<WaitLink> links;
+    links.reserve(process_.threads.size());
     for (const Thread& thread : process_.threads) links.push_back({&process_, &thread});
     return links;
   }
