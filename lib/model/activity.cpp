@@ -17,6 +17,7 @@ void fields(auto& io, Is<Stack> auto& s) {
   io("loader", s.in_loader)("worker", s.in_loader_worker)("gil", s.holds_gil)("disk", s.is_uninterruptible);
   io("age", s.age)("unchanged", s.unchanged_for)("settled", s.is_settled)("wait", s.wait)("work", s.work);
   io("detail", s.detail)("inspected", s.is_inspected)("trains", s.is_training)("uncounted", s.is_uncounted);
+  io("flock", s.awaits_file_lock);
 }
 void fields(auto& io, Is<ThreadStack> auto& t) { io("name", t.name)("doing", t.doing)("frames", t.frames); }
 void fields(auto& io, Is<PeerCount> auto& p) {

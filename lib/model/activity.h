@@ -41,11 +41,12 @@ struct Stack {
   std::vector<std::string> frames;  // the innermost few and the user's, innermost first
   std::string call;                 // "barrier"
   std::string doing;                // by the kernel: "reading a file"
-  // Clauses that quote the job's names: "inside pthread_mutex_lock", "in thread saver, which step (train.py:9) awaits"
+  // Clauses that quote the job's names: "inside pthread_mutex_lock", "in thread saver, while step (train.py:9) waits"
   std::string detail;
   bool in_loader = false;
   bool in_loader_worker = false;    // the frames are that worker's
   bool holds_gil = false;           // and so keeps the rank's other threads from running
+  bool awaits_file_lock = false;    // which another rank may hold
   bool is_uninterruptible = false;  // a thread of it is in the kernel's state D
   bool is_inspected = false;        // its native frames were read, so `wait` says whether it waits for its GPU
   bool is_training = false;         // the rank has run a backward pass, so it is no server
@@ -115,8 +116,8 @@ struct RankActivity {
   std::optional<int> rank;  // by its environment, which is not always right
   bool has_exited = false;
   bool kernel_events = false;
-  bool has_just_queued =
-      false;  // its GPU had reached every call until a moment ago, and has had no time for the new one
+  // Its GPU had reached every call until a moment ago, and has had no time for the new one.
+  bool has_just_queued = false;
   std::string gpu;
   std::vector<CommunicatorCount> communicators;
   std::optional<Stack> stack;
@@ -144,11 +145,13 @@ struct StackQuery {
     // The Stack::key with which it was last seen stuck. If it still has that key, its native frames and its asyncio
     // tasks are read too.
     std::optional<std::string> stuck_key;
+    std::optional<Seconds> still_for;  // by its counters; it tells the threads that it started last from older ones
   };
 
   std::map<int, Rank> ranks;  // processes that are known to be ranks, by their own namespace's pid
   bool with_stacks = true;    // false gives only the known ranks' `runs`, which costs next to nothing
   bool with_threads = false;
+  std::optional<Seconds> still_for;  // at most, of the ranks that have none of their own
 };
 
 // For what names a file or a function, where quoting is off.

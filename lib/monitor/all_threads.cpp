@@ -10,6 +10,9 @@
 namespace whichrank {
 namespace {
 
+// The watcher may take a stuck rank's native frames meanwhile, which wakes the thread to stop it and to let it go.
+constexpr std::int64_t kRunsOfInspection = 4;
+
 const RankActivity* rank_with_pid(const std::vector<RankActivity>& ranks, int pid) {
   const auto found = std::ranges::find(ranks, pid, &RankActivity::pid);
   return found == ranks.end() ? nullptr : &*found;
@@ -22,7 +25,7 @@ std::set<int> ranks_that_slept(const Activity& before, const StackReading& read_
   std::set<int> pids;
   for (const RankActivity& rank : read_stacks(probe, stop).value_or({}).ranks) {
     const RankActivity* earlier = rank_with_pid(before.ranks, rank.pid);
-    if (earlier != nullptr && earlier->runs == rank.runs) pids.insert(rank.pid);
+    if (earlier != nullptr && rank.runs - earlier->runs <= kRunsOfInspection) pids.insert(rank.pid);
   }
   return pids;
 }

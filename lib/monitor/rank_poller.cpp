@@ -60,7 +60,7 @@ void RankPoller::request_stacks(SteadyTime now) {
   wanted_ = {.asked_at = now, .is_probe = need == Need::probe};
   if (!options_.read_stacks) return take_stacks(Activity(), now);
 
-  StackQuery query = tracker_.query(counters_.callers(), need);
+  StackQuery query = tracker_.query(counters_.callers(), need, now);
   stacks_.request(std::bind_front(std::cref(options_.read_stacks), std::move(query)), now + kStackDeadline);
 }
 

@@ -117,13 +117,20 @@ bool ActivityTracker::is_due_for_inspection(const Tracked& tracked) const {
   return still_.contains(tracked.rank.pid) || is_settled(tracked);
 }
 
-StackQuery ActivityTracker::query(std::map<int, StackQuery::Rank> counted, Need need) const {
+StackQuery ActivityTracker::query(std::map<int, StackQuery::Rank> counted, Need need, SteadyTime now) const {
   StackQuery query{.ranks = std::move(counted), .with_stacks = need == Need::stacks};
   for (auto& [pid, rank] : query.ranks) rank.is_skipped = has_ranks_ && !was_overdue_ && !still_.contains(pid);
   for (const auto& [pid, tracked] : ranks_) {
     if (need == Need::probe) query.ranks.try_emplace(pid);
     if (need == Need::stacks && is_due_for_inspection(tracked)) query.ranks[pid].stuck_key = tracked.rank.stack->key;
   }
+  for (auto& [pid, rank] : query.ranks) {
+    if (has_ranks_ && moved_at_by_pid_.contains(pid)) rank.still_for = now - moved_at_by_pid_.at(pid);
+  }
+  // Without counters, a rank may have stopped at any time since the sample before.
+  SteadyTime stopped_at = now;
+  for (const Tracked& tracked : std::views::values(ranks_)) stopped_at = std::min(stopped_at, tracked.unchanged_since);
+  query.still_for = now - stopped_at + kLongestInterval;
   return query;
 }
 
@@ -167,7 +174,9 @@ ActivityTracker::Tracked ActivityTracker::with_sample(RankActivity rank, const T
       tracked.equal_samples += last->equal_samples;
       tracked.samples_until_inspection =
           is_due_for_inspection(*last) ? kSamplesBetweenInspections : std::max(last->samples_until_inspection - 1, 0);
-      const bool is_kept = last->samples_until_inspection > 0 && last->rank.stack->doing == rank.stack->doing;
+      // Only an inspection follows a lock to its holder, so the kernel may say more of the kept stack.
+      const bool is_doing_alike = rank.stack->doing.empty() || last->rank.stack->doing == rank.stack->doing;
+      const bool is_kept = last->samples_until_inspection > 0 && is_doing_alike;
       if (is_kept && rank.stack->state != Stack::State::frozen) rank.stack = last->rank.stack;
     } else if (rank.stack->state == Stack::State::busy && !rank.stack->key.empty()) {
       rank.stack->is_inspected = true;  // it goes from line to line, so it does not wait for its GPU

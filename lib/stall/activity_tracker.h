@@ -30,7 +30,7 @@ class ActivityTracker {
 
   Need need(SteadyTime now) const;
   // `counted` are the ranks that the counters know.
-  StackQuery query(std::map<int, StackQuery::Rank> counted, Need need) const;
+  StackQuery query(std::map<int, StackQuery::Rank> counted, Need need, SteadyTime now) const;
   void on_probe(const Activity& answer, SteadyTime now);
   void on_stacks(Activity answer, SteadyTime asked_at, SteadyTime now);
 

@@ -100,14 +100,17 @@ bool can_blame_other_call(const JobRanks& job, const Absentees& absent) {
 }
 
 Standstill choose_culprits(const JobRanks& job, const Absentees& absent) {
+  std::vector<int> on_cpu = absent.at_end;
+  std::erase_if(on_cpu, [&](int index) { return waits::may_wait_for_gpu(*job.ranks[index].seen); });
   for (const std::vector<int>* busy : {&absent.busy_at_end, &absent.busy}) {
-    if (!busy->empty()) return {.culprits = stuck_among(job, *busy)};
+    if (busy->empty()) continue;
+    // A file's lock may be held by a rank that is in native code.
+    const auto awaits_lock = [&](int index) { return waits::awaits_file_lock(*job.ranks[index].seen); };
+    return {.culprits = stuck_among(job, !on_cpu.empty() && std::ranges::all_of(*busy, awaits_lock) ? on_cpu : *busy)};
   }
   if (!absent.undecided.empty()) return {.kind = Kind::undecided, .suspects = absent.undecided};
   if (!absent.gpu_at_end.empty()) {
     // A GPU also stands in a kernel that is not NCCL's and waits for a peer, so a rank that is stuck on its CPU leads.
-    std::vector<int> on_cpu = absent.at_end;
-    std::erase_if(on_cpu, [&](int index) { return waits::may_wait_for_gpu(*job.ranks[index].seen); });
     if (!on_cpu.empty()) return {.culprits = stuck_among(job, on_cpu)};
     const bool is_clear = absent.at_end.empty() && is_minority(absent.gpu_at_end.size(), job);
     return is_clear ? Standstill{.kind = Kind::gpu, .culprits = absent.gpu_at_end} : Standstill();

@@ -127,15 +127,18 @@ void weigh_harm(const JobRanks& job, const JobContext& context, Standstill& foun
 // Python's frames do not say where a rank is in an event loop, in the driver, or in a program of C++. Its second
 // sample, half a second after the first, has its native frames and tasks.
 bool awaits_inspection(const JobRanks& job, const Standstill& found) {
-  const auto is_unclear = [&](int index) {
-    const JobRanks::Rank& rank = job.ranks[index];
+  const auto is_unclear = [&](const JobRanks::Rank& rank) {
     const Stack* stack = rank.stack();
     if (stack == nullptr || stack->is_inspected || stack->is_settled || !rank.counted_at()) return false;
     const bool is_in_native_code = stack->state == Stack::State::unknown && stack->wait != Stack::Wait::gpu;
     return (is_in_native_code || stack->state == Stack::State::idle) &&
            rank.at() - found.since < kLongestInspectionWait;
   };
-  return found.kind == Standstill::Kind::absent && std::ranges::any_of(found.culprits, is_unclear);
+  if (found.kind != Standstill::Kind::absent || found.culprits.empty()) return false;
+  // Any such rank may hold the lock.
+  if (waits::awaits_file_lock(*job.ranks[found.culprits.front()].seen))
+    return std::ranges::any_of(job.ranks, is_unclear);
+  return std::ranges::any_of(found.culprits, [&](int index) { return is_unclear(job.ranks[index]); });
 }
 
 // While the job is not overdue as a whole, only counters can show a wait, among the ranks that are still.
@@ -181,6 +184,8 @@ void Standstill::add_waiting(const JobRanks& job, const Lags& lags) {
 }
 
 std::vector<int> stuck_among(const JobRanks& job, std::vector<int> indices) {
+  const auto awaits_lock = [&](int index) { return waits::awaits_file_lock(*job.ranks[index].seen); };
+  if (!std::ranges::all_of(indices, awaits_lock)) std::erase_if(indices, awaits_lock);
   const auto works = [&](int index) { return waits::is_working(*job.ranks[index].seen); };
   if (!std::ranges::all_of(indices, works)) std::erase_if(indices, works);
   const auto is_with_first = [&](int index) {

@@ -68,8 +68,9 @@ std::optional<Standstill> standstill_by_stacks(const JobRanks& job, const JobCon
 std::optional<Standstill> standstill_by_silence(const JobRanks& job, const JobContext& context,
                                                 std::optional<SteadyTime> counted_at);
 
-// Of ranks that others wait for, those to name. Blocked ones come before those that work, which may yet arrive. More
-// than half of the job are named only if they are on one line.
+// Of ranks that others wait for, those to name. Blocked ones come before those that work, which may yet arrive, and
+// those before the ones that wait for a file's lock, which they may hold. More than half of the job are named only if
+// they are on one line.
 std::vector<int> stuck_among(const JobRanks& job, std::vector<int> indices);
 // The call that most of these ranks' stacks are in.
 Call commonest_call(const JobRanks& job, const std::vector<int>& indices);

@@ -55,15 +55,17 @@ struct Transfer {
 
 struct StackPosition {
   enum class Kind {
-    in_call,    // it waits for other ranks
-    blocked,    // by something of its own, or it is frozen or has exited
-    own_work,   // it is busy, or in an event loop
-    elsewhere,  // it may work, or wait in native code
+    in_call,      // it waits for other ranks
+    blocked,      // by something of its own, or it is frozen or has exited
+    own_work,     // it is busy, or in an event loop
+    behind_lock,  // of a file, which another rank may hold
+    elsewhere,    // it may work, or wait in native code
   };
 
   Kind kind = Kind::elsewhere;
   bool is_settled = true;  // it is not just passing through
   std::string_view place;
+  bool sleeps = false;  // for a set time, as one does that polls for another rank's file
 };
 
 // Where one rank stands, whichever source says so.

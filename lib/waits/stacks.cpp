@@ -9,7 +9,8 @@ namespace whichrank::waits {
 StackComparison compare_stacks(std::span<const RankPosition> ranks, bool has_every_rank) {
   using Kind = StackPosition::Kind;
   std::map<Kind, std::vector<int>> by_kind;
-  std::set<std::string_view> blocked_places;
+  std::map<Kind, std::set<std::string_view>> places_by_kind;
+  std::map<std::string_view, std::vector<int>> sleepers_by_place;
   bool is_all_seen = has_every_rank;
   bool is_all_settled = true;
   bool do_all_elsewhere_run_on = true;
@@ -17,16 +18,22 @@ StackComparison compare_stacks(std::span<const RankPosition> ranks, bool has_eve
     const bool is_seen = rank.stack && (rank.stack->kind != Kind::in_call || rank.stack->is_settled);
     is_all_seen &= is_seen;
     if (!is_seen) continue;
-    const auto [kind, is_settled, place] = *rank.stack;
+    const auto [kind, is_settled, place, sleeps] = *rank.stack;
     is_all_settled &= is_settled;
     do_all_elsewhere_run_on &= kind != Kind::elsewhere || !is_settled;
-    if (kind == Kind::blocked) blocked_places.insert(place);
+    if (kind == Kind::blocked || kind == Kind::behind_lock) places_by_kind[kind].insert(place);
+    if (sleeps) sleepers_by_place[place].push_back(rank.rank);
     by_kind[kind].push_back(rank.rank);
   }
   std::vector<int>& in_call = by_kind[Kind::in_call];
   std::vector<int>& elsewhere = by_kind[Kind::elsewhere];
   // Beside a blocked rank, one that works may be of another group, or may yet arrive.
-  std::vector<int>& held_up = by_kind[blocked_places.empty() ? Kind::own_work : Kind::blocked];
+  const bool may_one_hold_lock = by_kind.contains(Kind::own_work) || (!elsewhere.empty() && do_all_elsewhere_run_on);
+  const Kind worst = by_kind.contains(Kind::blocked) ? Kind::blocked
+                     : may_one_hold_lock             ? Kind::own_work
+                                                     : Kind::behind_lock;
+  std::vector<int>& held_up = by_kind[worst];
+  const std::set<std::string_view>& blocked_places = places_by_kind[worst];
 
   StackComparison found{.is_all_settled = is_all_seen && is_all_settled};
   if (!in_call.empty()) {
@@ -38,6 +45,10 @@ StackComparison compare_stacks(std::span<const RankPosition> ranks, bool has_eve
   } else if (found.is_all_settled && !elsewhere.empty()) {
     found.odd = std::move(held_up);
     found.waiting = std::move(elsewhere);
+  } else if (found.is_all_settled && worst == Kind::blocked && sleepers_by_place.size() == 1 &&
+             2 * sleepers_by_place.begin()->second.size() > ranks.size()) {
+    found.odd = std::move(held_up);
+    found.waiting = std::move(sleepers_by_place.begin()->second);
   }
   const bool are_on_one_line = blocked_places.size() == 1 && !blocked_places.begin()->empty();
   if (2 * found.odd.size() > ranks.size() && !are_on_one_line) found.odd.clear();
@@ -52,6 +63,11 @@ bool is_held_up_by_itself(const RankActivity& process) {
 bool is_working(const RankActivity& process) {
   if (!process.stack || process.has_exited || process.stack->state == Stack::State::frozen) return false;
   return process.stack->wait == Stack::Wait::none || process.stack->wait == Stack::Wait::timer;
+}
+
+bool awaits_file_lock(const RankActivity& process) {
+  return process.stack && process.stack->awaits_file_lock && !process.has_exited &&
+         process.stack->state != Stack::State::frozen;
 }
 
 bool may_wait_for_gpu(const RankActivity& process) {
@@ -75,9 +91,11 @@ RankPosition position_from_stack(int rank, const RankActivity& process) {
   using Kind = StackPosition::Kind;
   if (!process.stack) return {.rank = rank};
   const Stack& seen = *process.stack;
-  StackPosition stack{.is_settled = seen.is_settled, .place = seen.place};
+  StackPosition stack{.is_settled = seen.is_settled, .place = seen.place, .sleeps = seen.wait == Stack::Wait::timer};
   if (seen.state == Stack::State::waiting) {
     stack.kind = Kind::in_call;
+  } else if (awaits_file_lock(process)) {
+    stack.kind = Kind::behind_lock;
   } else if (seen.state == Stack::State::idle) {
     stack.kind = Kind::own_work;
   } else if (is_held_up_by_itself(process) && !may_wait_for_gpu(process)) {

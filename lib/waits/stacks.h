@@ -22,6 +22,7 @@ StackComparison compare_stacks(std::span<const RankPosition> ranks, bool has_eve
 bool is_held_up_by_itself(const RankActivity& process);
 // It was seen to run or to sleep for a set time, so it may go on by itself.
 bool is_working(const RankActivity& process);
+bool awaits_file_lock(const RankActivity& process);
 // Nothing rules out that its CPU only waits for its own GPU.
 bool may_wait_for_gpu(const RankActivity& process);
 // By its stream markers, it has queued a call that its GPU has not reached.

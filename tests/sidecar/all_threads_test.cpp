@@ -33,9 +33,10 @@ TEST(AllThreads, PausesOnlyRanksThatAreStuck) {
       Activity seen;
       for (int rank = 0; rank < kRanks; ++rank) {
         if (rank < counted_ranks && ranks[rank].calls) counters[rank].call_nccl();
-        seen.ranks.push_back({.pid = kFirstPid + rank,
-                              .stack = Stack{.key = std::to_string(rank), .is_uncounted = ranks[rank].has_events_off},
-                              .runs = ranks[rank].runs ? std::ssize(queries) : 0});
+        seen.ranks.push_back(
+            {.pid = kFirstPid + rank,
+             .stack = Stack{.key = std::to_string(rank), .is_uncounted = ranks[rank].has_events_off},
+             .runs = std::ssize(queries) * (ranks[rank].runs ? 20 : rank % 3)});  // an inspection adds 2
       }
       return seen;
     };

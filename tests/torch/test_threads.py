@@ -22,7 +22,7 @@ def marked(name):
 
 
 def awaited_by(function, whose=r"(thread .+|another thread)"):
-    return rf"in {whose}, which {function} \(\w+\.py:\d+\) awaits"
+    return rf"in {whose}, while {function} \(\w+\.py:\d+\) waits"
 
 
 def process_tree(pid):

@@ -156,6 +156,9 @@ Stack::Work work_of(const Frames& frames) {
   return Stack::Work::unknown;
 }
 
+bool joins_thread(const Frames& frames) { return passes(inside_users_code(frames), Place{"/threading.py", "join"}); }
+bool runs_command(const Frames& frames) { return passes(inside_users_code(frames), Place{"/subprocess.py"}); }
+bool polls_file_lock(const Frames& frames) { return passes(inside_users_code(frames), Place{"/filelock/", "acquire"}); }
 bool is_in_loader(const Frames& frames) { return passes(frames, kLoader) || is_fetching_data(frames); }
 bool is_fetching_data(const Frames& frames) { return passes(frames, kFetching); }
 bool is_loader_worker(const Frames& frames) { return passes(frames, Place{"torch/utils/data/_utils/worker.py"}); }

@@ -28,6 +28,10 @@ std::string peer_call_of(const Frames& frames);
 
 Stack::Work work_of(const Frames& frames);
 
+bool joins_thread(const Frames& frames);
+bool runs_command(const Frames& frames);
+// The package `filelock` tries again and again, so the kernel shows only a sleep.
+bool polls_file_lock(const Frames& frames);
 bool is_in_loader(const Frames& frames);
 bool is_fetching_data(const Frames& frames);
 bool is_loader_worker(const Frames& frames);

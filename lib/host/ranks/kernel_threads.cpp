@@ -44,7 +44,7 @@ KernelState in_system_call(int pid, int thread, std::string_view wait_channel) {
       return {CallKind::busy, "opening a file"};
     case SYS_flock:
     case SYS_fcntl:
-      return {CallKind::busy, "waiting for a file's lock"};
+      return {.kind = CallKind::busy, .doing = "waiting for a file's lock", .awaits_file_lock = true};
     case SYS_recvfrom:
     case SYS_recvmsg:
       return {CallKind::blocked, "reading a socket"};
@@ -88,6 +88,15 @@ std::vector<KernelThread> read_kernel_threads(int pid) {
                        .preemptions = last_number_of(status, "nonvoluntary_ctxt_switches")});
   }
   return threads;
+}
+
+Seconds age_of_thread(int pid, int tid) {
+  constexpr std::size_t kStartTime = 19;  // in clock ticks since the boot
+  const std::vector<std::string> stat = stat_fields(pid, tid);
+  const std::int64_t ticks = stat.size() > kStartTime ? parse_int(stat[kStartTime]).value_or(0) : 0;
+  timespec now{};
+  ::clock_gettime(CLOCK_BOOTTIME, &now);
+  return Seconds(now.tv_sec) + 1ns * now.tv_nsec - Seconds(ticks) / ::sysconf(_SC_CLK_TCK);
 }
 
 // A pthread_t is the address of the thread's record, in which glibc keeps the head of its list of robust mutexes.

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/clock.h"
+
 // A process's threads, as the kernel shows them.
 namespace whichrank::host {
 
@@ -17,6 +19,8 @@ struct KernelThread {
 };
 
 std::vector<KernelThread> read_kernel_threads(int pid);
+
+Seconds age_of_thread(int pid, int tid);
 
 // Whether the thread `tid` is the one that its process knows by that pthread_t.
 bool has_pthread_id(int tid, std::uint64_t id);
@@ -36,6 +40,7 @@ struct KernelState {
   std::string doing;      // "reading a file"
   int awaited_child = 0;  // its pid in the thread's own namespace, if the call names one
   bool is_uninterruptible = false;
+  bool awaits_file_lock = false;
 };
 
 KernelState read_kernel_state(int pid, const KernelThread& thread);

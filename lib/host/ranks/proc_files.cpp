@@ -18,6 +18,12 @@ std::string proc_link(int pid, std::string_view name) {
   return std::filesystem::read_symlink(fmt::format("/proc/{}/{}", pid, name), ignored);
 }
 
+std::vector<std::string> stat_fields(int pid, int tid) {
+  const std::string stat = proc_file(pid, fmt::format("task/{}/stat", tid));
+  const std::size_t end = stat.rfind(')');
+  return end == std::string::npos ? std::vector<std::string>() : split(stat.substr(end + 1), ' ');
+}
+
 std::vector<int> numbers_in(const std::string& folder) {
   std::vector<int> numbers;
   std::error_code error;

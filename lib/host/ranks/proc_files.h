@@ -11,6 +11,9 @@ namespace whichrank::host {
 std::string proc_file(int pid, std::string_view name);
 std::string proc_link(int pid, std::string_view name);
 
+// A thread's `stat` after the command's name, which may hold anything: the state, the parent, and so on.
+std::vector<std::string> stat_fields(int pid, int tid);
+
 // The entries whose names are numbers.
 std::vector<int> numbers_in(const std::string& folder);
 

@@ -27,12 +27,6 @@ constexpr std::size_t kUidLength = 36;
 // These only tell a rank's process from its parent.
 constexpr std::array kLocalRankVariables = {"LOCAL_RANK", "JAX_PROCESS_ID"};
 
-// The fields after the command's name, which may hold anything: the state, the parent, and so on.
-std::vector<std::string> stat_fields(const std::string& stat) {
-  const std::size_t end = stat.rfind(')');
-  return end == std::string::npos ? std::vector<std::string>() : split(stat.substr(end + 1), ' ');
-}
-
 // Only system calls, for a forked child.
 void print_file(const char* path) {
   std::array<char, 4096> buffer{};
@@ -65,7 +59,7 @@ void take_rank_from(const std::vector<std::string>& variables, ProcessInfo& proc
 std::optional<ProcessInfo> read_process(int pid) {
   constexpr std::size_t kUserTime = 11;
   constexpr std::size_t kSystemTime = 12;
-  const std::vector<std::string> stat = stat_fields(proc_file(pid, fmt::format("task/{}/stat", pid)));
+  const std::vector<std::string> stat = stat_fields(pid, pid);
   if (stat.size() <= kSystemTime || stat[0] == "Z") return std::nullopt;
   const std::string status = proc_file(pid, "status");
   const std::int64_t inner_pid = last_number_of(status, "NSpid");

@@ -93,7 +93,7 @@ void say_whose_frames(const WaitChain& chain, bool is_task, Stack& stack) {
   const bool names_waiter = waiter != nullptr && !placed.keeps_gil && text_of(*waiter, false) != stack.place;
   if (!whose.empty())
     add_clause(stack,
-               names_waiter ? fmt::format("in {}, which {} awaits", whose, text_of(*waiter, false)) : "in " + whose);
+               names_waiter ? fmt::format("in {}, while {} waits", whose, text_of(*waiter, false)) : "in " + whose);
   if (chain.back().process != placed.process) add_clause(stack, "running " + quoted_name(chain.back().process->name));
 }
 
@@ -104,6 +104,7 @@ void take_kernels_view(const WaitChain& chain, Stack& stack) {
   const bool is_command = last.process != placed.process;
   const KernelState& kernel = (is_command ? placed : last).thread->kernel;
   stack.doing = kernel.doing;
+  stack.awaits_file_lock = last.thread->kernel.awaits_file_lock || polls_file_lock(last.thread->frames);
   const bool is_own = kernel.kind == Kind::busy || kernel.kind == Kind::timer || kernel.kind == Kind::child;
   if (is_own || is_command || last.thread->holds_gil) stack.state = State::busy;
   // How long a command sleeps is nothing that the rank has set.
@@ -112,11 +113,12 @@ void take_kernels_view(const WaitChain& chain, Stack& stack) {
                                                          : Wait::none;
 }
 
-// The thread that it waits for was not found. One that works may be it.
+// The thread that it waits for was not found. One that works may be it, and so may a new one that sleeps.
 bool may_await_working_thread(const WaitLink& link) {
   return std::ranges::any_of(link.process->threads, [&](const Thread& other) {
-    return &other != link.thread && has_users_frame(other.frames) && !other.is_asleep &&
-           other.kernel.kind != KernelState::Kind::timer && wait_of(other.frames) == PythonWait::unknown;
+    const bool works = other.kernel.kind == KernelState::Kind::timer ? other.is_new : !other.is_asleep;
+    return &other != link.thread && works && has_users_frame(other.frames) &&
+           wait_of(other.frames) == PythonWait::unknown;
   });
 }
 
@@ -222,6 +224,8 @@ Stack describe_chain(const WaitChain& chain, const Depths& depths) {
   take_kernels_view(chain, stack);
   take_pythons_view(chain, stack);
   if (depths.task && awaits_timer(depths.task->frames)) stack.wait = Wait::timer;
+  if (const Frame* installed = installed_frame_inside_users(frames))
+    add_clause(stack, "inside " + text_of(*installed, true));
   say_whose_frames(chain, depths.task.has_value(), stack);
   if (depths.native) take_native_view(*depths.native, !frames.empty(), stack);
   take_process_view(chain, stack);
@@ -233,11 +237,11 @@ Stack describe_chain(const WaitChain& chain, const Depths& depths) {
   return stack;
 }
 
-// A server's own tasks sleep, or wait for a queue or for each other. A request's is the deepest in the user's code.
+// A server's own tasks sleep, or wait for a queue or for each other, and are older than a request's.
 std::optional<AsyncTask> stuck_task(const std::vector<AsyncTask>& tasks) {
   const auto score = [](const AsyncTask& task) {
     return std::tuple(has_users_frame(task.frames), !task.awaits_task, !awaits_timer(task.frames),
-                      !awaits_queue(task.frames), std::ranges::count_if(task.frames, &Frame::is_users));
+                      !awaits_queue(task.frames));
   };
   const auto best = std::ranges::max_element(tasks, {}, score);
   return best != tasks.end() && has_users_frame(best->frames) ? std::optional(*best) : std::nullopt;

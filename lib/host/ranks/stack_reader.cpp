@@ -60,6 +60,7 @@ class StackReader : ProcessSource {
     std::vector<Thread> python;
     std::string error;
     std::optional<SeenProcess> seen;
+    std::optional<Seconds> still_for;  // of its rank
   };
 
   // Waits until one more tool may run.
@@ -209,7 +210,8 @@ class StackReader : ProcessSource {
     for (const ProcessInfo* child : below) {
       Reading& reading = begin_reading(*child);
       if (!reading.python.empty()) drop_parents_frames(reading.python.front().frames);
-      if (!reading.seen) reading.seen = reading.watch->finish(reading.python, 0, false);
+      reading.still_for = readings_.at(process.info.pid).still_for;
+      if (!reading.seen) reading.seen = reading.watch->finish(reading.python, {.still_for = reading.still_for}, false);
       seen.push_back(&*reading.seen);
     }
     return seen;
@@ -228,10 +230,12 @@ class StackReader : ProcessSource {
 
   void read_rank(const ProcessInfo& process, RankActivity& rank) {
     const auto known = query_.ranks.find(process.inner_pid);
-    const StackQuery::Rank wanted = known == query_.ranks.end() ? StackQuery::Rank() : known->second;
+    StackQuery::Rank wanted = known == query_.ranks.end() ? StackQuery::Rank() : known->second;
     if (wanted.is_skipped) return;
-    const Reading& reading = begin_reading(process);
-    const SeenProcess seen = reading.watch->finish(reading.python, wanted.caller, query_.with_threads);
+    if (!wanted.still_for) wanted.still_for = query_.still_for;
+    Reading& reading = begin_reading(process);
+    reading.still_for = wanted.still_for;
+    const SeenProcess seen = reading.watch->finish(reading.python, wanted, query_.with_threads);
     rank.stack = describe_rank(seen, wanted.stuck_key, *this);
     rank.stack->is_uncounted = is_uncounted(process, wanted.mask_address);
     if (query_.with_threads) rank.threads = list_threads(seen, rank.stack->key == wanted.stuck_key, *this);

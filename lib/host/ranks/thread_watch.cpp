@@ -10,6 +10,8 @@ namespace {
 // A thread that wakes often may be caught between two of its waits.
 constexpr int kLooksAtWakingThread = 5;
 constexpr Seconds kBetweenLooks = 2ms;
+constexpr Seconds kNewBeforeStop = 1s;
+constexpr std::int64_t kSleepsOfStart = 20;  // a thread that starts waits a few times for the GIL
 
 }  // namespace
 
@@ -35,7 +37,7 @@ void ThreadWatch::measure(Thread& thread, const KernelThread& now, bool with_all
   }
 }
 
-SeenProcess ThreadWatch::finish(std::vector<Thread> python, std::uint64_t caller, bool with_all) const {
+SeenProcess ThreadWatch::finish(std::vector<Thread> python, const StackQuery::Rank& rank, bool with_all) const {
   if (const Seconds left = kWatchTime - (steady_now() - began_); left > 0s) sleep_for(left);
   SeenProcess seen{.info = process_, .threads = std::move(python)};
   if (seen.threads.empty()) seen.threads.push_back({.is_main = true});
@@ -47,8 +49,11 @@ SeenProcess ThreadWatch::finish(std::vector<Thread> python, std::uint64_t caller
     });
     if (thread == seen.threads.end()) thread = seen.threads.emplace(thread);
     if (thread->name.empty() && now.name != seen.name) thread->name = now.name;
-    thread->is_caller = thread->id != 0 ? thread->id == caller : has_pthread_id(now.tid, caller);
+    thread->is_caller = thread->id != 0 ? thread->id == rank.caller : has_pthread_id(now.tid, rank.caller);
     measure(*thread, now, with_all);
+    if (!rank.still_for || thread->frames.empty()) continue;
+    thread->is_new = age_of_thread(process_.pid, now.tid) < *rank.still_for + kNewBeforeStop;
+    thread->is_dormant = !thread->is_new && thread->is_asleep && now.sleeps < kSleepsOfStart;
   }
   return seen;
 }

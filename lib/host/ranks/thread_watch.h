@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/host/ranks/threads.h"
+#include "lib/model/activity.h"
 
 namespace whichrank::host {
 
@@ -13,9 +14,9 @@ class ThreadWatch {
  public:
   explicit ThreadWatch(const ProcessInfo& process);
 
-  // Waits for the rest of kWatchTime. `caller` is the pthread_t that last called NCCL. Unless `with_all` is set, only
-  // threads that a wait may lead to, or that are in state D, get a KernelState.
-  SeenProcess finish(std::vector<Thread> python, std::uint64_t caller, bool with_all) const;
+  // Waits for the rest of kWatchTime. Unless `with_all` is set, only threads that a wait may lead to, or that are in
+  // state D, get a KernelState.
+  SeenProcess finish(std::vector<Thread> python, const StackQuery::Rank& rank, bool with_all) const;
 
  private:
   void measure(Thread& thread, const KernelThread& now, bool with_all) const;

@@ -34,6 +34,9 @@ struct Thread {
   KernelState kernel;
   bool is_asleep = false;  // it did not run while it was watched
   std::int64_t wakes = 0;  // times that it fell asleep meanwhile
+  bool is_new = false;     // it was started as its rank stopped
+  // It is older, and has been asleep almost from its start while the rank went on, as a listener or a log's reader is.
+  bool is_dormant = false;
 };
 
 struct SeenProcess {

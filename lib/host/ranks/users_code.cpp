@@ -118,6 +118,12 @@ void mark_users_native_frames(Frames& native) {
   }
 }
 
+const Frame* installed_frame_inside_users(const Frames& python) {
+  const auto users = std::ranges::find_if(python, &Frame::is_users);
+  const auto found = std::ranges::find_if(python.begin(), users, is_in_own_package, &Frame::file);
+  return users == python.end() || found == users ? nullptr : &*found;
+}
+
 bool has_users_frame(const Frames& frames) { return std::ranges::any_of(frames, &Frame::is_users); }
 
 }  // namespace whichrank::host

@@ -13,4 +13,8 @@ void mark_users_native_frames(Frames& native);
 
 bool has_users_frame(const Frames& frames);
 
+// The innermost frame of a package that the user's script has called, and that may be the trainer itself. Null if the
+// script has called only Python's library or a framework.
+const Frame* installed_frame_inside_users(const Frames& python);
+
 }  // namespace whichrank::host

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <tuple>
 
 #include "lib/host/ranks/frames.h"
 #include "lib/host/ranks/users_code.h"
@@ -73,7 +74,7 @@ class NextLink {
       case PythonWait::loader:
         return best_of(children(), Suspicion::works, [](const Thread& t) { return is_fetching_data(t.frames); });
       case PythonWait::event_loop:
-        return best_of(threads(), Suspicion::blocked, is_pools);
+        return best_of(threads(), Suspicion::blocked, [](const Thread& t) { return is_pools(t) && !t.is_dormant; });
       case PythonWait::pool:
         return pool_worker();
       case PythonWait::child:
@@ -104,14 +105,13 @@ class NextLink {
   // Among equals the first wins, so the choice is the same in each reading.
   std::optional<WaitLink> best_of(const std::vector<WaitLink>& links, Suspicion least,
                                   const auto& may_be_awaited) const {
+    const auto score_of = [&](const WaitLink& link) {
+      return std::tuple(!link.thread->is_dormant, suspicion_of(*link.thread), shares_users_file(waiter_, *link.thread));
+    };
     std::optional<WaitLink> best;
-    std::pair best_score(least, false);
     for (const WaitLink& link : links) {
       if (std::ranges::count(chain_, link.thread, &WaitLink::thread) > 0 || !may_be_awaited(*link.thread)) continue;
-      const std::pair score(suspicion_of(*link.thread), shares_users_file(waiter_, *link.thread));
-      if (best ? score <= best_score : score < best_score) continue;
-      best = link;
-      best_score = score;
+      if (suspicion_of(*link.thread) >= least && (!best || score_of(link) > score_of(*best))) best = link;
     }
     return best;
   }
@@ -126,9 +126,13 @@ class NextLink {
     return best_of(threads(), Suspicion::works, [](const Thread& t) { return t.is_autograds && !t.is_asleep; });
   }
 
-  // Nothing says which thread fills a queue or sets an event. One that works, or that is parked, may be any bystander.
+  // Nothing says which thread fills a queue, sets an event or holds a lock. One that works, or that is parked or
+  // dormant, may be any bystander. A join does wait for some thread, and most often for the last that was started.
   std::optional<WaitLink> users_thread() const {
-    const auto is_users = [](const Thread& t) { return has_users_frame(t.frames); };
+    const bool joins = joins_thread(waiter_.frames);
+    const auto is_joined = [&](const Thread& t) { return joins && t.is_new && has_users_frame(t.frames); };
+    if (const auto joined = best_of(threads(), Suspicion::works, is_joined)) return joined;
+    const auto is_users = [&](const Thread& t) { return has_users_frame(t.frames) && (joins || !t.is_dormant); };
     if (const auto blocked = best_of(threads(), Suspicion::waits_for_peers, is_users)) return blocked;
     return best_of(threads(), Suspicion::waits_in_turn, [&](const Thread& t) {
       const PythonWait wait = wait_of(t.frames);
@@ -138,8 +142,9 @@ class NextLink {
 
   std::optional<WaitLink> pool_worker() const {
     const auto thread = best_of(threads(), Suspicion::works, is_pools);
-    if (thread && suspicion_of(*thread->thread) > Suspicion::works) return thread;
-    const auto process = best_of(children(), thread ? Suspicion::blocked : Suspicion::works, is_pools);
+    const bool is_likely = thread && !thread->thread->is_dormant;
+    if (is_likely && suspicion_of(*thread->thread) > Suspicion::works) return thread;
+    const auto process = best_of(children(), is_likely ? Suspicion::blocked : Suspicion::works, is_pools);
     if (process || thread) return process ? process : thread;
     return users_thread();
   }
@@ -149,14 +154,15 @@ class NextLink {
     const auto named = std::ranges::find(links, waiter_.kernel.awaited_child,
                                          [](const WaitLink& link) { return link.process->info.inner_pid; });
     if (named != links.end()) return *named;
-    const auto users = best_of(links, Suspicion::works, [](const Thread& t) {
-      return has_users_frame(t.frames) && !is_loader_worker(t.frames);
-    });
-    if (users) return users;
     // A command was started last, and only then waited for.
     const auto newest =
         std::ranges::find(links, process_.info.pid, [](const WaitLink& link) { return link.process->info.parent; });
-    return newest != links.end() && !newest->process->info.is_python ? std::optional(*newest) : std::nullopt;
+    if (newest == links.end()) return std::nullopt;
+    if (runs_command(waiter_.frames) && !is_loader_worker(newest->thread->frames)) return *newest;
+    const auto users = best_of(links, Suspicion::works, [](const Thread& t) {
+      return has_users_frame(t.frames) && !is_loader_worker(t.frames);
+    });
+    return users || newest->process->info.is_python ? users : *newest;
   }
 
   const WaitChain& chain_;

@@ -97,8 +97,8 @@ TEST(ThreadWatch, FindsAThreadByItsPthreadIdAlone) {
   const int expected = tid.get_future().get();
   const std::uint64_t id = other.native_handle();
   const ThreadWatch watch(read_process(::getpid()).value());
-  const SeenProcess python = watch.finish({{.is_main = true}, {.id = id}}, 0, false);
-  const SeenProcess native = watch.finish({}, id, false);
+  const SeenProcess python = watch.finish({{.is_main = true}, {.id = id}}, {}, false);
+  const SeenProcess native = watch.finish({}, {.caller = id}, false);
   end.set_value();
   other.join();
 
@@ -106,6 +106,30 @@ TEST(ThreadWatch, FindsAThreadByItsPthreadIdAlone) {
   EXPECT_TRUE(python.threads.at(1).is_autograds);
   EXPECT_FALSE(python.main().is_asleep) << "it is the one that watches";
   for (const Thread& thread : native.threads) EXPECT_EQ(thread.is_caller, thread.tid == expected);
+}
+
+TEST(ThreadWatch, TellsANewThreadAndOneThatHasWorkedFromADormantOne) {
+  for (const int sleeps : {0, 50}) {
+    std::promise<void> is_parked;
+    std::promise<void> end;
+    std::thread other([&] {
+      for (int i = 0; i < sleeps; ++i) std::this_thread::sleep_for(1ms);
+      is_parked.set_value();
+      end.get_future().wait();
+    });
+    is_parked.get_future().wait();
+    std::this_thread::sleep_for(1.1s);
+    const auto seen_after = [&](Seconds still_for) {
+      const std::vector<Thread> python{{.is_main = true}, {.id = other.native_handle(), .frames = {{"listen"}}}};
+      const Thread seen =
+          ThreadWatch(read_process(::getpid()).value()).finish(python, {.still_for = still_for}, false).threads.at(1);
+      return std::pair(seen.is_new, seen.is_dormant);
+    };
+    EXPECT_EQ(seen_after(0s), std::pair(false, sleeps == 0));
+    EXPECT_EQ(seen_after(10min), std::pair(true, false));
+    end.set_value();
+    other.join();
+  }
 }
 
 }  // namespace

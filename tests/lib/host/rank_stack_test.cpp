@@ -61,6 +61,14 @@ Thread sleeping(Frames frames) {
 }
 Thread running(Frames frames, bool holds_gil = true) { return {.holds_gil = holds_gil, .frames = std::move(frames)}; }
 Thread waking(Frames frames, Kind kind) { return {.frames = std::move(frames), .kernel = {kind}, .wakes = 15}; }
+Thread dormant(Thread thread) {
+  thread.is_dormant = true;
+  return thread;
+}
+Thread just_started(Thread thread) {
+  thread.is_new = true;
+  return thread;
+}
 Thread autograds(Thread thread) {
   thread.is_autograds = true;
   return thread;
@@ -129,6 +137,8 @@ class FakeRank : public ProcessSource {
           reading(Frames{package("read_message", "wandb/sdk/client.py")} + kStarted),
           parked(kQueueGet + Frames{users("upload_logs", 70)} + kStarted),
           sleeping(Frames{users("heartbeat", 80)} + kStarted),
+          dormant(reading(Frames{users("read_commands", 85)} + kStarted)),
+          dormant(reading(Frames{users("upload", 86)} + kInPool)),
           parked(Frames{standard("accept", "socket.py"), users("serve_metrics", 90)} + kStarted),
           running(Frames{users("tokenise", line)} + kStarted, random_() % 2 == 0)}) {
       if (random_() % 2 == 0) threads.push_back(thread);
@@ -208,7 +218,7 @@ TEST(RankStack, FollowsBackwardToAHookWhicheverThreadCalledNccl) {
     std::vector threads{parked(kBackward + kStep), autograds(reading(kLoad))};
     threads[caller].is_caller = true;
     expect_blocked_in_load(threads);
-    EXPECT_EQ(FakeRank(threads).glance().detail, "in autograd's thread, which step (train.py:9) awaits");
+    EXPECT_EQ(FakeRank(threads).glance().detail, "in autograd's thread, while step (train.py:9) waits");
   }
 }
 
@@ -264,6 +274,40 @@ TEST(RankStack, AQueueThatAWorkingThreadMayFillIsNotBlocked) {
   EXPECT_EQ(FakeRank({parked(kQueueGet + kStep), sleeping(kLoad + kStarted)}).glance().wait, Wait::blocked);
 }
 
+TEST(RankStack, AThreadThatHasSleptFromItsStartIsNotTheOneThatIsAwaited) {
+  const Frames join = Frames{standard("join", "threading.py")} + kStep;
+  const std::tuple<std::vector<Thread>, std::string, Wait> cases[] = {
+      {{parked(kQueueGet + kStep), parked(kLoad + kStarted)}, "load (data.py:41)", Wait::blocked},
+      {{parked(kResult + kStep), running(kLoad + kInPool)}, "load (data.py:41)", Wait::none},
+      {{parked(join), just_started(sleeping(kLoad + kStarted))}, "load (data.py:41)", Wait::timer},
+      {{parked(kQueueGet + kStep), just_started(sleeping(kLoad + kStarted))}, "step (train.py:9)", Wait::none}};
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    for (const auto& [threads, place, wait] : cases) {
+      const Stack stack = FakeRank(threads, seed).glance();
+      ASSERT_EQ(std::tie(stack.place, stack.wait), std::tie(place, wait)) << seed;
+    }
+    FakeRank own_lock({parked(kStep)}, seed);
+    own_lock.natives[0] = native({{"PyThread_acquire_lock_timed", "/usr/bin/python3"}});
+    ASSERT_EQ(own_lock.stuck().place, "step (train.py:9)") << seed;
+  }
+  EXPECT_EQ(FakeRank({parked(join), dormant(reading(kLoad + kStarted))}).glance().place, "load (data.py:41)");
+}
+
+TEST(RankStack, ACommandIsFollowedHoweverSubprocessWaitsForIt) {
+  const Frames run = Frames{standard("communicate", "subprocess.py")} + kStep;
+  for (const Thread& main : {waking(Frames{standard("_wait", "subprocess.py")} + run, Kind::timer),
+                             parked(Frames{standard("select", "selectors.py")} + run)}) {
+    for (const bool hangs : {true, false}) {
+      FakeRank rank({main});
+      const Frames script{{"<module>", "<string>", 1}};
+      rank.add_child({hangs ? reading(script) : running(script)});
+      const Stack stack = rank.glance();
+      EXPECT_EQ(std::tie(stack.detail, stack.wait),
+                std::tuple("in a child process", hangs ? Wait::blocked : Wait::none));
+    }
+  }
+}
+
 TEST(RankStack, TheGilsHolderIsBlamedOnlyIfItStarvesAnother) {
   Thread holder = running(kLoad + kStarted);
   const Thread wanting = waking(kStep, Kind::locked);
@@ -281,7 +325,10 @@ TEST(RankStack, AnInstalledTrainerHasLinesAndFrameworksHaveNone) {
   const Frames trainer{package("forward", "transformers/modeling.py"), package("fit", "acme/trainer.py")};
   for (const Frame& entry : {Frame{"<module>", "/venv/bin/acme-train", 6}, Frame{"_run_code", "<frozen runpy>", 88}})
     EXPECT_EQ(FakeRank({reading(trainer + Frames{entry})}).glance().place, "fit (trainer.py:200)");
-  EXPECT_EQ(FakeRank({reading(inner + kStep)}).glance().place, "step (train.py:9)");
+  const Stack launched = FakeRank({reading(trainer + kStep)}).glance();
+  EXPECT_EQ(std::tie(launched.place, launched.detail),
+            std::tuple("step (train.py:9)", "inside fit (acme/trainer.py:200)"));
+  EXPECT_EQ(FakeRank({reading(Frames{inner[0]} + kStep)}).glance().detail, "");
   for (const std::string& file :
        {std::string("/tmp/torchinductor_root/qe/cqec44.py"), "/cache/qe/c" + std::string(51, 'q') + ".py"})
     EXPECT_EQ(FakeRank({reading(Frames{{"call", file, 225}} + kStep)}).glance().place, "step (train.py:9)") << file;
@@ -307,7 +354,6 @@ TEST(RankStack, AnEventLoopIsIdleAndItsTaskHasTheLine) {
   std::vector<AsyncTask> tasks{{{users("main", 1), users("start", 2), users("launch", 3)}, true},
                                {{standard("sleep", "asyncio/tasks.py"), users("heartbeat", 4), users("keep", 5)}},
                                {{standard("get", "asyncio/queues.py"), users("drain", 6), users("flush", 7)}},
-                               {{standard("wait", "asyncio/locks.py"), users("serve", 8)}},
                                {{package("start", "aiohttp/web_protocol.py")}},
                                {{standard("wait", "asyncio/locks.py"), users("ask_judge", 24), users("reward", 25)}}};
   for (unsigned seed = 0; seed < kSeeds; ++seed) {
@@ -315,10 +361,12 @@ TEST(RankStack, AnEventLoopIsIdleAndItsTaskHasTheLine) {
     FakeRank rank({parked(kLoop + kStep), trains ? autograds(parked({})) : parked({})}, seed);
     std::shuffle(tasks.begin(), tasks.end(), std::mt19937(seed));
     rank.tasks = tasks;
+    rank.tasks.push_back(
+        {{standard("wait", "asyncio/locks.py"), users("recv", 8), users("serve", 9), users("start", 10)}});
     const Stack stack = rank.stuck();
     ASSERT_EQ(std::tie(stack.state, stack.is_training, stack.place, stack.detail, stack.key),
               std::tuple(State::idle, trains, "ask_judge (train.py:24)",
-                         "in an asyncio task, which step (train.py:9) awaits", rank.glance().key))
+                         "in an asyncio task, while step (train.py:9) waits", rank.glance().key))
         << seed;
   }
 }
@@ -378,7 +426,7 @@ TEST(RankStack, TheJobsNamesAreMadePrintableAndQuotingCanBeOff) {
   rank.process.threads[1].name = "saver\x1b[2J";
   Activity activity{.ranks = {{.stack = rank.glance(), .threads = list_threads(rank.process, false, rank)}}};
   EXPECT_EQ(activity.ranks[0].stack->place, "load (data.py:41)");
-  EXPECT_EQ(activity.ranks[0].stack->detail, "in thread saver, which step (train.py:9) awaits");
+  EXPECT_EQ(activity.ranks[0].stack->detail, "in thread saver, while step (train.py:9) waits");
   EXPECT_EQ(activity.ranks[0].threads.at(1).name, "thread saver");
   remove_quotes(activity);
   EXPECT_THAT(dump_json(to_json(activity)), ::testing::Not(::testing::AnyOf(HasSubstr(".py"), HasSubstr("saver"))));

@@ -29,7 +29,8 @@ TEST(ActivityTracker, ReadsOnlyTheRankThatOthersLeftBehindAndItsNativeFramesOnly
   for (int step = 0; step < 20; ++step) tracker.on_counters(true, {{7, true}, {8, true}}, now += 0.2s);
   for (int step = 0; step < 10; ++step) tracker.on_counters(true, {{7, false}, {8, true}}, now += 0.2s);
   ASSERT_EQ(tracker.need(now), Need::stacks);
-  const auto query = [&] { return tracker.query({{7, {}}, {8, {}}}, Need::stacks).ranks; };
+  const auto query = [&] { return tracker.query({{7, {}}, {8, {}}}, Need::stacks, now).ranks; };
+  EXPECT_NEAR(query().at(7).still_for.value().count(), 2, 0.01);
   EXPECT_FALSE(query().at(7).is_skipped);
   EXPECT_TRUE(query().at(8).is_skipped);
   EXPECT_FALSE(query().at(7).stuck_key);

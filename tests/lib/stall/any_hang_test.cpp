@@ -158,6 +158,48 @@ TEST(AnyHang, AllRanksThatAreBlockedOnOneLineAreNamedHoweverMany) {
   }
 }
 
+TEST(AnyHang, RanksThatWaitForAFilesLockAreNamedOnlyIfNoOtherMayHoldIt) {
+  for (int seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    std::vector<int> ranks(4 + random() % 20);
+    std::iota(ranks.begin(), ranks.end(), 0);
+    std::ranges::shuffle(ranks, random);
+    std::vector<int> behind_lock(ranks.begin() + 1,
+                                 ranks.begin() + 2 + static_cast<int>(random() % (ranks.size() - 2)));
+    std::ranges::sort(behind_lock);
+    const bool has_counters = random() % 2 == 0;
+    const auto any_wait = [&] { return random() % 2 == 0 ? Stack::Wait::blocked : Stack::Wait::timer; };
+    SimulatedJob job(static_cast<int>(ranks.size()), 4s);
+    job.for_each(
+        [](RankActivity& rank) { rank.stack = SimulatedJob::stack(Stack::State::waiting, "step (train.py:30)"); });
+    const auto hold_up = [&](int rank, const std::string& place) {
+      job.world(rank).queued -= has_counters ? 1 : 0;
+      return &*(job.rank(rank).stack = stack_that_waits(any_wait(), place));
+    };
+    for (const int rank : behind_lock) {
+      Stack* stack = hold_up(rank, "lock_cache (data.py:12)");
+      stack->awaits_file_lock = true;
+      stack->wait = Stack::Wait::blocked;
+    }
+    ASSERT_EQ(blamed_in(job.judge()), behind_lock) << seed;
+    Stack* holder = hold_up(ranks[0], "build_cache (data.py:6)");
+    ASSERT_THAT(blamed_in(job.judge()), ElementsAre(ranks[0])) << seed;
+    *holder = {.wait = Stack::Wait::none, .key = "native", .place = holder->place, .is_inspected = true};
+    ASSERT_THAT(blamed_in(job.judge()), ElementsAre(ranks[0])) << seed;
+  }
+}
+
+TEST(AnyHang, ABlockedRankIsNamedIfMostOthersPollOnOneLine) {
+  for (int size = 2; size < 20; ++size) {
+    SimulatedJob job(size);
+    job.for_each(
+        [](RankActivity& rank) { rank.stack = stack_that_waits(Stack::Wait::timer, "await_flag (data.py:9)"); });
+    EXPECT_THAT(blamed_in(job.judge()), IsEmpty());
+    job.rank(size / 2).stack = stack_that_waits(Stack::Wait::blocked, "download (data.py:7)");
+    EXPECT_EQ(blamed_in(job.judge()), size > 2 ? std::vector{size / 2} : std::vector<int>()) << size;
+  }
+}
+
 // Trainers and generators, each in a communicator of their own. The trainers have stood still for 3 s.
 SimulatedJob job_with_generators(int trainers, int generators) {
   SimulatedJob job = marked_job(trainers + generators);
