@@ -67,6 +67,7 @@ Verdict explain_standstill(const Catalogue& catalogue, const JobRanks& job, cons
   if (calls_differ) verdict.owner = Owner::code;
   verdict.summary = standstill_sentence(job, standstill, verdict.stacks);
   for (const int index : standstill.culprits) verdict.culprits.push_back(job.ranks[index].who());
+  std::ranges::stable_sort(verdict.culprits, {}, &Culprit::rank);
   verdict.waiting = numbers_of(job, standstill.waiting);
   verdict.waiting_ranks = verdict.waiting.text();
   verdict.waiting_count = verdict.waiting.size();

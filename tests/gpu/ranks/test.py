@@ -3,9 +3,9 @@
 
 usage: test.py [PATTERN...]    the cases whose names match; times are printed, and never asserted
 """
+import contextlib
 import os
 import re
-import signal
 import socket
 import statistics
 import subprocess
@@ -30,10 +30,11 @@ def free_port():
 
 
 def kill_tree(pid):
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        for child in children.read_text().split():
-            kill_tree(int(child))
-    os.kill(pid, signal.SIGKILL)
+    import psutil  # a machine that only skips this test may lack it
+    family = [psutil.Process(pid)]
+    for process in family + family[0].children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 class Run:
