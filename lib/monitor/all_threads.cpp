@@ -56,7 +56,7 @@ Result<Activity> read_all_threads(const std::string& counters, const StackReadin
 
   const std::set<int> slept = ranks_that_slept(*before, read_stacks, stop);
   std::map<int, bool> has_moved = counters.empty() ? std::map<int, bool>() : reader.poll();
-  std::vector<RankActivity> counted = reader.ranks(std::set<int>(), std::nullopt);
+  const std::vector<RankActivity> counted = reader.ranks(std::set<int>(), std::nullopt);
   StackQuery query{.ranks = reader.callers(), .with_threads = true};
   for (const RankActivity& rank : before->ranks) {
     if (!rank.stack || has_moved[rank.pid]) continue;
@@ -65,7 +65,7 @@ Result<Activity> read_all_threads(const std::string& counters, const StackReadin
   }
 
   Result<Activity> activity = read_stacks(query, stop);
-  if (activity) add_communicators(*activity, std::move(counted));
+  if (activity) add_communicators(*activity, counted);
   return activity;
 }
 
