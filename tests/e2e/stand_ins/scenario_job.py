@@ -41,8 +41,8 @@ class Rank:
         table = ctypes.cast(ctypes.CDLL(os.environ["NCCL_PROFILER_PLUGIN"]).ncclProfiler_v4, POINTER(c_void_p))
         init = CFUNCTYPE(c_int, c_void_p, c_void_p, c_char_p, c_uint64, c_int, c_int, c_int, c_void_p)(table[1])
         self.start = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(table[2])
-        self.context = c_void_p()
-        init(byref(self.context), byref(c_int()), b"", 7 + attempt, 1, SIZE, rank, None)
+        self.context, self.mask = c_void_p(), c_int()  # NCCL's mask of events lives on, and whichrank reads it
+        init(byref(self.context), byref(self.mask), b"", 7 + attempt, 1, SIZE, rank, None)
 
     def queue(self, call=b"AllReduce"):
         sequence = self.sequences.get(call, 0)  # NCCL numbers each kind of call by itself
