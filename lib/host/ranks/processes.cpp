@@ -71,7 +71,9 @@ std::optional<ProcessInfo> read_process(int pid) {
                       .runs = parse_int(stat[kUserTime]).value_or(0) + parse_int(stat[kSystemTime]).value_or(0) +
                               last_number_of(status, "voluntary_ctxt_switches") +
                               last_number_of(status, "nonvoluntary_ctxt_switches")};
-  process.is_python = fs::path(proc_link(pid, "exe")).filename().native().find("python") != std::string::npos;
+  const std::string program = fs::path(proc_link(pid, "exe")).filename();
+  process.is_python = program.find("python") != std::string::npos;
+  process.is_pods_own = program == "pause" || program == "whichrank-sidecar";
   return process;
 }
 

@@ -19,7 +19,8 @@ struct ProcessInfo {
   unsigned gid = 0;
   std::int64_t runs = 0;  // grows whenever its main thread runs
   bool is_python = false;
-  std::optional<int> rank;  // by its environment
+  bool is_pods_own = false;  // its pause container or our sidecar, and so no part of the job
+  std::optional<int> rank;   // by its environment
   std::string rank_settings;
   bool is_memory_locked = false;  // so neither its environment nor its stacks can be read
 };

@@ -4,12 +4,14 @@
 #include <atomic>
 #include <future>
 #include <semaphore>
+#include <set>
 
 #include "lib/host/ranks/frames.h"
 #include "lib/host/ranks/py_spy.h"
 #include "lib/host/ranks/rank_stack.h"
 #include "lib/host/ranks/thread_list.h"
 #include "lib/host/ranks/thread_watch.h"
+#include "lib/model/counter_file.h"
 
 namespace whichrank::host {
 namespace {
@@ -34,6 +36,7 @@ class StackReader : ProcessSource {
       children_.emplace(process.parent, &process);
       readings_.try_emplace(pid);
     }
+    find_known();
     if (query.with_stacks) read_variables();
   }
 
@@ -75,7 +78,27 @@ class StackReader : ProcessSource {
     std::counting_semaphore<>& free_tools_;
   };
 
-  bool is_known(const ProcessInfo& process) const { return query_.ranks.contains(process.inner_pid); }
+  // Each container of a pod numbers its processes from 1, so several may have the pid that the query names.
+  void find_known() {
+    std::map<int, std::vector<const ProcessInfo*>> by_inner_pid;
+    for (const auto& [pid, process] : processes_) {
+      if (query_.ranks.contains(process.inner_pid) && !process.is_pods_own)
+        by_inner_pid[process.inner_pid].push_back(&process);
+    }
+    const auto likeness = [](const ProcessInfo* process) {
+      return std::pair(has_counter_file(process->pid), process->is_python);
+    };
+    for (const auto& [inner_pid, alike] : by_inner_pid)
+      known_.insert((*std::ranges::max_element(alike, {}, likeness))->pid);
+  }
+
+  static bool has_counter_file(int pid) {
+    return std::ranges::any_of(open_files_of(pid), [](std::string_view path) {
+      return path.substr(path.rfind('/') + 1).starts_with(counter_file::kStem);
+    });
+  }
+
+  bool is_known(const ProcessInfo& process) const { return known_.contains(process.pid); }
 
   // Processes that cannot be read may use up half of the time. After that each gets little, so that the others are
   // read.
@@ -229,8 +252,7 @@ class StackReader : ProcessSource {
   }
 
   void read_rank(const ProcessInfo& process, RankActivity& rank) {
-    const auto known = query_.ranks.find(process.inner_pid);
-    StackQuery::Rank wanted = known == query_.ranks.end() ? StackQuery::Rank() : known->second;
+    StackQuery::Rank wanted = is_known(process) ? query_.ranks.at(process.inner_pid) : StackQuery::Rank();
     if (wanted.is_skipped) return;
     if (!wanted.still_for) wanted.still_for = query_.still_for;
     Reading& reading = begin_reading(process);
@@ -262,6 +284,7 @@ class StackReader : ProcessSource {
   const SteadyTime deadline_;
   std::counting_semaphore<> free_tools_;
   std::map<int, ProcessInfo> processes_;
+  std::set<int> known_;  // the pids of the query's ranks
   std::multimap<int, const ProcessInfo*> children_;
   std::map<int, Reading> readings_;
   std::vector<const ProcessInfo*> ranks_;

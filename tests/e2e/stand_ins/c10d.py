@@ -53,8 +53,8 @@ class ProcessGroup:
         table = ctypes.cast(ctypes.CDLL("libnccl-profiler.so").ncclProfiler_v4, POINTER(c_void_p))
         init = CFUNCTYPE(c_int, c_void_p, c_void_p, c_char_p, c_uint64, c_int, c_int, c_int, c_void_p)(table[1])
         self.start_event = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(table[2])
-        self.context = c_void_p()
-        init(byref(self.context), byref(c_int()), b"", COMMUNICATOR_ID, size, size, rank, None)
+        self.context, self.mask = c_void_p(), c_int()  # NCCL's mask of events lives on, and whichrank reads it
+        init(byref(self.context), byref(self.mask), b"", COMMUNICATOR_ID, size, size, rank, None)
 
     def meet(self, call):
         sequence = self.sequences.get(call, 0)  # NCCL numbers each kind of call by itself

@@ -9,8 +9,12 @@
 #include <future>
 #include <thread>
 
+#include "lib/base/text.h"
 #include "lib/host/ranks/stack_reader.h"
 #include "lib/host/ranks/thread_watch.h"
+#include "lib/model/counter_file.h"
+#include "tests/support/scratch.h"
+#include "tests/support/shell.h"
 
 namespace whichrank::host {
 namespace {
@@ -83,6 +87,27 @@ TEST(StackReader, AStuckRankWithoutPythonHasItsOwnFunction) {
   EXPECT_THAT(stack.place, ::testing::HasSubstr("lock_twice"));
   EXPECT_EQ(stack.detail, "inside pthread_mutex_lock");
   EXPECT_EQ(stack.state, Stack::State::busy);
+}
+
+TEST(StackReader, OfThreeContainersFirstProcessesOnlyTheCountedOneIsTheRank) {
+  if (test::shell("unshare -Urpf true").status != 0) GTEST_SKIP() << "this test needs PID namespaces";
+  for (const std::string order : {"0 1 2", "2 1 0", "1 2 0"}) {
+    const test::Scratch folder;
+    const test::Outcome started =
+        test::shell("cd " + folder.path() + "; stem=" + counter_file::kStem + "; order='" + order + R"sh('
+      cp "$(command -v sleep)" pause
+      commands=('exec ./pause 60' 'exec sleep 60' "exec sleep 60 3>${stem}0")
+      for rank in $order; do
+        RANK=$rank setsid unshare -Urpf sh -c "${commands[rank]}" >/dev/null 2>&1 &
+        until pgrep -P $! -x 'sleep|pause'; do sleep 0.01; done
+      done)sh");
+    std::vector<int> pids;
+    for (const std::string& pid : split(started.out, '\n')) pids.push_back(std::stoi(pid));
+    const Activity seen = read_stacks(pids, {.ranks = {{1, {}}}}, {}, 60s);
+    for (const int pid : pids) ::kill(pid, SIGKILL);
+    ASSERT_EQ(seen.ranks.size(), 1) << order;
+    EXPECT_EQ(seen.ranks[0].rank, 2) << order;
+  }
 }
 
 // As before Python 3.11, and in a C++ rank.
