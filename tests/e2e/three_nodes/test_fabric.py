@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 from harness.chart import usual_values, values_in
-from harness.waiting import assert_match
+from harness.waiting import assert_match, wait_match
 from harness.workloads import Job
 
 FROM_NODE_1 = "-s 10.201.0.101"
@@ -97,7 +97,11 @@ def test_a_throttled_rail_is_named_on_a_heat_map(cluster, ns):
 
 
 def test_a_node_that_cannot_be_tested_is_not_called_sound(cluster, ns):
-    with cluster.node("node-3").without_rdma_device():
+    def unknown_fabric():
+        """Until the agent has read its ports again, it offers the one that is gone, and both ends of a link are untested."""
         said = fabric(ns, 2)
-    assert_match(said, r"unknown, because not all could be tested.*Not tested: node-3\..*Next: ")
-    assert "no fault" not in said
+        assert "unknown, because not all could be tested" in said and "no fault" not in said
+        return said
+
+    with cluster.node("node-3").without_rdma_device():
+        wait_match(unknown_fabric, r"Not tested: node-3\..*Next: ")
