@@ -18,7 +18,7 @@ const RankActivity* rank_with_pid(const std::vector<RankActivity>& ranks, int pi
   return found == ranks.end() ? nullptr : &*found;
 }
 
-// The pids of the ranks whose main thread has not run since `before`.
+// The pids of the ranks whose main thread has done no work of its own since `before`.
 std::set<int> ranks_that_slept(const Activity& before, const StackReading& read_stacks, const std::stop_token& stop) {
   StackQuery probe{.with_stacks = false};
   for (const RankActivity& rank : before.ranks) probe.ranks.try_emplace(rank.pid);
