@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "operator/change_queue.h"
-#include "operator/jobs/job_tracker.h"
+#include "operator/jobs/pod_intake.h"
 
 namespace whichrank::op {
 
@@ -14,7 +14,8 @@ class ClusterState {
   ClusterState(const Settings& settings, const diagnosis::Catalogue& catalogue, kube::ObjectRef install,
                JobCounters counters)
       : nodes(settings.nodes, std::move(install)),
-        jobs(catalogue, settings.jobs, nodes, std::move(counters), settings.writes_per_second) {}
+        jobs(catalogue, settings.jobs, nodes, std::move(counters), settings.writes_per_second),
+        intake(settings.kube_namespace, jobs, nodes) {}
 
   // For watches, whose threads also renew the Lease and so must never wait for `mutex`. Apply it with `mutex` held.
   ChangeQueue changes;
@@ -23,6 +24,7 @@ class ClusterState {
   std::mutex mutex;
   NodeTracker nodes;
   JobTracker jobs;
+  PodIntake intake;
 };
 
 }  // namespace whichrank::op

@@ -23,7 +23,8 @@ namespace {
 
 constexpr Seconds kReconcileInterval = 200ms;
 constexpr Seconds kSweepInterval = 2s;
-constexpr int kWatches = 5 + std::ssize(AdmissionPolicies::kPlurals);
+constexpr Seconds kDraDiscoveryInterval = 1min;
+constexpr int kWatches = 6 + std::ssize(AdmissionPolicies::kPlurals);
 
 class Operator {
  public:
@@ -169,21 +170,58 @@ class Operator {
     });
   }
 
+  // All pods, since one that the webhook never saw has no label of ours. Only jobs' pods get past the watch's thread.
+  void watch_pods() {
+    const auto passed_on = std::make_shared<std::set<std::string>>();
+    const auto changed = [this, passed_on](const Json& object) {
+      const jobs::OptIn opt_in = jobs::opt_in_of(object);
+      const std::string uid = json_string(object, {"metadata", "uid"});
+      if (opt_in == jobs::OptIn::no && !passed_on->contains(uid)) return;
+      passed_on->insert(uid);
+      jobs::Pod seen = jobs::pod_of(object);
+      if (settings_.nodes.steer_retries) webhook_.steering().pod_changed(seen, wall_now());
+      state_.changes.changed(
+          uid, [this, opt_in, pod = std::move(seen)] { state_.intake.pod_changed(pod, opt_in, both_clocks()); });
+    };
+    const auto deleted = [this, passed_on](const std::string& uid) {
+      if (passed_on->erase(uid) > 0)
+        state_.changes.deleted([this, uid] { state_.intake.pod_deleted(uid, both_clocks()); });
+    };
+    watch("/api/v1/pods", "", {changed, deleted});
+  }
+
+  // DRA's API has another version in each of several releases, and may be switched off.
+  void watch_claims(const std::stop_token& stop) {
+    const kube::WatchHandlers handlers{
+        .changed =
+            [this](const Json& object) {
+              state_.changes.changed(json_string(object, {"metadata", "uid"}),
+                                     [this, object] { state_.intake.claim_changed(object, both_clocks()); });
+            },
+        .deleted =
+            [this](const std::string& uid) {
+              state_.changes.deleted([this, uid] { state_.intake.claim_deleted(uid); });
+            },
+        .error = [this](const std::string& message) { metrics_.error("watch", message); }};
+    do {
+      const kube::Reply group = api_.get("/apis/resource.k8s.io");
+      const std::string version = json_string(group.body, {"preferredVersion", "groupVersion"});
+      if (!version.empty()) kube::watch(api_, kube::object_path(version, "", "resourceclaims"), "", handlers, stop);
+    } while (sleep_for(kDraDiscoveryInterval, stop));
+  }
+
   void start_watches() {
     ChangeQueue& queue = state_.changes;
     const auto uid_of = [](const Json& object) { return json_string(object, {"metadata", "uid"}); };
-    watch("/api/v1/pods", names::kInjectedLabel,
+    watch_pods();
+    watch("/api/v1/namespaces", "",
           {[=, this, &queue](const Json& object) {
-             jobs::Pod changed = jobs::pod_of(object);
-             if (settings_.nodes.steer_retries) webhook_.steering().pod_changed(changed, wall_now());
-             queue.changed(uid_of(object), [this, pod = std::move(changed)] {
-               state_.nodes.pod_changed(pod, both_clocks());
-               state_.jobs.pod_changed(pod, both_clocks());
-             });
+             queue.changed(uid_of(object), [this, object] { state_.intake.namespace_changed(object, both_clocks()); });
            },
            [this, &queue](const std::string& uid) {
-             queue.deleted([this, uid] { state_.jobs.pod_deleted(uid, both_clocks()); });
+             queue.deleted([this, uid] { state_.intake.namespace_deleted(uid); });
            }});
+    threads_.emplace_back([this](const std::stop_token& stop) { watch_claims(stop); });
     watch(kube::object_path(kDiagnosisApi, "", "diagnoses"), "",
           {[=, this, &queue](const Json& object) {
              if (settings_.nodes.steer_retries) webhook_.steering().diagnosis_changed(object, wall_now());
@@ -287,7 +325,7 @@ class Operator {
                                                         pod);
                    }};
   Routes routes_{settings_, state_};
-  kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20)};
+  kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20), std::bind_front(&Routes::pod_spoken_for, &routes_)};
   Notifier notifier_{environment("WHICHRANK_NOTIFY_URL"), metrics_};
   std::optional<kube::Lease> lease_;
   mutable std::mutex outdated_mutex_;  // not the state's, so that a long round never delays the Lease

@@ -21,7 +21,7 @@ Response not_found(const http::Request& request, const char* why) {
 }
 
 Response unknown_pod(const http::Request& request) {
-  return not_found(request, "the pod was not injected, or has gone");
+  return not_found(request, "the pod is not watched, or has gone");
 }
 
 }  // namespace
@@ -33,16 +33,24 @@ Response Routes::answer(const kube::Caller& caller, const http::Request& request
   if (request.path == protocol::kPeersPath) return tell_peers(caller, request, *body);
   if (request.path == protocol::kWitnessPath) return witness(caller, request, *body);
   if (!state_.is_leading) return Response::text(503, "no replica leads just now");
-  if (request.path == protocol::kDigestPath) return on_sidecar_report(caller, request, *body);
+  if (request.path == protocol::kDigestPath || request.path.starts_with(protocol::kDigestOfPodPath))
+    return on_sidecar_report(caller, request, *body);
   if (request.path == "/v1/preflight") return on_preflight_report(caller, request, *body);
   if (request.path == protocol::kNodePath) return on_agent_report(caller, request, *body);
   return Response::text(404, "no such route");
 }
 
+bool Routes::is_agent(const kube::Caller& caller) const {
+  return caller.kube_namespace == settings_.kube_namespace && caller.service_account == settings_.agent_name();
+}
+
+std::string Routes::pod_spoken_for(const kube::Caller& caller, const http::Request& request) const {
+  const bool is_for_another = is_agent(caller) && request.path.starts_with(protocol::kDigestOfPodPath);
+  return is_for_another ? request.path.substr(protocol::kDigestOfPodPath.size()) : caller.uid;
+}
+
 Response Routes::on_agent_report(const kube::Caller& caller, const http::Request& request, const Json& body) const {
-  if (caller.kube_namespace != settings_.kube_namespace || caller.service_account != settings_.agent_name()) {
-    return Response::text(403, "only the agent speaks for a node");
-  }
+  if (!is_agent(caller)) return Response::text(403, "only the agent speaks for a node");
   const std::lock_guard lock(state_.mutex);
   if (!state_.nodes.knows(caller.node)) return not_found(request, "the agent's Node object is not known");
   state_.nodes.on_agent_report(caller.node, protocol::node_report_from_json(body), both_clocks());
@@ -94,15 +102,26 @@ Response Routes::on_preflight_report(const kube::Caller& caller, const http::Req
 Response Routes::on_sidecar_report(const kube::Caller& caller, const http::Request& request, const Json& body) const {
   if (dump_json(json_at(body, {"digest"})).size() > kDigestLimit) return Response::text(413, "the digest is too large");
   auto report = protocol::sidecar_report_from_json(body, steady_now());
-  if (!report) return Response::text(400, report.error().message);
+  const bool is_for_another = request.path != protocol::kDigestPath;
+  if (is_for_another && !is_agent(caller)) return Response::text(403, "only the agent speaks for another pod");
+  if (!report && !(is_for_another && body.empty())) return Response::text(400, report.error().message);
 
+  const std::string uid = pod_spoken_for(caller, request);
   const std::lock_guard lock(state_.mutex);
-  TrackedPod* tracked = state_.jobs.find(caller.uid);
+  TrackedPod* tracked = state_.jobs.find(uid);
   if (tracked == nullptr) return unknown_pod(request);
+  if (is_for_another && (!tracked->pod->is_watched_by_agent || tracked->pod->state.node != caller.node))
+    return Response::text(403, "an agent speaks only for the pods of its own node that have no sidecar");
+  if (!report) {
+    if (tracked->report && !tracked->report->is_last) tracked->report.reset();
+    tracked->heard_at.reset();
+    tracked->activity.reset();
+    return {.body = "{}"};
+  }
   // A sidecar runs only once the preflight has passed, so a report that blocked the pod is out of date.
   const bool is_outdated = !tracked->preflight || tracked->preflight->blocked;
   if (report->preflight && is_outdated) state_.jobs.set_preflight(*tracked, *std::move(report->preflight));
-  const SidecarAdvice advice = state_.jobs.on_report(caller.uid, *std::move(report), both_clocks());
+  const SidecarAdvice advice = state_.jobs.on_report(uid, *std::move(report), both_clocks());
   return {.body = dump_json(to_json(advice.reply, steady_now())), .hang_up = advice.hang_up};
 }
 

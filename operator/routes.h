@@ -13,7 +13,11 @@ class Routes {
   // A replica that does not lead answers only about peers and links, from what it has watched.
   http::Response answer(const kube::Caller& caller, const http::Request& request) const;
 
+  // The UID of the caller's own pod, or of the one that an agent reports on.
+  std::string pod_spoken_for(const kube::Caller& caller, const http::Request& request) const;
+
  private:
+  bool is_agent(const kube::Caller& caller) const;
   http::Response on_agent_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
   http::Response on_sidecar_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;
   http::Response on_preflight_report(const kube::Caller& caller, const http::Request& request, const Json& body) const;

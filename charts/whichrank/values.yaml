@@ -24,9 +24,10 @@ sidecar:
   resources: {cpu: 200m, memory: 128Mi}
   # In a Guaranteed pod, and under a LimitRange's minimum, it must request something. It is left out of such a pod:
   # where-safe, if a quota has no room to spare, or Kueue or KAI would not count it; always, only if the pod itself
-  # would be refused; never, in any case. See docs/injection.md.
+  # would be refused; never, in any case. The node's agent then watches the pod. See docs/injection.md.
   addRequests: where-safe
   # Its emptyDir makes a plain `kubectl drain` refuse, so where-safe adds it only to pods that have one. Or always.
+  # Any other pod gets the NCCL plugin from the node's agent.
   addVolume: where-safe
   # Which pods get NCCL_DEBUG=WARN, PyTorch's flight recorder and its pipe. The recorder can hang a rank, and these
   # override an image's ENV. Unset: those annotated whichrank.dev/evidence: enabled. true: all. false: none.
@@ -120,9 +121,10 @@ agent:
   reportSeconds: 30
   # How long a node may have GPUs and no driver before that is a fault.
   driverGraceSeconds: 600
+  # It watches the pods that have no sidecar: one for each 16Mi of its memory limit.
   resources:
     requests: {cpu: 10m, memory: 48Mi}
-    limits: {memory: 256Mi}
+    limits: {memory: 1Gi}
 
 podMonitor:
   # Needs the Prometheus operator.

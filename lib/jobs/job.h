@@ -26,6 +26,8 @@ struct JobRef {
   bool is_rolled = false;          // deleting one of its pods is routine: a rollout, a scale-down or a drain
   std::string slot_attempt;        // empty unless the controller also counts the attempts of a part of the job
   std::string creator;             // "Kind/name" of what creates its peers; a final '-' stands for any number there
+  std::string owner;               // the person or account whose job it is; empty if nothing says
+  std::string queue;               // of its scheduler; empty if it has none
 };
 
 JobRef job_ref_of(const Json& pod);

@@ -4,12 +4,14 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/jobs/device_claims.h"
 #include "lib/jobs/peers.h"
 #include "lib/jobs/pod_outcome.h"
 #include "lib/jobs/pod_start.h"
 #include "lib/jobs/pod_status.h"
 #include "lib/jobs/resources.h"
 #include "lib/jobs/verdict_summary.h"
+#include "lib/jobs/watching.h"
 #include "lib/model/names.h"
 
 namespace whichrank::jobs {
@@ -26,6 +28,27 @@ std::optional<WallTime> up_since(const Json& object) {
     latest = std::max(latest, started);
   }
   return latest;
+}
+
+// When the first of its containers started, as far as the kubelet still says.
+std::optional<WallTime> first_start(const Json& object) {
+  std::optional<WallTime> first;
+  for (const Json& status : json_array(object, {"status", "containerStatuses"})) {
+    for (const Json* run : {&json_at(status, {"state", "running"}), &last_end(status)}) {
+      const auto started = parse_time(json_string(*run, {"startedAt"}));
+      if (started && (!first || started < first)) first = started;
+    }
+  }
+  return first;
+}
+
+void read_gpus(const Json& object, Pod& pod) {
+  for (const Json& container : json_array(object, {"spec", "containers"})) {
+    const auto claims = static_cast<double>(json_array(container, {"resources", "claims"}).size());
+    pod.gpus_by_limits += gpus_of(container) - claims;
+  }
+  pod.claims = claims_of(object);
+  pod.gpus = pod.gpus_by_limits + static_cast<double>(pod.claims.size());
 }
 
 // JobSet's agent also counts restarts in place, in an annotation that outlasts the kubelet's records.
@@ -72,6 +95,7 @@ Pod pod_of(const Json& object) {
   if (annotations.contains(names::kStragglerAnnotation)) pod.straggler_hash = hash_of(names::kStragglerAnnotation);
   if (annotations.contains(names::kRanksAnnotation)) pod.ranks_hash = hash_of(names::kRanksAnnotation);
   pod.on_stall = json_string(annotations, {names::kOnStallAnnotation}).substr(0, 8);
+  pod.on_idle = json_string(annotations, {names::kOnIdleAnnotation}).substr(0, 8);
   if (const auto seconds = parse_int(json_string(annotations, {names::kAlarmAnnotation})); seconds >= 0) {
     pod.alarm_seconds = Seconds(*seconds);
   }
@@ -89,13 +113,18 @@ Pod pod_of(const Json& object) {
   const Json& sidecar = entry_named(ours, "name", names::kSidecarContainer);
   pod.sidecar_running_since = parse_time(json_string(sidecar, {"state", "running", "startedAt"}));
   pod.sidecar_message = json_string(sidecar, {"state", "terminated", "message"});
+  const Json& labels = json_object(object, {"metadata", "labels"});
+  pod.is_injected = labels.contains(names::kInjectedLabel);
+  pod.agent_label = labels.contains(names::kWatchedByLabel);
+  pod.is_watched_by_agent = sidecar.is_null() && !has_sidecar(object);
+  if (pod.is_watched_by_agent && !pod.peer.finished) pod.sidecar_running_since = first_start(object);
 
   for (const Json& condition : json_array(object, {"status", "conditions"})) {
     const std::string type = json_string(condition, {"type"});
     const bool is_ours = type == names::kNodeFault || type == names::kFabricFault || type == names::kCodeFault;
     if (is_ours && json_string(condition, {"status"}) == "True") pod.fault_condition = type;
   }
-  for (const Json& container : json_array(object, {"spec", "containers"})) pod.gpus += gpus_of(container);
+  read_gpus(object, pod);
   pod.past_deadline = json_string(object, {"status", "reason"}) == "DeadlineExceeded" ||
                       json_int(object, {"spec", "activeDeadlineSeconds"}) == kEndNowDeadline;
   pod.scheduled_at = true_since(condition_of(object, "PodScheduled"));

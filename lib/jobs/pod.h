@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "lib/jobs/job.h"
 #include "lib/model/peer.h"
@@ -42,17 +43,22 @@ struct Pod {
   bool drained = false;        // through the Eviction API
   bool work_ended = false;     // every container of the job's own has ended
   bool past_deadline = false;  // activeDeadlineSeconds has ended it, or is about to
-  double gpus = 0;
+  double gpus = 0;             // each of `claims` counts as one, until DeviceClaims knows better
+  double gpus_by_limits = 0;
+  std::vector<std::string> claims;  // its ResourceClaims
   std::optional<Pending> pending;
   std::optional<WallTime> scheduled_at;
   std::optional<WallTime> up_since;  // while all of the job's own containers run
   std::optional<WallTime> ready_since;
   std::optional<Seconds> alarm_seconds;
   std::string on_stall;
+  std::string on_idle;
 
   std::optional<int> preflight_exit;
   std::string preflight_message;
-  std::optional<WallTime> sidecar_running_since;
+  bool is_injected = false;
+  bool is_watched_by_agent = false;               // it has no sidecar, so its node's agent runs one for it
+  std::optional<WallTime> sidecar_running_since;  // the agent's is taken to run while the pod does
   std::string sidecar_message;
 
   // What whichrank has written on it.
@@ -62,6 +68,7 @@ struct Pod {
   bool preflight_reported = false;
   std::string fault_condition;
   bool unreported_label = false;
+  bool agent_label = false;
   std::uint64_t unwatched_hash = 0;
   std::string reason_label;
   std::uint64_t straggler_hash = 0;  // these two are 0 without the annotation

@@ -25,7 +25,12 @@ bool EvidenceWait::is_over(PodSpan pods) const {
   if (std::ranges::any_of(pods, is_blocked)) return true;
   // A pod's first word of a failure may come before the last of its ranks has timed out.
   if (now - incident.since() < kSettleTime) return false;
-  return std::ranges::all_of(pods, [&](const PodView* view) { return !view->is_running() || is_fresh(*view); });
+  return std::ranges::all_of(pods, [&](const PodView* view) {
+    // A sidecar reports before its pod ends, but the agent can do so only afterwards.
+    const jobs::Pod& pod = view->pod();
+    const bool has_died = view->state->exit_code && !view->evidence.gone_since && jobs::is_failure(view->state->outcome);
+    return is_fresh(*view) || !(view->is_running() || (pod.is_watched_by_agent && has_died));
+  });
 }
 
 }  // namespace whichrank::judge

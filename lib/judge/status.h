@@ -73,6 +73,7 @@ struct JobStatus {
 
   std::optional<SteadyTime> last_move;
   std::optional<SteadyTime> waits_since;  // since when its ranks are seen to wait, whatever it has printed
+  std::optional<Seconds> step_time;       // by its NCCL calls, or else by the steps that it prints
   JobTimes times;
   Seconds still_for{};       // for how long the present pause or stall has been seen
   Seconds paused_seconds{};  // in all pauses that it came back from

@@ -26,7 +26,11 @@ class PodAuthenticator {
  public:
   using Handler = std::function<http::Response(const Caller&, const http::Request&)>;
 
-  PodAuthenticator(const Api& api, TokenBucket per_pod) : api_(api.within(5s)), per_pod_(per_pod) {}
+  // The UID of the pod whose allowance a request counts against. Without one, that is the caller.
+  using Payer = std::function<std::string(const Caller&, const http::Request&)>;
+
+  PodAuthenticator(const Api& api, TokenBucket per_pod, Payer payer = nullptr)
+      : api_(api.within(5s)), per_pod_(per_pod), payer_(std::move(payer)) {}
 
   http::Response pass(const http::Request& request, const Handler& handler);
 
@@ -42,6 +46,7 @@ class PodAuthenticator {
 
   const Api api_;
   const TokenBucket per_pod_;
+  const Payer payer_;
   std::mutex mutex_;
   std::unordered_map<std::string, Reviewed> tokens_;
   std::map<std::string, TokenBucket> by_pod_;

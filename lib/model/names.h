@@ -19,12 +19,16 @@ inline constexpr const char* kEnvironmentAnnotation = "whichrank.dev/environment
 inline constexpr const char* kEvidenceAnnotation = "whichrank.dev/evidence";
 inline constexpr const char* kOnStallAnnotation = "whichrank.dev/on-stall";
 inline constexpr const char* kAlarmAnnotation = "whichrank.dev/stall-alarm-seconds";
+inline constexpr const char* kOnIdleAnnotation = "whichrank.dev/on-idle";
+inline constexpr const char* kOwnerAnnotation = "whichrank.dev/owner";  // or a label
 inline constexpr const char* kWorkloadAnnotation = "whichrank.dev/workload";
 
 // Set by whichrank.
 inline constexpr const char* kInjectedLabel = "whichrank.dev/injected";
 inline constexpr const char* kUnreportedLabel = "whichrank.dev/unreported";
 inline constexpr const char* kUnwatchedLabel = "whichrank.dev/unwatched";  // and an annotation, which says why
+inline constexpr const char* kWatchedByLabel = "whichrank.dev/watched-by";  // "agent", once that has reported
+inline constexpr const char* kCreatedByAnnotation = "whichrank.dev/created-by";
 inline constexpr const char* kLeftOutLabel = "whichrank.dev/left-out";
 inline constexpr const char* kReasonLabel = "whichrank.dev/reason";
 inline constexpr const char* kVerdictLabel = "whichrank.dev/verdict";

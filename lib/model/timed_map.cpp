@@ -11,11 +11,14 @@ Json to_json(const TimedMap& map) {
   if (!map.source.empty()) json["source"] = map.source;
   if (map.seen_at) json["seen_at"] = format_time(*map.seen_at);
   if (!map.missing.empty()) json["missing"] = map.missing;
+  if (map.last_progress) json["last_progress"] = format_time(*map.last_progress);
+  if (map.step_time) json["step_seconds"] = map.step_time->count();
   if (map.has_ended) json["ended"] = true;
   return json;
 }
 
 TimedMap timed_map_from_json(const Json& json) {
+  const Json& step = json_at(json, {"step_seconds"});
   return {.groups = rank_map_from_json(json_at(json, {"groups"})),
           .at = parse_time(json_string(json, {"at"})).value_or(WallTime()),
           .expires = parse_time(json_string(json, {"expires"})),
@@ -23,6 +26,8 @@ TimedMap timed_map_from_json(const Json& json) {
           .source = printable(json_string(json, {"source"})),
           .seen_at = parse_time(json_string(json, {"seen_at"})),
           .missing = printable(json_string(json, {"missing"})),
+          .last_progress = parse_time(json_string(json, {"last_progress"})),
+          .step_time = step.is_number() && step > 0 ? std::optional(Seconds(step.get<double>())) : std::nullopt,
           .has_ended = json_bool(json, {"ended"})};
 }
 

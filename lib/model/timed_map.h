@@ -18,6 +18,8 @@ struct TimedMap {
   std::string source;
   std::optional<WallTime> seen_at;
   std::string missing;
+  std::optional<WallTime> last_progress;
+  std::optional<Seconds> step_time;
 
   bool has_ended = false;  // this never expires
 };

@@ -44,6 +44,8 @@ inline constexpr const char* kUnrecognized = "Unrecognized";
 inline constexpr const char* kPreflightFailed = "PreflightFailed";
 inline constexpr const char* kPeerPending = "PeerPending";
 inline constexpr const char* kPeerSilent = "PeerSilent";
+inline constexpr const char* kGpusIdle = "GpusIdle";
+inline constexpr const char* kLossNaN = "LossNaN";
 inline constexpr const char* kStraggler = "Straggler";
 
 }  // namespace reasons

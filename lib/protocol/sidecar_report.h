@@ -13,6 +13,9 @@ namespace whichrank::protocol {
 
 inline constexpr const char* kDigestPath = "/v1/digest";
 
+// The same from a node's agent, for a pod without a sidecar. The pod's UID follows. An empty object says that the agent
+// has stopped watching it, so that its silence is not taken for the node's.
+inline constexpr std::string_view kDigestOfPodPath = "/v1/digest-of/";
 inline constexpr std::size_t kLargestReport = 48 << 10;
 
 // Heartbeats grow apart with the size of the job, up to this.

@@ -80,7 +80,8 @@ void fields(auto& io, Type<jobs::Pod>) {
   io("up_since", &T::up_since)("ready_since", &T::ready_since)("alarm_seconds", &T::alarm_seconds);
   io("on_stall", &T::on_stall)("preflight_exit", &T::preflight_exit)("preflight_message", &T::preflight_message);
   io("sidecar_running_since", &T::sidecar_running_since)("sidecar_message", &T::sidecar_message);
-  io("restarts", &T::restarts)("drained", &T::drained);
+  io("restarts", &T::restarts)("drained", &T::drained)("on_idle", &T::on_idle);
+  io("watched_by_agent", &T::is_watched_by_agent);
 }
 void fields(auto& io, Type<jobs::Pending>) {
   using T = jobs::Pending;

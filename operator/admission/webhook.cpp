@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/kube/base64.h"
+#include "lib/model/names.h"
 
 namespace whichrank::op {
 namespace {
@@ -11,6 +12,14 @@ bool adds_containers(const Json& patch) {
   return std::any_of(patch.begin(), patch.end(), [](const Json& operation) {
     return json_string(operation, {"path"}).starts_with("/spec/initContainers");
   });
+}
+
+// Controllers are not people. It follows the injection's patch, which makes sure that the pod has annotations.
+void note_creator(const Json& admission, Json& patch) {
+  const std::string user = json_string(admission, {"userInfo", "username"});
+  if (user.empty() || user.starts_with("system:")) return;
+  const Json::json_pointer path = Json::json_pointer("/metadata/annotations") / names::kCreatedByAnnotation;
+  patch.push_back({{"op", "add"}, {"path", path.to_string()}, {"value", user}});
 }
 
 }  // namespace
@@ -81,6 +90,7 @@ Json Webhook::patch_for(const Json& admission) const {
       if (!adds_containers(patch)) return patch;
       for (Json& operation : steering_.patch_for(pod, kube_namespace, wall_now()))
         patch.push_back(std::move(operation));
+      note_creator(admission, patch);
       return patch;
     };
     Json whole = patch_without(jobs::Omission::none, "");

@@ -89,6 +89,20 @@ void JobTracker::pod_deleted(const std::string& uid, const Now& now) {
   if (TrackedPod* tracked = find(uid)) tracked->see_gone(now);
 }
 
+void JobTracker::forget(const std::string& uid) {
+  unplaced_.erase(uid);
+  const auto place = places_.extract(uid);
+  if (!place) return;
+  place.mapped().attempt->pods().erase(uid);
+  drop_empty_attempts(*place.mapped().job);
+}
+
+void JobTracker::drop_empty_attempts(Job& job) {
+  for (Attempts& attempts : std::views::values(job.units))
+    attempts.remove_if([](const Attempt& attempt) { return attempt.pods().empty(); });
+  std::erase_if(job.units, [](const auto& unit) { return unit.second.empty(); });
+}
+
 void JobTracker::refusal_changed(const Json& event) {
   refusals_.see(event);
   Json& keys = refusal_keys_[json_string(event, {"metadata", "uid"})];
@@ -264,9 +278,8 @@ void JobTracker::sweep(const Now& now) {
       for (Attempt& attempt : attempts) {
         for (const std::string& uid : attempt.sweep(job_runs, now)) places_.erase(uid);
       }
-      attempts.remove_if([](const Attempt& attempt) { return attempt.pods().empty(); });
     }
-    std::erase_if(job.units, [](const auto& unit) { return unit.second.empty(); });
+    drop_empty_attempts(job);
   }
   std::erase_if(jobs_, [](const auto& job) { return job.second.units.empty(); });
 }

@@ -8,7 +8,7 @@
 
 namespace whichrank::op {
 
-// Every injected pod, grouped into jobs and attempts, and every Diagnosis. It does no I/O. All calls but
+// Every watched pod, grouped into jobs and attempts, and every Diagnosis. It does no I/O. All calls but
 // judge() need one lock. From gather() to publish(), only find() and the calls for a pod that it knows may come.
 class JobTracker {
  public:
@@ -17,6 +17,9 @@ class JobTracker {
 
   void pod_changed(jobs::Pod pod, const Now& now);
   void pod_deleted(const std::string& uid, const Now& now);
+  // For a pod that is no longer to be watched, and has not ended.
+  void forget(const std::string& uid);
+  bool knows(const std::string& uid) const { return places_.contains(uid) || unplaced_.contains(uid); }
   void diagnosis_changed(WatchedDiagnosis diagnosis) { diagnoses_.changed(std::move(diagnosis)); }
   void diagnosis_changed(const Json& object) { diagnosis_changed(watched_diagnosis(object)); }
   void diagnosis_deleted(const std::string& uid) { diagnoses_.deleted(uid); }
@@ -70,6 +73,7 @@ class JobTracker {
   using Epochs = std::map<std::string, std::optional<WallTime>>;
 
   Attempt& place(TrackedPod tracked, const Epochs& epochs);
+  static void drop_empty_attempts(Job& job);
   void regroup(Job& job, const Epochs& epochs);
   void gather(Attempts& attempts, const Now& now);
   void hand_over(Attempts& attempts, const Now& now);

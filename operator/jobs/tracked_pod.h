@@ -20,7 +20,7 @@ struct PodWrites {
   WriteSlot ranks;
   WriteSlot preflight;
   WriteSlot unwatched;
-  WriteSlot unreported;
+  WriteSlot watch_labels;
   std::shared_ptr<const Marks> wanted_marks;
   std::set<std::string> conditions;  // the types that it has had, or been sent
   std::string diagnosis;             // that stands for it, even if the object does not exist yet

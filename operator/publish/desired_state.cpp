@@ -84,7 +84,9 @@ TimedMap map_of(const JobStatus& status, bool has_ended, const Now& now) {
                .state = std::string(to_string(state.word())),
                .source = std::string(to_string(state.source())),
                .missing = state.missing(),
+               .step_time = status.step_time,
                .has_ended = has_ended};
+  if (status.last_move) map.last_progress = now.to_wall(*status.last_move);
   if (const auto seen_at = state.seen_at()) map.seen_at = now.to_wall(*seen_at);
   for (RankGroup& group : map.groups) group.frames.clear();
   return map;

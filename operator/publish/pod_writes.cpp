@@ -54,18 +54,22 @@ void write_unwatched(TrackedPod& tracked, const Now& now, Writes& writes) {
                                  writes);
 }
 
-void write_unreported(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes) {
+void write_watch_labels(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes) {
   const jobs::Pod& pod = *tracked.pod;
   const bool is_heard = tracked.heard_at && (!tracked.report || tracked.report->sees_output);
   // A new leader has heard nobody yet, so it waits as long before it says so.
   const bool is_overdue = tracked.is_running() && now.steady - listening_since > kUnreportedAfter &&
                           pod.sidecar_running_since < now.wall - kUnreportedAfter;
   const bool is_unreported = !is_heard && (pod.unreported_label || is_overdue);
-  if (!tracked.writes.unreported.is_due(is_unreported ? 1 : 0, is_unreported == pod.unreported_label, now.steady))
-    return;
+  const bool is_by_agent = pod.is_watched_by_agent && (pod.agent_label || tracked.heard_at);
+  const bool is_shown = is_unreported == pod.unreported_label && is_by_agent == pod.agent_label;
+  WriteSlot& slot = tracked.writes.watch_labels;
+  if (!slot.is_due((is_unreported ? 1 : 0) + (is_by_agent ? 2 : 0), is_shown, now.steady)) return;
   Json patch;
   patch["metadata"]["labels"][names::kUnreportedLabel] = is_unreported ? Json("true") : Json();
-  tracked.writes.unreported.issue(pod_write(pod, "unreported", Write::Priority::routine, std::move(patch)), writes);
+  if (is_by_agent != pod.agent_label)
+    patch["metadata"]["labels"][names::kWatchedByLabel] = is_by_agent ? Json("agent") : Json();
+  slot.issue(pod_write(pod, "unreported", Write::Priority::routine, std::move(patch)), writes);
 }
 
 }  // namespace
@@ -132,7 +136,7 @@ bool shows_our_deadline(const TrackedPod& tracked) {
 void write_pod_reports(TrackedPod& tracked, SteadyTime listening_since, const Now& now, Writes& writes) {
   write_preflight(tracked, now, writes);
   if (tracked.activity && tracked.is_running()) write_unwatched(tracked, now, writes);
-  write_unreported(tracked, listening_since, now, writes);
+  write_watch_labels(tracked, listening_since, now, writes);
 }
 
 }  // namespace whichrank::op

@@ -32,11 +32,13 @@ void RankMapPublisher::update(const DesiredState& desired, Pods pods, Seconds re
   }
   compared_at_ = now.steady;
   map.seen_at.reset();
+  map.last_progress.reset();
+  map.step_time.reset();
   Json content = to_json(map);
   if (content == content_ && (!refresh_at_ || now.steady < *refresh_at_)) return;
 
   content_ = std::move(content);
-  map.seen_at = desired.map.seen_at;
+  map = desired.map;
   map.at = now.wall;
   map.expires = now.wall + kMapLifetimeInPeriods * refresh_period;
   refresh_at_ = map.has_ended ? std::nullopt : std::optional(now.steady + refresh_period);

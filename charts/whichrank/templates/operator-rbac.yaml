@@ -6,7 +6,11 @@ kind: ClusterRole
 {{ include "whichrank.clusterMetadata" (list . "operator" "") }}
 rules:
   - apiGroups: [""]
-    resources: [pods, nodes, limitranges, resourcequotas]
+    resources: [pods, nodes, namespaces, limitranges, resourcequotas]
+    verbs: [list, watch]
+  # To count the GPUs that DRA has given a pod.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
     verbs: [list, watch]
   # To know where an admission policy may judge the injected containers.
   - apiGroups: [admissionregistration.k8s.io]
