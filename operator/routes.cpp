@@ -54,7 +54,12 @@ Response Routes::on_agent_report(const kube::Caller& caller, const http::Request
   const std::lock_guard lock(state_.mutex);
   if (!state_.nodes.knows(caller.node)) return not_found(request, "the agent's Node object is not known");
   state_.nodes.on_agent_report(caller.node, protocol::node_report_from_json(body), both_clocks());
-  return {.body = "{}"};
+  const jobs::InjectionSettings& injection = settings_.injection;
+  const protocol::WatcherSettings watchers{.rules = injection.rules,
+                                           .quote_logs = injection.quote_logs,
+                                           .detect_stalls = injection.detect_stalls,
+                                           .has_plugin = injection.nccl_plugin != jobs::PluginMode::disabled};
+  return {.body = dump_json(to_json(watchers))};
 }
 
 Response Routes::tell_peers(const kube::Caller& caller, const http::Request& request, const Json& body) const {

@@ -1,6 +1,7 @@
 #include <cstdio>
 
 #include "lib/probes/guard.h"
+#include "preflight/cluster_link.h"
 #include "preflight/plugin.h"
 #include "preflight/probes.h"
 #include "preflight/run.h"
@@ -17,6 +18,8 @@ int main(int argc, char** argv) {
     std::fputs(options.answer.c_str(), stdout);
     return 0;
   }
+  const SteadyTime began = steady_now();
   const auto code = probes::run_guarded([&] { return run(options); }, longest_run(options.config));
+  if (!options.awaited_plugin_folder.empty()) await_plugin(options.awaited_plugin_folder, began + network_budget());
   return code ? *code : survive(options, code.error());
 }

@@ -44,6 +44,8 @@ void declare_flags(CLI::App& app, Flags& flags, Options& options) {
   app.add_option("--pipe-folder", options.pipe_folder, "Make this folder, for pipes that the sidecar can write to")
       ->type_name("DIR");
   app.add_option("--plugin-folder", options.plugin_folder, "Copy the NCCL profiler plugin here")->type_name("DIR");
+  app.add_option("--await-plugin", options.awaited_plugin_folder, "Wait until the node's agent has put the plugin here")
+      ->type_name("DIR");
   app.add_option("--capture", options.capture_file, "Save what the checks read, as a .tar.gz")->type_name("FILE");
   app.add_flag("--topology", options.topology, "Draw GPUs, RDMA cards, switches and ACS, and check nothing");
   app.add_flag("--injected", options.injected, "Exit 0 even after a bad flag or config");

@@ -24,6 +24,7 @@ struct Options {
   std::string report_file;
   std::string pipe_folder;
   std::string plugin_folder;
+  std::string awaited_plugin_folder;
   std::string capture_file;
   std::vector<std::string> only;
   Config config;

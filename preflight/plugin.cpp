@@ -18,4 +18,12 @@ void deliver_plugin(const std::string& folder) {
   if (error) log("cannot copy the NCCL plugin to " + folder + ": " + error.message());
 }
 
+void await_plugin(const std::string& folder, SteadyTime deadline) {
+  constexpr Seconds kPollInterval = 20ms;
+  const std::filesystem::path plugin = std::filesystem::path(folder) / counter_file::kPluginName;
+  for (std::error_code ignored; !std::filesystem::exists(plugin, ignored); sleep_for(kPollInterval)) {
+    if (steady_now() >= deadline) return log("the node's agent has not delivered the NCCL plugin; going on without it");
+  }
+}
+
 }  // namespace whichrank::preflight

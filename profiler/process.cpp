@@ -6,8 +6,10 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -85,6 +87,12 @@ long number_in(const char* variable) {
 }
 
 // The lock is the process's own, so a forked child does not hold it, and the reader sees when the process has ended.
+bool lock(int file) {
+  struct flock whole{};
+  whole.l_type = F_WRLCK;
+  return ::fcntl(file, F_SETLK, &whole) == 0;
+}
+
 int lock_a_file(const char* folder) {
   for (int number = 0; number < counter_file::kFiles; ++number) {
     Path path;
@@ -92,9 +100,7 @@ int lock_a_file(const char* folder) {
     const int file = ::open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0644);
     if (file < 0 && errno != EACCES) return -1;
     if (file < 0) continue;
-    struct flock whole{};
-    whole.l_type = F_WRLCK;
-    if (::fcntl(file, F_SETLK, &whole) == 0) return file;
+    if (lock(file)) return file;
     ::close(file);
   }
   return -1;
@@ -109,20 +115,45 @@ bool shares_pid_namespace(long pid) {
          ::readlink("/proc/self/ns/pid", ours, sizeof ours - 1) > 0 && std::strcmp(theirs, ours) == 0;
 }
 
-// Returns the descriptor of new sealed memory, to which the locked file then points; or -1.
-int point_to_sealed_memory(int locked_file) {
+// Memory that nobody can shorten; or -1.
+int new_sealed_memory() {
   // By number, since glibc has the function only from 2.27.
   const int memory = static_cast<int>(::syscall(SYS_memfd_create, "whichrank", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (memory < 0) return -1;
-  const counter_file::Pointer pointer{counter_file::kPointerMagic, ::getpid(), memory};
-  if (::fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
-      ::pwrite(locked_file, &pointer, sizeof pointer, 0) == sizeof pointer)
-    return memory;
+  if (memory < 0 || ::fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) == 0) return memory;
   ::close(memory);
   return -1;
 }
 
-}  // namespace
+// Returns the descriptor of new sealed memory, to which the locked file then points; or -1.
+int point_to_sealed_memory(int locked_file) {
+  const int memory = new_sealed_memory();
+  if (memory < 0) return -1;
+  const counter_file::Pointer pointer{counter_file::kPointerMagic, ::getpid(), memory};
+  if (::pwrite(locked_file, &pointer, sizeof pointer, 0) == sizeof pointer) return memory;
+  ::close(memory);
+  return -1;
+}
+
+int lock_sealed_memory() {
+  const int memory = new_sealed_memory();
+  if (memory < 0 || lock(memory)) return memory;
+  ::close(memory);
+  return -1;
+}
+
+bool find_agent(const char* folder, sockaddr_un& address) {
+  address.sun_family = AF_UNIX;
+  std::snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", folder, counter_file::kHandoverSocket);
+  return ::access(address.sun_path, F_OK) == 0;
+}
+
+// It never waits. An agent that is away looks for the memory when it is back.
+void tell_agent(const sockaddr_un& address) {
+  const int socket = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (socket < 0) return;
+  ::connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  ::close(socket);
+}
 
 void* loaded_library(const char* part) {
   struct Search {
@@ -202,7 +233,10 @@ counter_file::File* open_counter_file(counter_file::Mode mode) {
   // Growing a file past this limit would raise SIGXFSZ.
   if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < kFileBytes) return nullptr;
   const char* folder = std::getenv(counter_file::kFolderVariable);
-  const int locked = lock_a_file(folder != nullptr ? folder : counter_file::kDefaultFolder);
+  if (folder == nullptr) folder = counter_file::kDefaultFolder;
+  sockaddr_un agent{};
+  const bool is_handed_over = find_agent(folder, agent);
+  const int locked = is_handed_over ? lock_sealed_memory() : lock_a_file(folder);
   if (locked < 0) return nullptr;
   // The reader opens sealed memory through /proc, so it must see this process as we do.
   const int sealed = tracer > 0 && shares_pid_namespace(tracer) ? point_to_sealed_memory(locked) : -1;
@@ -229,6 +263,7 @@ counter_file::File* open_counter_file(counter_file::Mode mode) {
   file->header.rank = rank_in_environment();
   file->header.mode = mode;
   __atomic_store_n(&file->header.magic, counter_file::kMagic, __ATOMIC_RELEASE);
+  if (is_handed_over) tell_agent(agent);
   return file;
 }
 

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "lib/http/client.h"
 #include "lib/http/metrics.h"
 #include "lib/monitor/rank_monitor.h"
 #include "lib/protocol/sidecar_report.h"
 #include "sidecar/options.h"
 #include "sidecar/pod_judge.h"
-#include "sidecar/publish/report_sender.h"
+#include "sidecar/publish/operator_publisher.h"
 
 namespace whichrank::sidecar {
 
@@ -39,7 +38,7 @@ class Mode {
   virtual std::string termination_message(const Snapshot& last) const = 0;
 };
 
-std::unique_ptr<Mode> with_operator(const Mode::Context& context, const http::Endpoint& service);
+std::unique_ptr<Mode> with_operator(const Mode::Context& context, PostReport post);
 std::unique_ptr<Mode> on_its_own(const Mode::Context& context);
 
 }  // namespace whichrank::sidecar

@@ -20,10 +20,10 @@ std::shared_ptr<const Activity> without_ranks(const Activity& activity) {
 // The operator judges the job and gives the directives. The pod's own judge serves only its log and its metrics.
 class OperatorMode : public Mode {
  public:
-  OperatorMode(const Context& context, const http::Endpoint& service)
+  OperatorMode(const Context& context, PostReport post)
       : context_(context),
         sender_(
-            publish_to_operator(post_to(service), context.ranks,
+            publish_to_operator(std::move(post), context.ranks,
                                 [this](const protocol::SidecarReply& reply) { receive(reply); }),
             [this](const std::string& why) { context_.metrics.error("publish", why); },
             Seconds(context.options.stop_within_seconds)) {}
@@ -102,8 +102,8 @@ class OperatorMode : public Mode {
 
 }  // namespace
 
-std::unique_ptr<Mode> with_operator(const Mode::Context& context, const http::Endpoint& service) {
-  return std::make_unique<OperatorMode>(context, service);
+std::unique_ptr<Mode> with_operator(const Mode::Context& context, PostReport post) {
+  return std::make_unique<OperatorMode>(context, std::move(post));
 }
 
 }  // namespace whichrank::sidecar

@@ -4,7 +4,9 @@
 #include "lib/base/daemon.h"
 #include "lib/host/logs/pipe_folder.h"
 #include "lib/kube/pod_link.h"
+#include "lib/protocol/local_call.h"
 #include "lib/rules/load.h"
+#include "sidecar/agent_link.h"
 #include "sidecar/mode.h"
 #include "sidecar/publish/announcer.h"
 #include "sidecar/publish/console.h"
@@ -18,6 +20,7 @@ namespace whichrank::sidecar {
 namespace {
 
 constexpr Seconds kJudgeInterval = 1s;
+constexpr Seconds kMetricsInterval = 5s;  // where the agent serves them
 // After SIGTERM: how long logs are read, and how long the whole last reading, with its dumps, is waited for.
 constexpr Seconds kLastLogReading = 10s;
 constexpr Seconds kLastReadingDeadline = 20s;
@@ -26,8 +29,8 @@ constexpr double kLogReadingShare = 0.5;
 constexpr double kLastReadingShare = 0.8;
 
 std::unique_ptr<Mode> choose_mode(const Mode::Context& context) {
-  const std::optional<http::Endpoint> service = kube::own_service("WHICHRANK_OPERATOR");
-  return service ? with_operator(context, *service) : on_its_own(context);
+  PostReport post = link_to_operator();
+  return post ? with_operator(context, std::move(post)) : on_its_own(context);
 }
 
 // Takes what the sources have, has it judged, and hands the result to the outputs. It waits for none of them.
@@ -90,6 +93,12 @@ class Sidecar {
   };
 
   void serve_metrics() {
+    if (is_run_by_agent()) {
+      metrics_sender_ = std::jthread([this, post = link_to_agent()](const std::stop_token& stop) {
+        while (sleep_for(kMetricsInterval, stop))
+          std::ignore = post(protocol::kMetricsPath, dump_json(metrics_.to_json()), kMetricsInterval, stop);
+      });
+    }
     if (options_.metrics_address.empty()) return;
     const auto port = metrics_.serve(options_.metrics_address);
     log(port ? "serving metrics on port " + std::to_string(*port)
@@ -131,6 +140,7 @@ class Sidecar {
   Announcer announcer_;
   Exporter exporter_{metrics_};
   Console console_;
+  std::jthread metrics_sender_;
 };
 
 }  // namespace

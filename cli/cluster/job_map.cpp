@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/cluster/coverage.h"
 #include "cli/cluster/objects.h"
 #include "lib/base/text.h"
 #include "lib/model/names.h"
@@ -9,41 +10,11 @@
 namespace whichrank::cli {
 namespace {
 
-constexpr std::size_t kLongestPodNote = 400;
-
 bool is_in_phase(const Json& pod, std::string_view phase) { return json_string(pod, {"status", "phase"}) == phase; }
 
-bool carries_label(const Json& pod, const char* label) {
-  return json_object(pod, {"metadata", "labels"}).contains(label);
-}
-
-std::string annotation_as_line(const Json& pod, const char* key) {
-  return shorten(printable(join(split(json_string(pod, {"metadata", "annotations", key}), '\n'), " ")),
-                 kLongestPodNote);
-}
-
-// What this running pod says of why its job has no map; or "".
-std::string why_unseen(const Json& pod) {
-  const std::string name = name_of(pod);
-  if (!carries_label(pod, names::kInjectedLabel) && !carries_label(pod, names::kLeftOutLabel)) {
-    return "The job is not watched: pod " + name +
-           " was not injected. It has not opted in, or was created while the operator was away.";
-  }
-  if (sidecar_of(pod).is_null())
-    return "The job is not watched: pod " + name + " has no sidecar. " +
-           annotation_as_line(pod, names::kNoteAnnotation);
-  if (carries_label(pod, names::kUnreportedLabel))
-    return "The job is not heard: pod " + name + " does not report, as when a network policy is in the way.";
-  if (carries_label(pod, names::kUnwatchedLabel))
-    return "The ranks of pod " + name + " are not watched. " + annotation_as_line(pod, names::kUnwatchedLabel);
-  return "";
-}
-
-std::string why_no_map(const std::vector<const Json*>& running) {
-  if (running.empty()) return "None of its pods runs yet.";
-  for (const Json* pod : running) {
-    if (std::string why = why_unseen(*pod); !why.empty()) return why;
-  }
+std::string why_no_map(const Coverage& coverage) {
+  if (coverage.level == Coverage::Level::not_running) return "None of its pods runs yet.";
+  if (coverage.level == Coverage::Level::none) return "The job is not watched.";
   return "Either it has shown neither NCCL calls nor lines of progress, or the operator is not at work: `kubectl "
          "whichrank doctor` tells which.";
 }
@@ -71,16 +42,14 @@ JobMap map_on_pods(const std::vector<Json>& pods) {
   }
 
   JobMap newest;
-  std::vector<const Json*> running;
   for (const Json& pod : pods) {
     if (!is_in_phase(pod, "Running")) continue;
-    running.push_back(&pod);
     const std::string text = json_string(pod, {"metadata", "annotations", names::kRanksAnnotation});
     TimedMap map = timed_map_from_json(parse_json(text).value_or({}));
     if (map.at > newest.map.at) newest = {std::move(map), name_of(pod)};
   }
   if (!newest.holder.empty()) return newest;
-  return {.map = {.state = "unknown", .missing = why_no_map(running)}};
+  return {.map = {.state = "unknown", .missing = why_no_map(coverage_of(pods))}};
 }
 
 }  // namespace whichrank::cli

@@ -2,12 +2,14 @@
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
+#include <prometheus/metric_family.h>
 #include <prometheus/registry.h>
 
 #include <functional>
 #include <memory>
 #include <string>
 
+#include "lib/base/json.h"
 #include "lib/http/server.h"
 
 namespace whichrank::http {
@@ -23,13 +25,19 @@ class Metrics {
 
   std::string text() const;
 
+  // For a process without a network, whose metrics another serves with `labels` added. They are not trusted, and null
+  // removes them.
+  Json to_json() const;
+  void serve_for(const prometheus::Labels& labels, const Json& metrics);
+
   // Returns the port.
   Result<int> serve(const std::string& address, std::function<bool()> ready = nullptr);
 
  private:
   prometheus::Registry registry_;
   prometheus::Family<prometheus::Counter>& errors_ = counters("errors_total", "Trouble of whichrank's own, by kind.");
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  std::map<prometheus::Labels, std::vector<prometheus::MetricFamily>> others_;
   std::map<std::string, std::string> last_error_;
   std::unique_ptr<Server> server_;
 };

@@ -156,7 +156,10 @@ Json preflight_container(InjectionPlan& plan, Json resources) {
   }
   if (!plan.files.report.empty()) container["args"].push_back("--report=" + plan.files.report);
   if (plan.has_pipes && plan.files.on_volume) container["args"].push_back(fmt::format("--pipe-folder={}", kPipeFolder));
-  if (plan.has_plugin) container["args"].push_back(fmt::format("--plugin-folder={}", counter_file::kDefaultFolder));
+  if (plan.has_plugin) {
+    const char* flag = plan.files.on_volume ? "--plugin-folder" : "--await-plugin";
+    container["args"].push_back(fmt::format("{}={}", flag, counter_file::kDefaultFolder));
+  }
   // A launcher's NCCL settings are meant for its workers, not for its own node.
   if (!plan.uses_gpus || uses_hami(plan.pod) || plan.omission == Omission::devices)
     container["args"].push_back("--only=hostname");

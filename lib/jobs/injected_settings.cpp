@@ -46,10 +46,10 @@ void plan_evidence_settings(InjectionPlan& plan) {
 
 void plan_nccl_plugin(InjectionPlan& plan) {
   const PluginMode mode = plugin_mode(plan.pod, plan.settings.nccl_plugin);
-  plan.no_plugin = obstacle_to_plugin(plan.main, mode, plan.files.on_volume);
+  plan.no_plugin = obstacle_to_plugin(plan.main, mode);
   plan.has_plugin = plan.no_plugin.empty();
   for (const Json& container : json_array(plan.pod, {"spec", "containers"})) {
-    if (!plan.has_plugin || !plan.runs_job(container) || !obstacle_to_plugin(container, mode, true).empty()) continue;
+    if (!plan.has_plugin || !plan.runs_job(container) || !obstacle_to_plugin(container, mode).empty()) continue;
     InjectionPlan::Additions& added = plan.additions[&container];
     for (Json& entry : plugin_mounts()) added.mounts.push_back(std::move(entry));
     if (mode == PluginMode::kernels)

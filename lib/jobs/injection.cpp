@@ -9,9 +9,10 @@
 #include "lib/jobs/container.h"
 #include "lib/jobs/container_spec.h"
 #include "lib/jobs/injection_plan.h"
-#include "lib/jobs/job.h"
 #include "lib/jobs/pod_status.h"
 #include "lib/jobs/verdict_summary.h"
+#include "lib/jobs/watching.h"
+#include "lib/jobs/workload.h"
 #include "lib/model/names.h"
 
 namespace whichrank::jobs {
@@ -85,6 +86,8 @@ void add_volumes(InjectionPlan& plan, Json& patch) {
       evictable.emplace_back(kPluginVolume);
     }
     plan.annotations[kEvictableVolumes] = join(evictable, ",");
+  } else if (plan.has_plugin) {
+    volumes.emplace_back(named(kPluginVolume))["projected"]["sources"] = Json::array();
   }
   volumes.emplace_back(named(kTokenVolume))["projected"]["sources"].push_back(token);
   append_to_list(patch, "/spec/volumes", json_at(plan.pod, {"spec", "volumes"}), std::move(volumes));
@@ -122,12 +125,12 @@ Result<> inject_containers(InjectionPlan& plan, Json& patch) {
   }
   if (for_sidecar && plan.omission == Omission::volumes) {
     plan.labels[names::kLeftOutLabel] = "volumes";
-    plan.notes += fmt::format("No emptyDir was added, and so no NCCL plugin, because {}.\n", plan.why_omitted);
+    plan.notes += fmt::format("No emptyDir was added, because {}.\n", plan.why_omitted);
   } else if (for_sidecar) {
     plan.files = shared_files(plan.pod, plan.main, plan.settings.always_add_volume);
   } else {
     plan.labels[names::kLeftOutLabel] = "sidecar";
-    plan.notes += fmt::format("The sidecar was left out, because {}. The pod is checked, but its output is not read.\n",
+    plan.notes += fmt::format("The sidecar was left out, because {}. The node's agent watches the pod instead.\n",
                               for_sidecar.error().message);
   }
   if (uses_hami(plan.pod)) plan.notes += "The preflight checks no GPU, because HAMi cannot lend it the job's.\n";
@@ -135,7 +138,7 @@ Result<> inject_containers(InjectionPlan& plan, Json& patch) {
   note_unknown_workload(plan);
   if (wants_evidence_settings(plan.pod, plan.settings.evidence)) plan_evidence_settings(plan);
   if (for_sidecar) plan_ray_logs(plan);
-  if (for_sidecar && plan.watches_ranks()) plan_nccl_plugin(plan);
+  if (plan.watches_ranks()) plan_nccl_plugin(plan);
   add_to_containers(plan, patch);
 
   // Last, so that the user's own init containers have set up the network and the devices.
@@ -178,15 +181,9 @@ Json injection_patch(const Json& pod, const InjectionSettings& settings, const N
 Json partial_injection_patch(const Json& pod, const InjectionSettings& settings, const NamespaceLimits& limits,
                              Omission omission, const std::string& refusal) {
   const Json& containers = json_array(pod, {"spec", "containers"});
-  if (containers.empty() || json_string(pod, {"metadata", "labels", names::kInjectLabel}) == "disabled" ||
-      json_string(pod, {"spec", "os", "name"}) == "windows" || has_our_parts(pod)) {
-    return Json::array();
-  }
-  // A static pod's mirror runs nothing, and may not have a token.
-  if (!json_at(pod, {"metadata", "annotations", "kubernetes.io/config.mirror"}).is_null()) return Json::array();
+  if (!is_job_pod(pod) || has_our_parts(pod)) return Json::array();
   const Json& main = *std::max_element(containers.begin(), containers.end(),
                                        [](const Json& a, const Json& b) { return gpus_of(a) < gpus_of(b); });
-  if (gpus_of(main) == 0 && !job_ref_of(pod).launches) return Json::array();
   return patch_for({.pod = pod,
                     .main = main,
                     .uses_gpus = gpus_of(main) > 0,

@@ -30,7 +30,7 @@ PluginMode plugin_mode(const Json& pod, PluginMode fallback) {
   return plugin_mode_named(json_string(pod, {"metadata", "annotations", names::kPluginAnnotation}), fallback);
 }
 
-std::string obstacle_to_plugin(const Json& container, PluginMode mode, bool may_add_volume) {
+std::string obstacle_to_plugin(const Json& container, PluginMode mode) {
   if (mode == PluginMode::disabled) return "the plugin is disabled";
   if (!variable_of(container, "NCCL_PROFILER_PLUGIN").is_null()) return "the job sets NCCL_PROFILER_PLUGIN";
   std::vector<std::string> paths = plugin_paths();
@@ -40,8 +40,7 @@ std::string obstacle_to_plugin(const Json& container, PluginMode mode, bool may_
   for (const std::string& path : paths) {
     if (!mount_holding(container, path).is_null()) return fmt::format("a volume of the job's holds {}", path);
   }
-  if (may_add_volume) return "";
-  return fmt::format("the plugin needs an emptyDir, which the annotation {}: volume adds", names::kEvidenceAnnotation);
+  return "";
 }
 
 Json plugin_mounts() {
@@ -53,7 +52,7 @@ Json plugin_mounts() {
     return mount;
   };
   add(counter_file::kDefaultFolder);
-  // If the preflight could not copy the file, the kubelet makes a folder in its place, which NCCL passes over.
+  // If the file has not been delivered, the kubelet makes a folder in its place, which NCCL passes over.
   for (const std::string& path : plugin_paths()) {
     Json& mount = add(path);
     mount["subPath"] = counter_file::kPluginName;

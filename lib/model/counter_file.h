@@ -18,6 +18,10 @@ inline constexpr const char* kDefaultFolder = "/var/run/whichrank-nccl";
 // A process takes the first of FOLDER/counters.N that it can lock, so restarts reuse the files.
 inline constexpr const char* kStem = "counters.";
 inline constexpr int kFiles = 512;
+// In a read-only folder, the agent listens here. A process then locks sealed memory instead of a file, and connects to
+// say so. See lib/host/ranks/counter_handover.h.
+inline constexpr const char* kHandoverSocket = "counters.sock";
+inline constexpr const char* kSealedMemoryLink = "/memfd:whichrank";  // in /proc/PID/fd
 
 inline constexpr std::uint64_t kMagic = 0x3230'6b6e'6172'6877;
 inline constexpr std::uint64_t kPointerMagic = 0x3130'6b6e'6172'6878;

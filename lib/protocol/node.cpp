@@ -4,6 +4,23 @@
 
 namespace whichrank::protocol {
 
+Json to_json(const WatcherSettings& settings) {
+  return {{"watchers",
+           {{"rules", settings.rules},
+            {"quote_logs", settings.quote_logs},
+            {"detect_stalls", settings.detect_stalls},
+            {"plugin", settings.has_plugin}}}};
+}
+
+std::optional<WatcherSettings> watcher_settings_from_json(const Json& json) {
+  const Json& settings = json_at(json, {"watchers"});
+  if (!settings.is_object()) return std::nullopt;
+  return WatcherSettings{.rules = json_string(settings, {"rules"}),
+                         .quote_logs = json_bool(settings, {"quote_logs"}),
+                         .detect_stalls = json_bool(settings, {"detect_stalls"}),
+                         .has_plugin = json_bool(settings, {"plugin"})};
+}
+
 Json to_json(const Hardware& hardware) {
   return {{"gpus", hardware.gpus},
           {"rdma_cards", hardware.rdma_cards},

@@ -7,7 +7,7 @@
 
 namespace whichrank::protocol {
 
-// An agent tells the leading operator about its node. The reply is an empty object.
+// An agent tells the leading operator about its node. The reply holds the WatcherSettings.
 inline constexpr const char* kNodePath = "/v1/node";
 
 // What the agent counts on its node. Counts, because names and addresses can change with a reboot or a new card.
@@ -36,6 +36,18 @@ struct NodeReport {
   std::string fabric_url;  // where it answers RDMA tests; empty if it has no port for them
   std::optional<Hardware> hardware;
 };
+
+// What an injected sidecar would be told. They come from the operator, which has checked them.
+struct WatcherSettings {
+  std::string rules;
+  bool quote_logs = true;
+  bool detect_stalls = true;
+  bool has_plugin = true;  // unless a pod says otherwise
+};
+
+Json to_json(const WatcherSettings& settings);
+// Empty for the reply of an operator that takes no reports on pods from an agent.
+std::optional<WatcherSettings> watcher_settings_from_json(const Json& json);
 
 Json to_json(const Hardware& hardware);
 Hardware hardware_from_json(const Json& json);

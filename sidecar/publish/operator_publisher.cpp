@@ -2,6 +2,7 @@
 
 #include "lib/kube/pod_link.h"
 #include "lib/model/digest_limits.h"
+#include "sidecar/agent_link.h"
 
 namespace whichrank::sidecar {
 namespace {
@@ -28,8 +29,16 @@ protocol::SidecarReport report_of(const PodReading& pod, const RankMonitor* rank
 
 }  // namespace
 
-PostReport post_to(const http::Endpoint& service) {
-  return [link = kube::OperatorLink(service)](const Json& body, Seconds timeout, const std::stop_token& stop) mutable {
+PostReport link_to_operator() {
+  if (is_run_by_agent()) {
+    return [post = link_to_agent()](const Json& body, Seconds timeout, const std::stop_token& stop) -> Result<Json> {
+      const Result<std::string> answer = post(protocol::kDigestPath, dump_json(body), timeout, stop);
+      return answer ? parse_json(*answer) : answer.error();
+    };
+  }
+  const std::optional<http::Endpoint> service = kube::own_service("WHICHRANK_OPERATOR");
+  if (!service) return nullptr;
+  return [link = kube::OperatorLink(*service)](const Json& body, Seconds timeout, const std::stop_token& stop) mutable {
     return link.post(protocol::kDigestPath, body, timeout, stop);
   };
 }

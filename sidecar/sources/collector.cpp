@@ -3,7 +3,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/daemon.h"
 #include "lib/base/text.h"
-#include "lib/kube/pod_link.h"
 #include "lib/model/rank_variables.h"
 
 namespace whichrank::sidecar {
@@ -37,8 +36,8 @@ Collector::Collector(const Options& options, const diagnosis::Catalogue& catalog
   const auto on_restart = [this] { digester_.on_container_restart(); };
   if (!options.pod_logs.empty()) {
     output_.emplace(PodOutput::from_folder(options.pod_logs, options.containers), sink, on_restart);
-  } else if (const auto agent = kube::own_service("WHICHRANK_AGENT")) {
-    output_.emplace(PodOutput::from_agent(*agent, options.containers), sink, on_restart);
+  } else if (AgentLink agent = link_to_agent()) {
+    output_.emplace(PodOutput::from_agent(std::move(agent), options.containers), sink, on_restart);
   }
 }
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include "lib/kube/pod_link.h"
 #include "lib/protocol/output.h"
 
 namespace whichrank::sidecar {
@@ -16,20 +15,16 @@ PodOutput::Fetch PodOutput::from_folder(const std::string& folder, const std::ve
   };
 }
 
-PodOutput::Fetch PodOutput::from_agent(const http::Endpoint& agent, const std::vector<std::string>& containers) {
-  return [client = http::Client(agent), containers, has_answered = false](
+PodOutput::Fetch PodOutput::from_agent(AgentLink agent, const std::vector<std::string>& containers) {
+  return [post = std::move(agent), containers, has_answered = false](
              const LogCursor& cursor, double wait, const std::stop_token& stop) mutable -> Result<LogBatch> {
     // An agent that has never answered is likely cut off by a network policy, and must not delay the pod's end. Only
     // the last read can do that, so the others leave a busy node time for its handshake.
     const double patience = has_answered || stop.stop_possible() ? 8 : 2;
     const protocol::OutputRequest request{.cursor = cursor, .containers = containers, .wait = Seconds(wait)};
-    const auto body = kube::body_of(client.send({.method = "POST",
-                                                 .path = protocol::kOutputPath,
-                                                 .body = dump_json(to_json(request)),
-                                                 .timeout = Seconds(wait + patience),
-                                                 .stop = stop}));
-    if (body) has_answered = true;
-    if (!body) return Error{"the agent: " + body.error().message};
+    const auto body = post(protocol::kOutputPath, dump_json(to_json(request)), Seconds(wait + patience), stop);
+    if (!body) return body.error();
+    has_answered = true;
     return protocol::decode_batch(*body);
   };
 }

@@ -5,7 +5,7 @@
 
 #include "lib/host/logs/file_follower.h"
 #include "lib/host/logs/pod_logs.h"
-#include "lib/http/client.h"
+#include "sidecar/agent_link.h"
 
 namespace whichrank::sidecar {
 
@@ -16,7 +16,7 @@ class PodOutput {
   using Fetch = std::function<Result<LogBatch>(const LogCursor&, double wait, const std::stop_token&)>;
 
   static Fetch from_folder(const std::string& folder, const std::vector<std::string>& containers);
-  static Fetch from_agent(const http::Endpoint& agent, const std::vector<std::string>& containers);
+  static Fetch from_agent(AgentLink agent, const std::vector<std::string>& containers);
 
   // `on_restart` is called between the output of a container and that of its next run.
   PodOutput(

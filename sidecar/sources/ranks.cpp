@@ -3,9 +3,9 @@
 #include <cstdio>
 
 #include "lib/base/file.h"
-#include "lib/kube/pod_link.h"
 #include "lib/monitor/all_threads.h"
 #include "lib/protocol/stacks.h"
+#include "sidecar/agent_link.h"
 
 namespace whichrank::sidecar {
 namespace {
@@ -14,15 +14,11 @@ constexpr Seconds kArrivalSpan = 15s;  // three heartbeats of a job of up to 500
 
 // Null if the pod has no agent.
 StackReading stacks_from_agent() {
-  const auto agent = kube::own_service("WHICHRANK_AGENT");
+  AgentLink agent = link_to_agent();
   if (!agent) return nullptr;
-  return [client = http::Client(*agent)](const StackQuery& query, const std::stop_token& stop) -> Result<Activity> {
-    const auto body = kube::body_of(client.send({.method = "POST",
-                                                 .path = protocol::kStacksPath,
-                                                 .body = dump_json(protocol::to_json(query)),
-                                                 .timeout = RankPoller::kStackDeadline,
-                                                 .stop = stop}));
-    if (!body) return Error{"the agent: " + body.error().message};
+  return [post = std::move(agent)](const StackQuery& query, const std::stop_token& stop) -> Result<Activity> {
+    const auto body = post(protocol::kStacksPath, dump_json(protocol::to_json(query)), RankPoller::kStackDeadline, stop);
+    if (!body) return body.error();
     std::optional<Activity> stacks = activity_from_json(parse_json(*body).value_or({}));
     if (!stacks) return Error{"the agent's answer cannot be read"};
     return *std::move(stacks);

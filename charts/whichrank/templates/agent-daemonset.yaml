@@ -28,7 +28,9 @@ spec:
             - --operator={{ $name }}.{{ .Release.Namespace }}.svc
             - --report-seconds={{ int .Values.agent.reportSeconds }}
             - --driver-grace-seconds={{ int .Values.agent.driverGraceSeconds }}
+            - --memory-limit=$(MEMORY_LIMIT)
           env:
+            - {name: MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
             - {name: WHICHRANK_POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: WHICHRANK_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: WHICHRANK_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
@@ -38,7 +40,7 @@ spec:
             - {name: metrics, containerPort: 8080}
           {{- include "whichrank.probes" . | nindent 10 }}
           resources: {{ toJson .Values.agent.resources }}
-          # PCI configuration space and the host's network namespace need CAP_SYS_ADMIN; /dev/kmsg and RDMA need devices.
+          # PCI configuration space and namespaces need CAP_SYS_ADMIN; /dev/kmsg and RDMA need devices.
           securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
           volumeMounts:
             # The whole root, since a mount of /var/lib/dkms fails where there is none. Propagation lets a driver

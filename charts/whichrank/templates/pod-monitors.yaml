@@ -8,6 +8,8 @@ spec:
     matchLabels: {app.kubernetes.io/name: whichrank, app.kubernetes.io/instance: {{ .Release.Name }}}
   podMetricsEndpoints:
     - port: metrics
+      # The agent serves the metrics of pods that have no sidecar, with their own namespace and pod.
+      honorLabels: true
       relabelings: [{sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}]
 ---
 apiVersion: monitoring.coreos.com/v1

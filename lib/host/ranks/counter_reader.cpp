@@ -23,12 +23,6 @@ constexpr std::size_t kMostTimedCommunicators = 8;
 constexpr std::uint64_t kPollsOfEmptyFile = 3;
 constexpr std::uint64_t kPollsToReachCall = 6;  // about a second, and less than a rank needs to count as still
 
-bool is_locked(const Descriptor& file) {
-  struct flock whole{};
-  whole.l_type = F_RDLCK;
-  return ::fcntl(file.get(), F_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
-}
-
 bool is_rank(int number) { return number >= 0 && number <= kMaxRank; }
 
 bool is_reported(const Communicator& counts) {
@@ -46,9 +40,23 @@ void CounterReader::open_new_files() {
   }
 }
 
+// Like a file that a restarted rank reuses, a new one takes the place of a rank that has ended.
+void CounterReader::take_handed_files() {
+  for (Descriptor& file : handover_.receive()) {
+    if (std::ranges::any_of(processes_, [&](const Process& known) { return is_same_file(known.file, file); })) continue;
+    const auto ended = std::ranges::find_if(processes_, [](const Process& known) { return !is_locked(known.file); });
+    if (ended != processes_.end()) {
+      ended->file = std::move(file);
+    } else if (processes_.size() < kFiles) {
+      processes_.push_back({.file = std::move(file)});
+    }
+  }
+}
+
 std::map<int, bool> CounterReader::poll() {
   ++polls_;
   open_new_files();
+  take_handed_files();
   const std::uint64_t generation = generation_;
   std::map<int, bool> moved;
   bool has_new_process = false;
@@ -75,7 +83,7 @@ void CounterReader::follow_pointer(Process& process) {
   if (pointer.magic != kPointerMagic) return;
   // A job can name any descriptor here, so nothing is opened but the plugin's memory.
   const std::string path = fmt::format("/proc/{}/fd/{}", pointer.pid, pointer.descriptor);
-  if (std::error_code ignored; std::filesystem::read_symlink(path, ignored).native().starts_with("/memfd:whichrank"))
+  if (std::error_code ignored; std::filesystem::read_symlink(path, ignored).native().starts_with(kSealedMemoryLink))
     process.sealed_memory = Descriptor(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
@@ -258,6 +266,10 @@ std::map<int, StackQuery::Rank> CounterReader::callers() const {
 }
 
 std::string CounterReader::shortfall() const {
+  // The kubelet makes a folder where it finds no file to mount.
+  std::error_code ignored;
+  if (processes_.empty() && std::filesystem::is_directory(folder_ + "/" + kPluginName, ignored))
+    return "NCCL's calls are not counted, because the plugin had not been delivered when the job started.";
   if (processes_.size() == kFiles && std::ranges::all_of(processes_, &Process::is_alive))
     return fmt::format("Only {} processes are counted.", kFiles);
   for (const Process& process : processes_) {

@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/host/ranks/arrival_log.h"
+#include "lib/host/ranks/counter_handover.h"
 #include "lib/host/ranks/counter_rings.h"
 #include "lib/model/activity.h"
 #include "lib/model/counter_file.h"
@@ -17,7 +18,7 @@ namespace whichrank::host {
 // they are copied and never mapped.
 class CounterReader {
  public:
-  explicit CounterReader(std::string folder) : folder_(std::move(folder)) {}
+  explicit CounterReader(std::string folder) : folder_(std::move(folder)), handover_(folder_) {}
 
   // Arrivals are drawn from the last steps before `at`, and from at least `span`, so that pods that report at different
   // times have some in common.
@@ -67,6 +68,7 @@ class CounterReader {
   };
 
   void open_new_files();
+  void take_handed_files();
   static void follow_pointer(Process& process);
   bool read(Process& process);
   bool read_communicators(Process& process) const;
@@ -75,6 +77,7 @@ class CounterReader {
   static CommunicatorCount count_of(const Process& process, std::size_t place, bool is_full);
 
   const std::string folder_;
+  CounterHandover handover_;
   std::vector<Process> processes_;  // by the file's number
   std::uint64_t polls_ = 0;
   std::uint64_t generation_ = 0;
