@@ -155,6 +155,8 @@ void tell_agent(const sockaddr_un& address) {
   ::close(socket);
 }
 
+}  // namespace
+
 void* loaded_library(const char* part) {
   struct Search {
     const char* part;

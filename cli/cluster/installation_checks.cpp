@@ -226,8 +226,11 @@ class Checks {
         Status::warn,
         fmt::format("The operator does not see the output of {}, as when a network policy is in the way: {}.",
                     counted(names.size(), "pod"), some_of(names)),
-        fmt::format("{} logs {} -c {}", in(namespace_of(*example)), shell_word(name_of(*example)),
-                    names::kSidecarContainer));
+        sidecar_of(*example).is_null()
+            ? "The first has no sidecar, so see the log of the agent on node " +
+                  printable(json_string(*example, {"spec", "nodeName"})) + "."
+            : fmt::format("{} logs {} -c {}", in(namespace_of(*example)), shell_word(name_of(*example)),
+                          names::kSidecarContainer));
   }
 
   Finding left_out() const {
@@ -237,17 +240,19 @@ class Checks {
     for (const Json& pod : *seen_.left_out) {
       const std::string phase = json_string(pod, {"status", "phase"});
       if (phase == "Succeeded" || phase == "Failed") continue;
+      // The node's agent does the sidecar's work, and `unreported` says if it does not.
+      if (json_string(pod, {"metadata", "labels", names::kLeftOutLabel}) == "sidecar") continue;
       if (names.empty()) note = shorten(note_of(pod), 400);
       names.push_back(namespace_of(pod) + "/" + name_of(pod));
     }
     if (names.empty()) {
-      return finding(Status::pass, fmt::format("No container was left out of a live pod{}.",
+      return finding(Status::pass, fmt::format("Nothing that the agent cannot make up for was left out of a live pod{}.",
                                                seen_.unreported_everywhere ? "" : " of this namespace"));
     }
     return finding(Status::warn,
-                   fmt::format("A container was left out of {}: {}. The first says: {}", counted(names.size(), "pod"),
+                   fmt::format("Something was left out of {}: {}. The first says: {}", counted(names.size(), "pod"),
                                some_of(names), note),
-                   "If nodes and quotas have room for the sidecar, set the chart's sidecar.addRequests to always.");
+                   "Each pod's annotation whichrank.dev/note names the policy or the limit. Exempt our containers from it.");
   }
 
   Finding unwatched() const {

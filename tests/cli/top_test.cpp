@@ -58,15 +58,23 @@ TEST_F(Top, ShowsTheNewestMapWithItsEvidenceUntilItExpires) {
 }
 
 TEST_F(Top, SaysWhyAJobHasNoMap) {
-  EXPECT_THAT(top({pod(0)}), HasSubstr("not watched: pod llm-0 was not injected"));
-  const Json left_out = with(watched_pod(1),
-                             "{metadata: {annotations: {whichrank.dev/note: No room.}}, "
-                             "spec: {initContainers: null}}");
-  EXPECT_THAT(top({watched_pod(0), left_out}), HasSubstr("not watched: pod llm-1 has no sidecar. No room."));
+  EXPECT_THAT(top({pod(0)}), ContainsRegex("The job is not watched.*Not seen: Pod llm-0: It is not watched"));
+  const Json left_out = with(watched_pod(1), "spec: {initContainers: null}");
+  EXPECT_THAT(top({watched_pod(0), left_out}), HasSubstr("Not seen: Pod llm-1: It has no sidecar"));
   EXPECT_THAT(top({with(watched_pod(0), "metadata: {labels: {whichrank.dev/unreported: 'true'}}")}),
-              HasSubstr("not heard: pod llm-0"));
+              HasSubstr("Not seen: Pod llm-0: Its sidecar does not report"));
   EXPECT_THAT(top({watched_pod(0)}), HasSubstr("state is unknown. Either it has shown neither"));
   EXPECT_THAT(top({with(pod(0), "status: {phase: Pending}")}), HasSubstr("None of its pods runs yet"));
+}
+
+TEST_F(Top, SaysWhatIsNotSeenOfAJobThatMoves) {
+  const Json by_agent = with(pod_with(0, moving_at(wall_now())),
+                             "{metadata: {labels: {whichrank.dev/watched-by: agent}}, spec: {initContainers: null}}");
+  EXPECT_THAT(top({by_agent}), Not(HasSubstr("Not seen")));
+  EXPECT_THAT(top({with(by_agent, "metadata: {annotations: {whichrank.dev/unwatched: No counters.}}")}),
+              ContainsRegex("The job is moving.*Not seen: Pod llm-0: No counters."));
+  EXPECT_THAT(top({with(by_agent, "metadata: {annotations: {whichrank.dev/logs: /out/log}}")}),
+              HasSubstr("Not seen: Pod llm-0: Its log files and dumps are not read"));
 }
 
 TEST_F(Top, SaysThatAJobHasEnded) {

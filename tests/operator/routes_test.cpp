@@ -33,6 +33,29 @@ TEST_F(Routing, AReportCountsForTheTokensPodAlone) {
   EXPECT_FALSE(state.jobs.find(name_of(1))->heard_at);
 }
 
+TEST_F(Routing, AnAgentReportsOnlyOnThePodsOfItsNodeThatHaveNoSidecar) {
+  jobs::Pod left_out = pod(1);
+  left_out.is_watched_by_agent = true;
+  state.jobs.pod_changed(left_out, both_clocks());
+  const auto path_for = [](int index) { return std::string(protocol::kDigestOfPodPath) + name_of(index); };
+  caller.node = left_out.state.node;
+  EXPECT_EQ(post(path_for(1), report()), 403);
+  EXPECT_EQ(routes.pod_spoken_for(caller, {.path = path_for(1)}), caller.uid);
+
+  caller = {settings.kube_namespace, settings.agent_name(), "agent", "agent", pod(0).state.node};
+  EXPECT_EQ(post(path_for(0), report()), 403);
+  EXPECT_EQ(post(path_for(1), report()), 403);
+  EXPECT_FALSE(state.jobs.find(name_of(1))->heard_at);
+  caller.node = left_out.state.node;
+  EXPECT_EQ(routes.pod_spoken_for(caller, {.path = path_for(1)}), name_of(1));
+  EXPECT_EQ(post(path_for(1), report()), 200);
+  EXPECT_TRUE(state.jobs.find(name_of(1))->is_live());
+
+  // An agent that stops leaves a pod that is unheard, and not one that has fallen silent.
+  EXPECT_EQ(post(path_for(1), "{}"), 200);
+  EXPECT_FALSE(state.jobs.find(name_of(1))->is_live());
+}
+
 TEST_F(Routing, AReplicaThatDoesNotLeadTellsOfPeersAndTakesNoReport) {
   state.is_leading = false;
   EXPECT_EQ(post(protocol::kPeersPath, "{}"), 200);

@@ -28,6 +28,7 @@ class Operator:
     def __init__(self, cluster):
         self.cluster, self.chart, self.daemon = cluster, Chart(cluster), None
         self.api_host = self.ip = "127.0.0.1"
+        self.port = 8443
 
     def use_ipv6(self):
         self.api_host, self.ip = "::1", "fd00:200::1"
@@ -36,7 +37,7 @@ class Operator:
 
     @property
     def address(self):
-        return f"[{self.ip}]:8443" if ":" in self.ip else f"{self.ip}:8443"
+        return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
 
     def install(self, values=None):
         self.chart.apply(values or {})
@@ -59,7 +60,8 @@ class Operator:
         """Starts a new leader, in place of any earlier one."""
         self.stop()
         self.daemon = self.cluster.start_on_control(
-            "operator", BIN / "whichrank-operator", "--settings", self.settings_file(changes), **self.variables)
+            "operator", BIN / "whichrank-operator", "--settings", self.settings_file(changes),
+            f"--address=:{self.port}", **self.variables)
         wait_equal(lambda: self.metric("leader"), 1)
         return self
 

@@ -175,10 +175,13 @@ class Namespace(Client):
         return [status["summary"] for status in self.diagnoses()] + [event["message"] for event in self.events()]
 
     def wait_watched(self, count):
-        """Waits for so many running pods, whose sidecars the operator hears. Only then does silence mean anything."""
+        """Waits for so many running pods, whose watchers the operator hears. Only then does silence mean anything."""
         __tracebackhide__ = True
         pods = self.wait_running(count)
         for pod in pods:
+            if "sidecar" not in pod.injected:
+                wait_equal(lambda: self.pod(pod.name).label("watched-by"), "agent")
+                continue
             assert "running" in self.pod(pod.name).ours("sidecar")["state"], pod
             wait_match(lambda: self.pod(pod.name).annotation("preflight"), r"^Go\.")
         wait_for(lambda: Chart(self.cluster).metric("job_state"), lambda jobs: f'"{self.name}"' in str(jobs))

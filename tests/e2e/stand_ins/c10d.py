@@ -50,7 +50,11 @@ class ProcessGroup:
     def __init__(self, rank, size, master):
         self.rank, self.master, self.sequences = rank, master, {}
         self.peers = accept_peers(size - 1) if rank == 0 else [connect_to(master)]
-        table = ctypes.cast(ctypes.CDLL("libnccl-profiler.so").ncclProfiler_v4, POINTER(c_void_p))
+        try:
+            table = ctypes.cast(ctypes.CDLL("libnccl-profiler.so").ncclProfiler_v4, POINTER(c_void_p))
+        except OSError:  # NCCL goes on without a profiler
+            self.context, self.start_event = None, lambda *_: 0
+            return
         init = CFUNCTYPE(c_int, c_void_p, c_void_p, c_char_p, c_uint64, c_int, c_int, c_int, c_void_p)(table[1])
         self.start_event = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(table[2])
         self.context, self.mask = c_void_p(), c_int()  # NCCL's mask of events lives on, and whichrank reads it

@@ -2,7 +2,9 @@
 
 RANK, NNODES and MASTER_ADDR are as for PyTorch. The other variables:
   STEPS    how many steps it takes
-  HANG_AT  the step at which rank 1 blocks in load_batch
+  HANG_AT  the step at which rank 1 blocks in load_batch; any rank does so after SIGUSR1
+  NAN_AT   the step from which its loss is NaN
+  SILENT   it prints nothing
   FAIL_AT  the step at which it raises an exception
   SERVE    the steps are a server's warm-up; then rank 0 waits for a request, and the others for its broadcast
 """
@@ -24,11 +26,16 @@ def stop_as_torchrun_does(*_):
     raise dist.SignalException(f"Process {os.getpid()} got signal: 15")
 
 
+def hang_in_next_step(*_):
+    global is_told_to_hang
+    is_told_to_hang = True
+
+
 def load_batch(step):
     time.sleep(1)
     if step == number("FAIL_AT"):
         raise ValueError("expected 3 channels, got 4")
-    if step == number("HANG_AT") and rank == 1:
+    if is_told_to_hang or (step == number("HANG_AT") and rank == 1):
         os.read(os.pipe()[0], 1)
 
 
@@ -37,13 +44,16 @@ def next_request():
 
 
 rank = number("RANK")
+is_told_to_hang = False
+signal.signal(signal.SIGUSR1, hang_in_next_step)
 signal.signal(signal.SIGTERM, stop_as_torchrun_does)
 dist.init_process_group(rank, number("NNODES", 1), os.environ.get("MASTER_ADDR"))
 for step in range(1, number("STEPS", 10**6) + 1):
     load_batch(step)
     dist.all_reduce()
-    if rank == 0 and not number("SERVE"):
-        print(f"step {step} loss {1 / step:.4f}", flush=True)
+    if rank == 0 and not number("SERVE") and not number("SILENT"):
+        loss = float("nan") if 0 < number("NAN_AT") <= step else 1 / step
+        print(f"step {step} loss {loss:.4f}", flush=True)
 if number("SERVE"):
     print("INFO: Application startup complete.", flush=True)
     if rank == 0:
