@@ -21,6 +21,7 @@ class CommandLine {
     add_cluster_options(app_);
     add_diagnose();
     add_run();
+    add_jobs();
     add_top();
     add_stacks();
     add_bundle();
@@ -187,6 +188,16 @@ class CommandLine {
     command.footer("Exits as the command does, or with 91 or 92 if --preflight=enforce blocks it.");
   }
 
+  void add_jobs() {
+    CLI::App& command = add("jobs", "List the GPU jobs, worst first: owner, state, and how fully each is watched",
+                            [this] { return cli::list_jobs(kubectl_, jobs_); });
+    command.add_flag("-A,--all-namespaces", jobs_.all_namespaces, "In every namespace in which you may list pods");
+    command.add_flag("-w,--watch", jobs_.watch, "Show the list anew every 5 s; as JSON, on one line each time");
+    add_output_option(command, jobs_.output, {"text", "json"});
+    add_cluster_options(command);
+    command.footer("Exits 0 whatever the jobs' states.");
+  }
+
   void add_top() {
     CLI::App& command = add("top", "Show a running job's ranks: moving, waiting, late or stuck, and where",
                             [this] { return cli::top(kubectl_, top_); });
@@ -282,6 +293,7 @@ class CommandLine {
   cli::Kubectl kubectl_;
   cli::DiagnoseOptions diagnose_;
   cli::RunOptions run_;
+  cli::JobsOptions jobs_;
   cli::TopOptions top_;
   cli::StacksOptions stacks_;
   cli::FabricOptions fabric_;

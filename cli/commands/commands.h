@@ -59,6 +59,12 @@ struct TopOptions {
   bool once = false;
 };
 
+struct JobsOptions {
+  std::string output = "text";
+  bool all_namespaces = false;
+  bool watch = false;
+};
+
 struct StacksOptions {
   std::string job;  // or a run's folder
   std::string output = "text";
@@ -87,6 +93,7 @@ Result<int> doctor(const Kubectl& kubectl, const ReportOptions& options);
 Result<int> explain(const ExplainOptions& options);
 Result<int> run(const RunOptions& options);
 Result<int> top(const Kubectl& kubectl, const TopOptions& options);
+Result<int> list_jobs(const Kubectl& kubectl, const JobsOptions& options);
 Result<int> stacks(const Kubectl& kubectl, const StacksOptions& options);
 Result<int> test_fabric(const Kubectl& kubectl, const FabricOptions& options);
 Result<int> check(const Kubectl& kubectl, const NodeOptions& options);

@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
+#include "cli/cluster/namespaces.h"
 #include "cli/commands/commands.h"
 #include "lib/base/text.h"
+#include "lib/jobs/job.h"
 #include "lib/jobs/kinds.h"
 #include "lib/rules/rule.h"
 
@@ -56,19 +59,31 @@ Line read_line(const Grammar& grammar, std::span<const std::string> words) {
   return line;
 }
 
-std::vector<std::string> names_of(const Kubectl& kubectl, std::string_view resource, const std::string& prefix = "") {
+std::vector<std::string> names_of(const Kubectl& kubectl, std::string_view resource, const std::string& prefix) {
   std::vector<std::string> names =
       split(kubectl.text({"get", std::string(resource), "--output=name"}).value_or(""), '\n');
   for (std::string& name : names) name = prefix + name.substr(name.find('/') + 1);
   return names;
 }
 
+// For a kind that is only a mark on its pods.
+std::vector<std::string> names_on_pods(const Kubectl& kubectl, const jobs::Kind& kind, const std::string& prefix) {
+  const std::string selector(kind.label.empty() ? kind.selector : kind.label);
+  std::set<std::string> names;
+  for (const Json& pod : kubectl.list({"pods", "--selector=" + selector}).value_or(Json::array())) {
+    if (const jobs::JobRef job = jobs::job_ref_of(pod); job.kind == kind.kind) names.insert(prefix + job.name);
+  }
+  return {names.begin(), names.end()};
+}
+
 Offer offer_jobs(const Kubectl& kubectl, const std::string& typed, int directive) {
   if (const std::size_t slash = typed.find('/'); slash != std::string::npos) {
     const std::string prefix = typed.substr(0, slash + 1);
     const auto job = jobs::parse_job_name(prefix + "x");
-    if (!job || job->kind->resource.empty()) return {{}, directive};
-    return {names_of(kubectl, job->kind->resource, prefix), directive};
+    if (!job) return {{}, directive};
+    const jobs::Kind& kind = *job->kind;
+    return {kind.resource.empty() ? names_on_pods(kubectl, kind, prefix) : names_of(kubectl, kind.resource, prefix),
+            directive};
   }
   if (typed.empty() && directive == kOrFiles) return {{}, kOrFiles};
   Offer offer{{}, directive | kNoSpace};
@@ -90,7 +105,7 @@ Offer offer_values(const std::string& type, const Kubectl& kubectl, const std::s
     return {split(type.substr(open + 1, type.find('}') - open - 1), ',')};
   }
   if (type == "FILE") return {{}, kOrFiles};
-  if (type == "NAMESPACE") return {names_of(kubectl, "namespaces")};
+  if (type == "NAMESPACE") return {visible_namespaces(kubectl)};
   if (type == "CONTEXT") return {split(kubectl.text({"config", "get-contexts", "--output=name"}).value_or(""), '\n')};
   if (type == "KIND/NAME") return offer_jobs(kubectl, typed, kNoFiles);
   if (type == "PATH|KIND/NAME") return offer_jobs(kubectl, typed, kOrFiles);

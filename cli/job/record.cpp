@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/jobs/attempts.h"
+#include "lib/jobs/kind_rules.h"
 #include "lib/jobs/pod.h"
 #include "lib/jobs/refusals.h"
 #include "lib/model/names.h"
@@ -23,10 +24,6 @@ using Attempt = std::vector<ListedPod>;  // oldest pod first
 
 const std::string& name_of(const ListedPod& listed) { return listed.pod.state.pod; }
 
-bool is_named(const jobs::JobName& name, std::string_view kind, const std::string& job) {
-  return job == name.name && (kind == name.kind->kind || (kind == "TrainJob" && name.kind->kind == "JobSet"));
-}
-
 Result<std::vector<ListedPod>> listed_pods(Result<Json> objects) {
   if (!objects) return objects.error();
   std::vector<ListedPod> pods;
@@ -35,27 +32,15 @@ Result<std::vector<ListedPod>> listed_pods(Result<Json> objects) {
   return pods;
 }
 
-bool is_deployment(const jobs::JobName& name) { return name.kind->kind == "Deployment"; }
-
-// A Deployment names each ReplicaSet after itself and the hash in its pods' label.
-bool is_of_deployment(const Json& pod, const std::string& name) {
-  const std::string replica_set = name + "-" + json_string(pod, {"metadata", "labels", "pod-template-hash"});
-  return std::ranges::any_of(json_array(pod, {"metadata", "ownerReferences"}), [&](const Json& owner) {
-    return json_string(owner, {"kind"}) == "ReplicaSet" && json_string(owner, {"name"}) == replica_set;
-  });
-}
-
 Result<std::vector<ListedPod>> pods_called(const Kubectl& kubectl, const jobs::JobName& name) {
-  const bool is_pod = name.selector().empty();
-  auto pods = listed_pods(
-      kubectl.list({"pods", is_pod ? "--field-selector=metadata.name=" + name.name : "--selector=" + name.selector()}));
-  if (!pods || is_pod) return pods;
-  // Several kinds may share a label, and a StatefulSet's pods have none with its name.
+  auto pods = listed_pods(kubectl.list(
+      {"pods", name.is_pod() ? "--field-selector=metadata.name=" + name.name : "--selector=" + name.selector()}));
+  if (!pods || name.is_pod()) return pods;
+  // Several kinds may share a label, and the pods of some have none with the job's name.
   std::erase_if(*pods, [&](const ListedPod& listed) {
-    if (is_deployment(name)) return !is_of_deployment(listed.object, name.name);
+    if (name.is_deployment()) return jobs::rules::deployment_of(jobs::PodMarks(listed.object)) != name.name;
     const jobs::JobRef& job = listed.pod.job;
-    const bool is_ours = is_named(name, job.kind, job.name);
-    return !is_ours && (job.selector == name.selector() || name.kind->label.empty());
+    return !name.means(job.kind, job.name) && (job.selector == name.selector() || name.kind->label.empty());
   });
   return pods;
 }
@@ -63,7 +48,7 @@ Result<std::vector<ListedPod>> pods_called(const Kubectl& kubectl, const jobs::J
 // What was named may be a part of a job, as a pod is, or a JobSet's Job.
 Result<std::vector<ListedPod>> whole_job(const Kubectl& kubectl, const jobs::JobName& name) {
   auto pods = pods_called(kubectl, name);
-  if (!pods || pods->empty() || is_deployment(name)) return pods;
+  if (!pods || pods->empty() || name.is_deployment()) return pods;
   const jobs::JobRef newest = pods->back().pod.job;
   if (!newest.selector.empty() && newest.selector != name.selector()) {
     pods = listed_pods(kubectl.list({"pods", "--selector=" + newest.selector}));
@@ -72,7 +57,7 @@ Result<std::vector<ListedPod>> whole_job(const Kubectl& kubectl, const jobs::Job
   std::erase_if(*pods, [&](const ListedPod& listed) {
     const jobs::JobRef& job = listed.pod.job;
     const bool is_namesake = !job.uid.empty() && !newest.uid.empty() && job.uid != newest.uid;
-    return job.kind != newest.kind || job.name != newest.name || is_namesake;
+    return job.key != newest.key && (job.kind != newest.kind || job.name != newest.name || is_namesake);
   });
   return pods;
 }
@@ -110,8 +95,8 @@ bool has_failed(const Attempt& attempt) {
 
 Attempt& choose(std::vector<Attempt>& attempts, const jobs::JobName& name) {
   const auto holds_pod = [&](const Attempt& attempt) { return std::ranges::count(attempt, name.name, name_of) > 0; };
-  const auto found = name.selector().empty() ? std::find_if(attempts.rbegin(), attempts.rend(), holds_pod)
-                                             : std::find_if(attempts.rbegin(), attempts.rend(), has_failed);
+  const auto found = name.is_pod() ? std::find_if(attempts.rbegin(), attempts.rend(), holds_pod)
+                                   : std::find_if(attempts.rbegin(), attempts.rend(), has_failed);
   return found == attempts.rend() ? attempts.back() : *found;
 }
 
@@ -123,8 +108,8 @@ bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& a
   const Json& job = json_at(diagnosis, {"spec", "job"});
   if (attempt.empty()) {
     const auto is_this_pod = [&](const Json& culprit) { return json_string(culprit, {"pod"}) == name.name; };
-    return is_named(name, json_string(job, {"kind"}), json_string(job, {"name"})) ||
-           (name.selector().empty() && std::ranges::any_of(json_array(diagnosis, {"status", "culprits"}), is_this_pod));
+    return name.means(json_string(job, {"kind"}), json_string(job, {"name"})) ||
+           (name.is_pod() && std::ranges::any_of(json_array(diagnosis, {"status", "culprits"}), is_this_pod));
   }
   const std::string own_name = json_string(diagnosis, {"metadata", "name"});
   const auto points_here = [&](const ListedPod& listed) { return listed.pod.verdict_label == own_name; };
@@ -139,8 +124,7 @@ bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& a
   if (std::ranges::any_of(attempt, has_recovered_from_it)) return true;
 
   const jobs::Pod& first = attempt.front().pod;
-  if (name.selector().empty() || json_string(job, {"kind"}) != first.job.kind ||
-      json_string(job, {"name"}) != first.job.name) {
+  if (name.is_pod() || json_string(job, {"kind"}) != first.job.kind || json_string(job, {"name"}) != first.job.name) {
     return false;
   }
   // One from before these pods counts only as the last failure of this very job, whose pods have been replaced.
@@ -152,7 +136,7 @@ bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& a
 
 // The newest. One that a named pod points to goes first, since its job's other pods may have their own.
 Json choose_diagnosis(const Json& diagnoses, const jobs::JobName& name, const Attempt& attempt) {
-  const auto asked = name.selector().empty() ? std::ranges::find(attempt, name.name, name_of) : attempt.end();
+  const auto asked = name.is_pod() ? std::ranges::find(attempt, name.name, name_of) : attempt.end();
   const auto merit = [&](const Json* diagnosis) {
     const std::string own_name = json_string(*diagnosis, {"metadata", "name"});
     return std::pair(asked != attempt.end() && asked->pod.verdict_label == own_name, published_at(*diagnosis));
@@ -168,7 +152,7 @@ Json choose_diagnosis(const Json& diagnoses, const jobs::JobName& name, const At
 void add_refusal(const Kubectl& kubectl, const Attempt& attempt, JobRecord& record) {
   std::vector<const jobs::Pod*> gang;
   for (const ListedPod& listed : attempt) {
-    if (!listed.pod.peer.finished && listed.pod.job.kind != "Pod") gang.push_back(&listed.pod);
+    if (!listed.pod.peer.finished && !jobs::kind_of(listed.pod.job).has_one_pod) gang.push_back(&listed.pod);
   }
   if (gang.empty()) return;
   const Result<Json> events = kubectl.list({"events", "--field-selector=type=Warning,involvedObject.kind!=Pod"});
@@ -206,9 +190,9 @@ Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
   if (!diagnoses && is_absent(diagnoses.error())) diagnoses = Json::array();
   const Json all_diagnoses = diagnoses.value_or(Json::array());
 
-  JobRecord record{.asked_pod = name.selector().empty() ? name.name : "", .taken_at = wall_now()};
+  JobRecord record{.asked_pod = name.is_pod() ? name.name : "", .taken_at = wall_now()};
   Attempt attempt;
-  if (is_deployment(name)) {
+  if (name.is_deployment()) {
     attempt = *std::move(pods);
   } else if (std::vector<Attempt> attempts = attempts_of(*std::move(pods), all_diagnoses); !attempts.empty()) {
     Attempt& chosen = choose(attempts, name);

@@ -3,12 +3,21 @@
 #include <fmt/core.h>
 
 #include "lib/base/text.h"
+#include "lib/jobs/kinds.h"
 
 namespace whichrank::jobs {
 namespace {
 
 bool has_dropped_out(const Pod& pod) {
   return pod.peer.finished && (pod.deleting || pod.state.outcome != PodOutcome::succeeded);
+}
+
+// Pods that ran together cannot have one name, and none of them ended before another was created.
+bool came_after_end_of(const Pod& pod, const Pod& earlier) {
+  if (!earlier.peer.finished) return false;
+  const std::optional<WallTime> end = earlier.job.left_at ? earlier.job.left_at : earlier.state.ended_at;
+  return pod.state.pod == earlier.state.pod ||
+         (end && pod.created > earlier.created && std::chrono::floor<std::chrono::seconds>(*end) <= pod.created);
 }
 
 }  // namespace
@@ -31,6 +40,7 @@ bool begins_attempt_after(const Pod& pod, const Pod& earlier, std::optional<Wall
   if (may_share && !pod.verdict_label.empty() && !earlier.verdict_label.empty())
     return pod.verdict_label != earlier.verdict_label;
   if (earlier.job.slot == pod.job.slot && earlier.job.slot_attempt != pod.job.slot_attempt) return true;
+  if (came_after_end_of(pod, earlier) && kind_of(pod.job).reuses_names) return true;
   if (!has_dropped_out(earlier) || earlier.job.slot != pod.job.slot) return false;
   // Without slots, only a pod that came after the other's end can be its replacement.
   return !pod.job.slot.empty() || earlier.state.ended_at <= pod.created;

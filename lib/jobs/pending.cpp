@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "lib/base/text.h"
+#include "lib/jobs/kinds.h"
 
 namespace whichrank::jobs {
 namespace {
@@ -100,7 +101,7 @@ Need need_for_peers(std::span<const Pod* const> gang, const GangFacts& facts) {
   if (job.workload.is_independent && (job.workload_declared || !facts.spans_pods)) return Need::none;
   const bool by_spec = std::ranges::any_of(gang, [](const Pod* pod) { return pod->job.needs_all_pods; });
   // Ray adds workers for other tasks than those that run, so even ranks that wait may not wait for this pod.
-  if (job.kind == "RayCluster" && !by_spec) return facts.is_seen_waiting ? Need::likely : Need::none;
+  if (kind_of(job).adds_unneeded_pods && !by_spec) return facts.is_seen_waiting ? Need::likely : Need::none;
   if (facts.is_seen_waiting) return Need::seen;
   return by_spec || facts.spans_pods ? Need::likely : Need::none;
 }

@@ -6,6 +6,8 @@
 
 #include "lib/base/text.h"
 #include "lib/jobs/job.h"
+#include "lib/jobs/kinds.h"
+#include "lib/jobs/pod_marks.h"
 #include "lib/jobs/resources.h"
 #include "lib/model/rank_variables.h"
 
@@ -36,9 +38,10 @@ std::optional<bool> spans_nodes(const Json& pod) {
   for (const char* name : kPodCountVariables) {
     if (const auto pods = parse_int(literal_setting(pod, name))) return *pods > 1;
   }
-  const auto group = parse_int(json_string(pod, {"metadata", "annotations", "leaderworkerset.sigs.k8s.io/size"}));
-  if (group) return *group > 1;
-  if (job_ref_of(pod).workload.is_independent) return false;
+  const JobRef job = job_ref_of(pod);
+  const Kind& kind = kind_of(job);
+  if (job.workload.is_independent) return false;
+  if (const auto pods = kind.size == nullptr ? std::nullopt : kind.size(PodMarks(pod))) return *pods > 1;
   return std::nullopt;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/jobs/kinds.h"
+
 namespace whichrank::jobs {
 namespace {
 
@@ -17,7 +19,7 @@ bool is_soon_after(WallTime earlier, WallTime later) { return later >= earlier &
 
 // A StatefulSet never deletes a pod because one has failed. Other controllers do, within the same second.
 bool is_deleted_on_failure(const Pod& pod) {
-  return pod.job.kind == "LeaderWorkerSet" || !pod.job.creator.starts_with("StatefulSet/");
+  return kind_of(pod.job).deletes_on_failure || !pod.job.creator.starts_with("StatefulSet/");
 }
 
 // When the gang lost `pod`, or the pod that it replaces, if that explains errors at `failed_at`.

@@ -54,6 +54,9 @@ TEST_F(DiagnoseJob, ReadsAPathThatExistsAsAPath) {
 }
 
 TEST_F(DiagnoseJob, FindsEveryKindOfJob) {
+  const auto kubeflow = [](const std::string& kind) {
+    return "labels: {training.kubeflow.org/job-name: NAME}, ownerReferences: [{controller: true, kind: " + kind + "}]";
+  };
   const std::map<std::string, std::string> metadata{
       {"job", "labels: {batch.kubernetes.io/job-name: NAME}"},
       {"jobset", "labels: {jobset.sigs.k8s.io/jobset-name: NAME, batch.kubernetes.io/job-name: child}"},
@@ -67,6 +70,16 @@ TEST_F(DiagnoseJob, FindsEveryKindOfJob) {
        "labels: {statefulset.kubernetes.io/pod-name: p}, ownerReferences: [{controller: true, kind: StatefulSet, name: "
        "NAME}]"},
       {"deployment", "labels: {pod-template-hash: 5f7}, ownerReferences: [{kind: ReplicaSet, name: NAME-5f7}]"},
+      {"tfjob", kubeflow("TFJob")},
+      {"jaxjob", kubeflow("JAXJob")},
+      {"xgboostjob", kubeflow("XGBoostJob")},
+      {"paddlejob", kubeflow("PaddleJob")},
+      {"rayjob", "labels: {ray.io/cluster: NAME-b7x2q}"},
+      {"rayservice", "labels: {ray.io/cluster: NAME-raycluster-b7x2q, ray.io/serve: 'true'}"},
+      {"podcliquescalinggroup", "labels: {grove.io/podcliquescalinggroup: NAME, grove.io/podgang: base}"},
+      {"podgang", "labels: {grove.io/podgang: NAME}"},
+      {"skypilot", "labels: {skypilot-cluster-name: NAME}"},
+      {"podgroup", "annotations: {pod-group-name: NAME}"},
       {"group", "labels: {whichrank.dev/job: NAME}"},
       {"pod", "labels: {}"}};
   for (const jobs::Kind& kind : jobs::all_kinds()) {
@@ -83,6 +96,28 @@ TEST_F(DiagnoseJob, FindsEveryKindOfJob) {
   EXPECT_THAT(verdict("job/child"), HasSubstr("pod jobset-x,"));
   expect_refusal("diagnose pytorchjob/mpijob-x", "has no pods");
   expect_refusal("diagnose sts/other", "has no pods");
+  expect_refusal("diagnose rayjob/rayjob", "has no pods");
+  expect_refusal("diagnose podgroup/pod-x", "has no pods");
+}
+
+TEST_F(DiagnoseJob, JudgesAGroupThatOnlyTheSpecNamesWithoutItsEarlierNamesake) {
+  const auto member = [](const Json& base, const std::string& name, const std::string& hour) {
+    return with(base, "{metadata: {labels: null, ownerReferences: null, name: " + name +
+                          ", creationTimestamp: '2026-12-25T" + hour +
+                          ":00:00Z'}, spec: {restartPolicy: Never, schedulingGroup: {podGroupName: g}}}");
+  };
+  add("pods", with(member(failed_pod(0, 0), "old", "01"), R"(status: {phase: Succeeded, containerStatuses: [
+    {name: trainer, state: {terminated: {exitCode: 0, finishedAt: "2026-12-25T02:00:00Z"}}}]})"));
+  add("pods", member(failed_pod(0), "a", "06"));
+  add("pods", member(failed_pod(1), "b", "06"));
+  add("pods", with(member(failed_pod(2), "stranger", "06"), "spec: {schedulingGroup: null}"));
+  for (const char* name : {"old", "a", "b", "stranger"}) set_log(name, name == std::string("b") ? kOutOfMemory : "");
+  for (const std::string name : {"podgroup/g", "pod/a"}) {
+    EXPECT_THAT(verdict(name), ContainsRegex("^GpuOutOfMemory.*pod b,")) << name;
+  }
+  EXPECT_EQ(run("whichrank bundle podgroup/g -f g.tgz >&2; tar tzf g.tgz | grep -o '/logs/[a-z]*' | sort -u").out,
+            "/logs/a\n/logs/b\n");
+  EXPECT_EQ(run("kubectl_complete-whichrank top podgroup/").out, "podgroup/g\n:0\n");
 }
 
 TEST_F(DiagnoseJob, JudgesTheLatestAttemptThatFailed) {
