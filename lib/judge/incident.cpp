@@ -21,6 +21,7 @@ void Incident::note_progress(const JobFacts& facts) {
 }
 
 bool Incident::has_gone_on(const JobFacts& facts, SteadyTime now) const {
+  if (facts.needs_clearing) return facts.cleared;
   if (facts.succeeded || facts.cleared) return true;
   if (first_move_ && facts.moved_at >= *first_move_ + (facts.all_up ? kProgressSpan : kLongProgressSpan)) return true;
   if (!facts.all_up || facts.stopped) return false;
@@ -43,7 +44,8 @@ Phase Incident::next_phase(const JobFacts& facts, SteadyTime now) const {
     case Phase::stalled:
       if (facts.stopped) return Phase::ended;
       if (facts.failing) return Phase::collecting;
-      return has_gone_on(facts, now) ? Phase::recovered : Phase::stalled;
+      if (has_gone_on(facts, now)) return Phase::recovered;
+      return facts.succeeded ? Phase::ended : Phase::stalled;
     case Phase::collecting:
       if (facts.stopped) return Phase::ended;
       if (facts.died_at) return Phase::collecting;  // a death gets its verdict, however soon the job is back

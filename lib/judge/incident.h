@@ -36,6 +36,7 @@ struct JobFacts {
   bool cleared = false;               // what the verdict complains of is known to be gone, such as a Pending peer
   bool stopped = false;               // every pod was stopped from outside, before anything failed
   bool succeeded = false;
+  bool needs_clearing = false;  // neither progress nor success withdraws the verdict, as for a loss that is NaN
 
   std::optional<SteadyTime> moved_at;      // its last progress
   bool moving = false;                     // its next progress is not overdue

@@ -14,6 +14,8 @@
 #include "lib/judge/precedence.h"
 #include "lib/judge/routine_errors.h"
 #include "lib/judge/silent_peer.h"
+#include "lib/judge/step_time.h"
+#include "lib/judge/waste_watch.h"
 
 namespace whichrank::judge {
 namespace {
@@ -60,6 +62,7 @@ class JobJudge::Judge {
   // One that is more than a pause stands.
   bool has_verdict() const { return status_.verdict() != nullptr && status_.verdict()->kind != VerdictKind::pause; }
   bool shows(std::string_view reason) const { return has_verdict() && status_.verdict()->reason == reason; }
+  bool shows_waste() const { return has_verdict() && is_waste(*status_.verdict()); }
   bool waits_for_nothing() const { return evidence_->is_final || !rules_.policy.sees_exit_codes; }
   bool was_just_deleted() const { return last_deletion_ > now_.steady - kDeletionGap; }
 
@@ -67,6 +70,7 @@ class JobJudge::Judge {
     if (!evidence_->is_final) forget_old_failures(status_.memory, *evidence_, now_.wall - rules_.policy.memory_span);
     pods_ = views_.update(*evidence_, status_.memory, now_.steady);
     detector_.see(pods_, now_.steady);
+    waste_.see(pods_, *evidence_, detector_, status_.memory.epoch, now_);
     if (!rules_.policy.sees_exit_codes) first_error_.update(rules_, pods_, now_.steady);
     std::ptrdiff_t fresh = 0;
     was_restarted_ = false;
@@ -102,6 +106,13 @@ class JobJudge::Judge {
       facts.cleared = !facts.failing && !pods_.empty() && std::ranges::all_of(pods_, has_started) &&
                       !jobs::lacks_a_peer(all_pods(*evidence_), evidence_->refusal, now_.wall);
     }
+    // A job that was restarted is a new one, so its progress counts as after any failure.
+    const bool may_be_restarted =
+        incident_.phase() == Phase::failed || (incident_.phase() == Phase::ended && evidence_->siblings.is_replaced);
+    if (shows_waste() && !may_be_restarted) {
+      facts.needs_clearing = true;
+      facts.cleared = !facts.failing && waste_.is_cleared(*standing(), pods_, now_);
+    }
     if (incident_.phase() == Phase::failed && facts.all_up && !assessment.was_killed)
       facts.cleared |= hangs_anew(assessment);
     return assessment;
@@ -130,6 +141,7 @@ class JobJudge::Judge {
         if (was_restarted_) detector_.abandon();  // its ranks are new processes
         watch_for_stall();
         watch_for_pending_peer();
+        watch_for_waste();
         break;
       case Phase::collecting:
         // A rank that exits with 0 ends no launcher, and its peers' errors do not name it. Its counters do.
@@ -137,6 +149,7 @@ class JobJudge::Judge {
         [[fallthrough]];
       case Phase::failed:
         if (is_time_to_judge(assessment)) judge_failure(assessment);
+        tell_of_idle_gpus();
         break;
       case Phase::recovered:
         recover(now_.to_wall(incident_.next_epoch()));
@@ -161,6 +174,8 @@ class JobJudge::Judge {
                   .began = std::min(began.value_or(now_.wall), now_.wall),
                   .given_at = now_.wall,
                   .digests = digests};
+    // The progress that a job made with a NaN loss is no recovery from the hang that follows.
+    if (shows_waste() && incident_.phase() == Phase::stalled && !is_waste(*next.verdict)) incident_ = {};
     if (has_verdict()) {
       next.began = standing()->began;
       next.given_at = standing()->given_at;
@@ -190,7 +205,7 @@ class JobJudge::Judge {
 
   void watch_for_pending_peer() {
     const bool is_shown = shows(reasons::kPeerPending);
-    if (has_verdict() && !is_shown && !status_.verdict()->culprits.empty()) return;
+    if (has_verdict() && !is_shown && !shows_waste() && !status_.verdict()->culprits.empty()) return;
     // The scheduler rewords its message whenever a node changes, which is no reason to rewrite every pod.
     if (is_shown && judged_at_ > now_.steady - jobs::kPendingGrace) return;
     std::optional<Verdict> verdict = pending_peer(*evidence_, pods_, detector_, now_);
@@ -200,6 +215,21 @@ class JobJudge::Judge {
     if (has_verdict() && precedence(*status_.verdict(), *verdict, false) != Precedence::Choice::replace) return;
     give(std::make_shared<const Verdict>(*std::move(verdict)), std::nullopt);
     incident_.on_stall_verdict(now_.steady);
+  }
+
+  // Any standstill says more, so it is not given beside one.
+  void watch_for_waste() {
+    if (detector_.verdict() || (has_verdict() && !shows_waste())) return;
+    std::optional<WasteWatch::News> news = waste_.news(standing(), now_);
+    if (!news) return;
+    give(std::make_shared<const Verdict>(std::move(news->verdict)), news->began);
+    incident_.on_stall_verdict(now_.steady);
+  }
+
+  void tell_of_idle_gpus() {
+    if (!has_verdict() || status_.verdict()->kind != VerdictKind::failure || standing()->is_inherited) return;
+    if (std::optional<Verdict> longer = waste_.with_idle_gpus(*status_.verdict()))
+      standing()->verdict = std::make_shared<const Verdict>(*std::move(longer));
   }
 
   EvidenceWait wait() const { return {*evidence_, incident_, now_.steady}; }
@@ -240,7 +270,8 @@ class JobJudge::Judge {
     has_news_ = false;
     judged_at_ = now_.steady;
     if (incident_.phase() != Phase::failed) {
-      stall_before_failure_ = has_verdict() ? standing()->verdict : detector_.unresolved();
+      stall_before_failure_ = has_verdict() && !shows_waste() ? standing()->verdict : detector_.unresolved();
+      waste_before_failure_ = shows_waste() ? standing()->verdict : nullptr;
     }
     Judgement judgement = find_failure();
     Verdict& verdict = judgement.verdict;
@@ -258,6 +289,8 @@ class JobJudge::Judge {
     incident_.on_failure_verdict();
     detector_.abandon();
     if (!verdict.failed()) return;
+    if (shows_waste() && precedence(*status_.verdict(), verdict, assessment.was_killed) == Precedence::Choice::keep)
+      return;
 
     std::optional<WallTime> began = verdict.failed_at;
     if (stall_before_failure_) {
@@ -274,6 +307,8 @@ class JobJudge::Judge {
       const bool has_lost_digests = judgement.digests < standing()->digests && !verdict.certainty.is_proven();
       if (standing()->is_inherited ? knows_less(verdict, judgement.digests, *standing()) : has_lost_digests) return;
     }
+    if (const Verdict* earlier = waste_before_failure_.get())
+      verdict.notes.push_back("Before that, " + earlier->reason + ": " + earlier->summary);
     give(std::make_shared<const Verdict>(std::move(verdict)), began, judgement.digests);
   }
 
@@ -292,6 +327,7 @@ class JobJudge::Judge {
     incident_ = {};
     first_error_ = {};
     stall_before_failure_.reset();
+    waste_before_failure_.reset();
     deaths_.forget();
     status_.link_to_test.reset();
   }
@@ -315,6 +351,12 @@ class JobJudge::Judge {
     status_.stalls = detector_.stalls().count();
     status_.was_stopped = assessment.was_killed;
     status_.may_be_ended = is_watched && detector_.is_alarm() && !detector_.awaits_dumps(pods_, now_.steady);
+    if (shows_waste()) {
+      status_.may_be_ended = waste_.may_be_ended(status_.verdict()->reason) || is_being_ended(pods_);
+    } else if (status_.phase == Phase::failed) {
+      status_.may_be_ended = waste_.may_be_ended(reasons::kGpusIdle);
+    }
+    if (const std::optional<Seconds> step_time = step_time_of(pods_)) status_.step_time = step_time;
     status_.is_revising = has_news_ && assessment.facts.failing;
     status_.wants_reports_after.reset();
     if (status_.phase == Phase::collecting) status_.wants_reports_after = incident_.since() + kSettleTime;
@@ -333,6 +375,7 @@ class JobJudge::Judge {
   JobStatus status_;
   PodViews views_;
   StallDetector detector_;
+  WasteWatch waste_;
   FirstError first_error_;
   Incident incident_;
   OpenPause open_pause_;
@@ -346,6 +389,7 @@ class JobJudge::Judge {
   bool was_restarted_ = false;
 
   std::shared_ptr<const Verdict> stall_before_failure_;  // or the pause that the job had not come back from
+  std::shared_ptr<const Verdict> waste_before_failure_;
   std::optional<SteadyTime> last_deletion_;
   std::optional<SteadyTime> judged_at_;
   std::ptrdiff_t fresh_pods_ = 0;

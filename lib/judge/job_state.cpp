@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "lib/judge/waste.h"
+
 namespace whichrank::judge {
 namespace {
 
@@ -42,6 +44,7 @@ JobState state_of_job(const JobStatus& status, SteadyTime since, const StallDete
   }
   if (const Verdict* verdict = status.verdict()) {
     const Word word = verdict->kind == VerdictKind::pause ? Word::paused : Word::stalled;
+    if (is_waste(*verdict)) return {word, verdict->reason == reasons::kLossNaN ? From::output : From::stacks, since};
     if (verdict->reason == reasons::kPeerPending || !detector.verdict()) return {word, From::cluster, since};
     return {word, detector.verdict_source(), detector.verdict_seen_at()};
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/judge/waste.h"
 #include "lib/rules/rule.h"
 
 namespace whichrank::judge {
@@ -38,12 +39,19 @@ bool loses_culprit(const Verdict& earlier, const Verdict& later) {
 Precedence stall_after_stall(const Verdict& earlier, const Verdict& later) {
   if (earlier.kind == VerdictKind::pause) return kReplace;
   if (later.kind == VerdictKind::pause) return {Choice::keep, "an alarm is not turned back into a pause"};
+  if (is_waste(earlier)) return kReplace;
+  if (is_waste(later)) return {Choice::keep, "the job stands still"};
   if (loses_proof(earlier, later)) return kKeepProven;
   return loses_culprit(earlier, later) ? kKeepCulprit : kReplace;
 }
 
 Precedence failure_after_stall(const diagnosis::Catalogue& catalogue, const Verdict& stall, const Verdict& failure,
                                bool was_stopped) {
+  if (is_waste(stall)) {
+    const bool comes_of_stop =
+        failure.reason == reasons::kProcessKilled || is_of_victims(failure) || is_of_communication(catalogue, failure);
+    return was_stopped && comes_of_stop ? Precedence{Choice::keep, "the job was stopped afterwards"} : kReplace;
+  }
   const bool is_alarm = stall.kind == VerdictKind::stall;
   const bool explains_silence = stall.reason == reasons::kPeerSilent && failure.certainty.is_proven();
   if (explains_silence && (stall.culprits.empty() || share_a_culprit(stall, failure))) return kReplace;

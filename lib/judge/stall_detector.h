@@ -25,6 +25,8 @@ class StallDetector {
   // The last verdict with a culprit that the job was not seen to go on from. It outlasts the processes that it names.
   const std::shared_ptr<const Verdict>& unresolved() const { return unresolved_; }
   bool is_alarm() const { return alarm_began_.has_value(); }
+  // The job's alarm time, before any long pause has raised it.
+  Seconds alarm_floor() const { return alarm_floor_; }
   // The alarm names nobody yet, and dumps that may do so are on their way.
   bool awaits_dumps(PodSpan pods, SteadyTime now) const;
 

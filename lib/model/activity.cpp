@@ -11,6 +11,8 @@ template <>
 constexpr auto kLast<Stack::Wait> = Stack::Wait::gpu;
 template <>
 constexpr auto kLast<Stack::Work> = Stack::Work::generation;
+template <>
+constexpr auto kLast<GpuUse::State> = GpuUse::State::idle;
 
 void fields(auto& io, Is<Stack> auto& s) {
   io("state", s.state)("key", s.key)("place", s.place)("frames", s.frames)("call", s.call)("doing", s.doing);
@@ -36,9 +38,17 @@ void fields(auto& io, Is<RankActivity> auto& r) {
   io("comms", r.communicators)("stack", r.stack)("runs", r.runs)("still", r.still_for)("threads", r.threads);
   io("just_queued", r.has_just_queued);
 }
+void fields(auto& io, Is<ProcessTotals> auto& t) {
+  io("gpu", t.has_gpu_open)("disk", t.is_in_kernel)("parked", t.is_parked)("cpu", t.cpu)("io", t.io_kib);
+  io("newest", t.newest_age)("programs", t.programs);
+}
+void fields(auto& io, Is<GpuUse> auto& u) {
+  io("state", u.state)("used", u.was_used)("age", u.age)("parked", u.is_parked)("seen", u.seen_for);
+  io("idle", u.idle_for)("programs", u.programs);
+}
 void fields(auto& io, Is<Activity> auto& a) {
   io("at", a.at)("ranks", a.ranks)("stepped", a.has_stepped)("still", a.still_for)("overdue", a.is_overdue);
-  io("unwatched", a.unwatched)("truncated", a.is_truncated);
+  io("unwatched", a.unwatched)("truncated", a.is_truncated)("totals", a.totals)("gpu_use", a.gpu_use);
 }
 
 }  // namespace record
@@ -67,6 +77,8 @@ bool shed(Activity& activity) {
 }  // namespace
 
 void remove_quotes(Activity& activity) {
+  if (activity.totals) activity.totals->programs.clear();
+  if (activity.gpu_use) activity.gpu_use->programs.clear();
   for (RankActivity& rank : activity.ranks) {
     rank.threads.clear();
     if (!rank.stack) continue;

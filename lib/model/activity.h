@@ -126,6 +126,36 @@ struct RankActivity {
   std::vector<ThreadStack> threads;  // only for StackQuery::with_threads
 };
 
+// One reading of all the processes that a pod's job has. The totals include children that have ended.
+struct ProcessTotals {
+  bool has_gpu_open = false;
+  bool is_in_kernel = false;  // one is in state D, as on a slow mount
+  bool is_parked = false;     // all are shells, or programs such as `sleep`
+  Seconds cpu{};
+  std::int64_t io_kib = 0;            // read and written
+  Seconds newest_age{};               // since the last of them was started
+  std::vector<std::string> programs;  // the first few names
+};
+
+// Whether a pod's processes use its GPUs, by their totals over time.
+struct GpuUse {
+  enum class State : std::uint8_t {
+    unknown,
+    in_use,   // a counted rank lives, or a process has a GPU open
+    working,  // without a GPU
+    idle,
+  };
+
+  State state = State::unknown;
+  bool was_used = false;  // at any time since its watcher started
+  Seconds age{};          // of the last reading, at Activity::at
+  // The rest is of an idle pod, at that reading.
+  bool is_parked = false;
+  Seconds seen_for{};
+  Seconds idle_for{};  // longer than that if its processes show that it began earlier
+  std::vector<std::string> programs;
+};
+
 struct Activity {
   WallTime at;       // of the reading, on the pod's clock
   WallTime sent_at;  // on the same clock, for the reader to learn its offset
@@ -135,6 +165,9 @@ struct Activity {
   bool is_overdue = false;           // that is unusually long for this job
   std::string unwatched;             // why counters or stacks are missing
   bool is_truncated = false;         // communicators or ranks were dropped to fit, so a wait may be missing
+
+  std::optional<ProcessTotals> totals;  // in the answer to StackQuery::with_totals, if every process could be read
+  std::optional<GpuUse> gpu_use;        // in a watcher's report
 };
 
 struct StackQuery {
@@ -151,6 +184,7 @@ struct StackQuery {
   std::map<int, Rank> ranks;  // processes that are known to be ranks, by their own namespace's pid
   bool with_stacks = true;    // false gives only the known ranks' `runs`, which costs next to nothing
   bool with_threads = false;
+  bool with_totals = false;
   std::optional<Seconds> still_for;  // at most, of the ranks that have none of their own
 };
 

@@ -191,6 +191,7 @@ void add_report(Digest& digest, const Digest& report) {
 
 void remove_quotes(Digest& digest) {
   digest.last_lines.clear();
+  if (digest.nan_run) digest.nan_run->text.clear();
   for (Observation& observation : digest.observations) {
     observation.text.clear();
     for (const char* name : kFreeTextFields) observation.fields.erase(name);

@@ -106,6 +106,18 @@ struct Process {
   bool stopped = false;  // its launcher signalled it, after another worker had failed
 };
 
+// The lines since a pod last printed a finite training loss, in which that is NaN or infinite.
+struct NanRun {
+  std::int64_t prints = 0;  // lines that repeat a step's number count once
+  std::int64_t steps = 0;   // from the first to the last; 0 if the lines do not number them
+  std::optional<std::int64_t> first_step;
+  WallTime first_at;
+  WallTime last_at;
+  std::string source;  // these three are of the first line
+  std::int64_t line = 0;
+  std::string text;  // masked; empty when quoting is off
+};
+
 // What one pod's evidence says, without judgement of who is at fault.
 struct Digest {
   std::string pod;
@@ -133,6 +145,10 @@ struct Digest {
 
   std::optional<std::int64_t> last_step;
   std::optional<WallTime> last_progress_at;
+  // These three are known only of a log that is followed as it grows.
+  std::optional<Seconds> step_time;
+  std::optional<NanRun> nan_run;
+  std::optional<WallTime> finite_loss_at;  // the last, once the loss has been finite for a few seconds
   std::vector<std::string> last_lines;
   std::string transport;                    // NCCL's choice: "IB", "Socket", "EFA" or "other"
   std::map<int, std::int64_t> rdma_errors;  // by ibv_wc_status

@@ -33,6 +33,10 @@ void fields(auto& io, Is<Finding> auto& f) {
   io("id", f.id)("status", f.status)("summary", f.summary)("next", f.next);
   io("confirms", f.confirms)("rules_out", f.rules_out);
 }
+void fields(auto& io, Is<NanRun> auto& r) {
+  io("prints", r.prints)("steps", r.steps)("step", r.first_step)("first", r.first_at)("last", r.last_at);
+  io("src", r.source)("line", r.line)("text", r.text);
+}
 void fields(auto& io, Is<Digest> auto& d) {
   io("pod", d.pod)("src", d.source)("index", d.index)("world", d.world_size)("lines", d.lines)("is_pod", d.is_pod)(
       "excerpt", d.excerpt);
@@ -41,6 +45,7 @@ void fields(auto& io, Is<Digest> auto& d) {
   io("confirmed", d.traces_confirmed)("unresponsive", d.unresponsive);
   io("ras", d.ras)("findings", d.findings)("step", d.last_step)("progress_at", d.last_progress_at);
   io("last_lines", d.last_lines)("transport", d.transport)("rdma_errors", d.rdma_errors)("notes", d.notes);
+  io("step_time", d.step_time)("nan", d.nan_run)("finite_at", d.finite_loss_at);
 }
 
 }  // namespace record

@@ -18,6 +18,7 @@ Json to_json(const StackQuery& query) {
   Json json = Json::object();
   json["stacks"] = query.with_stacks;
   json["threads"] = query.with_threads;
+  json["totals"] = query.with_totals;
   write_still_for(query.still_for, json);
   for (const auto& [pid, wanted] : query.ranks) {
     Json& rank = json["ranks"].emplace_back(Json::object());
@@ -34,6 +35,7 @@ Json to_json(const StackQuery& query) {
 StackQuery stack_query_from_json(const Json& json) {
   StackQuery query{.with_stacks = json_bool(json, {"stacks"}, true),
                    .with_threads = json_bool(json, {"threads"}),
+                   .with_totals = json_bool(json, {"totals"}),
                    .still_for = still_for_in(json)};
   for (const Json& rank : json_array(json, {"ranks"})) {
     StackQuery::Rank& wanted = query.ranks[static_cast<int>(json_int(rank, {"pid"}))];

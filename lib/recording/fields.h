@@ -81,7 +81,8 @@ void fields(auto& io, Type<jobs::Pod>) {
   io("on_stall", &T::on_stall)("preflight_exit", &T::preflight_exit)("preflight_message", &T::preflight_message);
   io("sidecar_running_since", &T::sidecar_running_since)("sidecar_message", &T::sidecar_message);
   io("restarts", &T::restarts)("drained", &T::drained)("on_idle", &T::on_idle);
-  io("watched_by_agent", &T::is_watched_by_agent);
+  io("watched_by_agent", &T::is_watched_by_agent)("injected", &T::is_injected);
+  io("gpus_by_limits", &T::gpus_by_limits)("claims", &T::claims);
 }
 void fields(auto& io, Type<jobs::Pending>) {
   using T = jobs::Pending;
@@ -93,7 +94,7 @@ void fields(auto& io, Type<jobs::JobRef>) {
   io("selector", &T::selector)("attempt", &T::attempt)("slot", &T::slot)("index", &T::index);
   io("launches", &T::launches)("workload", &T::workload)("workload_declared", &T::workload_declared);
   io("needs_all_pods", &T::needs_all_pods)("rolled", &T::is_rolled)("slot_attempt", &T::slot_attempt);
-  io("creator", &T::creator);
+  io("creator", &T::creator)("owner", &T::owner)("queue", &T::queue)("left_at", &T::left_at);
 }
 void fields(auto& io, Type<jobs::Workload>) {
   io("independent", &jobs::Workload::is_independent)("may_idle", &jobs::Workload::may_idle);

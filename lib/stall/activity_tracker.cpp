@@ -49,6 +49,7 @@ void ActivityTracker::see_ranks_move(const std::map<int, bool>& moved, SteadyTim
 
 void ActivityTracker::on_counters(bool has_ranks, const std::map<int, bool>& moved, SteadyTime now) {
   has_ranks_ = has_ranks;
+  if (has_ranks) gpu_use_.on_counted_rank(now);
   see_ranks_move(moved, now);
   if (std::ranges::none_of(std::views::values(moved), std::identity())) {
     if (is_overdue(now) && !std::exchange(was_overdue_, true)) {
@@ -119,6 +120,7 @@ bool ActivityTracker::is_due_for_inspection(const Tracked& tracked) const {
 
 StackQuery ActivityTracker::query(std::map<int, StackQuery::Rank> counted, Need need, SteadyTime now) const {
   StackQuery query{.ranks = std::move(counted), .with_stacks = need == Need::stacks};
+  query.with_totals = query.with_stacks && !has_ranks_;
   for (auto& [pid, rank] : query.ranks) rank.is_skipped = has_ranks_ && !was_overdue_ && !still_.contains(pid);
   for (const auto& [pid, tracked] : ranks_) {
     if (need == Need::probe) query.ranks.try_emplace(pid);
@@ -198,6 +200,7 @@ void ActivityTracker::on_stacks(Activity answer, SteadyTime asked_at, SteadyTime
   const bool was_worth_telling = is_worth_telling(now);
   const std::map<int, Tracked> earlier = std::exchange(ranks_, {});
   bool has_new_wait = false;
+  bool has_new_line = false;
   for (RankActivity& rank : answer.ranks) {
     if (!rank.stack || has_moved_since(rank.pid, asked_at)) continue;
     const int pid = rank.pid;
@@ -205,8 +208,10 @@ void ActivityTracker::on_stacks(Activity answer, SteadyTime asked_at, SteadyTime
     Tracked tracked = with_sample(std::move(rank), last == earlier.end() ? nullptr : &last->second, now);
     has_new_wait |= tracked.samples_until_inspection == 0 && tracked.equal_samples == 1 && is_blocked(tracked.rank) &&
                     (tracked.samples == 1 || !tracked.rank.stack->key.empty());
+    has_new_line |= tracked.samples > 1 && tracked.equal_samples == 1 && !tracked.rank.stack->key.empty();
     ranks_.insert_or_assign(pid, std::move(tracked));
   }
+  if (answer.totals && !has_ranks_) gpu_use_.on_totals(*std::move(answer.totals), has_new_line, now);
   ++samples_;
   lacks_ranks_ = answer.is_truncated;
   failed_samples_ = answer.unwatched.empty() ? 0 : failed_samples_ + 1;
@@ -251,6 +256,7 @@ Activity ActivityTracker::activity(std::vector<RankActivity> ranks, const Now& n
   Activity activity{
       .at = now.wall, .ranks = std::move(ranks), .has_stepped = moves_ >= kMovesOfStartUp, .unwatched = unwatched_};
   activity.is_truncated = lacks_ranks_;
+  activity.gpu_use = gpu_use_.use(now.steady);
   if (has_ranks_ && moved_at_) activity.still_for = now.steady - *moved_at_;
   activity.is_overdue = is_overdue(now.steady) && (samples_ > 0 || is_reported_without_stacks_);
   // The ranks of a launcher that has restarted them have no counters yet.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lib/model/activity.h"
+#include "lib/stall/gpu_use_tracker.h"
 #include "lib/stall/pace.h"
 
 namespace whichrank::stall {
@@ -74,6 +75,7 @@ class ActivityTracker {
 
   Seconds probe_interval_;
   Pace pace_{Pace::kNcclCalls};
+  GpuUseTracker gpu_use_;
   bool has_ranks_ = false;
   std::optional<SteadyTime> moved_at_;
   std::map<int, SteadyTime> moved_at_by_pid_;

@@ -126,6 +126,9 @@ Digest PodLog::digest() const {
                 .lines = static_cast<std::uint64_t>(order_),
                 .last_step = progress_.last_step(),
                 .last_progress_at = progress_.last_time(),
+                .step_time = workspace_.budget.is_live ? progress_.step_time() : std::nullopt,
+                .nan_run = loss_.nan_run(),
+                .finite_loss_at = loss_.finite_at(),
                 .transport = transport_,
                 .rdma_errors = epoch_.rdma_errors()};
   std::int64_t last_result = -1;

@@ -45,6 +45,7 @@ RerunDetector::Failure describe_for_reruns(const RuleMatch& seen, const Rule& ma
 
 Workspace::Workspace(const Catalogue& rules, EntryBudget limit)
     : catalogue(rules), finder(catalogue), progress_words(Progress::words()), budget(limit) {
+  if (budget.is_live) loss_words.emplace(LossWatch::words());
   for (std::size_t i = 0; i < catalogue.rules().size(); ++i) {
     if (const Fact fact = catalogue.rules()[i].follows; fact != Fact::none) followers.emplace(fact, i);
   }
@@ -70,6 +71,8 @@ void PodLog::take(const Batch& batch, const std::string& source) {
   follow(pass, batch.lines().size());
   read_later_output(pass, batch.lines().size());
   progress_.read(batch, pass.unread, batch.lines().size(), order_, workspace_.progress_words);
+  if (workspace_.loss_words)
+    loss_.read(batch, source, workspace_.read_at, *workspace_.loss_words, workspace_.progress_words);
   reruns_.read(batch, pass.untimed, batch.lines().size(), order_);
   begin_run(reruns_.shown_by_steps());
   for (const Batch::Line& line : batch.lines()) {
@@ -165,6 +168,7 @@ void PodLog::forget_if_passed(const RuleMatch& seen) {
 void PodLog::on_container_restart() {
   close_open_errors();
   epoch_.end_container(progress_);
+  loss_ = {};
   boundaries_.on_new_source(order_);
   begin_attempt();
 }

@@ -4,6 +4,7 @@
 
 #include "lib/evidence/log/epoch_log.h"
 #include "lib/evidence/log/last_lines.h"
+#include "lib/evidence/log/loss_watch.h"
 #include "lib/evidence/log/messages.h"
 #include "lib/evidence/log/process_registry.h"
 #include "lib/evidence/log/progress.h"
@@ -27,6 +28,7 @@ struct Workspace {
   Catalogue catalogue;
   MessageFinder finder;
   LiteralScanner progress_words;
+  std::optional<LiteralScanner> loss_words;  // only for a live log
   EntryBudget budget;
   std::optional<WallTime> read_at;  // stands in for the time of a live line that has no stamp
   bool forget_when_passed = false;
@@ -114,6 +116,7 @@ class PodLog {
   std::int64_t order_ = 0;
   ProcessRegistry processes_;
   Progress progress_;
+  LossWatch loss_;
   EpochLog epoch_;
   std::optional<WallTime> epoch_began_;
   RestartDetector restarts_;

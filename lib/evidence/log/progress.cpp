@@ -16,6 +16,9 @@ namespace {
 enum Word : std::uint32_t { step, iteration, iter, rate, slow_rate, loss, epoch };  // the most telling first
 constexpr std::array<std::string_view, 7> kWords{"step", "iteration", "iter", "it/s", "s/it", "loss", "epoch"};
 constexpr std::size_t kMarks = kStepsPastFatal;
+// Lines that were buffered come all at once, so steps are timed over at least this long.
+constexpr Seconds kLeastTimedSpan = 5s;
+constexpr Seconds kLongestWaitForCounter = 10min;  // before a less telling one is timed in its place
 
 struct Reading {
   std::int64_t value = 0;
@@ -148,6 +151,19 @@ void Progress::count(const Mark& mark) {
   // A dump of settings holds these words too, but does not count up.
   const auto last = std::exchange(last_of_word_.at(*mark.training_word), mark.value);
   advances_.training |= last && (mark.is_step ? mark.value > *last : mark.value != *last);
+  if (advances_.training && mark.is_step && mark.time && !mark.is_evaluation) time_step(mark);
+}
+
+void Progress::time_step(const Mark& mark) {
+  if (timed_from_) {
+    const Seconds span = *mark.time - *timed_from_->time;
+    if (mark.training_word > timed_from_->training_word && span < kLongestWaitForCounter) return;
+    if (mark.training_word == timed_from_->training_word && mark.value > timed_from_->value) {
+      if (span < kLeastTimedSpan) return;
+      step_time_ = span / (mark.value - timed_from_->value);
+    }
+  }
+  timed_from_ = mark;
 }
 
 int Progress::steps_after(std::int64_t order) const {
@@ -190,6 +206,11 @@ std::optional<std::int64_t> Progress::last_step() const {
     if (mark->is_step) return mark->value;
   }
   return std::nullopt;
+}
+
+std::optional<std::int64_t> step_in(std::string_view line, LiteralScanner& words) {
+  const std::optional<Reading> reading = read_line(line, words.scan(line), 0);
+  return reading && reading->word <= slow_rate ? std::optional(reading->value) : std::nullopt;
 }
 
 bool is_result_row(std::string_view line) {

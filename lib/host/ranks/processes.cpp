@@ -56,6 +56,8 @@ void take_rank_from(const std::vector<std::string>& variables, ProcessInfo& proc
 
 }  // namespace
 
+bool is_pods_own(std::string_view program) { return program == "pause" || program == "whichrank-sidecar"; }
+
 std::optional<ProcessInfo> read_process(int pid) {
   constexpr std::size_t kUserTime = 11;
   constexpr std::size_t kSystemTime = 12;
@@ -73,7 +75,7 @@ std::optional<ProcessInfo> read_process(int pid) {
                               last_number_of(status, "nonvoluntary_ctxt_switches")};
   const std::string program = fs::path(proc_link(pid, "exe")).filename();
   process.is_python = program.find("python") != std::string::npos;
-  process.is_pods_own = program == "pause" || program == "whichrank-sidecar";
+  process.is_pods_own = is_pods_own(program);
   return process;
 }
 

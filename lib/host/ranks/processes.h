@@ -25,6 +25,9 @@ struct ProcessInfo {
   bool is_memory_locked = false;  // so neither its environment nor its stacks can be read
 };
 
+// By the name of its executable. See ProcessInfo::is_pods_own.
+bool is_pods_own(std::string_view program);
+
 // Empty if it has ended. The last three fields are left out.
 std::optional<ProcessInfo> read_process(int pid);
 

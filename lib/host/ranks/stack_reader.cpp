@@ -7,6 +7,7 @@
 #include <set>
 
 #include "lib/host/ranks/frames.h"
+#include "lib/host/ranks/process_totals.h"
 #include "lib/host/ranks/py_spy.h"
 #include "lib/host/ranks/rank_stack.h"
 #include "lib/host/ranks/thread_list.h"
@@ -94,7 +95,7 @@ class StackReader : ProcessSource {
 
   static bool has_counter_file(int pid) {
     return std::ranges::any_of(open_files_of(pid), [](std::string_view path) {
-      return path.substr(path.rfind('/') + 1).starts_with(counter_file::kStem);
+      return path.starts_with("/memfd:whichrank") || path.substr(path.rfind('/') + 1).starts_with(counter_file::kStem);
     });
   }
 
@@ -295,7 +296,9 @@ class StackReader : ProcessSource {
 
 Activity read_stacks(const std::vector<int>& pids, const StackQuery& query, const StackTools& tools,
                      Seconds time_limit) {
-  return StackReader(pids, query, tools, time_limit).read();
+  Activity activity = StackReader(pids, query, tools, time_limit).read();
+  if (query.with_totals && pids.size() <= kMostProcesses) activity.totals = read_totals(pids);
+  return activity;
 }
 
 }  // namespace whichrank::host

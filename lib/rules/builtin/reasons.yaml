@@ -226,6 +226,16 @@ reasons:
   owner: node
   says: stopped reporting
   causes: [node-failure]
+- id: GpusIdle
+  meaning: A pod holds GPUs that no process uses, and does no other work, as when its command sleeps after its program has ended.
+  owner: code
+  says: holds GPUs that no process uses
+  next: Delete the job to free its GPUs, and let its command exit when its program does
+- id: LossNaN
+  meaning: A job trains on, and the loss that it prints has been NaN or infinite for many steps.
+  owner: code
+  says: prints a loss that is not finite
+  causes: [numerical-error]
 - id: Unrecognized
   meaning: Something failed that no rule explains. The verdict quotes the line.
   weight: 20

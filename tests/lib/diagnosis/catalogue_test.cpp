@@ -45,7 +45,7 @@ TEST(Catalogue, AnExampleAloneGivesItsReasonOnlyIfItIsAFailure) {
 TEST(Catalogue, EveryReasonHasARuleAndEveryCauseAUse) {
   std::set<std::string> used{"stuck-kernel"};                                           // from dumps alone
   used.insert({reasons::kPreflightFailed, reasons::kPeerPending, "image-not-pulled"});  // from pods' states alone
-  used.insert(reasons::kPeerSilent);                                                    // from a live job alone
+  used.insert({reasons::kPeerSilent, reasons::kGpusIdle, reasons::kLossNaN});           // from a live job alone
   used.insert({"pod-refused", "pod-not-started"});
   for (const Rule& rule : catalogue().rules()) {
     used.insert(rule.reason);

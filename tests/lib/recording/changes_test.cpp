@@ -47,7 +47,7 @@ TEST(RecordedFields, AreAllThatTheJudgeIsGiven) {
                     judge::LinkEvidence, fabric::Measurement, PodEvidence, judge::PodReport, ProgressReport,
                     judge::NodeEvidence, jobs::Pending, jobs::JobRef, jobs::Workload, Peer, PodState>();
   EXPECT_EQ(count_unlisted<JobEvidence>(), 1) << "its pods";
-  EXPECT_EQ(count_unlisted<jobs::Pod>(), 10) << "what whichrank has written on it";
+  EXPECT_EQ(count_unlisted<jobs::Pod>(), 11) << "what whichrank has written on it";
 }
 
 // Changes a random few of a value's fields, at any depth.

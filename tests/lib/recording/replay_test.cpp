@@ -9,6 +9,7 @@
 #include "lib/recording/events.h"
 #include "lib/recording/packed.h"
 #include "lib/recording/recorder.h"
+#include "tests/lib/judge/watched_job.h"
 
 namespace whichrank::recording {
 namespace {
@@ -135,6 +136,29 @@ TEST(Replay, GivesEveryStatusAgainThroughPausesStallsAndLeaders) {
     EXPECT_THAT(replayed->notes, testing::IsEmpty());
   }
   EXPECT_GT(with_several_parts, 0);
+}
+
+TEST(Replay, GivesANanLossAndIdleGpusAgain) {
+  using test::WatchedJob;
+  WatchedJob job;
+  job[0].object.alarm_seconds = 20s;
+  job[0].object.on_idle = "end";
+  Recorder recorder("job", 4 << 20);
+  recorder.begin({}, {}, job.now);
+  std::vector<std::string> given;
+  job.on_update = [&](const judge::JobEvidence& evidence) {
+    recorder.add(evidence, job.now, job.status());
+    given.push_back(describe(job.status(), job.now));
+  };
+  job.set(WatchedJob::Doing::training, WatchedJob::nan);
+  job.run(1min);
+  ASSERT_EQ(job.reason(), "LossNaN");
+  job.set(WatchedJob::Doing::sleeping);
+  job.run(1min);
+  ASSERT_EQ(job.reason(), "GpusIdle");
+  std::vector<std::string> statuses;
+  ASSERT_TRUE(replay_into(statuses, recorder.bytes()));
+  EXPECT_EQ(statuses, given);
 }
 
 TEST(Replay, OfABoundedRecordingEndsInTheSameVerdict) {

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "lib/judge/waste.h"
+
+namespace whichrank::judge {
+
+// Finds the pods that hold GPUs while fresh readings show that their processes neither use those nor work towards it.
+class IdleGpus {
+ public:
+  // At every update. `moved_at` is the job's last progress, and `alarm` its alarm time.
+  std::optional<Waste> find(PodSpan pods, std::optional<SteadyTime> moved_at, Seconds alarm, const Now& now);
+
+ private:
+  std::optional<SteadyTime> prepared_at_;  // when a pod was last starting, or at work while no GPU was in use
+  std::optional<SteadyTime> used_from_;    // since when some pod has been using its GPUs
+};
+
+// Whether the pod's GPUs are seen to be in use, or it has printed progress since `time`.
+bool uses_gpus_again(const PodView& view, SteadyTime time);
+
+// `waste` must be of this update.
+Verdict explain_idle_gpus(const Waste& waste, WallTime now);
+
+}  // namespace whichrank::judge
