@@ -25,7 +25,7 @@ constexpr Seconds kFirstRestart = 1s;
 constexpr Seconds kLongestRestart = 5min;
 constexpr Seconds kLongRun = 10min;  // a watcher that lasted this long was in no crash loop
 constexpr Seconds kLongestFinish = 40s;
-constexpr int kCallPollMilliseconds = 500;
+constexpr int kCallPollMilliseconds = 10000;
 // A watcher has one call open for each of output, stacks, reports and metrics, and may have just given up on others.
 constexpr std::size_t kMostOpenCalls = 8;
 constexpr double kCallsPerSecond = 50;
@@ -49,12 +49,12 @@ void PodWatcher::run(const std::stop_token& stop) {
   for (Seconds delay = kFirstRestart;; delay = std::min(2 * delay, kLongestRestart)) {
     const SteadyTime began = steady_now();
     const Result<> ran = run_once(stop);
-    calls_.on_watcher_gone(!ran || !is_finishing_);
-    if (stop.stop_requested() || (ran && is_finishing_)) return;
+    calls_.on_watcher_gone(!ran || !finish_.stop_requested());
+    if (stop.stop_requested() || (ran && finish_.stop_requested())) return;
     services_.metrics.error("watcher", fmt::format("the watcher of pod {}/{} {}", pod_.identity.kube_namespace,
                                                    pod_.identity.pod, ran ? "has ended" : ran.error().message));
     if (steady_now() - began > kLongRun) delay = kFirstRestart;
-    if (is_finishing_ || !sleep_for(delay, stop)) return;
+    if (finish_.stop_requested() || !sleep_for(delay, stop)) return;
   }
 }
 
@@ -92,12 +92,10 @@ void PodWatcher::serve(Descriptor socket, pid_t watcher, const std::stop_token& 
   const std::stop_source end_of_calls;
   std::list<std::future<void>> open_calls;
   TokenBucket allowance(kCallsPerSecond, kCallsPerSecond);
-  std::optional<SteadyTime> told_at;
-  while (socket && !stop.stop_requested() && !(told_at && steady_now() > *told_at + kLongestFinish)) {
-    if (is_finishing_ && !told_at) {
-      told_at = steady_now();
-      ::kill(watcher, SIGTERM);
-    }
+  const std::stop_callback tell_to_finish(finish_.get_token(), [watcher] { ::kill(watcher, SIGTERM); });
+  const std::stop_callback end_at_once(stop, [watcher] { ::kill(watcher, SIGKILL); });
+  for (SteadyTime deadline = SteadyTime::max(); socket && steady_now() < deadline;) {
+    if (finish_.stop_requested()) deadline = std::min(deadline, steady_now() + kLongestFinish);
     pollfd wanted{.fd = socket.get(), .events = POLLIN};
     if (::poll(&wanted, 1, kCallPollMilliseconds) <= 0) continue;
     if (!allowance.take(steady_now())) sleep_for(Seconds(1 / kCallsPerSecond), stop);

@@ -18,7 +18,7 @@ class PodWatcher {
              std::vector<std::string> hidden_folders, PluginVolume* volume);
 
   // The pod has ended: the watcher reads the rest of its output, and reports once more.
-  void finish() { is_finishing_ = true; }
+  void finish() { finish_.request_stop(); }
   // The pod goes on without us.
   void abandon() { thread_.request_stop(); }
   // Destroying it waits only if it has not yet stopped.
@@ -35,7 +35,7 @@ class PodWatcher {
   const std::vector<std::string> hidden_folders_;
   PluginVolume* const volume_;
   WatcherCalls calls_;
-  std::atomic<bool> is_finishing_ = false;
+  std::stop_source finish_;
   std::atomic<bool> has_stopped_ = false;
   std::jthread thread_;
 };

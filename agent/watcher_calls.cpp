@@ -8,7 +8,9 @@
 namespace whichrank::agent {
 namespace {
 
-constexpr Seconds kOutputPoll = 0.5s;
+// Waking costs more than reading, so output is left to gather for this long, unless the watcher is behind.
+constexpr Seconds kOutputInterval = 2s;
+constexpr std::size_t kBacklogAnswer = 32 << 10;
 constexpr Seconds kStackTurnPoll = 0.25s;
 constexpr double kOutputBytesPerSecond = 16 << 20;
 constexpr Seconds kRelayTimeout = 15s;
@@ -17,28 +19,36 @@ constexpr Seconds kLeavingTimeout = 2s;
 }  // namespace
 
 void WatcherCalls::answer(const protocol::LocalCall& call, const std::stop_token& stop) {
-  if (call.path() == protocol::kOutputPath || call.path() == protocol::kStacksPath)
-    return call.answer(ask_routes(call, stop));
+  if (call.path() == protocol::kStacksPath) return call.answer(ask_routes(call, 0s, kStackTurnPoll, stop));
   const Result<Json> body = parse_json(call.body());
   if (!body) return call.answer(body.error());
+  if (call.path() == protocol::kOutputPath) return call.answer(read_output(call, *body, stop));
   if (call.path() == protocol::kDigestPath) return call.answer(tell_operator(*body, kRelayTimeout, stop));
   if (call.path() != protocol::kMetricsPath) return call.answer(Error{"no such route"});
   services_.metrics.serve_for(labels(), *body);
   call.answer(std::string());
 }
 
-Result<std::string> WatcherCalls::ask_routes(const protocol::LocalCall& call, const std::stop_token& stop) const {
+Result<std::string> WatcherCalls::read_output(const protocol::LocalCall& call, const Json& body,
+                                              const std::stop_token& stop) {
+  const Seconds interval = std::clamp(protocol::output_request_from_json(body).wait, Seconds(), kOutputInterval);
+  Result<std::string> batch = ask_routes(call, is_behind_ ? 0s : interval, interval, stop);
+  const std::size_t bytes = batch ? batch->size() : 0;
+  is_behind_ = bytes >= kBacklogAnswer;
+  // So a pod that floods its log is read late, and takes no more of the agent's time.
+  if (is_behind_) sleep_for(Seconds(static_cast<double>(bytes) / kOutputBytesPerSecond), stop);
+  return batch;
+}
+
+Result<std::string> WatcherCalls::ask_routes(const protocol::LocalCall& call, Seconds first_wait, Seconds later_waits,
+                                             const std::stop_token& stop) const {
   http::Request request{.method = "POST", .path = call.path(), .body = call.body()};
-  const Seconds interval = call.path() == protocol::kOutputPath ? kOutputPoll : kStackTurnPoll;
-  for (;; request.waited += interval) {
+  for (Seconds wait = first_wait; call.wait(wait) && !stop.stop_requested(); wait = later_waits) {
+    request.waited += wait;
     http::Response response = services_.routes(pod_, request);
-    if (response.status != 0) {
-      // So a pod that floods its log is read late, and takes no more of the agent's time.
-      sleep_for(Seconds(static_cast<double>(response.body.size()) / kOutputBytesPerSecond), stop);
-      return kube::body_of(http::Answer{response.status, std::move(response.body)});
-    }
-    if (!call.wait(interval) || stop.stop_requested()) return Error{"the watcher has hung up"};
+    if (response.status != 0) return kube::body_of(http::Answer{response.status, std::move(response.body)});
   }
+  return Error{"the watcher has hung up"};
 }
 
 Result<std::string> WatcherCalls::tell_operator(const Json& report, Seconds timeout, const std::stop_token& stop) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -30,12 +31,15 @@ class WatcherCalls {
   void on_watcher_gone(bool is_early);
 
  private:
-  Result<std::string> ask_routes(const protocol::LocalCall& call, const std::stop_token& stop) const;
+  Result<std::string> read_output(const protocol::LocalCall& call, const Json& body, const std::stop_token& stop);
+  Result<std::string> ask_routes(const protocol::LocalCall& call, Seconds first_wait, Seconds later_waits,
+                                 const std::stop_token& stop) const;
   Result<std::string> tell_operator(const Json& report, Seconds timeout, const std::stop_token& stop);
   prometheus::Labels labels() const { return {{"namespace", pod_.kube_namespace}, {"pod", pod_.pod}}; }
 
   const WatcherServices& services_;
   const kube::Caller pod_;
+  std::atomic<bool> is_behind_ = false;
   std::mutex link_mutex_;
   std::optional<kube::OperatorLink> link_;
   std::string trusted_;  // the link's roots

@@ -20,7 +20,7 @@ namespace whichrank::sidecar {
 namespace {
 
 constexpr Seconds kJudgeInterval = 1s;
-constexpr Seconds kMetricsInterval = 5s;  // where the agent serves them
+constexpr Seconds kMetricsInterval = 15s;  // where the agent serves them
 // After SIGTERM: how long logs are read, and how long the whole last reading, with its dumps, is waited for.
 constexpr Seconds kLastLogReading = 10s;
 constexpr Seconds kLastReadingDeadline = 20s;

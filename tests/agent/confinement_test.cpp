@@ -11,7 +11,7 @@
 #include "agent/watcher_calls.h"
 #include "lib/base/text.h"
 #include "lib/base/unix_socket.h"
-#include "lib/protocol/output.h"
+#include "lib/protocol/stacks.h"
 
 namespace whichrank::agent {
 namespace {
@@ -85,15 +85,15 @@ TEST_F(WatchersCalls, AreAnsweredForItsOwnPodAndOnlyOnASidecarsRoutes) {
   for (int round = 0; round < 20; ++round) {
     std::string body(random() % 60000, '\0');
     std::ranges::generate(body, [&] { return static_cast<char>(random()); });
-    EXPECT_EQ(call(protocol::kOutputPath, body), "own:" + body);
+    EXPECT_EQ(call(protocol::kStacksPath, body), "own:" + body);
   }
   for (const char* path : {"/v1/facts", "/v1/node", "/v1/fabric/open", "/v1/digest-of/other"})
     EXPECT_EQ(call(path, "{}"), "error: no such route");
-  EXPECT_THAT(call(protocol::kOutputPath, std::string(1 << 20, 'x')), testing::StartsWith("error"));
+  EXPECT_THAT(call(protocol::kStacksPath, std::string(1 << 20, 'x')), testing::StartsWith("error"));
 }
 
 TEST_F(WatchersCalls, EndWhenTheWatcherGivesUp) {
-  EXPECT_EQ(call(protocol::kOutputPath, "wait", 0.1s), "error: there was no answer in time");
+  EXPECT_EQ(call(protocol::kStacksPath, "wait", 0.1s), "error: there was no answer in time");
 }
 
 TEST_F(WatchersCalls, ServeItsMetricsUnderItsOwnPodsNameUntilItHasGone) {

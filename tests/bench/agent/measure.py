@@ -1,4 +1,5 @@
 """The measurements of tests/bench/agent/run."""
+import contextlib
 import json
 import pathlib
 import re
@@ -87,18 +88,15 @@ def measure(operator, node, seconds):
 
 def main(seconds=120):
     cluster = rig.Cluster(pathlib.Path(f"{rig.STATE}-agent-bench"))
-    operator = Operator(cluster)
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(cluster.down)
         cluster.rig("up", 0)
+        operator = Operator(cluster)
+        stack.callback(operator.stop)
         operator.port = 443  # where the agent looks for it
         operator.install().lead().wait_for_webhook()
         node = Node(operator)
-        with node.start_agent() as agent:
-            try:
-                return 0 if measure(operator, node, seconds) else 1
-            finally:
-                print(agent.output(), end="")
-                node.stop()
-    finally:
-        operator.stop()
-        cluster.down()
+        agent = stack.enter_context(node.start_agent())
+        stack.callback(lambda: print(agent.output(), end=""))
+        stack.callback(node.stop)
+        return 0 if measure(operator, node, seconds) else 1
