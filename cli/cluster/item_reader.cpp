@@ -51,8 +51,11 @@ void ItemReader::close(char bracket) {
   kept() += bracket;
   if (--depth_ != (form_ == Form::events ? 0 : kDepthOfListItems) || !is_in_item_) return;
   Result<Json> item = parse_json(item_);
-  if (item) take_(*std::move(item));
-  if (!item) result_ = item.error();
+  if (item) {
+    take_(*std::move(item));
+  } else {
+    result_ = item.error();
+  }
   item_.clear();
   is_in_item_ = false;
   if (form_ == Form::list) frame_ += '0';

@@ -115,6 +115,8 @@ JobHealth health_of_ended_pods(const JobPods& pods) {
   std::vector<Json> objects;
   for (const GpuPod* pod : pods) objects.push_back(pod->object);
   JobHealth health{.state = map_on_pods(objects).map.state};
+  // Older pods may have succeeded in an earlier job of this name.
+  if (is_in(pods.back(), "Failed") && !pods.back()->pod.reason_label.empty()) health.state = "failed";
   if (health.state == "failed") health.reason = newest_reason(pods);
   if (const std::optional<TimedMap> map = newest_map_on(pods)) health.last_progress = map->last_progress;
   return health;

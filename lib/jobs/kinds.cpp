@@ -87,7 +87,8 @@ constexpr auto kKinds = std::to_array<Kind>({
      .api_version = "batch/v1",
      .label = "batch.kubernetes.io/job-name",
      .recognise = rules::batch_job,
-     .coupling = rules::batch_job_coupling},
+     .coupling = rules::batch_job_coupling,
+     .may_be_replicas = true},
     // OpenKruise's is of this kind too, with an api_version of its own.
     {.word = "statefulset",
      .short_word = "sts",

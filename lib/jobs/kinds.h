@@ -39,6 +39,7 @@ struct Kind {
   bool (*may_idle)(const PodMarks&, Coupling) = nullptr;  // null for never
   std::optional<int> (*size)(const PodMarks&) = nullptr;  // in pods
   bool has_one_pod = false;
+  bool may_be_replicas = false;     // its pods are only assumed to be a gang, so as a service each works alone
   bool adds_unneeded_pods = false;  // as an autoscaler does, for other tasks than those that run
   bool deletes_on_failure = false;  // it deletes a failed pod's peers, even if a StatefulSet created them
   bool reuses_names = false;        // nothing but time tells its pods from those of an earlier job of that name

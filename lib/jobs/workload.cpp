@@ -73,7 +73,7 @@ void read_workload(const Json& pod, JobRef& job) {
     return;
   }
   // "service" says only that the job may idle. Being Indexed is then too little to make one job of its pods.
-  const bool is_only_indexed = job.api_version == "batch/v1" && coupling == Coupling::assumed;
+  const bool is_only_indexed = kind.may_be_replicas && coupling == Coupling::assumed;
   job.workload = {.is_independent = coupling == Coupling::none || (declared && is_only_indexed),
                   .may_idle = declared || (kind.may_idle != nullptr && kind.may_idle(marks, coupling))};
   job.needs_all_pods = coupling == Coupling::all;

@@ -96,6 +96,17 @@ TEST_F(JobsList, ShowsIndependentPodsAsOneRowWithTheWorstOfThem) {
   EXPECT_THAT(column("target"), testing::StartsWith("chat=pod/chat-1 half=pod/half-1 revealed=job/revealed"));
 }
 
+TEST_F(JobsList, DoesNotLetAnEarlierGroupsSuccessHideAFailure) {
+  const std::string group =
+      "metadata: {labels: {batch.kubernetes.io/job-name: null, batch.kubernetes.io/job-completion-index: null, "
+      "kueue.x-k8s.io/pod-group-name: g}, ownerReferences: null}";
+  add("pods", with(gpu_pod("a", 0, group), "status: {phase: Succeeded}"));
+  EXPECT_EQ(column("state"), "g=ended");
+  add("pods",
+      with(gpu_pod("b", 0, group), "{metadata: {labels: {whichrank.dev/reason: Crashed}}, status: {phase: Failed}}"));
+  EXPECT_EQ(column("state"), "g=failed");
+}
+
 // Take any map away, or let it expire: no job may come to look well.
 TEST_F(JobsList, SaysMovingOnlyIfEveryRunningUnitFreshlyDoes) {
   for (unsigned seed = 1; seed <= 300 && !HasFailure(); ++seed) {
