@@ -15,7 +15,7 @@
 #include "operator/certificates/certificates.h"
 #include "operator/jobs/job_metrics.h"
 #include "operator/leader_state.h"
-#include "operator/publish/notifier.h"
+#include "operator/publish/destinations.h"
 #include "operator/routes.h"
 
 namespace whichrank::op {
@@ -133,7 +133,9 @@ class Operator {
     lock.unlock();
     for (const Write& write : writes) {
       if (write.event && write.event->reason.starts_with("Check")) log(write.event->message);
-      if (write.notify) notifier_.send(write.body);
+      if (write.event && write.event->reason == kEndedReason && write.event->about.kind != "Pod")
+        log(write.event->about.kube_namespace + "/" + write.event->about.name + ": " + write.event->message);
+      if (write.notify) destinations_.send(write.body);
     }
     return writes;
   }
@@ -216,9 +218,11 @@ class Operator {
     watch_pods();
     watch("/api/v1/namespaces", "",
           {[=, this, &queue](const Json& object) {
+             state_.jobs.teams().changed(object);
              queue.changed(uid_of(object), [this, object] { state_.intake.namespace_changed(object, both_clocks()); });
            },
            [this, &queue](const std::string& uid) {
+             state_.jobs.teams().deleted(uid);
              queue.deleted([this, uid] { state_.intake.namespace_deleted(uid); });
            }});
     threads_.emplace_back([this](const std::stop_token& stop) { watch_claims(stop); });
@@ -245,6 +249,16 @@ class Operator {
            },
            [this, &queue](const std::string& uid) { queue.deleted([this, uid] { state_.jobs.refusal_deleted(uid); }); },
            [] {}});
+    }
+    for (const std::string reason : StopNotices::kReasons) {
+      watch("/api/v1/events?fieldSelector=" + kube::url_encode("reason=" + reason), "",
+            {[=, this, &queue](const Json& event) {
+               queue.changed(uid_of(event), [this, event] { state_.jobs.stop_notices().changed(event); });
+             },
+             [this, &queue](const std::string& uid) {
+               queue.deleted([this, uid] { state_.jobs.stop_notices().deleted(uid); });
+             },
+             [] {}});
     }
     watch("/api/v1/limitranges", "",
           {[this](const Json& object) { webhook_.limit_range_changed(object); },
@@ -323,10 +337,10 @@ class Operator {
   Webhook webhook_{metrics_, [this](const std::string& kube_namespace, const Json& pod, Seconds timeout) {
                      return api_.within(timeout).create(kube::object_path("v1", kube_namespace, "pods") + "?dryRun=All",
                                                         pod);
-                   }};
+                   }, &state_.jobs.teams()};
   Routes routes_{settings_, state_};
   kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20), std::bind_front(&Routes::pod_spoken_for, &routes_)};
-  Notifier notifier_{environment("WHICHRANK_NOTIFY_URL"), metrics_};
+  Destinations destinations_{settings_.jobs.teams, state_.jobs.teams(), metrics_};
   std::optional<kube::Lease> lease_;
   mutable std::mutex outdated_mutex_;  // not the state's, so that a long round never delays the Lease
   std::string outdated_nodes_;

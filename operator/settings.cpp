@@ -16,6 +16,23 @@ void read_time(const Json& values, JsonPath path, Seconds& time, Seconds unit) {
   if (const Json& value = json_at(values, path); value.is_number()) time = value.get<double>() * unit;
 }
 
+void read_words(const Json& values, JsonPath path, std::vector<std::string>& words) {
+  if (!json_at(values, path).is_array()) return;
+  words.clear();
+  for (const Json& word : json_array(values, path)) words.push_back(json_string(word, {}));
+}
+
+TeamLimits team_limits_in(const Json& values) {
+  TeamLimits limits;
+  read_words(values, {"teams", "preflightModes"}, limits.preflight_modes);
+  read_words(values, {"teams", "onStall"}, limits.on_stall);
+  limits.least_alarm_seconds = json_int(values, {"teams", "minAlarmSeconds"}, limits.least_alarm_seconds);
+  limits.most_alarm_seconds = json_int(values, {"teams", "maxAlarmSeconds"}, limits.most_alarm_seconds);
+  for (const auto& [name, destination] : json_object(values, {"destinations"}).items())
+    read_words(destination, {"namespaces"}, limits.destinations[name]);
+  return limits;
+}
+
 // From `least` to just under `too_much`. The chart's schema has the same bounds.
 struct AmountRange {
   const char* resource;
@@ -75,6 +92,7 @@ Settings settings_from_json(const Json& values) {
   const std::string ending = json_string(values, {"stalls", "end"});
   if (ending == "annotated") settings.jobs.ending = JobPolicy::Ending::annotated;
   if (ending == "always") settings.jobs.ending = JobPolicy::Ending::always;
+  settings.jobs.teams = team_limits_in(values);
   read_number(values, {"operator", "writesPerSecond"}, settings.writes_per_second);
   settings.resources = json_object(values, {"resources"});
 
@@ -131,6 +149,8 @@ Result<> check_settings(const Settings& settings) {
   if (nodes.repairs() && !nodes.drain) return Error{"a repair needs nodes.drain"};
   if (!nodes.repair_job.empty() && !nodes.remediation.empty())
     return Error{"set nodes.repairJob or nodes.remediationTemplate, not both"};
+  if (settings.jobs.teams.least_alarm_seconds > settings.jobs.teams.most_alarm_seconds)
+    return Error{"teams.minAlarmSeconds is above teams.maxAlarmSeconds"};
   if (injection.image.empty()) return Error{"image is not set"};
   if (const auto config = checks::parse_config(injection.preflight_config, "preflight"); !config) return config.error();
   return check_resources(settings);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <vector>
 
 #include "lib/base/json.h"
 #include "lib/jobs/injection.h"
@@ -28,6 +30,15 @@ struct NodePolicy {
   bool repairs() const { return !repair_job.empty() || !remediation.empty(); }
 };
 
+// What a namespace may choose by its annotations.
+struct TeamLimits {
+  std::vector<std::string> preflight_modes{"enforce"};
+  std::int64_t least_alarm_seconds = 60;
+  std::int64_t most_alarm_seconds = 3600;
+  std::vector<std::string> on_stall;
+  std::map<std::string, std::vector<std::string>> destinations;  // for notifications, with who may name each
+};
+
 struct JobPolicy {
   enum class Ending { never, annotated, always };
 
@@ -35,6 +46,7 @@ struct JobPolicy {
   Seconds alarm_seconds{stall::kDefaultAlarmSeconds};
   Ending ending = Ending::never;
   bool samples_before_alarm = false;  // asks a silent job at once, which can crash one that is healthy
+  TeamLimits teams;
 };
 
 inline constexpr double kDefaultWritesPerSecond = 50;

@@ -53,7 +53,21 @@ stalls:
 notify:
   # A Secret, in the release's namespace, with the URL of a Slack-compatible webhook. Each verdict is posted there.
   secretName: ""
+  # Empty posts only to the destinations below.
   secretKey: url
+  # Webhooks that a namespace may name with whichrank.dev/notify, to get its own verdicts. The URL of each is in that
+  # Secret, under the destination's name. For example: {vision-chat: {namespaces: [vision, vision-dev]}}
+  destinations: {}
+
+# What a namespace may choose for itself, by annotations. See docs/teams.md.
+teams:
+  # For whichrank.dev/preflight-mode: enforce, observe or both.
+  preflightModes: [enforce]
+  # For whichrank.dev/stall-alarm-seconds.
+  minAlarmSeconds: 60
+  maxAlarmSeconds: 3600
+  # For whichrank.dev/on-stall: end, keep or both. end gives the operator the right to patch pods.
+  onStall: []
 
 # More diagnosis rules, as YAML text. See docs/rules.md.
 rules: ""

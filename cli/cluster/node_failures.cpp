@@ -22,6 +22,7 @@ std::optional<WallTime> time_of_failure(const Json& diagnosis) {
 std::set<std::string> nodes_at_fault(const Json& diagnosis) {
   const Json& status = json_at(diagnosis, {"status"});
   if (json_string(status, {"owner"}) != "node" || json_string(status, {"certainty"}) != "proven") return {};
+  if (json_string(status, {"incident", "state"}) == "paused") return {};
   // A failure counts even if the job recovered from it. A stall that ended was a long pause.
   const bool was_failure = !json_bool(status, {"live"}) && !json_at(status, {"recovered"}).is_null();
   if (json_bool(status, {"withdrawn"}) && !was_failure) return {};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 
 #include "cli/cluster/node_failures.h"
@@ -9,15 +10,15 @@
 #include "cli/commands/commands.h"
 #include "lib/base/text.h"
 #include "lib/fabric/link.h"
+#include "lib/jobs/incident_record.h"
 #include "lib/jobs/node_record.h"
-#include "lib/jobs/pod.h"
-#include "lib/model/names.h"
 
 namespace whichrank::cli {
 namespace {
 
-constexpr std::array kGroupings = {"namespace", "reason", "owner", "node"};
+constexpr std::array kGroupings = {"namespace", "job_owner", "reason", "owner", "node"};
 constexpr std::size_t kMostRows = 10;
+constexpr Seconds kOldestFreshCount = 10min;  // an open incident is counted once a minute, unless there are hundreds
 
 using Failures = std::map<std::string, NodeFailures>;
 
@@ -26,46 +27,93 @@ Json median(std::vector<double> seconds) {
   return seconds.empty() ? Json() : Json(seconds[seconds.size() / 2]);
 }
 
-// For each Diagnosis, by namespace and name: until when its pods held their GPUs.
-std::map<std::string, WallTime> ends_of(const Json& pods, WallTime now) {
-  std::map<std::string, WallTime> ends;
-  for (const Json& object : pods) {
-    const jobs::Pod pod = jobs::pod_of(object);
-    WallTime& end = ends[pod.state.kube_namespace + "/" + pod.verdict_label];
-    end = std::max(end, pod.peer.finished ? pod.state.ended_at.value_or(WallTime()) : now);
-  }
-  return ends;
+std::optional<WallTime> status_time(const Json& diagnosis, std::string_view key) {
+  return parse_time(json_string(diagnosis, {"status", key}));
 }
 
-void add_jobs(const Json& diagnoses, const std::map<std::string, WallTime>& ends, Json& report) {
+// One Diagnosis, as far as it is counted.
+struct Incident {
+  const Json& diagnosis;
+  WallTime began;
+  WallTime published;
+  jobs::IncidentRecord record;
+};
+
+// Only what is stored counts, so that no sum depends on which pods are left.
+Incident incident_in(const Json& diagnosis) {
+  const WallTime published = status_time(diagnosis, "published").value_or(WallTime());
+  const WallTime when = status_time(diagnosis, "when").value_or(published);
+  const WallTime began = std::min(status_time(diagnosis, "began").value_or(when), published);
+  if (auto stored = jobs::stored_incident(diagnosis)) return {diagnosis, began, published, *std::move(stored)};
+
+  const std::optional<WallTime> recovered = status_time(diagnosis, "recovered");
+  jobs::IncidentRecord record = jobs::incident_until(began, std::max(published, recovered.value_or(published)),
+                                                     fabric::json_amount(json_at(diagnosis, {"status"}), "gpus"));
+  record.state = jobs::IncidentRecord::State::over;
+  record.is_lower_bound = !recovered;
+  return {diagnosis, began, published, std::move(record)};
+}
+
+void add_window(const std::vector<Incident>& incidents, Json& report) {
+  report["window"] = {{"since", nullptr}, {"kept_hours", nullptr}};
+  if (incidents.empty()) return;
+  report["window"]["since"] = format_time(std::ranges::min_element(incidents, {}, &Incident::began)->began);
+  const Incident& latest =
+      *std::ranges::max_element(incidents, {}, [](const Incident& each) { return each.record.counted_until; });
+  const std::optional<WallTime> expires = parse_time(json_string(latest.diagnosis, {"spec", "expires"}));
+  if (expires > latest.record.counted_until)
+    report["window"]["kept_hours"] = std::round((*expires - latest.record.counted_until) / 1h);
+}
+
+void add_open(const std::vector<Incident>& incidents, WallTime now, Json& report) {
+  int open = 0;
+  int stale = 0;
+  double gpus = 0;
+  for (const Incident& incident : incidents) {
+    if (incident.record.state != jobs::IncidentRecord::State::open) continue;
+    ++open;
+    gpus += incident.record.gpus_held;
+    stale += now - incident.record.counted_until > kOldestFreshCount ? 1 : 0;
+  }
+  report["open"] = {{"incidents", open}, {"gpus_held", gpus}};
+  if (stale > 0) {
+    report["notes"].push_back(fmt::format("The operator has not lately counted {} of the open incidents, so their "
+                                          "hours are too low. Next: kubectl whichrank doctor", stale));
+  }
+  const auto bounded = std::ranges::count_if(incidents, [](const Incident& each) { return each.record.is_lower_bound; });
+  if (bounded > 0) {
+    report["notes"].push_back(
+        fmt::format("The end of {} was not seen. Only the hours that are known count.", counted(bounded, "incident")));
+  }
+}
+
+void add_jobs(const std::vector<Incident>& incidents, Json& report) {
   std::map<std::string, std::map<std::string, std::pair<double, int>>> losses;
   std::vector<double> to_verdict;
   std::vector<double> to_recovery;
   double total = 0;
-  for (const Json& diagnosis : diagnoses) {
+  std::int64_t occurrences = 0;
+  for (const auto& [diagnosis, began, published, record] : incidents) {
     const Json& status = json_at(diagnosis, {"status"});
-    const auto time = [&](std::string_view key) { return parse_time(json_string(status, {key})); };
-    const std::string kube_namespace = json_string(diagnosis, {"metadata", "namespace"});
-    const WallTime published = time("published").value_or(WallTime());
-    const WallTime began = std::min(time("began").value_or(time("when").value_or(published)), published);
-    const auto held = ends.find(kube_namespace + "/" + name_of(diagnosis));
-    const WallTime end = std::max(published, time("recovered").value_or(held == ends.end() ? published : held->second));
     to_verdict.push_back((published - began).count());
-    if (time("recovered")) to_recovery.push_back((end - published).count());
+    if (const std::optional<WallTime> recovered = status_time(diagnosis, "recovered"))
+      to_recovery.push_back((std::max(*recovered, published) - published).count());
 
-    const double hours = fabric::json_amount(status, "gpus") * ((end - began) / 1h);
+    const double hours = Seconds(record.gpu_seconds) / 1h;
     total += hours;
+    occurrences += record.count;
     const std::set<std::string> at_fault = nodes_at_fault(diagnosis);
-    const std::array<std::string, kGroupings.size()> names{kube_namespace, json_string(status, {"reason"}),
+    const std::array<std::string, kGroupings.size()> names{json_string(diagnosis, {"metadata", "namespace"}), json_string(diagnosis, {"spec", "job", "owner"}), json_string(status, {"reason"}),
                                                            json_string(status, {"owner"}),
                                                            at_fault.empty() ? "" : *at_fault.begin()};
     for (std::size_t i = 0; i < names.size(); ++i) {
-      auto& [lost, incidents] = losses[kGroupings.at(i)][names.at(i).empty() ? "(none)" : printable(names.at(i))];
+      auto& [lost, count] = losses[kGroupings.at(i)][names.at(i).empty() ? "(none)" : printable(names.at(i))];
       lost += hours;
-      ++incidents;
+      ++count;
     }
   }
-  report["incidents"] = diagnoses.size();
+  report["incidents"] = incidents.size();
+  report["occurrences"] = occurrences;
   report["gpu_hours_lost"] = total;
   report["median_seconds"]["fault_to_verdict"] = median(to_verdict);
   report["median_seconds"]["verdict_to_recovery"] = median(to_recovery);
@@ -95,6 +143,15 @@ void add_nodes(const Json& nodes, const Failures& failures, Json& report) {
 std::string as_text(const Json& report, const Failures& failures) {
   std::string text = fmt::format("{:.1f} GPU-hours were lost in {}.\n", report["gpu_hours_lost"].get<double>(),
                                  counted(report["incidents"], "incident"));
+  if (const Json& open = report["open"]; open["incidents"] != 0) {
+    text += fmt::format("Still open: {}, holding {:g} GPUs.\n", open["incidents"].get<int>(), open["gpus_held"].get<double>());
+  }
+  if (const Json& window = report["window"]; !window["since"].is_null()) {
+    const Json& kept = window["kept_hours"];
+    text += fmt::format("The first began at {}. Each counts until its Diagnosis expires{}.\n",
+                        window["since"].get<std::string>(),
+                        kept.is_null() ? "" : fmt::format(", {:g} hours after its end", kept.get<double>()));
+  }
   for (const auto& [key, words] : {std::pair{"fault_to_verdict", "a fault to its verdict"},
                                    {"verdict_to_recovery", "a verdict to the job's recovery"},
                                    {"node_fault_to_return", "a node's fault to its return"}}) {
@@ -103,7 +160,9 @@ std::string as_text(const Json& report, const Failures& failures) {
   }
   for (const char* grouping : kGroupings) {
     const Json& rows = report["by"][grouping];
-    if (!rows.empty()) text += fmt::format("\nGPU-HOURS   INCIDENTS   by {}\n", grouping);
+    std::string heading = grouping;
+    std::ranges::replace(heading, '_', ' ');
+    if (!rows.empty()) text += fmt::format("\nGPU-HOURS   INCIDENTS   by {}\n", heading);
     for (std::size_t i = 0; i < std::min(rows.size(), kMostRows); ++i) {
       const std::string name = rows[i]["name"];
       const std::string rate =
@@ -129,10 +188,18 @@ Result<int> report(const Kubectl& kubectl, const ReportOptions& options) {
   if (const auto old = std::ranges::count_if(*diagnoses, has_no_gpus); old > 0) {
     report["notes"].push_back(fmt::format("An earlier release wrote {} of them, without the number of GPUs.", old));
   }
-  const Result<Json> pods =
-      kubectl.list_widely({"pods", std::string("--selector=") + names::kVerdictLabel}, everywhere);
-  if (!pods) return pods.error();
-  add_jobs(*diagnoses, ends_of(*pods, wall_now()), report);
+  std::vector<Incident> incidents;
+  for (const Json& diagnosis : *diagnoses) {
+    Incident incident = incident_in(diagnosis);
+    if (incident.record.state != jobs::IncidentRecord::State::paused) incidents.push_back(std::move(incident));
+  }
+  if (const std::size_t paused = diagnoses->size() - incidents.size(); paused > 0) {
+    report["notes"].push_back(
+        fmt::format("Not counted yet: {} that may be a checkpoint.", counted(paused, "long pause")));
+  }
+  add_jobs(incidents, report);
+  add_window(incidents, report);
+  add_open(incidents, wall_now(), report);
   const Json node_objects = kubectl.list({"nodes"}).value_or(Json::array());
   const Failures failures = failures_by_node(*diagnoses, node_objects, wall_now());
   add_nodes(node_objects, failures, report);

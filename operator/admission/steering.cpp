@@ -36,11 +36,14 @@ void Steering::pod_changed(const jobs::Pod& pod, WallTime now) {
 
 void Steering::diagnosis_changed(const Json& object, WallTime now) {
   const std::string owner = json_string(object, {"status", "owner"});
-  if (owner != "node" && owner != "fabric") return;
+  if ((owner != "node" && owner != "fabric") || json_string(object, {"status", "kind"}) == "pause") return;
   const std::string job =
       key_of(json_string(object, {"metadata", "namespace"}), json_string(object, {"spec", "job", "kind"}),
              json_string(object, {"spec", "job", "name"}));
-  const WallTime at = parse_time(json_string(object, {"status", "published"})).value_or(now);
+  WallTime at = parse_time(json_string(object, {"status", "published"})).value_or(now);
+  // Repeats of a node's fault are on the same node.
+  for (const Json& occurrence : json_array(object, {"status", "incident", "occurrences"}))
+    at = std::max(at, parse_time(json_string(occurrence, {"began"})).value_or(at));
   for (const Json& culprit : json_array(object, {"status", "culprits"}))
     remember(job, json_string(culprit, {"node"}), at, now);
 }

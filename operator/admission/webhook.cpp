@@ -24,10 +24,11 @@ void note_creator(const Json& admission, Json& patch) {
 
 }  // namespace
 
-Webhook::Webhook(http::Metrics& metrics, DryRun dry_run)
+Webhook::Webhook(http::Metrics& metrics, DryRun dry_run, const Teams* teams)
     : metrics_(metrics),
       injected_(metrics.counters("injected_pods_total", "Pods that were injected.").Add({})),
-      dry_run_(std::move(dry_run)) {}
+      dry_run_(std::move(dry_run)),
+      teams_(teams) {}
 
 void Webhook::configure(jobs::InjectionSettings settings) {
   const std::lock_guard lock(mutex_);
@@ -76,10 +77,21 @@ jobs::NamespaceLimits Webhook::limits_of(const std::string& kube_namespace) cons
   return limits;
 }
 
-Json Webhook::patch_for(const Json& admission) const {
+std::shared_ptr<const jobs::InjectionSettings> Webhook::settings_in(const std::string& kube_namespace) const {
   std::unique_lock lock(mutex_);
-  const auto settings = settings_;
+  auto settings = settings_;
   lock.unlock();
+  const std::string mode = teams_ != nullptr ? teams_->of(kube_namespace).preflight_mode : "";
+  if (!settings || mode.empty()) return settings;
+  auto own = std::make_shared<jobs::InjectionSettings>(*settings);
+  Json config = parse_json(own->preflight_config).value_or(Json::object());
+  config["mode"] = mode;
+  own->preflight_config = dump_json(config);
+  return own;
+}
+
+Json Webhook::patch_for(const Json& admission) const {
+  const auto settings = settings_in(json_string(admission, {"namespace"}));
   if (!settings || json_string(admission, {"operation"}) != "CREATE") return Json::array();
   try {
     const Json& pod = json_at(admission, {"object"});

@@ -9,13 +9,14 @@
 #include "operator/admission/dry_runs.h"
 #include "operator/admission/policies.h"
 #include "operator/admission/steering.h"
+#include "operator/teams.h"
 
 namespace whichrank::op {
 
 // Answers the API server's AdmissionReviews. It always allows the pod, and calls out only for dry runs.
 class Webhook {
  public:
-  explicit Webhook(http::Metrics& metrics, DryRun dry_run = nullptr);
+  explicit Webhook(http::Metrics& metrics, DryRun dry_run = nullptr, const Teams* teams = nullptr);
 
   // Until this is called, nothing is injected.
   void configure(jobs::InjectionSettings settings);
@@ -37,11 +38,13 @@ class Webhook {
   void remember(Objects& objects, const Json& object, Json part);
   void forget(Objects& objects, const std::string& uid);
   jobs::NamespaceLimits limits_of(const std::string& kube_namespace) const;
+  std::shared_ptr<const jobs::InjectionSettings> settings_in(const std::string& kube_namespace) const;
   Json patch_for(const Json& admission) const;
 
   http::Metrics& metrics_;
   prometheus::Counter& injected_;
   const DryRun dry_run_;
+  const Teams* const teams_;
   mutable std::mutex mutex_;
   std::shared_ptr<const jobs::InjectionSettings> settings_;
   Objects limit_ranges_;

@@ -55,8 +55,19 @@ bool Attempt::admits(const jobs::Pod& pod) const {
   const std::optional<judge::Standing>& standing = status_.memory.standing;
   if (standing && standing->verdict->kind == VerdictKind::failure && pod.created > standing->given_at) return false;
   return std::ranges::none_of(std::views::values(pods_), [&](const TrackedPod& tracked) {
-    return jobs::begins_attempt_after(pod, *tracked.pod, status_.memory.epoch);
+    return jobs::begins_attempt_after(pod, *tracked.pod, status_.memory.epoch) || is_repeated_by(pod, *tracked.pod);
   });
+}
+
+// One label usually means one attempt, but attempts that repeat a fault have one label too.
+bool Attempt::is_repeated_by(const jobs::Pod& pod, const jobs::Pod& earlier) const {
+  const bool may_replace = earlier.peer.finished && earlier.job.slot == pod.job.slot;
+  if (!may_replace || pod.verdict_label.empty() || pod.verdict_label != earlier.verdict_label) return false;
+  const WatchedDiagnosis* shared = context_.diagnoses.find(kube_namespace_, pod.verdict_label);
+  if (shared == nullptr || !shared->published.incident || shared->published.incident->count == 1) return false;
+  jobs::Pod unlabelled = pod;
+  unlabelled.verdict_label.clear();
+  return jobs::begins_attempt_after(unlabelled, earlier, status_.memory.epoch);
 }
 
 void Attempt::add(TrackedPod tracked) {
@@ -167,7 +178,15 @@ std::optional<jobs::Refusal> Attempt::refusal(const judge::Siblings& siblings) c
 }
 
 void Attempt::gather(const judge::Siblings& siblings, const Now& now) {
-  const judge::JudgePolicy policy{.alarm_seconds = context_.policy.alarm_seconds,
+  const TeamChoices choices = context_.teams.of(kube_namespace_);
+  ending_ = ending_with(context_.policy.ending, choices);
+  const Seconds alarm_seconds = choices.alarm_seconds.value_or(context_.policy.alarm_seconds);
+  // A new judge finds a pause again at once, with its age.
+  if (!judge_ || (alarm_seconds != alarm_seconds_ && status_.phase == Phase::running)) {
+    alarm_seconds_ = alarm_seconds;
+    judge_.reset();
+  }
+  const judge::JudgePolicy policy{.alarm_seconds = alarm_seconds_,
                                   .samples_before_alarm = context_.policy.samples_before_alarm,
                                   .memory_span = context_.policy.diagnosis_lifetime};
   if (!is_over(now)) recording_.prepare(kube_namespace_ + "/" + job_.name, policy, status_, !judge_, pods_.size(), now);
@@ -207,8 +226,9 @@ void Attempt::publish(Writes& writes) {
   status_ = judge_->status();
   has_unjudged_news_ = false;
   for (auto& [uid, tracked] : pods_) tracked.epoch = status_.memory.epoch_of(uid);
-  publisher_.reconcile(status_, evidence.pods, gathered_at_, writes);
-  recording_.reconcile(publisher_.header(), publisher_.revisions(), context_.diagnoses, gathered_at_, writes);
+  publisher_.reconcile(status_, evidence.pods, ending_, gathered_at_, writes);
+  const DiagnosisKeeper& keeper = publisher_.diagnosis();
+  recording_.reconcile(keeper.header(), keeper.revisions(), context_.diagnoses, gathered_at_, writes);
 }
 
 std::vector<std::string> Attempt::hand_over(Attempt& later) {

@@ -43,14 +43,15 @@ class Attempt {
   const std::string& kube_namespace() const { return kube_namespace_; }
   const jobs::JobRef& job() const { return job_; }
   const judge::JobStatus& status() const { return status_; }
-  // Empty unless one stands.
-  std::string diagnosis() const { return publisher_.header().name; }
+  // Empty unless one stands, be it only of a pause.
+  std::string diagnosis() const { return publisher_.diagnosis().header().name; }
   WallTime created() const { return created_; }
   bool is_running() const;
   bool is_idle() const { return idle_since_.has_value(); }  // all of its pods have ended
 
  private:
   Seconds heartbeat() const;
+  bool is_repeated_by(const jobs::Pod& pod, const jobs::Pod& earlier) const;
   bool is_over(const Now& now) const;
   bool should_hold(const TrackedPod& tracked) const;
   std::optional<jobs::Refusal> refusal(const judge::Siblings& siblings) const;
@@ -63,6 +64,8 @@ class Attempt {
   RepeatedMessages repeated_messages_;
 
   std::optional<judge::JobJudge> judge_;  // made from `status_.memory` when it is next needed
+  Seconds alarm_seconds_{};               // that the judge was made with
+  JobPolicy::Ending ending_ = JobPolicy::Ending::never;
   judge::JobStatus status_;
   judge::JobEvidence evidence_;  // of the round that runs
   Now gathered_at_;

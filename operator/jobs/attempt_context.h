@@ -7,7 +7,7 @@
 #include "operator/jobs/attempt_recording.h"
 #include "operator/nodes/node_tracker.h"
 #include "operator/publish/diagnosis_store.h"
-#include "operator/settings.h"
+#include "operator/teams.h"
 
 namespace whichrank::op {
 
@@ -18,17 +18,18 @@ struct JobCounters {
   std::function<void()> ending = [] {};
   std::function<void(const std::string& message)> error = [](const std::string&) {};
   std::function<void(Seconds delay)> verdict_delay = [](Seconds) {};
-  using Loss = std::function<void(const std::string& kube_namespace, const jobs::VerdictSummary&, double gpu_seconds)>;
-  Loss loss = [](const std::string&, const jobs::VerdictSummary&, double) {};
+  DiagnosisStore::Loss loss = [](const std::string&, const jobs::VerdictSummary&, double) {};
 };
 
 // What an attempt needs from the rest of the operator.
 struct AttemptContext {
   const diagnosis::Catalogue& catalogue;
-  JobPolicy policy;
+  JobPolicy policy;  // the cluster's
+  const Teams& teams;
   DiagnosisStore& diagnoses;
   const NodeTracker& nodes;
   const jobs::Refusals& refusals;
+  const StopNotices& stop_notices;
   RecordingBudget& recording_budget;
   JobCounters counters;
   SteadyTime leading_since;

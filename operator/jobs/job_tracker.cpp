@@ -35,12 +35,16 @@ bool reveals_gang(const TrackedPod& tracked) {
 
 JobTracker::JobTracker(const diagnosis::Catalogue& catalogue, const JobPolicy& policy, const NodeTracker& nodes,
                        JobCounters counters, double writes_per_second)
-    : writes_per_second_(writes_per_second),
+    : diagnoses_(policy.diagnosis_lifetime, writes_per_second, counters.loss),
+      teams_(policy.teams),
+      writes_per_second_(writes_per_second),
       context_{.catalogue = catalogue,
                .policy = policy,
+               .teams = teams_,
                .diagnoses = diagnoses_,
                .nodes = nodes,
                .refusals = refusals_,
+               .stop_notices = stop_notices_,
                .recording_budget = recording_budget_,
                .counters = std::move(counters)} {}
 
@@ -86,7 +90,10 @@ void JobTracker::pod_changed(jobs::Pod pod, const Now& /*now*/) {
 
 void JobTracker::pod_deleted(const std::string& uid, const Now& now) {
   unplaced_.erase(uid);
-  if (TrackedPod* tracked = find(uid)) tracked->see_gone(now);
+  TrackedPod* tracked = find(uid);
+  if (tracked == nullptr) return;
+  tracked->has_vanished = !tracked->pod->peer.finished;
+  tracked->see_gone(now);
 }
 
 void JobTracker::forget(const std::string& uid) {
@@ -181,13 +188,15 @@ void JobTracker::regroup(Job& job, const Epochs& epochs) {
   job.needs_regrouping = false;
   std::ranges::stable_sort(pods, {}, [](const TrackedPod& tracked) { return tracked.pod->created; });
   for (TrackedPod& tracked : pods) place(std::move(tracked), epochs);
+  std::string heir;
   for (Attempts& attempts : std::views::values(job.units)) {
     for (Attempt& attempt : attempts) {
       attempt.adopt();
+      if (heir.empty()) heir = attempt.diagnosis();
       superseded.erase({attempt.kube_namespace(), attempt.diagnosis()});
     }
   }
-  for (const auto& [kube_namespace, name] : superseded) diagnoses_.want_removed(kube_namespace, name);
+  for (const auto& [kube_namespace, name] : superseded) diagnoses_.want_removed(kube_namespace, name, heir);
 }
 
 void JobTracker::start_leading(const Now& now) {
@@ -262,6 +271,7 @@ void JobTracker::publish(const Now& now, Writes& writes) {
     for (Attempts& attempts : std::views::values(job.units)) hand_over(attempts, now);
   }
   diagnoses_.reconcile(now, writes);
+  teams_.report_refusals(now.steady, writes);
 }
 
 void JobTracker::reconcile(const Now& now, Writes& writes) {

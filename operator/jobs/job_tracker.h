@@ -26,6 +26,9 @@ class JobTracker {
   // An Event in which a controller says that it could not create a pod.
   void refusal_changed(const Json& event);
   void refusal_deleted(const std::string& uid);
+  StopNotices& stop_notices() { return stop_notices_; }
+  // This one needs no lock.
+  Teams& teams() { return teams_; }
   // Call once the first lists are complete. Until then pods are only collected, because their order decides attempts.
   void open(const Now& now);
 
@@ -80,6 +83,8 @@ class JobTracker {
   bool succeeds(const Attempt& attempt, const std::function<void()>& step) const;
 
   DiagnosisStore diagnoses_;
+  Teams teams_;
+  StopNotices stop_notices_;
   PreflightReports preflights_;
   jobs::Refusals refusals_;
   std::map<std::string, Json> refusal_keys_;  // by the Event's UID: the fields by which it is forgotten

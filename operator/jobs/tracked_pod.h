@@ -32,6 +32,8 @@ struct TrackedPod : judge::PodEvidence {
   std::optional<WallTime> epoch;  // as its judge last said
   std::uint64_t digest_hash = 0;
   std::uint64_t preflight_hash = 0;  // of the annotation that `preflight` gives
+  WallTime seen_holding_at;          // its GPUs, in an incident
+  bool has_vanished = false;         // it went without being seen to end, so at some unknown time
   PodWrites writes;
 
   const PodState& state() const { return judge::state_in(*this, epoch); }

@@ -42,6 +42,7 @@ Json chat_message(const Json& diagnosis_object) {
   const auto add = [&](const std::string& label, const std::string& value) {
     if (!withdrawn && !value.empty()) text += label + ": " + value + "\n";
   };
+  if (const std::string owner = field({"spec", "job", "owner"}); !owner.empty()) text += "Job's owner: " + owner + "\n";
   add("Culprit", field({"status", "culprit"}));
   add("Owner", field({"status", "owner"}));
   add("Next", field({"status", "next"}));

@@ -1,9 +1,12 @@
 #include "operator/publish/desired_state.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 
 #include "lib/base/text.h"
+#include "lib/model/names.h"
 
 namespace whichrank::op {
 namespace {
@@ -66,6 +69,8 @@ class MarksOfJob {
 bool should_end(const JobStatus& status, Pods pods, JobPolicy::Ending ending) {
   const Verdict* verdict = status.verdict();
   if (ending == JobPolicy::Ending::never || verdict == nullptr || verdict->kind != VerdictKind::stall) return false;
+  // The judge has read the pods' own annotation for these, and no choice about stalls applies.
+  if (is_about_waste(verdict->reason)) return status.may_be_ended;
   const auto any_pod = [&](const auto& holds) {
     return std::ranges::any_of(pods, [&](const auto& pod) { return holds(*pod.pod) && !is_left_behind(status, pod); });
   };
@@ -115,7 +120,29 @@ Writes job_events(kube::Event event, const DiagnosisHeader& header) {
   return {std::move(write)};
 }
 
+Writes job_and_pod_events(kube::Event event, const JobStatus& status, Pods pods, const DiagnosisHeader& header, const jobs::VerdictSummary& summary) {
+  Writes writes = job_events(event, header);
+
+  // The same few on every replica, so that a change of leader adds none.
+  std::vector<const jobs::Pod*> present;
+  for (const PodEvidence& pod : pods) {
+    if (!pod.gone_since && !is_left_behind(status, pod)) present.push_back(pod.pod.get());
+  }
+  const auto last = present.begin() + static_cast<long>(std::min(present.size(), kMaxPodEvents));
+  std::ranges::partial_sort(present, last, {}, [&](const jobs::Pod* pod) {
+    return std::tuple(!summary.blames(pod->state.pod), pod->state.index, std::string_view(pod->state.pod));
+  });
+  for (auto pod = present.begin(); pod != last; ++pod) {
+    event.about = {.kube_namespace = header.kube_namespace, .name = (*pod)->state.pod, .uid = (*pod)->uid};
+    writes.push_back(
+        event_write(event, summary.blames(event.about.name) ? Write::Priority::culprit : Write::Priority::event));
+  }
+  return writes;
+}
+
 }  // namespace
+
+bool is_about_waste(std::string_view reason) { return reason == reasons::kGpusIdle || reason == reasons::kLossNaN; }
 
 bool Marks::is_shown_by(const jobs::Pod& pod) const {
   return pod.diagnosis_hash == annotation_hash && pod.reason_label == reason && pod.verdict_label == diagnosis &&
@@ -161,24 +188,20 @@ Published desired_diagnosis(const JobStatus& status, const judge::Standing& stan
 
 Writes desired_events(const JobStatus& status, Pods pods, const DiagnosisHeader& header,
                       const jobs::VerdictSummary& summary) {
-  kube::Event event{.key = header.name, .reason = summary.reason, .message = jobs::event_message(summary)};
-  Writes writes = job_events(event, header);
+  return job_and_pod_events({.key = header.name, .reason = summary.reason, .message = jobs::event_message(summary)},
+                            status, pods, header, summary);
+}
 
-  // The same few on every replica, so that a change of leader adds none.
-  std::vector<const jobs::Pod*> present;
-  for (const PodEvidence& pod : pods) {
-    if (!pod.gone_since && !is_left_behind(status, pod)) present.push_back(pod.pod.get());
-  }
-  const auto last = present.begin() + static_cast<long>(std::min(present.size(), kMaxPodEvents));
-  std::ranges::partial_sort(present, last, {}, [&](const jobs::Pod* pod) {
-    return std::tuple(!summary.blames(pod->state.pod), pod->state.index, std::string_view(pod->state.pod));
-  });
-  for (auto pod = present.begin(); pod != last; ++pod) {
-    event.about = {.kube_namespace = header.kube_namespace, .name = (*pod)->state.pod, .uid = (*pod)->uid};
-    writes.push_back(
-        event_write(event, summary.blames(event.about.name) ? Write::Priority::culprit : Write::Priority::event));
-  }
-  return writes;
+Writes ending_events(const JobStatus& status, Pods pods, const DiagnosisHeader& header,
+                     const jobs::VerdictSummary& summary) {
+  const std::string annotation = is_about_waste(summary.reason) ? names::kOnIdleAnnotation : names::kOnStallAnnotation;
+  return job_and_pod_events(
+      {.key = header.name + "/ended",
+       .reason = kEndedReason,
+       .message = fmt::format("whichrank ended the job because of {}, by setting its pods' deadline. Next: read "
+                              "Diagnosis {}. To have such a job kept, annotate its pods {}: keep.",
+                              summary.reason, header.name, annotation)},
+      status, pods, header, summary);
 }
 
 Writes recovery_events(const DiagnosisHeader& header, const jobs::VerdictSummary& summary) {

@@ -53,14 +53,21 @@ struct Publication {
 
 DesiredState desired(const judge::JobStatus& status, Pods pods, const Publication& publication, const Now& now);
 
-// For a verdict that is more than a pause. The caller adds the job's key and the expiry.
+// The caller adds the job's key, the expiry and the incident.
 Published desired_diagnosis(const judge::JobStatus& status, const judge::Standing& standing, Pods pods);
 
 // On the job, and on a few of its pods, the culprits first.
 Writes desired_events(const judge::JobStatus& status, Pods pods, const DiagnosisHeader& header,
                       const jobs::VerdictSummary& summary);
+// Likewise, once whichrank has ended the job.
+inline constexpr const char* kEndedReason = "EndedByWhichrank";
+Writes ending_events(const judge::JobStatus& status, Pods pods, const DiagnosisHeader& header,
+                     const jobs::VerdictSummary& summary);
 // On the job alone.
 Writes recovery_events(const DiagnosisHeader& header, const jobs::VerdictSummary& summary);
+
+// GPUs are held for nothing, although no rank waits for another.
+bool is_about_waste(std::string_view reason);
 
 // The job has gone on without this pod.
 bool is_left_behind(const judge::JobStatus& status, const judge::PodEvidence& pod);

@@ -8,6 +8,7 @@ namespace whichrank::op {
 namespace {
 
 constexpr std::size_t kMaxStatusBytes = 60 << 10;
+constexpr std::size_t kMaxNameBytes = 253;
 
 void bound(Json& value, std::size_t items, std::size_t text_bytes) {
   if (value.is_string()) value = shorten(value.get<std::string>(), text_bytes);
@@ -30,6 +31,19 @@ std::string culprit_column(const std::vector<Culprit>& culprits) {
          (culprits.size() > 1 ? " and " + std::to_string(culprits.size() - 1) + " more" : "");
 }
 
+void drop_nulls(Json& object) {
+  for (auto field = object.begin(); field != object.end();)
+    field = field->is_null() ? object.erase(field) : std::next(field);
+}
+
+Json job_json(const jobs::JobRef& job) {
+  Json json = {{"kind", job.kind}, {"name", job.name}};
+  for (const auto& [key, value] : {std::pair{"uid", job.uid}, {"owner", job.owner}, {"queue", job.queue}}) {
+    if (!value.empty()) json[key] = shorten(printable(value), kMaxNameBytes);
+  }
+  return json;
+}
+
 }  // namespace
 
 Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, const Published& published) {
@@ -38,8 +52,12 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
     bound(status, items, std::max<std::size_t>(items * 32, 700));
     if (dump_json(status).size() <= kMaxStatusBytes) break;
   }
-  for (auto field = status.begin(); field != status.end();)
-    field = field->is_null() ? status.erase(field) : std::next(field);
+  drop_nulls(status);
+  if (published.incident) {
+    drop_nulls(status["incident"] = to_json(*published.incident));
+    if (!published.incident->stall.empty())
+      status["notes"].push_back("Before this, the job had stood still: " + published.incident->stall);
+  }
   status["action"] = action_for(verdict);
   status["culprit"] = culprit_column(verdict.culprits);
   status["when"] = format_time(verdict.failed_at.value_or(published.at));
@@ -55,6 +73,8 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
   status["live"] = verdict.kind != VerdictKind::failure;
 
   const jobs::JobRef& job = header.job;
+  Json about = job_json(job);
+  about["uid"] = job.uid;
   return {{"apiVersion", kDiagnosisApi},
           {"kind", "Diagnosis"},
           {"metadata",
@@ -62,7 +82,7 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
             {"namespace", header.kube_namespace},
             {"labels", {{names::kReasonLabel, jobs::summary_of(verdict).reason}}}}},
           {"spec",
-           {{"job", {{"kind", job.kind}, {"name", job.name}, {"uid", job.uid}}},
+           {{"job", std::move(about)},
             {"attempt", shorten(job.attempt, 63)},
             {"expires", format_time(published.expires)}}},
           {"status", std::move(status)}};
@@ -70,13 +90,18 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
 
 Json withdrawal_patch(const DiagnosisHeader& header, const Published& published) {
   return {{"metadata", {{"name", header.name}, {"namespace", header.kube_namespace}}},
-          {"spec", {{"job", {{"kind", header.job.kind}, {"name", header.job.name}}}}},
+          {"spec", {{"job", job_json(header.job)}}},
           {"status",
            {{"reason", published.summary.reason},
             {"summary", published.summary.sentence},
             {"withdrawn", true},
             {"recovered", format_time(published.recovered.value_or(published.at))},
             {"job_key", published.job_key}}}};
+}
+
+Json incident_patch(const Published& published) {
+  return {{"spec", {{"expires", format_time(published.expires)}}},
+          {"status", {{"incident", published.incident ? to_json(*published.incident) : Json()}}}};
 }
 
 Published published_from(const Json& diagnosis) {
@@ -92,7 +117,8 @@ Published published_from(const Json& diagnosis) {
           .withdrawn = json_bool(status, {"withdrawn"}),
           .recovered = parse_time(json_string(status, {"recovered"})),
           .began = parse_time(json_string(status, {"began"}, json_string(status, {"when"}))).value_or(WallTime()),
-          .gpus = json_at(status, {"gpus"}).is_number() ? json_at(status, {"gpus"}).get<double>() : 0};
+          .gpus = json_at(status, {"gpus"}).is_number() ? json_at(status, {"gpus"}).get<double>() : 0,
+          .incident = jobs::stored_incident(diagnosis)};
 }
 
 }  // namespace whichrank::op

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lib/base/clock.h"
+#include "lib/jobs/incident_record.h"
 #include "lib/jobs/job.h"
 #include "lib/jobs/verdict_summary.h"
 #include "lib/model/verdict.h"
@@ -22,6 +23,7 @@ struct Published {
   std::optional<WallTime> recovered;
   WallTime began;  // when the job stopped making progress
   double gpus = 0;
+  std::optional<jobs::IncidentRecord> incident;  // an earlier release stored none
 
   bool operator==(const Published&) const = default;
 };
@@ -32,11 +34,14 @@ struct DiagnosisHeader {
   jobs::JobRef job;
 };
 
-// At most about 64 KiB, however large the job.
+// At most about 64 KiB besides its occurrences, however large the job.
 Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, const Published& published);
 
 // A merge patch, for a leader that did not write the object.
 Json withdrawal_patch(const DiagnosisHeader& header, const Published& published);
+
+// A merge patch of the incident and the expiry.
+Json incident_patch(const Published& published);
 
 Published published_from(const Json& diagnosis);
 

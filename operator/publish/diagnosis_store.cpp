@@ -4,9 +4,18 @@
 #include <ranges>
 
 #include "lib/base/text.h"
+#include "operator/publish/rank_map_publisher.h"
 
 namespace whichrank::op {
 namespace {
+
+// An incident that no pod has had a share in for this long has lost them all. Until then, the watch may still bring
+// an earlier leader's last count.
+constexpr Seconds kLongestWithoutPods = WriteSlot::kWatchLag;
+
+bool is_ongoing(const Published& published) {
+  return published.incident && published.incident->state != jobs::IncidentRecord::State::over;
+}
 
 Write diagnosis_write(const DiagnosisHeader& header, Write::Verb verb) {
   return {.verb = verb,
@@ -43,6 +52,7 @@ WatchedDiagnosis watched_diagnosis(const Json& object) {
                                                 .uid = json_string(job, {"uid"})}},
                              .uid = json_string(metadata, {"uid"}),
                              .published = published_from(object)};
+  diagnosis.header.job.owner = json_string(job, {"owner"});
   if (diagnosis.published.withdrawn) return diagnosis;
   Verdict verdict = verdict_from_json(json_at(object, {"status"}));
   if (verdict.kind == VerdictKind::failure) verdict = without_evidence(std::move(verdict));
@@ -70,14 +80,21 @@ void DiagnosisStore::forget_wanted() {
   for (Entry& entry : std::views::values(entries_)) entry = {.watched = std::move(entry.watched)};
 }
 
-void DiagnosisStore::want(WatchedDiagnosis diagnosis, Write::Verb verb, Json body, bool is_news) {
+DiagnosisStore::Wanted& DiagnosisStore::want(WatchedDiagnosis diagnosis, Write::Verb verb, Json body, bool is_news) {
   Entry& entry = entries_[{diagnosis.header.kube_namespace, diagnosis.header.name}];
+  const bool is_new = !entry.wanted && !entry.watched;
+  if (const auto& incident = diagnosis.published.incident; incident && (is_new || entry.latest().published.incident)) {
+    const double before = is_new ? 0 : entry.latest().published.incident->counted_gpu_seconds();
+    const double gained = incident->counted_gpu_seconds() - before;
+    if (gained > 0) loss_(diagnosis.header.kube_namespace, diagnosis.published.summary, gained);
+  }
   Write write = diagnosis_write(diagnosis.header, verb);
   write.notify = is_news || (entry.wanted && entry.wanted->write.notify);
   const std::uint64_t hash = stable_hash(dump_json(body));
   write.body = std::move(body);
   entry.wanted = std::make_unique<Wanted>(Wanted{std::move(diagnosis), std::move(write), hash});
   entry.is_removed = false;
+  return *entry.wanted;
 }
 
 void DiagnosisStore::want(const DiagnosisHeader& header, const Verdict& verdict, const Published& published,
@@ -86,23 +103,91 @@ void DiagnosisStore::want(const DiagnosisHeader& header, const Verdict& verdict,
   want(watched_diagnosis(object), Write::Verb::apply, object, is_news);
 }
 
-void DiagnosisStore::want_withdrawn(const DiagnosisHeader& header, const Published& published) {
-  const Json patch = withdrawal_patch(header, published);
-  const std::unique_ptr<Wanted>& unwritten = entries_.at({header.kube_namespace, header.name}).wanted;
-  Json body = unwritten ? unwritten->write.body : patch;
+// One write carries all that is wanted of an object, so no older count can overtake a newer one.
+void DiagnosisStore::want_patched(Entry& entry, Published published, Json patch, Write::Priority priority) {
+  patch.merge_patch({{"spec", incident_patch(published)["spec"]}});
+  const Write* unwritten = entry.wanted ? &entry.wanted->write : nullptr;
+  const Write::Verb verb = unwritten != nullptr ? unwritten->verb : Write::Verb::merge_patch;
+  Json body = unwritten != nullptr ? unwritten->body : Json::object();
   body.merge_patch(patch);
-  want({.header = header, .published = published}, unwritten ? unwritten->write.verb : Write::Verb::merge_patch,
-       std::move(body), true);
+  if (verb == Write::Verb::apply) {
+    body.merge_patch(incident_patch(published));
+  } else {
+    body["status"]["incident"] = incident_patch(published)["status"]["incident"];  // with its nulls
+  }
+  if (unwritten != nullptr) priority = std::min(priority, unwritten->priority);
+
+  WatchedDiagnosis diagnosis = entry.latest();
+  diagnosis.published = std::move(published);
+  // As the watch will show it.
+  diagnosis.published.incident = jobs::stored_incident(body);
+  diagnosis.published.expires = whole_seconds(diagnosis.published.expires);
+  if (diagnosis.published.withdrawn) diagnosis.verdict.reset();
+  want(std::move(diagnosis), verb, std::move(body), false).write.priority = priority;
 }
 
-void DiagnosisStore::want_removed(const std::string& kube_namespace, const std::string& name) {
+void DiagnosisStore::want_withdrawn(const DiagnosisHeader& header, const Published& published) {
+  Entry& entry = entries_.at({header.kube_namespace, header.name});
+  want_patched(entry, published, withdrawal_patch(header, published), Write::Priority::diagnosis);
+  entry.wanted->write.notify = true;
+}
+
+void DiagnosisStore::amend(const DiagnosisHeader& header, jobs::IncidentRecord incident) {
+  Entry& entry = entries_.at({header.kube_namespace, header.name});
+  Published published = entry.latest().published;
+  if (entry.is_removed || published.incident == incident) return;
+  published.incident = std::move(incident);
+  want_patched(entry, std::move(published), Json::object(), Write::Priority::diagnosis);
+}
+
+Tally* DiagnosisStore::tally(const DiagnosisHeader& header) {
+  const auto found = entries_.find({header.kube_namespace, header.name});
+  if (found == entries_.end()) return nullptr;
+  std::optional<Tally>& tally = found->second.tally;
+  return tally ? &*tally : &tally.emplace();
+}
+
+void DiagnosisStore::want_removed(const std::string& kube_namespace, const std::string& name, const std::string& heir) {
   const auto found = entries_.find({kube_namespace, name});
-  if (found != entries_.end() && !found->second.latest().published.withdrawn) found->second.is_removed = true;
+  if (found == entries_.end() || found->second.is_removed || found->second.latest().published.withdrawn) return;
+  const std::optional<jobs::IncidentRecord>& incident = found->second.latest().published.incident;
+  if (const double cost = incident ? incident->counted_gpu_seconds() : 0; cost > 0) {
+    const WatchedDiagnosis* kept = find(kube_namespace, heir);
+    if (kept == nullptr || !kept->published.incident || kept->published.summary.kind == VerdictKind::pause) return;
+    jobs::IncidentRecord sum = *kept->published.incident;
+    sum.gpu_seconds += cost;
+    amend(DiagnosisHeader(kept->header), std::move(sum));
+  }
+  found->second.is_removed = true;
+}
+
+void DiagnosisStore::settle(Entry& entry, Seconds interval, const Now& now) {
+  const std::optional<Tally> tally = std::exchange(entry.tally, std::nullopt);
+  const Published& stored = entry.latest().published;
+  if (tally || !is_ongoing(stored)) entry.without_pods_since.reset();
+  if (entry.is_removed || !stored.incident || (!tally && !is_ongoing(stored))) return;
+
+  std::optional<jobs::IncidentRecord> next;
+  if (tally) {
+    next = settled(*stored.incident, *tally, interval, now.wall);
+  } else if (!entry.without_pods_since) {
+    entry.without_pods_since = now.steady;
+  } else if (now.steady - *entry.without_pods_since >= kLongestWithoutPods) {
+    next = abandoned(*stored.incident);
+  }
+  if (!next || next == stored.incident) return;
+  const auto kind_of = [](const jobs::IncidentRecord& of) { return std::tie(of.state, of.gpus_held, of.how, of.by); };
+  const bool is_only_count = kind_of(*next) == kind_of(*stored.incident);
+  Published published = stored;
+  published.expires = now.wall + lifetime_;
+  published.incident = *std::move(next);
+  want_patched(entry, std::move(published), Json::object(),
+               is_only_count ? Write::Priority::routine : Write::Priority::diagnosis);
 }
 
 void DiagnosisStore::write_difference(Entry& entry, const Now& now, Writes& writes) {
   entry.was_accepted |= entry.slot.is_accepted();
-  entry.is_removed |= entry.latest().published.expires <= now.wall;
+  entry.is_removed |= entry.latest().published.expires <= now.wall && !is_ongoing(entry.latest().published);
   if (entry.is_removed) {
     if (entry.slot.is_due(0, false, now.steady))
       entry.slot.issue(diagnosis_write(entry.latest().header, Write::Verb::remove), writes);
@@ -110,8 +195,9 @@ void DiagnosisStore::write_difference(Entry& entry, const Now& now, Writes& writ
   }
   if (!entry.wanted) return;
   const Published& wanted = entry.wanted->diagnosis.published;
+  const Published* shown = entry.watched ? &entry.watched->published : nullptr;
   const bool is_shown =
-      entry.watched && (wanted.withdrawn ? entry.watched->published.withdrawn : entry.watched->published == wanted);
+      shown != nullptr && (wanted.withdrawn ? shown->withdrawn && shown->incident == wanted.incident : *shown == wanted);
   if (entry.slot.is_due(entry.wanted->hash, is_shown, now.steady)) {
     entry.slot.issue(entry.wanted->write, writes);
     entry.wanted->write.notify = false;
@@ -126,7 +212,13 @@ void DiagnosisStore::reconcile(const Now& now, Writes& writes) {
     const Entry& entry = named.second;
     return entry.is_removed && !entry.watched && !entry.was_accepted && entry.slot.has_failed();
   });
-  for (Entry& entry : std::views::values(entries_)) write_difference(entry, now, writes);
+  const auto ongoing =
+      std::ranges::count_if(entries_, [](const auto& named) { return is_ongoing(named.second.latest().published); });
+  const Seconds interval = map_refresh_period(ongoing, writes_per_second_);
+  for (Entry& entry : std::views::values(entries_)) {
+    settle(entry, interval, now);
+    write_difference(entry, now, writes);
+  }
 }
 
 const WatchedDiagnosis* DiagnosisStore::find(const std::string& kube_namespace, const std::string& name) const {
@@ -149,21 +241,14 @@ std::string DiagnosisStore::uid_of(const DiagnosisHeader& header) const {
   return watched ? watched->uid : "";
 }
 
-std::string DiagnosisStore::find_repeat(const std::string& kube_namespace, const jobs::JobRef& job,
-                                        const jobs::VerdictSummary& summary) const {
-  if (summary.reason != reasons::kPreflightFailed) return "";
-  // Not the job key, which in a Job of independent pods is one pod's.
-  const auto fault = [](const jobs::JobRef& of_job, const jobs::VerdictSummary& of) {
-    return std::tie(of_job.kind, of_job.name, of_job.uid, of.reason, of.owner, of.culprit_node, of.cause);
-  };
+const WatchedDiagnosis* DiagnosisStore::find_standing(const std::string& kube_namespace,
+                                                      const std::function<bool(const WatchedDiagnosis&)>& test) const {
   for (auto entry = entries_.lower_bound({kube_namespace, ""});
        entry != entries_.end() && entry->first.first == kube_namespace; ++entry) {
-    const WatchedDiagnosis& earlier = entry->second.latest();
-    const bool stands = !earlier.published.withdrawn && !entry->second.is_removed;
-    if (stands && fault(earlier.header.job, earlier.published.summary) == fault(job, summary))
-      return entry->first.second;
+    const WatchedDiagnosis& each = entry->second.latest();
+    if (!each.published.withdrawn && !entry->second.is_removed && test(each)) return &each;
   }
-  return "";
+  return nullptr;
 }
 
 std::map<std::string, std::optional<WallTime>> DiagnosisStore::epochs() const {
@@ -173,6 +258,11 @@ std::map<std::string, std::optional<WallTime>> DiagnosisStore::epochs() const {
     // The namespace is the object's own, so one tenant's Diagnosis cannot speak of another's job.
     std::optional<WallTime>& epoch = epochs[name.first + "/" + published.job_key];
     epoch = std::max({epoch, published.epoch, published.recovered});
+    if (!published.incident) continue;
+    for (const jobs::Occurrence& occurrence : published.incident->occurrences) {
+      std::optional<WallTime>& own = epochs[name.first + "/" + occurrence.job_key];
+      own = std::max(own, occurrence.recovered);
+    }
   }
   return epochs;
 }

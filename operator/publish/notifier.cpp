@@ -20,14 +20,14 @@ std::string trusted_roots() {
 
 }  // namespace
 
-Notifier::Notifier(std::string url, http::Metrics& metrics, double interval) : metrics_(metrics), interval_(interval) {
+Notifier::Notifier(std::string url, http::Metrics& metrics, double interval, const std::string& destination) : metrics_(metrics), interval_(interval), subject_(destination.empty() ? "the outgoing webhook" : "the destination " + destination) {
   url = std::string(trim(url));  // a Secret made from a file ends in a newline
-  if (url.empty() && environment("WHICHRANK_NOTIFY_SECRET").empty()) return;
+  if (url.empty() && destination.empty() && environment("WHICHRANK_NOTIFY_SECRET").empty()) return;
   outcomes_ = &metrics.counters("notifications_total", "Verdicts for the outgoing webhook, by outcome.");
   for (const char* outcome : {"sent", "failed", "dropped"}) outcomes_->Add({{"outcome", outcome}});
   if (!RE2::FullMatch(url, kUrl, &origin_, &path_)) {
     metrics.error("notify",
-                  "the notify Secret is missing, or holds no URL of the form https://HOST/PATH; nothing will be sent");
+                  "the notify Secret is missing, or holds no URL of the form https://HOST/PATH for " + subject_ + "; nothing will be sent there");
     return;
   }
   client_.emplace(http::Endpoint{.url = origin_, .ca_pem = trusted_roots()});
@@ -68,7 +68,7 @@ void Notifier::work(const std::stop_token& stop) {
 
     const Result<> outcome = deliver(body, stop);
     if (stop.stop_requested()) return;
-    if (!outcome) metrics_.error("notify", "a verdict did not reach the outgoing webhook: " + outcome.error().message);
+    if (!outcome) metrics_.error("notify", "a verdict did not reach " + subject_ + ": " + outcome.error().message);
     outcomes_->Add({{"outcome", outcome ? "sent" : "failed"}}).Increment();
   } while (sleep_for(Seconds(interval_), stop));
 }

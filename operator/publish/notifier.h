@@ -20,7 +20,8 @@ class Notifier {
   static constexpr int kAttempts = 5;
 
   // With an empty URL it does nothing. `interval` is the seconds between posts, which each retry doubles.
-  Notifier(std::string url, http::Metrics& metrics, double interval = 1);
+  // `destination` is the name of a team's webhook, for the log.
+  Notifier(std::string url, http::Metrics& metrics, double interval = 1, const std::string& destination = "");
 
   // Never blocks: with too many waiting, the verdict is dropped and counted.
   void send(const Json& diagnosis_object);
@@ -31,6 +32,7 @@ class Notifier {
 
   http::Metrics& metrics_;
   const double interval_;
+  const std::string subject_;
   prometheus::Family<prometheus::Counter>* outcomes_ = nullptr;  // null without a URL
   std::optional<http::Client> client_;                           // empty without a valid one
   std::string origin_;

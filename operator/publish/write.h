@@ -39,6 +39,10 @@ struct Write {
 
 using Writes = std::vector<Write>;
 
+inline void append(Writes& writes, Writes more) {
+  for (Write& write : more) writes.push_back(std::move(write));
+}
+
 inline Write event_write(kube::Event event, Write::Priority priority = Write::Priority::event) {
   std::string key = "event/" + event.about.kube_namespace + "/" + event.about.name + event.about.uid + "/" + event.key;
   return {.verb = Write::Verb::event, .priority = priority, .key = std::move(key), .event = std::move(event)};

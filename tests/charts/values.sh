@@ -37,11 +37,22 @@ expect_match "the operator starts only once the ROCm image has run" \
 expect_match "the webhook's URL comes from a Secret, which the operator can start without" \
   "$(render operator-deployment --set notify.secretName=chat)" \
   'WHICHRANK_NOTIFY_URL[[:space:]]+valueFrom: \{secretKeyRef: \{name: "chat", key: "url", optional: true'
+expect_equal "teams may end their own stalled jobs only if that is allowed" \
+  "$(pod_patches --set 'teams.onStall={keep}') $(pod_patches --set 'teams.onStall={end}')" "0 1"
+destination='notify.destinations.vision-chat.namespaces={vision}'
+expect_match "a team's URL comes from the Secret too" \
+  "$(render operator-deployment --set notify.secretName=chat --set "$destination")" \
+  'WHICHRANK_NOTIFY_URL_VISION_CHAT[[:space:]]+valueFrom: \{secretKeyRef: \{name: "chat", key: "vision-chat", optional: true'
+expect_equal "and needs no webhook for the cluster" \
+  "$(render operator-deployment --set notify.secretName=chat,notify.secretKey= --set "$destination" | grep -c NOTIFY_URL)" 1
+expect_match "but does need the Secret" "$(refusal --set "$destination")" 'needs notify.secretName'
+expect_match "a destination takes no URL" \
+  "$(refusal --set notify.secretName=chat,notify.destinations.vision-chat.url=https://a.example --set "$destination")" url
 
 # --reuse-values puts the release's values in place of the chart's defaults.
 cp -r "$chart" "$work/chart"
 chart=$work/chart
-sed -Ei '/^(stalls|notify|prometheusRule|dashboard):/,/^$/d' "$chart/values.yaml"
+sed -Ei '/^(stalls|teams|notify|prometheusRule|dashboard):/,/^$/d' "$chart/values.yaml"
 sed -Ei '/^defaultsVersion:/d; s/# (addEvidenceSettings: true)/\1/' "$chart/values.yaml"
 grep -q '^  addEvidenceSettings: true' "$chart/values.yaml"
 expect_equal "the old default does not switch the flight recorder on" "$(recorders)" 0

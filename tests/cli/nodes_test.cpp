@@ -110,6 +110,27 @@ TEST_F(Nodes, ReportCountsGpuHoursAndChargesANodeOnlyWithItsOwnFaults) {
               ContainsRegex("^9.0 GPU-hours were lost in 2 incidents.*gpu-7 .jobs failed: 25% of 4"));
 }
 
+TEST_F(Nodes, ReportAddsWhatIsStoredByJobOwnerAndLeavesOutPauses) {
+  const auto incident = [](const std::string& owner, const std::string& fields) {
+    return with(diagnosis(), fmt::format(R"({{spec: {{job: {{owner: {}}}, expires: '2026-01-08T12:00:00Z'}},
+      status: {{gpus: 8, began: '2026-01-01T10:00:00Z', published: '2026-01-01T10:05:00Z',
+                incident: {{counted_until: '2026-01-01T12:00:00Z', {}}}}}}})", owner, fields));
+  };
+  add(kDiagnoses, incident("ada", "state: over, gpu_seconds: 7200, count: 3"));
+  add(kDiagnoses, incident("ada", "state: open, gpu_seconds: 3600, gpus_held: 8"));
+  add(kDiagnoses, incident(R"("\e[2Jbob")", "state: over, gpu_seconds: 1800, lower_bound: true"));
+  add(kDiagnoses, incident("eve", "state: paused, gpu_seconds: 900, gpus_held: 8"));
+  const Json report = json("report");
+  EXPECT_EQ(report["gpu_hours_lost"], 3.5);
+  EXPECT_EQ(report["occurrences"], 5);
+  EXPECT_EQ(report["by"]["job_owner"][0], with({}, "{name: ada, gpu_hours_lost: 3, incidents: 2}"));
+  const std::string text = run("whichrank report").out;
+  EXPECT_THAT(text, ContainsRegex("^3.5 GPU-hours were lost in 3 incidents.\nStill open: 1, holding 8 GPUs.\n"
+                                  ".*168 hours after its end.*by job owner.*1 long pause.*not lately counted 1 .*"
+                                  "end of 1 incident was not seen"));
+  EXPECT_THAT(text, Not(HasSubstr("\x1b")));
+}
+
 TEST_F(Nodes, OnlyAProvenFaultOfTheNodeCountsAgainstIt) {
   const Json fault = fault_of("gpu-0", "llm");
   const auto counts = [&](const std::string& status) {

@@ -84,16 +84,22 @@ class Job : public ::testing::Test {
 
   void accept(const Write& write) {
     if (write.key.starts_with("diagnosis/")) {
-      if (write.verb == Write::Verb::remove) return tracker->diagnosis_deleted(write.key);
-      if (write.verb == Write::Verb::apply) diagnosis = {{"metadata", {{"uid", write.key}}}};
-      diagnosis.merge_patch(write.body);
+      if (write.verb == Write::Verb::remove) {
+        if (json_string(diagnosis, {"metadata", "uid"}) == write.key) diagnosis = {};
+        diagnoses.erase(write.key);
+        return tracker->diagnosis_deleted(write.key);
+      }
+      Json& stored = diagnoses[write.key];
+      if (write.verb == Write::Verb::apply) stored = {{"metadata", {{"uid", write.key}}}};
+      stored.merge_patch(write.body);
+      diagnosis = stored;
       tracker->diagnosis_changed(diagnosis);
     } else if (write.verb == Write::Verb::strategic_patch) {
       patch_pod(json_string(write.body, {"metadata", "uid"}), write.body);
     }
   }
 
-  // The writes of that time, but for the rank maps and recordings, which go to `routine`.
+  // The writes of that time, but for the rank maps, recordings and counts of hours, which go to `routine`.
   Writes after(double seconds) {
     Writes all;
     for (int tick = 0; tick < seconds * 5; ++tick) {
@@ -105,7 +111,8 @@ class Job : public ::testing::Test {
             std::ranges::any_of(refused, [&](const auto& key) { return write.key.starts_with(key); });
         write.report(is_refused ? 403 : 200);
         if (!is_refused) accept(write);
-        (write.key.starts_with("ranks/") || write.key.starts_with("recording/") ? routine : all)
+        const bool is_count = write.key.starts_with("diagnosis/") && write.verb == Write::Verb::merge_patch && !write.body.contains("metadata");
+        (write.key.starts_with("ranks/") || write.key.starts_with("recording/") || is_count ? routine : all)
             .push_back(std::move(write));
       }
     }
@@ -158,6 +165,7 @@ class Job : public ::testing::Test {
   jobs::Workload workload = jobs::kGang;
   JobCounters counters{.error = [](const std::string& why) { ADD_FAILURE() << why; }};
   Json diagnosis;                       // the last that was written
+  std::map<std::string, Json> diagnoses;  // all, by the key of their writes
   std::map<std::string, Json> written;  // on each pod, by UID
   std::vector<std::string> refused;     // the starts of the keys of the writes that are refused
   Writes routine;

@@ -159,7 +159,10 @@ TEST_F(Job, APodThatNeverReportsIsLabelled) {
 
 TEST_F(Job, ADiagnosisIsDeletedWhenItExpires) {
   stall();
-  tracker->diagnosis_changed(diagnosis);
+  now.wall += 5000s;
+  EXPECT_THAT(only(after(1), "diagnosis"), IsEmpty()) << "its pods still hold their GPUs";
+  for (int index = 0; index < 4; ++index) end_unheard(index);
+  after(1);
   now.wall += 990s;
   EXPECT_THAT(only(after(1), "diagnosis"), IsEmpty());
   now.wall += 20s;
@@ -284,7 +287,6 @@ TEST_F(Job, PodsThatOneFaultBlocksInTurnShareADiagnosis) {
 
 TEST_F(Job, SoDoThoseOfAJobThatIsNotIndexedUnderAnyLeader) {
   workload = jobs::kIndependent;
-  std::set<std::string> names;
   for (int retry = 0; retry < 4; ++retry) {
     if (retry % 2 == 0) start_replica();
     jobs::Pod blocked = pod(0, PodOutcome::blocked);
@@ -294,11 +296,10 @@ TEST_F(Job, SoDoThoseOfAJobThatIsNotIndexedUnderAnyLeader) {
     blocked.state.exit_code = 91;
     blocked.state.ended_at = now.wall;
     tracker->pod_changed(blocked, now);
-    const Writes writes = only(after(40), "diagnosis");
-    EXPECT_THAT(writes, ::testing::Not(IsEmpty()));
-    for (const Write& write : writes) names.insert(write.key);
+    after(40);
+    EXPECT_EQ(diagnosis["status"]["incident"]["count"], retry + 1);
   }
-  EXPECT_EQ(names.size(), 1);
+  EXPECT_THAT(diagnoses, SizeIs(1));
 }
 
 }  // namespace

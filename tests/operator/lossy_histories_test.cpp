@@ -283,6 +283,7 @@ class LossyHistory {
   void check(const Write& write) {
     told_.ended |= write.key.starts_with("end/");
     if (!write.key.starts_with("diagnosis/") || json_bool(write.body, {"status", "withdrawn"})) return;
+    if (write.verb != Write::Verb::apply) return;  // it holds no verdict
     const Verdict verdict = verdict_from_json(write.body["status"]);
     check(verdict);
     if (was_proven_ && !verdict.certainty.is_proven()) complain("a proven verdict is replaced", verdict);

@@ -8,6 +8,7 @@
 #include "lib/base/daemon.h"
 #include "operator/certificates/certificates.h"
 #include "operator/publish/chat_message.h"
+#include "operator/publish/destinations.h"
 
 namespace whichrank::op {
 namespace {
@@ -27,6 +28,12 @@ TEST(ChatMessage, NamesTheJobAndCarriesTheObject) {
   EXPECT_EQ(message["text"],
             "`Job research/llm`: `CollectiveStalled`\n```\nRank 2 sleeps.\nOwner: code\nNext: Look.\n```");
   EXPECT_EQ(message["diagnosis"], diagnosis("Rank 2 sleeps."));
+}
+
+TEST(ChatMessage, NamesTheJobsOwnerAndMentionsNobody) {
+  Json object = diagnosis("Rank 2 sleeps.");
+  object["spec"]["job"]["owner"] = "@here <!channel>";
+  EXPECT_THAT(json_string(chat_message(object), {"text"}), HasSubstr("Job's owner: @\u200Bhere &lt;!channel&gt;\n"));
 }
 
 TEST(ChatMessage, AWithdrawalGivesNoAdvice) {
@@ -135,6 +142,30 @@ TEST_F(Notifying, ABadUrlGetsOneLineAndNoUrlNothing) {
   Notifier(serve({200}) + " and more", metrics).send(diagnosis("unheard"));
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), AllOf(HasSubstr("holds no URL"), Not(HasSubstr("s3cret"))));
   EXPECT_TRUE(counts("failed", 1));
+}
+
+TEST_F(Notifying, ATeamGetsOnlyItsOwnVerdictsAndWaitsForNoOtherTeam) {
+  const auto silent = *http::Server::start({.address = "127.0.0.1:0", .body_limit = 1 << 20},
+                                           [](const http::Request&) { return http::Response::not_yet(); });
+  const std::string url = serve({200});
+  ::setenv("WHICHRANK_NOTIFY_URL_RESEARCH_CHAT", url.c_str(), 1);
+  ::setenv("WHICHRANK_NOTIFY_URL_SLOW", ("http://127.0.0.1:" + std::to_string(silent->port())).c_str(), 1);
+  const TeamLimits limits{.destinations = {{"research-chat", {"research"}}, {"slow", {"vision"}}}};
+  Teams teams(limits);
+  Destinations destinations(limits, teams, metrics, 0.001);
+  ::unsetenv("WHICHRANK_NOTIFY_URL_RESEARCH_CHAT");
+  ::unsetenv("WHICHRANK_NOTIFY_URL_SLOW");
+
+  for (const auto& [team, choice] : std::vector<std::pair<std::string, std::string>>{
+           {"vision", "slow"}, {"neighbour", "research-chat"}, {"inventive", url}, {"research", "research-chat"}}) {
+    teams.changed({{"metadata", {{"name", team}, {"annotations", {{"whichrank.dev/notify", choice}}}}}});
+    Json object = diagnosis("of " + team);
+    object["metadata"]["namespace"] = team;
+    destinations.send(object);
+  }
+  ASSERT_TRUE(counts("sent", 1));
+  ASSERT_EQ(heard().size(), 1);
+  EXPECT_THAT(heard()[0].body, HasSubstr("of research"));
 }
 
 TEST_F(Notifying, AMissingSecretFailsEachVerdict) {

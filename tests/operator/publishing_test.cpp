@@ -86,9 +86,11 @@ TEST_F(Publishing, WhatSomeoneRemovesComesBack) {
     EXPECT_THAT(after(10), SizeIs(1));
     EXPECT_EQ(written[name_of(1)], marked) << name;
   }
-  const Json status = diagnosis["status"];
+  Json status = diagnosis["status"];
   tracker->diagnosis_deleted(json_string(std::exchange(diagnosis, {}), {"metadata", "uid"}));
   EXPECT_THAT(after(10), SizeIs(1));
+  EXPECT_GE(diagnosis["status"]["incident"]["gpu_seconds"], status["incident"]["gpu_seconds"]);
+  status["incident"] = diagnosis["status"]["incident"];
   EXPECT_EQ(diagnosis["status"], status);
 }
 
@@ -149,6 +151,24 @@ TEST_F(Publishing, AJobCountsAsEndedOnlyOnceAPodShowsTheDeadline) {
   run(130, true);
   EXPECT_TRUE(pod(3).past_deadline);
   EXPECT_EQ(ended, 1);
+}
+
+TEST_F(Publishing, ANamespacesAlarmAndActionReachAJobThatAlreadyHangs) {
+  policy.teams.on_stall = {"end"};
+  start_replica();
+  const auto choose = [&](const char* kube_namespace, const Json& annotations) {
+    tracker->teams().changed({{"metadata", {{"name", kube_namespace}, {"annotations", annotations}}}});
+  };
+  choose("vision", {{names::kAlarmAnnotation, "60"}, {names::kOnStallAnnotation, "end"}});
+  run(20);
+  run(100, true);
+  EXPECT_EQ(diagnosis["status"]["kind"], "pause");
+  choose("research", {{names::kAlarmAnnotation, "60"}});
+  EXPECT_THAT(only(run(10, true), "end"), IsEmpty());
+  EXPECT_EQ(diagnosis["status"]["kind"], "stall");
+  choose("research", {{names::kAlarmAnnotation, "60"}, {names::kOnStallAnnotation, "end"}});
+  EXPECT_THAT(only(run(10, true), "end"), SizeIs(4));
+  EXPECT_THAT(diagnoses, SizeIs(1));
 }
 
 TEST_F(Publishing, AJobThatRecoversIsNotEndedByADeadlineThatWasRefused) {

@@ -151,22 +151,48 @@ void SimulatedCluster::evict(int index) {
   end_container(index, 143);
 }
 
-void SimulatedCluster::replace(int index) {
+void SimulatedCluster::fail(int index) {
   Json& old = pods_.at(index).object;
   old["status"]["phase"] = "Failed";
   old["status"]["initContainerStatuses"][0]["state"] = {
       {"terminated", {{"message", "\n" + encode_digest(pods_.at(index).digester.digest(), 1700)}}}};
   changed(old);
-  ended_pods_.push_back(old);
+}
+
+void SimulatedCluster::replace(int index) {
+  fail(index);
+  ended_pods_.push_back(pod(index));
   Pod replacement = create(index);
   std::swap(pods_.at(index), replacement);
+}
+
+void SimulatedCluster::remove(int index) {
+  pods_.at(index).is_removed = true;
+  const std::string uid = json_string(pod(index), {"metadata", "uid"});
+  if (leader_) watch_.emplace_back(now_.steady, [this, uid] { leader_->pod_deleted(uid, now_); });
+}
+
+void SimulatedCluster::set_alarm(int seconds) {
+  for (Pod& pod : pods_) {
+    pod.object["metadata"]["annotations"][names::kAlarmAnnotation] = std::to_string(seconds);
+    changed(pod.object);
+  }
+}
+
+void SimulatedCluster::depose(int seconds) {
+  leader_.reset();
+  watch_.clear();
+  network_.clear();
+  election_at_ = now_.steady + Seconds(seconds);
 }
 
 void SimulatedCluster::elect() {
   nodes_.emplace(NodePolicy{}, kube::ObjectRef{});
   leader_.emplace(catalogue(), policy_, *nodes_, JobCounters{.error = [](const std::string& why) { FAIL() << why; }});
   for (const Json& pod : ended_pods_) leader_->pod_changed(jobs::pod_of(pod), now_);
-  for (const Pod& pod : pods_) leader_->pod_changed(jobs::pod_of(pod.object), now_);
+  for (const Pod& pod : pods_) {
+    if (!pod.is_removed) leader_->pod_changed(jobs::pod_of(pod.object), now_);
+  }
   for (const auto& [name, diagnosis] : diagnoses_) leader_->diagnosis_changed(diagnosis);
   for (int index = 0; index < kPods; ++index) node_changed(index);
   leader_->open(now_);
@@ -177,7 +203,7 @@ void SimulatedCluster::report(int index) {
   Pod& pod = pods_.at(index);
   pod.report_at = now_.steady + 3s;
   const PodLosses& lost = losses_.pods.at(index);
-  const bool is_silent = pod.is_node_dead || (lost.silent_after && now_.steady >= kStart + *lost.silent_after);
+  const bool is_silent = pod.is_node_dead || pod.is_removed || (lost.silent_after && now_.steady >= kStart + *lost.silent_after);
   if (!leader_ || is_silent || happens(losses_.reports_per_loss)) return;
   pod.report_at += 2s;
 
@@ -220,8 +246,14 @@ void SimulatedCluster::apply(const Write& write) {
   write.report(200);
   on_write(write);
   if (write.key.starts_with("diagnosis/")) {
-    Json& diagnosis = diagnoses_[json_string(write.body, {"metadata", "name"})];
-    if (write.verb == Write::Verb::apply) diagnosis = Json::object();
+    const std::string name = write.path.substr(write.path.rfind('/') + 1);
+    if (write.verb == Write::Verb::remove) {
+      diagnoses_.erase(name);
+      watch_.emplace_back(now_.steady, [this, name] { leader_->diagnosis_deleted(name); });
+      return;
+    }
+    Json& diagnosis = diagnoses_[name];
+    if (write.verb == Write::Verb::apply) diagnosis = {{"metadata", {{"uid", name}}}};
     diagnosis.merge_patch(write.body);
     watch_.emplace_back(now_.steady + Seconds(random(3)), [this, diagnosis] { leader_->diagnosis_changed(diagnosis); });
   }
@@ -235,17 +267,14 @@ void SimulatedCluster::apply(const Write& write) {
     changed(pod);
   };
   for (Json& pod : ended_pods_) patch(pod);
-  for (Pod& pod : pods_) patch(pod.object);
+  for (Pod& pod : pods_) {
+    if (!pod.is_removed) patch(pod.object);
+  }
 }
 
 void SimulatedCluster::tick() {
   now_ = {now_.steady + 1s, now_.wall + 1s};
-  if (leader_ && !is_calm_ && happens(losses_.seconds_per_leader_change)) {
-    leader_.reset();
-    watch_.clear();
-    network_.clear();
-    election_at_ = now_.steady + Seconds(random(10));
-  }
+  if (leader_ && !is_calm_ && happens(losses_.seconds_per_leader_change)) depose(random(10));
   if (!leader_ && now_.steady >= election_at_) elect();
   for (int index = 0; index < kPods; ++index) {
     Pod& pod = pods_.at(index);

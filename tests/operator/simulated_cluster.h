@@ -55,7 +55,15 @@ class SimulatedCluster {
   void restart_helper(int index);
   void evict(int index);
   void begin_deletion(int index);
+  // Its phase becomes Failed.
+  void fail(int index);
   void replace(int index);
+  // Its object leaves the API server.
+  void remove(int index);
+  // On every pod.
+  void set_alarm(int seconds);
+  // Nobody leads or watches for that long.
+  void depose(int seconds);
   // No leader changes from here on.
   void calm() { is_calm_ = true; }
 
@@ -79,6 +87,7 @@ class SimulatedCluster {
     bool is_node_dead = false;
     bool is_node_lost = false;
     bool was_overdue = false;
+    bool is_removed = false;
     SimulatedRank rank;
   };
 

@@ -107,16 +107,20 @@ TEST_F(Running, APodThatStoppedPrintingForGoodIsNoSilence) {
   EXPECT_EQ(send(3, quiet).sample, false);
 }
 
-TEST_F(Running, AStallIsFirstOnlyAnAnnotationWhichIsWithdrawn) {
+TEST_F(Running, APauseIsAnAnnotationAndThenAQuietDiagnosisAndBothAreRemoved) {
   step();
   const Writes writes = stand_still(5);
   ASSERT_THAT(writes, SizeIs(4));
   EXPECT_THAT(annotation(writes[0]).get<std::string>(),
               HasSubstr("Rank 2 (pod trainer-2, node gpu-2) has not entered"));
   EXPECT_TRUE(label(writes[0]).is_null());
-  EXPECT_THAT(stand_still(200), IsEmpty());
+  const Writes record = stand_still(200);
+  ASSERT_THAT(record, SizeIs(1));
+  EXPECT_EQ(record[0].body["status"]["kind"], "pause");
+  EXPECT_FALSE(record[0].notify);
 
-  const Writes withdrawal = step();
+  const Writes withdrawal = only(step(), "notice");
+  EXPECT_THAT(diagnoses, IsEmpty());
   ASSERT_THAT(withdrawal, SizeIs(4));
   EXPECT_TRUE(annotation(withdrawal[0]).is_null());
   EXPECT_NEAR(tracker->inventory().running.at(0)->status().memory.longest_pause.count(), 208, 1);

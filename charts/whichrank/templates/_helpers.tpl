@@ -108,12 +108,16 @@ livenessProbe:
 
 {{/* With --reuse-values, a section that is newer than the release has no defaults, so templates must do without it. */}}
 {{- define "whichrank.settings" -}}
-{{- $settings := pick .Values "preflight" "sidecar" "stalls" "rules" "nodes" "certificates" }}
+{{- $settings := pick .Values "preflight" "sidecar" "stalls" "teams" "rules" "nodes" "certificates" }}
 {{- $_ := set $settings "operator" (pick .Values.operator "diagnosisHours" "writesPerSecond") }}
 {{- if include "whichrank.hasOldEvidenceDefault" . }}
 {{- $_ = set $settings "sidecar" (omit .Values.sidecar "addEvidenceSettings") }}
 {{- end }}
 {{- $_ = set $settings "resources" (dict "agent" .Values.agent.resources "operator" .Values.operator.resources) }}
+{{- with (.Values.notify).destinations }}
+{{- if not $.Values.notify.secretName }}{{ fail "notify.destinations needs notify.secretName" }}{{ end }}
+{{- $_ = set $settings "destinations" . }}
+{{- end }}
 {{- $_ = set $settings "name" (include "whichrank.name" .) }}
 {{- $_ = set $settings "namespace" .Release.Namespace }}
 {{- $_ = set $settings "image" (include "whichrank.image" .) }}

@@ -49,10 +49,17 @@ spec:
             - {name: WHICHRANK_POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: WHICHRANK_TOKEN_FILE, value: /var/run/secrets/whichrank.dev/token}
             {{- with (.Values.notify).secretName }}
-            - {name: WHICHRANK_NOTIFY_SECRET, value: {{ quote . }}}
             # Optional, so that a lost Secret costs the notifications and not the operator.
+            {{- $secret := . }}
+            {{- with hasKey $.Values.notify "secretKey" | ternary $.Values.notify.secretKey "url" }}
+            - {name: WHICHRANK_NOTIFY_SECRET, value: {{ quote $secret }}}
             - name: WHICHRANK_NOTIFY_URL
-              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ $.Values.notify.secretKey | default "url" | quote }}, optional: true}}
+              valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: {{ quote . }}, optional: true}}
+            {{- end }}
+            {{- range $name, $_ := $.Values.notify.destinations }}
+            - name: WHICHRANK_NOTIFY_URL_{{ upper $name | replace "-" "_" }}
+              valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: {{ quote $name }}, optional: true}}
+            {{- end }}
             - name: WHICHRANK_NOTIFY_CA
               valueFrom: {secretKeyRef: {name: {{ quote . }}, key: ca.crt, optional: true}}
             {{- end }}

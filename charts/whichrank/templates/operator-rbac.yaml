@@ -26,7 +26,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/status, nodes/status]
     verbs: [patch]
-  {{- if ne ((.Values.stalls).end | default "never") "never" }}
+  {{- if or (ne ((.Values.stalls).end | default "never") "never") (has "end" ((.Values.teams).onStall | default list)) }}
   # To set activeDeadlineSeconds, which ends a stalled pod and keeps its log.
   - apiGroups: [""]
     resources: [pods]
@@ -58,7 +58,7 @@ rules:
     resources: [{{ print (trimSuffix "Template" .kind | lower) "s" | quote }}]
     verbs: [get, create, delete]
   {{- end }}
-  # Only an Event tells of a pod that a quota or a policy refused.
+  # Only an Event tells of a pod that a quota or a policy refused, or of who stopped a job.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch, create, patch]
