@@ -23,13 +23,18 @@ SteadyTime read_at(const PodView& view) {
 
 const GpuUse& use_of(const PodView& view) { return *view.evidence.activity->activity().gpu_use; }
 
-// A process that waits for requests is a server or a notebook, and one that listens for a dump's request is a rank.
-bool has_process_on_call(const PodView& view) {
-  const ProgressReport& progress = view.evidence.report->progress;
-  return (progress.sampling && progress.can_sample) ||
+// A server or a notebook.
+bool awaits_requests(const PodView& view) {
+  return view.pod().job.workload.may_idle ||
          std::ranges::any_of(view.evidence.activity->activity().ranks, [](const RankActivity& rank) {
            return !rank.has_exited && rank.stack && rank.stack->state == Stack::State::idle;
          });
+}
+
+// A process that listens for a dump's request is a rank, which may hang.
+bool may_have_listening_rank(const PodView& view, const IdleGpus::Job& job) {
+  const ProgressReport& progress = view.evidence.report->progress;
+  return progress.can_sample && (progress.sampling || job.will_be_sampled);
 }
 
 Use fresh_use(const PodView& view) {
@@ -38,7 +43,7 @@ Use fresh_use(const PodView& view) {
                            evidence.activity->activity().gpu_use;
   if (!is_reported || use_of(view).age > kFreshUse) return Use::unknown;
   const Use use = use_of(view).state;
-  return use == Use::idle && (view.pod().job.workload.may_idle || has_process_on_call(view)) ? Use::unknown : use;
+  return use == Use::idle && awaits_requests(view) ? Use::unknown : use;
 }
 
 WallTime idle_since(const PodView& view, const Now& now) { return now.to_wall(read_at(view) - use_of(view).idle_for); }
@@ -114,7 +119,7 @@ std::string how_it_ended(const Waste& waste, Verdict& verdict) {
 
 }  // namespace
 
-std::optional<Waste> IdleGpus::find(PodSpan pods, std::optional<SteadyTime> moved_at, Seconds alarm, const Now& now) {
+std::optional<Waste> IdleGpus::find(PodSpan pods, const Job& job, const Now& now) {
   std::vector<const PodView*> idle;
   bool is_any_used = false;
   bool is_any_working = false;
@@ -123,7 +128,8 @@ std::optional<Waste> IdleGpus::find(PodSpan pods, std::optional<SteadyTime> move
     const jobs::Pod& pod = view->pod();
     if (pod.peer.finished || pod.work_ended) continue;
     if (!pod.up_since) prepared_at_ = now.steady;
-    const Use use = fresh_use(*view);
+    Use use = fresh_use(*view);
+    if (use == Use::idle && may_have_listening_rank(*view, job)) use = Use::unknown;
     is_any_used |= use == Use::in_use;
     is_any_working |= use == Use::working;
     is_any_unknown |= use == Use::unknown && (pod.gpus > 0 || view->is_silent);
@@ -133,14 +139,14 @@ std::optional<Waste> IdleGpus::find(PodSpan pods, std::optional<SteadyTime> move
   if (is_any_used) {
     used_from_ = used_from_.value_or(now.steady);
     std::erase_if(idle, [&](const PodView* view) {
-      return !have_stayed_idle({&view, 1}, std::max(used_from_, prepared_at_), alarm, now);
+      return !have_stayed_idle({&view, 1}, std::max(used_from_, prepared_at_), job.alarm, now);
     });
     return idle.empty() ? std::nullopt : std::optional(waste_of(std::move(idle), false, now));
   }
   // The idle pods may be waiting for the one that works, or of which nothing is known.
   if (std::exchange(used_from_, std::nullopt) || is_any_working) prepared_at_ = now.steady;
-  if (idle.empty() || is_any_unknown || !have_stayed_idle(idle, std::max(prepared_at_, moved_at), alarm, now))
-    return std::nullopt;
+  if (idle.empty() || is_any_unknown || job.is_moving) return std::nullopt;
+  if (!have_stayed_idle(idle, std::max(prepared_at_, job.moved_at), job.alarm, now)) return std::nullopt;
   return waste_of(std::move(idle), true, now);
 }
 

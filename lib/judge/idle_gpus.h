@@ -7,8 +7,16 @@ namespace whichrank::judge {
 // Finds the pods that hold GPUs while fresh readings show that their processes neither use those nor work towards it.
 class IdleGpus {
  public:
-  // At every update. `moved_at` is the job's last progress, and `alarm` its alarm time.
-  std::optional<Waste> find(PodSpan pods, std::optional<SteadyTime> moved_at, Seconds alarm, const Now& now);
+  // What the stall detector knows.
+  struct Job {
+    std::optional<SteadyTime> moved_at;
+    bool is_moving = false;
+    bool will_be_sampled = false;  // its pods are asked for dumps at the alarm, which shows whether ranks listen
+    Seconds alarm{};
+  };
+
+  // At every update.
+  std::optional<Waste> find(PodSpan pods, const Job& job, const Now& now);
 
  private:
   std::optional<SteadyTime> prepared_at_;  // when a pod was last starting, or at work while no GPU was in use

@@ -70,7 +70,7 @@ class JobJudge::Judge {
     if (!evidence_->is_final) forget_old_failures(status_.memory, *evidence_, now_.wall - rules_.policy.memory_span);
     pods_ = views_.update(*evidence_, status_.memory, now_.steady);
     detector_.see(pods_, now_.steady);
-    waste_.see(pods_, *evidence_, detector_, status_.memory.epoch, now_);
+    waste_.see(pods_, *evidence_, detector_, status_, now_);
     if (!rules_.policy.sees_exit_codes) first_error_.update(rules_, pods_, now_.steady);
     std::ptrdiff_t fresh = 0;
     was_restarted_ = false;

@@ -10,23 +10,29 @@ namespace whichrank::judge {
 namespace {
 
 constexpr Seconds kRewordingInterval = 10min;  // each rewording is a write for every pod
+// A trainer's closing summary has a finite mean, so the loss is finite again only once it stays so for this long.
+constexpr Seconds kFiniteSpan = 3s;
 constexpr std::string_view kStillHolds = " The job still holds ";
 
 bool asks_to_be_ended(const PodView* view) { return view->pod().gpus == 0 || view->pod().on_idle == "end"; }
 
 }  // namespace
 
-void WasteWatch::see(PodSpan pods, const JobEvidence& evidence, const StallDetector& detector,
-                     std::optional<WallTime> epoch, const Now& now) {
+void WasteWatch::see(PodSpan pods, const JobEvidence& evidence, const StallDetector& detector, const JobStatus& status,
+                     const Now& now) {
   found_.reset();
   // Outside a cluster nothing says that a command holds GPUs, and one look at a job shows no duration.
   if (pods.empty() || pods.front()->state->is_local || evidence.is_final) return;
-  found_ =
-      idle_.find(pods, std::max(evidence.siblings.last_move, detector.moves().last()), detector.alarm_floor(), now);
+  const IdleGpus::Job job{.moved_at = std::max(evidence.siblings.last_move, detector.moves().last()),
+                          .is_moving = detector.is_moving(),
+                          .will_be_sampled = detector.moves().is_quiet() && !status.is_failing(),
+                          .alarm = detector.alarm_floor()};
+  found_ = idle_.find(pods, job, now);
   if (!found_) found_ = find_nan_loss(pods, detector.alarm_floor(), now);
   if (!found_) return idle_sentence_.clear();
+  finite_from_.reset();
   // What came before the epoch belongs to an earlier incident.
-  found_->not_before = std::max(found_->not_before, epoch.value_or(WallTime()));
+  found_->not_before = std::max(found_->not_before, status.memory.epoch.value_or(WallTime()));
   found_->began = std::max(found_->began, found_->not_before);
 }
 
@@ -59,17 +65,23 @@ std::optional<Verdict> WasteWatch::with_idle_gpus(const Verdict& failure) {
   return verdict;
 }
 
-bool WasteWatch::is_cleared(const Standing& standing, PodSpan pods, const Now& now) const {
-  const Verdict& verdict = *standing.verdict;
+bool WasteWatch::is_cleared(const Standing& standing, PodSpan pods, const Now& now) {
+  const std::optional<WallTime> finite_from = std::exchange(finite_from_, std::nullopt);
   if (found_) return false;
-  const auto is_well = [&](const PodView* view) {
-    if (view->is_told_to_stop()) return false;
-    return verdict.reason == reasons::kLossNaN ? has_finite_loss_again(*view, standing.given_at)
-                                               : uses_gpus_again(*view, now.to_steady(standing.given_at));
-  };
   // Once the pods that it names have ended, the others show whether the job goes on.
-  const std::vector<const PodView*> named = pods_named_by(verdict, pods);
-  return std::ranges::any_of(named.empty() ? pods : PodSpan(named), is_well);
+  const std::vector<const PodView*> named = pods_named_by(*standing.verdict, pods);
+  std::optional<WallTime> finite_at;
+  for (const PodView* view : named.empty() ? pods : PodSpan(named)) {
+    if (view->is_told_to_stop()) continue;
+    if (standing.verdict->reason == reasons::kGpusIdle) {
+      if (uses_gpus_again(*view, now.to_steady(standing.given_at))) return true;
+    } else if (has_finite_loss_again(*view, standing.given_at)) {
+      finite_at = std::max(finite_at, view->digest()->finite_loss_at);
+    }
+  }
+  if (!finite_at) return false;
+  finite_from_ = finite_from.value_or(*finite_at);
+  return *finite_at >= *finite_from_ + kFiniteSpan;
 }
 
 bool WasteWatch::may_be_ended(std::string_view reason) const {

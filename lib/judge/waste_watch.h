@@ -10,7 +10,7 @@ namespace whichrank::judge {
 class WasteWatch {
  public:
   // At every update, in any phase.
-  void see(PodSpan pods, const JobEvidence& evidence, const StallDetector& detector, std::optional<WallTime> epoch,
+  void see(PodSpan pods, const JobEvidence& evidence, const StallDetector& detector, const JobStatus& status,
            const Now& now);
 
   struct News {
@@ -22,7 +22,7 @@ class WasteWatch {
   // The failure's verdict with a sentence on the GPUs that its pods still hold, if it lacks one.
   std::optional<Verdict> with_idle_gpus(const Verdict& failure);
 
-  bool is_cleared(const Standing& standing, PodSpan pods, const Now& now) const;
+  bool is_cleared(const Standing& standing, PodSpan pods, const Now& now);
   // The whole job is seen to waste its GPUs for this reason now, and its pods ask to be ended for that.
   bool may_be_ended(std::string_view reason) const;
 
@@ -30,7 +30,8 @@ class WasteWatch {
   IdleGpus idle_;
   std::optional<Waste> found_;
   std::optional<SteadyTime> worded_at_;
-  std::string idle_sentence_;  // for a failure
+  std::optional<WallTime> finite_from_;  // the first finite loss that was heard of since LossNaN
+  std::string idle_sentence_;            // for a failure
 };
 
 // One pod of a job that asks to be ended has its deadline. The job cannot go on then, so the rest get theirs too.

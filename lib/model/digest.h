@@ -148,7 +148,7 @@ struct Digest {
   // These three are known only of a log that is followed as it grows.
   std::optional<Seconds> step_time;
   std::optional<NanRun> nan_run;
-  std::optional<WallTime> finite_loss_at;  // the last, once the loss has been finite for a few seconds
+  std::optional<WallTime> finite_loss_at;  // the last
   std::vector<std::string> last_lines;
   std::string transport;                    // NCCL's choice: "IB", "Socket", "EFA" or "other"
   std::map<int, std::int64_t> rdma_errors;  // by ibv_wc_status

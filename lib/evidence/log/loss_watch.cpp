@@ -14,8 +14,6 @@ namespace {
 constexpr std::size_t kFirstLossBlock = 4;  // lines
 // A batch is given up after so many lines that name a loss and give none, so that a flood of them costs little.
 constexpr int kMostLinesWithoutLoss = 64;
-// A trainer's closing summary has a finite mean, so the loss is finite again only once it stays so for this long.
-constexpr Seconds kFiniteSpan = 3s;
 
 struct LossLines {
   const Batch::Line* last_finite = nullptr;
@@ -75,12 +73,10 @@ void LossWatch::read(const Batch& batch, const std::string& source, std::optiona
 void LossWatch::see_finite(WallTime time) {
   run_.reset();
   last_step_.reset();
-  if (!finite_from_) finite_from_ = time;
-  if (time - *finite_from_ >= kFiniteSpan) finite_at_ = time;
+  finite_at_ = time;
 }
 
 void LossWatch::count_nan(std::optional<std::int64_t> step, WallTime time) {
-  finite_from_.reset();
   // Every rank may print the step, and a bar is redrawn.
   if (step && step == last_step_) return;
   ++run_->prints;

@@ -25,7 +25,6 @@ class LossWatch {
 
   std::optional<NanRun> run_;
   std::optional<std::int64_t> last_step_;  // of the run
-  std::optional<WallTime> finite_from_;
   std::optional<WallTime> finite_at_;
 };
 

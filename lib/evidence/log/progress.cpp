@@ -16,9 +16,7 @@ namespace {
 enum Word : std::uint32_t { step, iteration, iter, rate, slow_rate, loss, epoch };  // the most telling first
 constexpr std::array<std::string_view, 7> kWords{"step", "iteration", "iter", "it/s", "s/it", "loss", "epoch"};
 constexpr std::size_t kMarks = kStepsPastFatal;
-// Lines that were buffered come all at once, so steps are timed over at least this long.
-constexpr Seconds kLeastTimedSpan = 5s;
-constexpr Seconds kLongestWaitForCounter = 10min;  // before a less telling one is timed in its place
+constexpr Seconds kLeastGapOfUnbufferedLines = 2ms;
 
 struct Reading {
   std::int64_t value = 0;
@@ -151,19 +149,22 @@ void Progress::count(const Mark& mark) {
   // A dump of settings holds these words too, but does not count up.
   const auto last = std::exchange(last_of_word_.at(*mark.training_word), mark.value);
   advances_.training |= last && (mark.is_step ? mark.value > *last : mark.value != *last);
-  if (advances_.training && mark.is_step && mark.time && !mark.is_evaluation) time_step(mark);
 }
 
-void Progress::time_step(const Mark& mark) {
-  if (timed_from_) {
-    const Seconds span = *mark.time - *timed_from_->time;
-    if (mark.training_word > timed_from_->training_word && span < kLongestWaitForCounter) return;
-    if (mark.training_word == timed_from_->training_word && mark.value > timed_from_->value) {
-      if (span < kLeastTimedSpan) return;
-      step_time_ = span / (mark.value - timed_from_->value);
+std::optional<Seconds> Progress::step_time() const {
+  std::vector<Seconds> times;
+  const Mark* last = nullptr;
+  for (const Mark& mark : marks_) {
+    if (!mark.is_step || !mark.training_word || !mark.time || mark.is_evaluation) continue;
+    if (last != nullptr && mark.training_word == last->training_word && mark.value > last->value) {
+      if (*mark.time - *last->time < kLeastGapOfUnbufferedLines) return std::nullopt;
+      times.push_back((*mark.time - *last->time) / (mark.value - last->value));
     }
+    last = &mark;
   }
-  timed_from_ = mark;
+  if (times.size() < 2) return std::nullopt;
+  std::ranges::sort(times);
+  return times[(times.size() - 1) / 2];
 }
 
 int Progress::steps_after(std::int64_t order) const {

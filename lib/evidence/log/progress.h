@@ -59,8 +59,8 @@ class Progress {
   std::int64_t steady_line() const;
   std::optional<std::int64_t> last_step() const;
   std::optional<WallTime> last_time() const { return marks_.empty() ? std::nullopt : marks_.back().time; }
-  // Over the last few seconds of numbered steps. Empty without stamps.
-  std::optional<Seconds> step_time() const { return step_time_; }
+  // The median over the last few numbered steps. Empty without stamps, or if they were printed all at once.
+  std::optional<Seconds> step_time() const;
 
  private:
   // The last of a run of lines with one value: every rank may print the same step, and a bar is redrawn.
@@ -79,7 +79,6 @@ class Progress {
   };
 
   void count(const Mark& mark);
-  void time_step(const Mark& mark);
   bool is_steady() const;
 
   std::vector<Mark> marks_;
@@ -90,8 +89,6 @@ class Progress {
   std::int64_t ready_ = -1;
   std::optional<std::int64_t> highest_step_;
   int steps_beyond_ = 0;
-  std::optional<Mark> timed_from_;
-  std::optional<Seconds> step_time_;
 };
 
 // The number of the step, or the count of the bar, that a line shows. `words` searches for Progress::words().

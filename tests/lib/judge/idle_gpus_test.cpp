@@ -126,6 +126,20 @@ TEST(IdleGpus, AHangKeepsItsVerdictWhenItsRanksAreKilled) {
   EXPECT_EQ(job.reason(), "CollectiveStalled");
 }
 
+TEST(IdleGpus, ARankThatListensForDumpsIsNotIdleEvenIfTheAlarmIsLoweredLate) {
+  for (const bool has_listener : {true, false}) {
+    WatchedJob job;
+    job[0].has_listener = has_listener;
+    job.set(Doing::sleeping, WatchedJob::finite);
+    job.run(1min);
+    job.set(Doing::sleeping);
+    job.run(1min);
+    job[0].object.alarm_seconds = 1s;
+    job.run(1min);
+    EXPECT_EQ(job.verdicts.size(), has_listener ? 0 : 1);
+  }
+}
+
 TEST(IdleGpus, OneIdlePodBesideWorkingOnesIsNamedAloneAndEndsNothing) {
   WatchedJob job(3);
   for (int pod = 0; pod < 3; ++pod) job[pod].object.on_idle = "end";

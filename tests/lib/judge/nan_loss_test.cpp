@@ -57,7 +57,7 @@ TEST(NanLoss, EveryFormIsNamedAndWithdrawn) {
       EXPECT_THAT(job.verdicts, IsEmpty());
       print(bad, 10s);
       EXPECT_EQ(job.reason(), "LossNaN");
-      print("1.5E+00", 10s);
+      print("1.5E+00", 15s);
       EXPECT_EQ(job.reason(), "");
     }
   }
@@ -189,7 +189,7 @@ TEST(NanLoss, GeneratedHistoriesAreNamedExactlyInTheirLongRuns) {
         ASSERT_EQ(job.reason(), "LossNaN");
       }
       job.set(kTraining, WatchedJob::finite);
-      job.run(Seconds(10 + chance() % 100));
+      job.run(Seconds(15 + chance() % 100));
       ASSERT_EQ(job.reason(), "");
     }
   }

@@ -32,6 +32,7 @@ class WatchedJob {
     std::function<std::string(int step)> line;  // printed each second, if set
     bool agent_answers = true;
     bool reports = true;
+    std::optional<bool> has_listener;  // set if it has pipes for dumps; its ranks never answer
     int calls = 0;
     std::optional<Seconds> counted_step;
     jobs::Pod object;
@@ -192,6 +193,10 @@ class WatchedJob {
     evidence.see_activity(*activity_from_json(to_json(activity)), now.steady);
     evidence.report = {.digest = std::make_shared<const Digest>(*digest_from_json(to_json(pod.digester->digest()))),
                        .progress = pod.progress};
+    if (pod.has_listener) {
+      evidence.report->progress.sampling = status().directive.sample.value_or(false);
+      evidence.report->progress.can_sample = !evidence.report->progress.sampling || *pod.has_listener;
+    }
     evidence.heard_at = now.steady;
   }
 
