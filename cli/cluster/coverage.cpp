@@ -37,6 +37,10 @@ bool writes_evidence_to_files(const Json& pod) {
   return carries_label(pod, "ray.io/node-type") || std::any_of(containers.begin(), containers.end(), names_file);
 }
 
+bool has_opted_out(const Json& pod) {
+  return json_string(pod, {"metadata", "labels", names::kInjectLabel}) == "disabled";
+}
+
 // Why nothing is heard of the pod; or "".
 std::string why_unheard(const Json& pod) {
   const bool has_sidecar = jobs::has_sidecar(pod);
@@ -45,7 +49,7 @@ std::string why_unheard(const Json& pod) {
                        : "It has no sidecar, and its node's agent does not report on it.";
   }
   if (has_sidecar || carries_label(pod, names::kWatchedByLabel)) return "";
-  if (jobs::opt_in_of(pod) == jobs::OptIn::no) return "It has opted out, and is not watched.";
+  if (has_opted_out(pod)) return "It has opted out, and is not watched.";
   if (carries_label(pod, names::kInjectedLabel) || carries_label(pod, names::kLeftOutLabel))
     return "It has no sidecar, and its node's agent has not reported on it yet.";
   return "It is not watched: its namespace has not opted in, or its node's agent has not reported on it yet.";
@@ -92,6 +96,8 @@ Coverage coverage_of(std::span<const Json* const> pods) {
   for (const Json* pod : pods) {
     if (json_string(*pod, {"status", "phase"}) != "Running") continue;
     coverage.level = Coverage::Level::none;
+    // A pod that has no GPU and launches none has no ranks to watch.
+    if (!jobs::is_job_pod(*pod) && !jobs::has_sidecar(*pod) && !has_opted_out(*pod)) continue;
     if (const std::string why = why_unheard(*pod); !why.empty()) {
       gaps.add(*pod, why);
       continue;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cli/cluster/coverage.h"
 #include "lib/base/clock.h"
 #include "lib/jobs/attempts.h"
 #include "lib/jobs/kind_rules.h"
@@ -214,6 +215,7 @@ Result<JobRecord> find_job(const Kubectl& kubectl, const jobs::JobName& name) {
   add_refusal(kubectl, attempt, record);
   std::ranges::sort(attempt, {}, name_of);
   for (ListedPod& listed : attempt) record.pods.push_back(std::move(listed.object));
+  for (const std::string& gap : coverage_of(record.pods).unseen) record.notes.push_back("Not seen: " + gap);
   return record;
 }
 

@@ -12,7 +12,7 @@ namespace {
 using Threads = StackGroup::Threads;
 using GroupKey = std::tuple<std::string, std::string, std::string>;  // place, detail and doing
 
-struct Member {
+struct GroupedProcess {
   StackGroup::Process process;
   const RankActivity* seen = nullptr;
 };
@@ -39,10 +39,10 @@ std::vector<Threads> equal_threads_of(const RankActivity& rank) {
 }
 
 // In the order that a rank lists them, so that the main threads come first.
-std::vector<Threads> threads_of_members(const std::vector<Member>& members) {
+std::vector<Threads> threads_of_members(const std::vector<GroupedProcess>& members) {
   std::multimap<int, Threads> by_position;
   std::map<std::tuple<int, std::string, std::vector<std::string>>, Threads*> known;
-  for (const Member& member : members) {
+  for (const GroupedProcess& member : members) {
     int position = 0;
     for (const Threads& own : equal_threads_of(*member.seen)) {
       Threads*& shared = known[{own.count, own.doing, own.frames}];
@@ -69,17 +69,17 @@ int sorting_rank(const StackGroup::Process& process) { return process.rank.value
 
 std::vector<StackGroup> groups_of(const stall::JobRanks& job, const stall::PodActivity* first_pod,
                                   const std::vector<StackOrigin>& origins) {
-  std::map<GroupKey, std::vector<Member>> members_by_key;
+  std::map<GroupKey, std::vector<GroupedProcess>> members_by_key;
   for (const stall::JobRanks::Rank& rank : job.ranks) {
     members_by_key[group_key_of(*rank.seen)].push_back(
         {{rank.number, rank.seen->pid, origins[rank.pod - first_pod]}, rank.seen});
   }
   std::vector<StackGroup> groups;
   for (auto& [key, members] : members_by_key) {
-    std::ranges::stable_sort(members, {}, [](const Member& member) { return sorting_rank(member.process); });
+    std::ranges::stable_sort(members, {}, [](const GroupedProcess& member) { return sorting_rank(member.process); });
     StackGroup& group = groups.emplace_back(StackGroup{.threads = threads_of_members(members)});
     std::tie(group.place, group.detail, group.doing) = key;
-    for (const Member& member : members) group.processes.push_back(member.process);
+    for (const GroupedProcess& member : members) group.processes.push_back(member.process);
   }
   std::ranges::stable_sort(groups, {}, [](const StackGroup& group) {
     return std::pair(group.processes.size(), sorting_rank(group.processes.front()));

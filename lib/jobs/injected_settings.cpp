@@ -8,6 +8,14 @@
 #include "lib/model/names.h"
 
 namespace whichrank::jobs {
+namespace {
+
+bool is_sandboxed(const Json& pod) {
+  const std::string runtime = json_string(pod, {"spec", "runtimeClassName"});
+  return runtime.starts_with("kata") || runtime.starts_with("gvisor") || runtime.starts_with("runsc");
+}
+
+}  // namespace
 
 void plan_evidence_settings(InjectionPlan& plan) {
   const Json& containers = json_array(plan.pod, {"spec", "containers"});
@@ -47,6 +55,8 @@ void plan_evidence_settings(InjectionPlan& plan) {
 void plan_nccl_plugin(InjectionPlan& plan) {
   const PluginMode mode = plugin_mode(plan.pod, plan.settings.nccl_plugin);
   plan.no_plugin = obstacle_to_plugin(plan.main, mode);
+  if (plan.no_plugin.empty() && !plan.files.on_volume && is_sandboxed(plan.pod))
+    plan.no_plugin = "the pod's runtime hides its processes from the node's agent";
   plan.has_plugin = plan.no_plugin.empty();
   for (const Json& container : json_array(plan.pod, {"spec", "containers"})) {
     if (!plan.has_plugin || !plan.runs_job(container) || !obstacle_to_plugin(container, mode).empty()) continue;

@@ -14,8 +14,14 @@ using RankState = RankGroup::State;
 
 class Top : public FakeCluster {
  protected:
+  static Json gpu_pod(int index) {
+    Json object = pod(index);
+    object["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] = 1;
+    return object;
+  }
+
   static Json watched_pod(int index) {
-    return with(pod(index),
+    return with(gpu_pod(index),
                 "{metadata: {labels: {whichrank.dev/injected: 'true'}}, "
                 "spec: {initContainers: [{name: whichrank-sidecar}]}}");
   }
@@ -58,7 +64,7 @@ TEST_F(Top, ShowsTheNewestMapWithItsEvidenceUntilItExpires) {
 }
 
 TEST_F(Top, SaysWhyAJobHasNoMap) {
-  EXPECT_THAT(top({pod(0)}), ContainsRegex("The job is not watched.*Not seen: Pod llm-0: It is not watched"));
+  EXPECT_THAT(top({gpu_pod(0)}), ContainsRegex("The job is not watched.*Not seen: Pod llm-0: It is not watched"));
   const Json left_out = with(watched_pod(1), "spec: {initContainers: null}");
   EXPECT_THAT(top({watched_pod(0), left_out}), HasSubstr("Not seen: Pod llm-1: It has no sidecar"));
   EXPECT_THAT(top({with(watched_pod(0), "metadata: {labels: {whichrank.dev/unreported: 'true'}}")}),

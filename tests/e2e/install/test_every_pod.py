@@ -13,6 +13,7 @@ from harness.waiting import assert_match, wait_equal, wait_for, wait_match
 
 SOURCE = (E2E / "stand_ins/train.py").read_text()
 HUNG_LINE = SOURCE[:SOURCE.index("os.read")].count("\n") + 1
+LONGEST_NAMING_SECONDS = 10
 QUEUED = {f"{gangs.KUEUE}/local-queue-name": "team", f"{gangs.KUEUE}/podset": "main"}
 # By its name: the job's objects, its kind, and who watches it.
 CASES = {
@@ -96,7 +97,9 @@ def test_a_silent_hang_is_named_with_its_line(name, teams, chart):
     hung_at = time.monotonic()
     said = wait_for(lambda: ns.pod(first.name).annotation("diagnosis"),
                     lambda text: f"train.py:{HUNG_LINE})" in text, "the line", poll_seconds=0.2)
-    print(f"\n{name}: named after {time.monotonic() - hung_at:.1f} s")
+    seconds = time.monotonic() - hung_at
+    print(f"\n{name}: named after {seconds:.1f} s")
+    assert seconds < LONGEST_NAMING_SECONDS
     assert_match(said, f"Rank 1 .pod {culprit.name}, node node-.. is in load_batch")
     assert ("waits in ALLREDUCE #" in said) == (name != "older"), "only counters number the calls"
     wait_match(lambda: ns.whichrank("top", f"{kind}/{name}"), "stuck [^\n]*rank 1: in load_batch")

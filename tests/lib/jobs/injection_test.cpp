@@ -106,9 +106,9 @@ TEST(Injection, TheNcclPluginIsMountedUnderItsDefaultNameAndNoVariableNamesIt) {
 TEST(Injection, WithoutOurEmptyDirsThePluginsVolumeIsOneThatTheAgentFills) {
   const Json guaranteed = gpu_pod("{resources: {limits: {cpu: 8, memory: 8Gi}}}",
                                   "{spec: {schedulerName: kai-scheduler, volumes: [{name: a, emptyDir: {}}]}}");
-  for (const Json& pod : {injected(gpu_pod()), injected(guaranteed)}) {
+  for (Json pod : {injected(gpu_pod()), injected(guaranteed)}) {
     EXPECT_THAT(pod["spec"]["volumes"], Contains(yaml("{name: whichrank-nccl, projected: {sources: []}}")));
-    EXPECT_THAT(preflight_of(pod)["args"], Contains("--await-plugin=/var/run/whichrank-nccl"));
+    EXPECT_THAT(pod["spec"]["initContainers"][0]["args"], Contains("--await-plugin=/var/run/whichrank-nccl"));
     EXPECT_THAT(dump_json(pod["spec"]["containers"][0]["volumeMounts"]), HasSubstr("/lib/libnccl-profiler.so"));
   }
 }
@@ -118,6 +118,7 @@ TEST(Injection, APodThatGetsNoNcclPluginIsToldWhy) {
   opted_out["metadata"]["annotations"]["whichrank.dev/nccl-plugin"] = "disabled";
   for (const auto& [before, why] :
        {std::pair{opted_out, "is disabled"},
+        {gpu_pod("{}", "{spec: {runtimeClassName: kata-qemu-nvidia-gpu}}"), "hides its processes"},
         {gpu_pod("{env: [{name: NCCL_PROFILER_PLUGIN, value: comma}]}", kWithEmptyDir), "sets NCCL_PROFILER_PLUGIN"},
         {gpu_pod("{volumeMounts: [{name: scratch, mountPath: /usr/lib}]}", kWithEmptyDir), "holds /usr/lib/"}}) {
     const Json pod = injected(before);
