@@ -334,10 +334,12 @@ class Operator {
   LinkTester link_tester_;
   ClusterState state_;
   LeaderState::Metrics leader_metrics_{metrics_};
-  Webhook webhook_{metrics_, [this](const std::string& kube_namespace, const Json& pod, Seconds timeout) {
+  Webhook webhook_{metrics_,
+                   [this](const std::string& kube_namespace, const Json& pod, Seconds timeout) {
                      return api_.within(timeout).create(kube::object_path("v1", kube_namespace, "pods") + "?dryRun=All",
                                                         pod);
-                   }, &state_.jobs.teams()};
+                   },
+                   &state_.jobs.teams()};
   Routes routes_{settings_, state_};
   kube::PodAuthenticator authenticator_{api_, TokenBucket(2, 20), std::bind_front(&Routes::pod_spoken_for, &routes_)};
   Destinations destinations_{settings_.jobs.teams, state_.jobs.teams(), metrics_};

@@ -47,9 +47,10 @@ TeamChoices team_choices(const Json& kube_namespace, const TeamLimits& limits) {
   if (seconds && *seconds >= limits.least_alarm_seconds && *seconds <= limits.most_alarm_seconds) {
     choices.alarm_seconds = Seconds(*seconds);
   } else if (annotations.contains(names::kAlarmAnnotation)) {
-    refuse(names::kAlarmAnnotation,
-           fmt::format("it must be a whole number from {} to {}", limits.least_alarm_seconds, limits.most_alarm_seconds),
-           "teams.minAlarmSeconds or teams.maxAlarmSeconds");
+    refuse(
+        names::kAlarmAnnotation,
+        fmt::format("it must be a whole number from {} to {}", limits.least_alarm_seconds, limits.most_alarm_seconds),
+        "teams.minAlarmSeconds or teams.maxAlarmSeconds");
   }
   return choices;
 }
@@ -87,11 +88,12 @@ void Teams::report_refusals(SteadyTime now, Writes& writes) {
     team.reported_at = now;
     for (const std::string& refusal : team.refusals) {
       // In the namespace itself, since its team may not read the Events of `default`.
-      writes.push_back(event_write({.about = {.kind = "Namespace", .kube_namespace = name, .name = name, .uid = team.uid},
-                                    .key = refusal,
-                                    .reason = "SettingIgnored",
-                                    .message = refusal},
-                                   Write::Priority::routine));
+      writes.push_back(
+          event_write({.about = {.kind = "Namespace", .kube_namespace = name, .name = name, .uid = team.uid},
+                       .key = refusal,
+                       .reason = "SettingIgnored",
+                       .message = refusal},
+                      Write::Priority::routine));
     }
   }
 }

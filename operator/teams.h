@@ -13,7 +13,7 @@ struct TeamChoices {
   std::string preflight_mode;
   std::optional<Seconds> alarm_seconds;
   std::string on_stall;
-  std::string destination;           // a key of TeamLimits::destinations
+  std::string destination;            // a key of TeamLimits::destinations
   std::vector<std::string> refusals;  // a sentence for each annotation that is ignored
 };
 

@@ -77,10 +77,13 @@ void add_open(const std::vector<Incident>& incidents, WallTime now, Json& report
   }
   report["open"] = {{"incidents", open}, {"gpus_held", gpus}};
   if (stale > 0) {
-    report["notes"].push_back(fmt::format("The operator has not lately counted {} of the open incidents, so their "
-                                          "hours are too low. Next: kubectl whichrank doctor", stale));
+    report["notes"].push_back(
+        fmt::format("The operator has not lately counted {} of the open incidents, so their "
+                    "hours are too low. Next: kubectl whichrank doctor",
+                    stale));
   }
-  const auto bounded = std::ranges::count_if(incidents, [](const Incident& each) { return each.record.is_lower_bound; });
+  const auto bounded =
+      std::ranges::count_if(incidents, [](const Incident& each) { return each.record.is_lower_bound; });
   if (bounded > 0) {
     report["notes"].push_back(
         fmt::format("The end of {} was not seen. Only the hours that are known count.", counted(bounded, "incident")));
@@ -103,9 +106,9 @@ void add_jobs(const std::vector<Incident>& incidents, Json& report) {
     total += hours;
     occurrences += record.count;
     const std::set<std::string> at_fault = nodes_at_fault(diagnosis);
-    const std::array<std::string, kGroupings.size()> names{json_string(diagnosis, {"metadata", "namespace"}), json_string(diagnosis, {"spec", "job", "owner"}), json_string(status, {"reason"}),
-                                                           json_string(status, {"owner"}),
-                                                           at_fault.empty() ? "" : *at_fault.begin()};
+    const std::array<std::string, kGroupings.size()> names{
+        json_string(diagnosis, {"metadata", "namespace"}), json_string(diagnosis, {"spec", "job", "owner"}),
+        json_string(status, {"reason"}), json_string(status, {"owner"}), at_fault.empty() ? "" : *at_fault.begin()};
     for (std::size_t i = 0; i < names.size(); ++i) {
       auto& [lost, count] = losses[kGroupings.at(i)][names.at(i).empty() ? "(none)" : printable(names.at(i))];
       lost += hours;
@@ -144,7 +147,8 @@ std::string as_text(const Json& report, const Failures& failures) {
   std::string text = fmt::format("{:.1f} GPU-hours were lost in {}.\n", report["gpu_hours_lost"].get<double>(),
                                  counted(report["incidents"], "incident"));
   if (const Json& open = report["open"]; open["incidents"] != 0) {
-    text += fmt::format("Still open: {}, holding {:g} GPUs.\n", open["incidents"].get<int>(), open["gpus_held"].get<double>());
+    text += fmt::format("Still open: {}, holding {:g} GPUs.\n", open["incidents"].get<int>(),
+                        open["gpus_held"].get<double>());
   }
   if (const Json& window = report["window"]; !window["since"].is_null()) {
     const Json& kept = window["kept_hours"];

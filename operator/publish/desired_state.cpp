@@ -120,7 +120,8 @@ Writes job_events(kube::Event event, const DiagnosisHeader& header) {
   return {std::move(write)};
 }
 
-Writes job_and_pod_events(kube::Event event, const JobStatus& status, Pods pods, const DiagnosisHeader& header, const jobs::VerdictSummary& summary) {
+Writes job_and_pod_events(kube::Event event, const JobStatus& status, Pods pods, const DiagnosisHeader& header,
+                          const jobs::VerdictSummary& summary) {
   Writes writes = job_events(event, header);
 
   // The same few on every replica, so that a change of leader adds none.

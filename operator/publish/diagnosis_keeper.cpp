@@ -25,7 +25,8 @@ Published without_incident(Published published) {
   return published;
 }
 
-// A Diagnosis from before the pod is named by a label that was copied from an earlier pod, unless the pod has joined it.
+// A Diagnosis from before the pod is named by a label that was copied from an earlier pod, unless the pod has joined
+// it.
 bool may_be_about(const Published& published, const jobs::Pod& pod) {
   if (published.at >= pod.created) return true;
   const auto began_since = [&](const jobs::Occurrence& each) { return each.began >= pod.created; };
@@ -218,8 +219,8 @@ void DiagnosisKeeper::publish(const judge::JobStatus& status, const judge::Stand
     context_.diagnoses.amend(header(), *std::exchange(record, std::nullopt));
   }
   // A Diagnosis of its own gives way to an earlier one if it is of a pause, or of a failure that is now better known.
-  const bool gives_way = record && record->stall.empty() && record->fault != fault &&
-                         (record->state == RecordState::paused || had_failed);
+  const bool gives_way =
+      record && record->stall.empty() && record->fault != fault && (record->state == RecordState::paused || had_failed);
   const std::string own_name = name_;
   const bool is_counted = record && record->state != RecordState::paused;
   const WallTime counts_from = is_counted ? record->counted_until : counts_from_;
@@ -311,7 +312,8 @@ void DiagnosisKeeper::follow_pause(const judge::JobStatus& status, Pods evidence
     const bool has_news = status.state.word() == judge::JobState::Word::paused && standing->verdict != verdict_ &&
                           (!standing->verdict->culprits.empty() || verdict_->culprits.empty());
     if (has_news) verdict_ = standing->verdict;
-    const bool names_first_culprit = published_->summary.culprit_pods.empty() && has_news && !verdict_->culprits.empty();
+    const bool names_first_culprit =
+        published_->summary.culprit_pods.empty() && has_news && !verdict_->culprits.empty();
     if (!names_first_culprit && now.steady - stored_at_ < kPauseRewordingInterval) return;
     stored_at_ = now.steady;
     if (jobs::summary_of(*verdict_) == published_->summary) return;

@@ -75,17 +75,16 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
   const jobs::JobRef& job = header.job;
   Json about = job_json(job);
   about["uid"] = job.uid;
-  return {{"apiVersion", kDiagnosisApi},
-          {"kind", "Diagnosis"},
-          {"metadata",
-           {{"name", header.name},
-            {"namespace", header.kube_namespace},
-            {"labels", {{names::kReasonLabel, jobs::summary_of(verdict).reason}}}}},
-          {"spec",
-           {{"job", std::move(about)},
-            {"attempt", shorten(job.attempt, 63)},
-            {"expires", format_time(published.expires)}}},
-          {"status", std::move(status)}};
+  return {
+      {"apiVersion", kDiagnosisApi},
+      {"kind", "Diagnosis"},
+      {"metadata",
+       {{"name", header.name},
+        {"namespace", header.kube_namespace},
+        {"labels", {{names::kReasonLabel, jobs::summary_of(verdict).reason}}}}},
+      {"spec",
+       {{"job", std::move(about)}, {"attempt", shorten(job.attempt, 63)}, {"expires", format_time(published.expires)}}},
+      {"status", std::move(status)}};
 }
 
 Json withdrawal_patch(const DiagnosisHeader& header, const Published& published) {

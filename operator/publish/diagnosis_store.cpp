@@ -196,8 +196,8 @@ void DiagnosisStore::write_difference(Entry& entry, const Now& now, Writes& writ
   if (!entry.wanted) return;
   const Published& wanted = entry.wanted->diagnosis.published;
   const Published* shown = entry.watched ? &entry.watched->published : nullptr;
-  const bool is_shown =
-      shown != nullptr && (wanted.withdrawn ? shown->withdrawn && shown->incident == wanted.incident : *shown == wanted);
+  const bool is_shown = shown != nullptr &&
+                        (wanted.withdrawn ? shown->withdrawn && shown->incident == wanted.incident : *shown == wanted);
   if (entry.slot.is_due(entry.wanted->hash, is_shown, now.steady)) {
     entry.slot.issue(entry.wanted->write, writes);
     entry.wanted->write.notify = false;

@@ -49,9 +49,12 @@ std::string fault_signature(const jobs::JobRef& job, const Verdict& verdict, Pod
   std::string quote = without_names(quote_of(verdict), names);
   RE2::GlobalReplace(&quote, numbers, "");
 
-  std::vector<std::string> parts{job.key,  verdict.reason,
-                                 std::string(to_string(verdict.owner)), verdict.kind == VerdictKind::failure ? "failure" : "stall",
-                                 sentence, quote.substr(0, kLongestQuote)};
+  std::vector<std::string> parts{job.key,
+                                 verdict.reason,
+                                 std::string(to_string(verdict.owner)),
+                                 verdict.kind == VerdictKind::failure ? "failure" : "stall",
+                                 sentence,
+                                 quote.substr(0, kLongestQuote)};
   const auto is_open = [](const Cause& cause) { return cause.status != CauseStatus::ruled_out; };
   if (const auto cause = std::ranges::find_if(verdict.causes, is_open); cause != verdict.causes.end())
     parts.push_back(cause->id);

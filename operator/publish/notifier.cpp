@@ -20,14 +20,17 @@ std::string trusted_roots() {
 
 }  // namespace
 
-Notifier::Notifier(std::string url, http::Metrics& metrics, double interval, const std::string& destination) : metrics_(metrics), interval_(interval), subject_(destination.empty() ? "the outgoing webhook" : "the destination " + destination) {
+Notifier::Notifier(std::string url, http::Metrics& metrics, double interval, const std::string& destination)
+    : metrics_(metrics),
+      interval_(interval),
+      subject_(destination.empty() ? "the outgoing webhook" : "the destination " + destination) {
   url = std::string(trim(url));  // a Secret made from a file ends in a newline
   if (url.empty() && destination.empty() && environment("WHICHRANK_NOTIFY_SECRET").empty()) return;
   outcomes_ = &metrics.counters("notifications_total", "Verdicts for the outgoing webhook, by outcome.");
   for (const char* outcome : {"sent", "failed", "dropped"}) outcomes_->Add({{"outcome", outcome}});
   if (!RE2::FullMatch(url, kUrl, &origin_, &path_)) {
-    metrics.error("notify",
-                  "the notify Secret is missing, or holds no URL of the form https://HOST/PATH for " + subject_ + "; nothing will be sent there");
+    metrics.error("notify", "the notify Secret is missing, or holds no URL of the form https://HOST/PATH for " +
+                                subject_ + "; nothing will be sent there");
     return;
   }
   client_.emplace(http::Endpoint{.url = origin_, .ca_pem = trusted_roots()});

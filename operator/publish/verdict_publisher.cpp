@@ -80,8 +80,8 @@ void VerdictPublisher::reconcile(const judge::JobStatus& status, Pods evidence, 
     TrackedPod& tracked = entry->second;
     const DesiredPod& wanted = state.pods.at(index);
     // The second is an earlier leader's deadline, which the kubelet has yet to act on.
-    const bool has_our_deadline =
-        shows_our_deadline(tracked) || (wanted.has_deadline && tracked.pod->past_deadline && !tracked.pod->peer.finished);
+    const bool has_our_deadline = shows_our_deadline(tracked) ||
+                                  (wanted.has_deadline && tracked.pod->past_deadline && !tracked.pod->peer.finished);
     if (has_our_deadline) note_our_ending(status, evidence, writes);
     if (tracked.gone_since) {
       tracked.writes = {};

@@ -13,16 +13,15 @@ class VerdictPublisher {
   // `job_key` is the same for all attempts whose pods may share a verdict.
   VerdictPublisher(const AttemptContext& context, std::string kube_namespace, std::string job_key,
                    const jobs::JobRef& job, TrackedPods& pods)
-      : context_(context),
-        pods_(pods),
-        keeper_(context, std::move(kube_namespace), std::move(job_key), job, pods) {}
+      : context_(context), pods_(pods), keeper_(context, std::move(kube_namespace), std::move(job_key), job, pods) {}
   VerdictPublisher(const VerdictPublisher&) = delete;
   VerdictPublisher& operator=(const VerdictPublisher&) = delete;
 
   // Takes up a Diagnosis of these pods that still stands, if there is one, and returns its verdict for the judge.
   std::optional<judge::Standing> adopt() { return keeper_.adopt(); }
   // `evidence` is what the judge was given: the attempt's pods, in their order.
-  void reconcile(const judge::JobStatus& status, Pods evidence, JobPolicy::Ending ending, const Now& now, Writes& writes);
+  void reconcile(const judge::JobStatus& status, Pods evidence, JobPolicy::Ending ending, const Now& now,
+                 Writes& writes);
 
   const DiagnosisKeeper& diagnosis() const { return keeper_; }
 

@@ -114,7 +114,8 @@ TEST_F(Nodes, ReportAddsWhatIsStoredByJobOwnerAndLeavesOutPauses) {
   const auto incident = [](const std::string& owner, const std::string& fields) {
     return with(diagnosis(), fmt::format(R"({{spec: {{job: {{owner: {}}}, expires: '2026-01-08T12:00:00Z'}},
       status: {{gpus: 8, began: '2026-01-01T10:00:00Z', published: '2026-01-01T10:05:00Z',
-                incident: {{counted_until: '2026-01-01T12:00:00Z', {}}}}}}})", owner, fields));
+                incident: {{counted_until: '2026-01-01T12:00:00Z', {}}}}}}})",
+                                         owner, fields));
   };
   add(kDiagnoses, incident("ada", "state: over, gpu_seconds: 7200, count: 3"));
   add(kDiagnoses, incident("ada", "state: open, gpu_seconds: 3600, gpus_held: 8"));

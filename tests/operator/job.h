@@ -111,7 +111,8 @@ class Job : public ::testing::Test {
             std::ranges::any_of(refused, [&](const auto& key) { return write.key.starts_with(key); });
         write.report(is_refused ? 403 : 200);
         if (!is_refused) accept(write);
-        const bool is_count = write.key.starts_with("diagnosis/") && write.verb == Write::Verb::merge_patch && !write.body.contains("metadata");
+        const bool is_count = write.key.starts_with("diagnosis/") && write.verb == Write::Verb::merge_patch &&
+                              !write.body.contains("metadata");
         (write.key.starts_with("ranks/") || write.key.starts_with("recording/") || is_count ? routine : all)
             .push_back(std::move(write));
       }
@@ -164,10 +165,10 @@ class Job : public ::testing::Test {
   std::optional<JobTracker> tracker;
   jobs::Workload workload = jobs::kGang;
   JobCounters counters{.error = [](const std::string& why) { ADD_FAILURE() << why; }};
-  Json diagnosis;                       // the last that was written
+  Json diagnosis;                         // the last that was written
   std::map<std::string, Json> diagnoses;  // all, by the key of their writes
-  std::map<std::string, Json> written;  // on each pod, by UID
-  std::vector<std::string> refused;     // the starts of the keys of the writes that are refused
+  std::map<std::string, Json> written;    // on each pod, by UID
+  std::vector<std::string> refused;       // the starts of the keys of the writes that are refused
   Writes routine;
   int steps = 0;
   SteadyTime printed_at;

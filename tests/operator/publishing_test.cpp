@@ -308,6 +308,21 @@ TEST_F(Publishing, TheMetricsSayMovingOnlyOnFreshEvidence) {
   EXPECT_THAT(state(), testing::ElementsAre(HasSubstr(R"(state="unknown")")));
 }
 
+TEST_F(Publishing, GpusHeldForNothingAreCountedAndRaiseNoAlarm) {
+  hang_until_alarm();
+  for (const std::string reason : {reasons::kCollectiveStalled, reasons::kGpusIdle, reasons::kLossNaN}) {
+    diagnosis["status"]["reason"] = reason;
+    start_replica();
+    after(1);
+    http::Metrics metrics;
+    JobMetrics shown(metrics);
+    shown.show(tracker->inventory(), now);
+    const bool is_alarm = testing::Value(metrics.text(), testing::ContainsRegex("job_stall_alarm.job[^\n]* 1\n"));
+    EXPECT_EQ(is_alarm, reason == reasons::kCollectiveStalled) << reason;
+    EXPECT_EQ(diagnosis["status"]["incident"]["gpus_held"], 4);
+  }
+}
+
 TEST(DesiredState, TellsFewOfALargeJobsPodsOfAPauseAndAllOfAnAlarm) {
   std::vector<judge::PodEvidence> pods(100);
   for (int index = 0; index < std::ssize(pods); ++index) {

@@ -138,7 +138,8 @@ TEST_F(Repeats, OneWhoseVerdictIsRevisedMovesToTheRightDiagnosisAndNoHourIsLostO
   const double before = gpu_seconds();
   const auto explain = [&](const std::string& name) {
     diagnosis::Digester digester(catalogue(), "");
-    digester.feed(digester.open("log"), "Traceback (most recent call last):\n  File \"b.py\", line 7, in main\nOSError: x\n");
+    digester.feed(digester.open("log"),
+                  "Traceback (most recent call last):\n  File \"b.py\", line 7, in main\nOSError: x\n");
     tracker->on_report(name, {.digest = digester.digest(), .hash = 1, .is_last = true}, now);
     pass(10);
     EXPECT_EQ(gpu_seconds(), before);

@@ -203,7 +203,8 @@ void SimulatedCluster::report(int index) {
   Pod& pod = pods_.at(index);
   pod.report_at = now_.steady + 3s;
   const PodLosses& lost = losses_.pods.at(index);
-  const bool is_silent = pod.is_node_dead || pod.is_removed || (lost.silent_after && now_.steady >= kStart + *lost.silent_after);
+  const bool is_silent =
+      pod.is_node_dead || pod.is_removed || (lost.silent_after && now_.steady >= kStart + *lost.silent_after);
   if (!leader_ || is_silent || happens(losses_.reports_per_loss)) return;
   pod.report_at += 2s;
 

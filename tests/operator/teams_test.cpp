@@ -20,10 +20,24 @@ Json research_with(const std::map<std::string, std::string>& annotations) {
 }
 
 TEST(TeamChoices, AreWithinTheLimitsOrElseRefusedWithoutBeingQuoted) {
-  const std::vector<std::string> values{"",  "end", "keep", "observe", "enforce", "ours", "theirs", "59",
-                                        "60", "3600", "3601", "-60", "1e2", "99999999999999999999", "https://s3cret.example"};
-  std::mt19937 random(1);
-  for (int round = 0; round < 2000; ++round) {
+  const std::vector<std::string> values{"",
+                                        "end",
+                                        "keep",
+                                        "observe",
+                                        "enforce",
+                                        "ours",
+                                        "theirs",
+                                        "59",
+                                        "60",
+                                        "3600",
+                                        "3601",
+                                        "-60",
+                                        "1e2",
+                                        "99999999999999999999",
+                                        "https://s3cret.example"};
+  for (unsigned seed = 0; seed < 2000; ++seed) {
+    std::mt19937 random(seed);
+    SCOPED_TRACE(seed);
     TeamLimits limits{.destinations = {{"ours", {"research"}}, {"theirs", {"vision"}}}};
     const bool is_generous = random() % 2 == 0;
     if (is_generous) limits.preflight_modes = {"enforce", "observe"}, limits.on_stall = {"end", "keep"};
@@ -39,10 +53,12 @@ TEST(TeamChoices, AreWithinTheLimitsOrElseRefusedWithoutBeingQuoted) {
       return allowed.contains(asked[name]) ? asked[name] : "";
     };
     using Words = std::set<std::string>;
-    ASSERT_EQ(choices.preflight_mode, granted("preflight-mode", is_generous ? Words{"enforce", "observe"} : Words{"enforce"}));
+    ASSERT_EQ(choices.preflight_mode,
+              granted("preflight-mode", is_generous ? Words{"enforce", "observe"} : Words{"enforce"}));
     ASSERT_EQ(choices.on_stall, granted("on-stall", is_generous ? Words{"end", "keep"} : Words()));
     ASSERT_EQ(choices.destination, granted("notify", {"ours"}));
-    ASSERT_EQ(choices.alarm_seconds.value_or(0s).count(), parse_int(granted("stall-alarm-seconds", {"60", "3600"})).value_or(0));
+    ASSERT_EQ(choices.alarm_seconds.value_or(0s).count(),
+              parse_int(granted("stall-alarm-seconds", {"60", "3600"})).value_or(0));
     ASSERT_THAT(choices.refusals, SizeIs(refused));
     ASSERT_THAT(join(choices.refusals, ""), testing::Not(testing::ContainsRegex("s3cret|theirs")));
   }

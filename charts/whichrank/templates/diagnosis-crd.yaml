@@ -17,11 +17,11 @@ spec:
       storage: true
       additionalPrinterColumns:
         - {name: Job, type: string, jsonPath: .spec.job.name}
-        - {name: Job-Owner, type: string, jsonPath: .spec.job.owner}
         - {name: Reason, type: string, jsonPath: .status.reason}
         - {name: Culprit, type: string, jsonPath: .status.culprit}
         - {name: Owner, type: string, jsonPath: .status.owner}
         - {name: Action, type: string, jsonPath: .status.action}
+        - {name: Job-Owner, type: string, jsonPath: .spec.job.owner}
         - {name: State, type: string, jsonPath: .status.incident.state}
         - {name: GPUs, type: number, jsonPath: .status.gpus}
         - {name: Held, type: number, jsonPath: .status.incident.gpus_held}

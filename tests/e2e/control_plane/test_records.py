@@ -57,8 +57,8 @@ def test_a_hang_that_is_deleted_before_its_alarm_keeps_its_hours_under_a_new_lea
     assert abs(report["gpu_hours_lost"] * 3600 / GPUS - lasted) < 5
     assert report["by"]["job_owner"][0]["name"] == "ada"
     assert_match(ns.kubectl("get", "diagnoses"),
-                 r"JOB-OWNER .* STATE +GPUS +HELD +GPU-HOURS +COUNT +END .*"
-                 r"quick +ada +CollectiveStalled +rank 1 .*node-1.* over +3 +0 +0\.\d+ +1 +deleted")
+                 r"JOB-OWNER +STATE +GPUS +HELD +GPU-HOURS +COUNT +END .*"
+                 r"quick +CollectiveStalled +rank 1 .*node-1.* ada +over +3 +0 +0\.\d+ +1 +deleted")
     assert ns.events() == []
 
 
