@@ -55,11 +55,14 @@ class Chart(Client):
     def is_installed(self):
         return "whichrank" in self.helm("list", "--short").split()
 
-    def ensure(self, values):
-        """Installs or upgrades the release, unless it has these values, and waits until it works."""
+    def prepare_namespace(self):
         if self.name not in self.names("Namespace"):
             self.add("Namespace", self.name)
             self.add("Secret", "chat", stringData={"url": CHAT_URL})
+
+    def ensure(self, values):
+        """Installs or upgrades the release, unless it has these values, and waits until it works."""
+        self.prepare_namespace()
         if not self.is_installed() or json.loads(self.helm("get", "values", "whichrank", "-o", "json")) != values:
             self.apply(values, "--wait", "--timeout", "8m")
         self.wait_until_working()

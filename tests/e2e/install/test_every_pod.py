@@ -18,11 +18,13 @@ QUEUED = {f"{gangs.KUEUE}/local-queue-name": "team", f"{gangs.KUEUE}/podset": "m
 # By its name: the job's objects, its kind, and who watches it.
 CASES = {
     "older": (gangs.indexed_job("older"), "job", "agent"),
+    "away": (gangs.indexed_job("away"), "job", "agent"),
     "quota": (gangs.exact_quota() + gangs.indexed_job("quota", gangs.GUARANTEED), "job", "agent"),
     "queued": (gangs.indexed_job("queued", gangs.GUARANTEED, QUEUED), "job", "agent"),
     "no-empty-dir": (gangs.indexed_job("no-empty-dir"), "job", "sidecar"),
     "group": (gangs.pod_group("group"), "podgroup", "sidecar"),
 }
+NOT_INJECTED = {"older", "away"}
 
 
 def map_of(ns):
@@ -43,10 +45,14 @@ def teams(cluster):
             ns.create_all(objects)
             if name == "older":
                 ns.wait_running(2)
+                chart.prepare_namespace()
+                chart.apply(usual_values())  # without --wait, so the webhook does not answer yet
+            if name == "away":
+                assert [pod.injected for pod in ns.wait_pods(2, lambda pod: True)] == [[], []]
                 chart.ensure(usual_values())
         for name, ns in namespaces.items():
             ns.wait_watched(2)
-            if name != "older":
+            if name not in NOT_INJECTED:
                 wait_equal(lambda: (map_of(ns).get("state"), map_of(ns).get("source")), ("moving", "counters"))
         yield namespaces
 
@@ -56,7 +62,7 @@ def test_jobs_lists_each_and_says_how_fully_it_is_watched(teams):
         return {row["name"]: row for row in teams["older"].whichrank_json("jobs", "-A")["jobs"] if row["name"] in CASES}
 
     wait_equal(lambda: {name: row["watched"] for name, row in rows().items()},
-               {name: "partial" if name == "older" else "full" for name in CASES})
+               {name: "partial" if name in NOT_INJECTED else "full" for name in CASES})
     assert {row["gpus"] for row in rows().values()} == {2}
     assert rows()["queued"]["queue"] == "team"
     assert_match(teams["older"].whichrank("top", "job/older"), "Not seen: .*calls are not counted, because the pod was")
@@ -101,7 +107,7 @@ def test_a_silent_hang_is_named_with_its_line(name, teams, chart):
     print(f"\n{name}: named after {seconds:.1f} s")
     assert seconds < LONGEST_NAMING_SECONDS
     assert_match(said, f"Rank 1 .pod {culprit.name}, node node-.. is in load_batch")
-    assert ("waits in ALLREDUCE #" in said) == (name != "older"), "only counters number the calls"
+    assert ("waits in ALLREDUCE #" in said) == (name not in NOT_INJECTED), "only counters number the calls"
     wait_match(lambda: ns.whichrank("top", f"{kind}/{name}"), "stuck [^\n]*rank 1: in load_batch")
     assert ns.logs(first.name) + ns.logs(culprit.name) == ""
     # Reading its stacks would take the time of the emulated nodes.

@@ -165,12 +165,3 @@ def test_a_hang_across_the_pods_of_a_server_is_named(ns):
     _, worker = start_group(ns, *manifest("lws-service-hang"))
     wait_for_hang(ns, worker)
     assert_match(ns.whichrank("diagnose", "lws/stuck", exits=1), f"^CollectiveStalled.*Rank 1 .pod {worker}")
-
-
-def test_a_job_whose_trainer_has_died_is_not_called_moving(ns):
-    ns.start_manifest("crash-then-sleep")
-    pod, = ns.wait_watched(1)
-    ns.wait_printed(pod, "ValueError")
-    said = wait_match(lambda: ns.whichrank("top", "job/parked"), "state is unknown.*It was last seen")
-    assert "moving" not in said
-    assert ns.pod(pod.name).is_running

@@ -1,4 +1,4 @@
-# Expected: once its trainer has died, and it holds its GPU in `sleep`, `top` does not call this job moving.
+# Expected: once its trainer has died, and it holds its GPU in `sleep`, this job is not moving, and is named as idle.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: parked}
