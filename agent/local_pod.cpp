@@ -59,6 +59,7 @@ LocalPod local_pod_of(const Json& object) {
           .has_plugin_volume = pod.is_injected && !json_at(volume, {"projected"}).is_null(),
           .uses_gpus = pod.gpus > 0,
           .has_started = std::any_of(statuses.begin(), statuses.end(), has_run),
+          .is_being_deleted = pod.deleting,
           .has_ended = pod.peer.finished,
           .changed_at = jobs::last_transition(object).value_or(pod.created),
           .containers = {names.begin(), names.end()},

@@ -19,6 +19,7 @@ struct LocalPod {
   bool has_plugin_volume = false;  // one that the agent must fill
   bool uses_gpus = false;
   bool has_started = false;  // one of its containers has
+  bool is_being_deleted = false;
   bool has_ended = false;
   WallTime changed_at;  // when it last became Ready or ceased to be
 

@@ -109,8 +109,9 @@ void NodePods::reconcile_watcher(Entry& entry) {
                                                  pod.has_ended ? nullptr : entry.volume.get());
   }
   if (!entry.watcher) return;
-  if (!is_ours || entry.is_deleted) entry.watcher->abandon();
-  if (pod.has_ended) entry.watcher->finish();
+  if (!is_ours) entry.watcher->abandon();
+  if (pod.is_being_deleted) entry.watcher->hurry();
+  if (pod.has_ended || entry.is_deleted) entry.watcher->finish();
 }
 
 }  // namespace whichrank::agent

@@ -17,6 +17,8 @@ class PodWatcher {
   PodWatcher(const WatcherServices& services, LocalPod pod, protocol::WatcherSettings settings,
              std::vector<std::string> hidden_folders, PluginVolume* volume);
 
+  // The pod is being deleted.
+  void hurry() { calls_.hurry(); }
   // The pod has ended: the watcher reads the rest of its output, and reports once more.
   void finish() { finish_.request_stop(); }
   // The pod goes on without us.

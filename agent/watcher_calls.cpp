@@ -10,6 +10,7 @@ namespace {
 
 // Waking costs more than reading, so output is left to gather for this long, unless the watcher is behind.
 constexpr Seconds kOutputInterval = 2s;
+constexpr Seconds kHurriedOutputInterval = 0.1s;
 constexpr std::size_t kBacklogAnswer = 32 << 10;
 constexpr Seconds kStackTurnPoll = 0.25s;
 constexpr double kOutputBytesPerSecond = 16 << 20;
@@ -19,7 +20,8 @@ constexpr Seconds kLeavingTimeout = 2s;
 }  // namespace
 
 void WatcherCalls::answer(const protocol::LocalCall& call, const std::stop_token& stop) {
-  if (call.path() == protocol::kStacksPath) return call.answer(ask_routes(call, 0s, kStackTurnPoll, stop));
+  if (call.path() == protocol::kStacksPath) 
+    return call.answer(ask_routes(call, steady_now(), [&] { sleep_for(kStackTurnPoll, stop); }, stop));
   const Result<Json> body = parse_json(call.body());
   if (!body) return call.answer(body.error());
   if (call.path() == protocol::kOutputPath) return call.answer(read_output(call, *body, stop));
@@ -32,7 +34,12 @@ void WatcherCalls::answer(const protocol::LocalCall& call, const std::stop_token
 Result<std::string> WatcherCalls::read_output(const protocol::LocalCall& call, const Json& body,
                                               const std::stop_token& stop) {
   const Seconds interval = std::clamp(protocol::output_request_from_json(body).wait, Seconds(), kOutputInterval);
-  Result<std::string> batch = ask_routes(call, is_behind_ ? 0s : interval, interval, stop);
+  const auto pause = [&] {
+    if (!sleep_for(interval, hurry_.get_token())) sleep_for(std::min(interval, kHurriedOutputInterval), stop);
+  };
+  const SteadyTime began = steady_now();
+  if (!is_behind_) pause();
+  Result<std::string> batch = ask_routes(call, began, pause, stop);
   const std::size_t bytes = batch ? batch->size() : 0;
   is_behind_ = bytes >= kBacklogAnswer;
   // So a pod that floods its log is read late, and takes no more of the agent's time.
@@ -40,11 +47,11 @@ Result<std::string> WatcherCalls::read_output(const protocol::LocalCall& call, c
   return batch;
 }
 
-Result<std::string> WatcherCalls::ask_routes(const protocol::LocalCall& call, Seconds first_wait, Seconds later_waits,
-                                             const std::stop_token& stop) const {
+Result<std::string> WatcherCalls::ask_routes(const protocol::LocalCall& call, SteadyTime began,
+                                             const std::function<void()>& pause, const std::stop_token& stop) const {
   http::Request request{.method = "POST", .path = call.path(), .body = call.body()};
-  for (Seconds wait = first_wait; call.wait(wait) && !stop.stop_requested(); wait = later_waits) {
-    request.waited += wait;
+  for (; call.is_open() && !stop.stop_requested(); pause()) {
+    request.waited = steady_now() - began;
     http::Response response = services_.routes(pod_, request);
     if (response.status != 0) return kube::body_of(http::Answer{response.status, std::move(response.body)});
   }

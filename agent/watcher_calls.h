@@ -27,18 +27,22 @@ class WatcherCalls {
 
   void answer(const protocol::LocalCall& call, const std::stop_token& stop);
 
+  // From now on output is not left to gather. The kubelet deletes the log of a deleted pod as soon as it has ended.
+  void hurry() { hurry_.request_stop(); }
+
   // Call it when the watcher has ended. If `is_early`, the operator is told not to expect its reports.
   void on_watcher_gone(bool is_early);
 
  private:
   Result<std::string> read_output(const protocol::LocalCall& call, const Json& body, const std::stop_token& stop);
-  Result<std::string> ask_routes(const protocol::LocalCall& call, Seconds first_wait, Seconds later_waits,
+  Result<std::string> ask_routes(const protocol::LocalCall& call, SteadyTime began, const std::function<void()>& pause,
                                  const std::stop_token& stop) const;
   Result<std::string> tell_operator(const Json& report, Seconds timeout, const std::stop_token& stop);
   prometheus::Labels labels() const { return {{"namespace", pod_.kube_namespace}, {"pod", pod_.pod}}; }
 
   const WatcherServices& services_;
   const kube::Caller pod_;
+  std::stop_source hurry_;
   std::atomic<bool> is_behind_ = false;
   std::mutex link_mutex_;
   std::optional<kube::OperatorLink> link_;

@@ -132,7 +132,8 @@ bool is_about(const Json& diagnosis, const jobs::JobName& name, const Attempt& a
   const std::string uid = json_string(job, {"uid"});
   const bool both_known = !uid.empty() && !first.job.uid.empty();
   if (both_known && uid != first.job.uid) return false;
-  return published_at(diagnosis) >= first.created || (both_known && !has_failed(attempt));
+  const bool is_pause = json_string(diagnosis, {"status", "kind"}) == to_string(VerdictKind::pause);
+  return published_at(diagnosis) >= first.created || (both_known && !is_pause && !has_failed(attempt));
 }
 
 // The newest. One that a named pod points to goes first, since its job's other pods may have their own.

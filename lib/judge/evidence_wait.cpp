@@ -27,9 +27,9 @@ bool EvidenceWait::is_over(PodSpan pods) const {
   if (now - incident.since() < kSettleTime) return false;
   return std::ranges::all_of(pods, [&](const PodView* view) {
     // A sidecar reports before its pod ends, but the agent can do so only afterwards.
-    const jobs::Pod& pod = view->pod();
-    const bool has_died = view->state->exit_code && !view->evidence.gone_since && jobs::is_failure(view->state->outcome);
-    return is_fresh(*view) || !(view->is_running() || (pod.is_watched_by_agent && has_died));
+    const bool has_died = view->state->exit_code && jobs::is_failure(view->state->outcome);
+    const bool owes_last_report = view->pod().is_watched_by_agent && (has_died || view->evidence.heard_at);
+    return is_fresh(*view) || !(view->is_running() || owes_last_report);
   });
 }
 

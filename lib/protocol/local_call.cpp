@@ -81,8 +81,10 @@ Result<LocalCall> LocalCall::read(Descriptor stream) {
   return call;
 }
 
-// poll() reports a hang-up unasked.
-bool LocalCall::wait(Seconds time) const { return !has_event(stream_, 0, steady_now() + time); }
+bool LocalCall::is_open() const {
+  pollfd hang_up{.fd = stream_.get()};  // poll() reports that unasked
+  return ::poll(&hang_up, 1, 0) == 0;
+}
 
 void LocalCall::answer(const Result<std::string>& reply) const {
   send_whole(stream_, reply ? kSucceeded : kFailed, reply ? *reply : reply.error().message,

@@ -26,8 +26,8 @@ class LocalCall {
   const std::string& path() const { return path_; }
   const std::string& body() const { return body_; }
 
-  // Returns false, at once, if the caller has given up.
-  bool wait(Seconds time) const;
+  // False once the caller has given up.
+  bool is_open() const;
   void answer(const Result<std::string>& reply) const;
 
  private:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/judge/waste.h"
+
 namespace whichrank::op {
 
 namespace {
@@ -26,8 +28,8 @@ JobMetrics::JobMetrics(http::Metrics& metrics)
       delays_(metrics.counters("verdict_delay_seconds_total", "Their time from fault to verdict.").Add({})),
       losses_(
           metrics.counters("gpu_seconds_lost_total", "GPU time that jobs held from a fault to their end or recovery.")),
-      pods_(metrics.gauges("pods", "Injected pods that have not ended.").Add({})),
-      unreported_(metrics.gauges("pods_unreported", "Injected pods whose output the operator cannot see.").Add({})),
+      pods_(metrics.gauges("pods", "Watched pods that have not ended.").Add({})),
+      unreported_(metrics.gauges("pods_unreported", "Watched pods whose output the operator cannot see.").Add({})),
       state_(metrics.gauges("job_state", "1 for the job's state, which is unknown without fresh evidence.")),
       since_progress_(metrics.gauges("job_seconds_since_progress", "Since the job was last seen to move.")),
       stalled_(metrics.gauges("job_stalled", "1 while ranks wait and nothing moves, as in a checkpoint.")),
@@ -79,7 +81,7 @@ void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {
     // A job whose peer cannot start, or whose GPUs are held for nothing, has a Diagnosis and raises no critical alert.
     const bool is_alarm = word == judge::JobState::Word::stalled && status.verdict() != nullptr &&
                           status.verdict()->reason != reasons::kPeerPending &&
-                          !is_about_waste(status.verdict()->reason);
+                          !judge::is_waste(*status.verdict());
     const bool stands_still = is_alarm || word == judge::JobState::Word::paused;
     const auto moved = status.last_move;
     if (!moved && !stands_still) continue;

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "lib/base/text.h"
+#include "lib/judge/waste.h"
 #include "lib/model/names.h"
 
 namespace whichrank::op {
@@ -15,6 +16,7 @@ using judge::JobStatus;
 using judge::PodEvidence;
 
 constexpr std::size_t kMaxPodEvents = 20;
+constexpr std::size_t kLongestUnseen = 400;
 
 std::shared_ptr<const Marks> with_hashes(Marks marks) {
   marks.annotation_hash = stable_hash(marks.annotation);
@@ -66,11 +68,16 @@ class MarksOfJob {
   std::shared_ptr<const Marks> others_;
 };
 
+// Then the judge has read the pods' own annotation, and no choice about stalls applies. A job that has failed is ended
+// only if it sleeps on.
+bool is_ended_for_idleness(const Verdict& verdict) {
+  return judge::is_waste(verdict) || verdict.kind == VerdictKind::failure;
+}
+
 bool should_end(const JobStatus& status, Pods pods, JobPolicy::Ending ending) {
   const Verdict* verdict = status.verdict();
-  if (ending == JobPolicy::Ending::never || verdict == nullptr || verdict->kind != VerdictKind::stall) return false;
-  // The judge has read the pods' own annotation for these, and no choice about stalls applies.
-  if (is_about_waste(verdict->reason)) return status.may_be_ended;
+  if (ending == JobPolicy::Ending::never || verdict == nullptr || verdict->kind == VerdictKind::pause) return false;
+  if (is_ended_for_idleness(*verdict)) return status.may_be_ended;
   const auto any_pod = [&](const auto& holds) {
     return std::ranges::any_of(pods, [&](const auto& pod) { return holds(*pod.pod) && !is_left_behind(status, pod); });
   };
@@ -143,8 +150,6 @@ Writes job_and_pod_events(kube::Event event, const JobStatus& status, Pods pods,
 
 }  // namespace
 
-bool is_about_waste(std::string_view reason) { return reason == reasons::kGpusIdle || reason == reasons::kLossNaN; }
-
 bool Marks::is_shown_by(const jobs::Pod& pod) const {
   return pod.diagnosis_hash == annotation_hash && pod.reason_label == reason && pod.verdict_label == diagnosis &&
          pod.fault_condition == condition;
@@ -183,6 +188,10 @@ Published desired_diagnosis(const JobStatus& status, const judge::Standing& stan
     if (is_left_behind(status, pod)) continue;
     ++published.pods;
     published.gpus += pod.pod->gpus;
+    if (published.unseen.empty() && pod.activity && !pod.activity->activity().unwatched.empty()) {
+      published.unseen = shorten(
+          printable(fmt::format("Pod {}: {}", pod.pod->state.pod, pod.activity->activity().unwatched)), kLongestUnseen);
+    }
   }
   return published;
 }
@@ -195,7 +204,8 @@ Writes desired_events(const JobStatus& status, Pods pods, const DiagnosisHeader&
 
 Writes ending_events(const JobStatus& status, Pods pods, const DiagnosisHeader& header,
                      const jobs::VerdictSummary& summary) {
-  const std::string annotation = is_about_waste(summary.reason) ? names::kOnIdleAnnotation : names::kOnStallAnnotation;
+  const bool was_idle = is_ended_for_idleness({.reason = summary.reason, .kind = summary.kind});
+  const std::string annotation = was_idle ? names::kOnIdleAnnotation : names::kOnStallAnnotation;
   return job_and_pod_events(
       {.key = header.name + "/ended",
        .reason = kEndedReason,

@@ -64,6 +64,7 @@ Json diagnosis_object(const DiagnosisHeader& header, const Verdict& verdict, con
   status["published"] = format_time(published.at);
   status["pods"] = published.pods;
   status["gpus"] = published.gpus;
+  if (!published.unseen.empty()) status["unseen"] = published.unseen;
   status["began"] = format_time(published.began);
   status["job_key"] = published.job_key;
   if (published.epoch) status["epoch"] = format_time(*published.epoch);
@@ -117,6 +118,7 @@ Published published_from(const Json& diagnosis) {
           .recovered = parse_time(json_string(status, {"recovered"})),
           .began = parse_time(json_string(status, {"began"}, json_string(status, {"when"}))).value_or(WallTime()),
           .gpus = json_at(status, {"gpus"}).is_number() ? json_at(status, {"gpus"}).get<double>() : 0,
+          .unseen = json_string(status, {"unseen"}),
           .incident = jobs::stored_incident(diagnosis)};
 }
 

@@ -23,6 +23,7 @@ struct Published {
   std::optional<WallTime> recovered;
   WallTime began;  // when the job stopped making progress
   double gpus = 0;
+  std::string unseen;                            // what could not be watched of one of its pods
   std::optional<jobs::IncidentRecord> incident;  // an earlier release stored none
 
   bool operator==(const Published&) const = default;

@@ -88,13 +88,13 @@ TEST_F(Job, ARefusedSettingIsReportedInItsNamespaceUntilItIsCorrected) {
 TEST(DesiredState, EndsAJobThatHoldsGpusForNothingOnlyIfTheJudgeAndTheChartAllowIt) {
   using Ending = JobPolicy::Ending;
   std::vector<judge::PodEvidence> pods(1);
-  for (const char* reason : {reasons::kGpusIdle, reasons::kLossNaN}) {
+  for (const auto& [reason, kind] : {std::pair{reasons::kGpusIdle, VerdictKind::stall}, {reasons::kLossNaN, VerdictKind::stall}, {reasons::kProcessCrashed, VerdictKind::failure}}) {
     for (const char* on_stall : {"", "end", "keep"}) {
       pods[0].see({.on_stall = on_stall, .sidecar_running_since = WallTime()});
       for (const Ending ending : {Ending::never, Ending::annotated, Ending::always}) {
         for (const bool may_be_ended : {false, true}) {
           judge::JobStatus status{.may_be_ended = may_be_ended};
-          status.memory.standing = {std::make_shared<const Verdict>(Verdict{reason, VerdictKind::stall})};
+          status.memory.standing = {std::make_shared<const Verdict>(Verdict{reason, kind})};
           EXPECT_EQ(desired(status, pods, {.ending = ending}, {}).pods[0].has_deadline,
                     may_be_ended && ending != Ending::never);
         }

@@ -37,7 +37,7 @@ def hung_job(operator, ns, folder):
 
 
 def incident(ns, *fields):
-    return [tuple(status["incident"].get(field) for field in fields) for status in ns.diagnoses()]
+    return [tuple(status["incident"].get(field) for field in fields) for status in ns.diagnoses(with_pauses=True)]
 
 
 def test_a_hang_that_is_deleted_before_its_alarm_keeps_its_hours_under_a_new_leader(webhook, ns, tmp_path):

@@ -153,9 +153,11 @@ class Namespace(Client):
         fields = "source=whichrank,type=Warning,reason!=PeerPending"
         return self.list("Event", fields=f"{fields},involvedObject.name={name}" if name else fields)
 
-    def diagnoses(self, job=None):
+    def diagnoses(self, job=None, with_pauses=False):
         """Their statuses, oldest first."""
         found = [each["status"] for each in self.list("Diagnosis") if job in (None, each["spec"]["job"]["name"])]
+        # An emulated node can also stall a job for half a minute. Such a pause is stored, and then deleted.
+        found = [status for status in found if with_pauses or status.get("incident", {}).get("state") != "paused"]
         found = [status for status in found if not (status["reason"] == "PeerPending" and status["withdrawn"])]
         return sorted(found, key=lambda status: status["published"])
 

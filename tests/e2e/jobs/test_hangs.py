@@ -50,7 +50,9 @@ def test_a_replayed_stall_is_named_by_dumps_and_ended_on_request(cluster, ns):
     ns.annotate("Pod", first.name, "on-stall", "end")
     ns.wait_job("stall", "Failed")
     assert ns.verdicts() == [("CollectiveStalled", culprit.name)]
-    assert len(ns.events(culprit.name)) == 1
+    wait_equal(lambda: sorted(event["reason"] for event in ns.events(culprit.name)),
+               ["CollectiveStalled", "EndedByWhichrank"])
+    wait_equal(lambda: ns.diagnoses()[0]["incident"].get("by"), "whichrank")
 
 
 def silent_job():

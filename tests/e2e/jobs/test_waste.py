@@ -32,7 +32,7 @@ def test_a_loss_that_stays_nan_is_named(ns):
 def test_a_hang_that_is_deleted_before_its_alarm_is_remembered(ns):
     ns.start_manifest("hang-deleted-early")
     _, culprit = ns.wait_running(2)
-    status = ns.wait_verdict("CollectiveStalled", culprit.name)
+    status, = wait_for(lambda: ns.diagnoses(with_pauses=True))
     assert (status["incident"]["state"], ns.events()) == ("paused", [])
 
     ns.delete("Job", "quick")
@@ -55,7 +55,6 @@ def test_pods_that_the_webhook_never_saw_get_a_verdict_from_their_output(outside
     ns.cluster.client.patch("Namespace", ns.name, {"metadata": {"labels": INJECTED}})
     ns.wait_watched(2)
     wait_match(lambda: ns.whichrank("top", "job/late"), "The job is moving")
-    # The stand-in raises an exception on SIGTERM, as torchrun does.
-    ns.sh(second.name, "kill -TERM 1", exits=range(256))
-    wait_for(ns.diagnoses, lambda found: [(status["digests"], status["culprits"][0]["pod"]) for status in found]
-             == [(2, second.name)])
+    # Its peer fails a moment later, and the Job then deletes whichever pod it still takes to run.
+    ns.sh(second.name, "kill -USR2 1", exits=range(256))
+    assert "ValueError" in ns.wait_verdict("ApplicationError", second.name)["summary"]

@@ -5,7 +5,7 @@ RANK, NNODES and MASTER_ADDR are as for PyTorch. The other variables:
   HANG_AT  the step at which rank 1 blocks in load_batch; any rank does so after SIGUSR1
   NAN_AT   the step from which its loss is NaN
   SILENT   it prints nothing
-  FAIL_AT  the step at which it raises an exception
+  FAIL_AT  the step at which it raises an exception; it also does so after SIGUSR2
   SERVE    the steps are a server's warm-up; then rank 0 waits for a request, and the others for its broadcast
 """
 import os
@@ -26,16 +26,11 @@ def stop_as_torchrun_does(*_):
     raise dist.SignalException(f"Process {os.getpid()} got signal: 15")
 
 
-def hang_in_next_step(*_):
-    global is_told_to_hang
-    is_told_to_hang = True
-
-
 def load_batch(step):
     time.sleep(1)
-    if step == number("FAIL_AT"):
+    if signal.SIGUSR2 in signals or step == number("FAIL_AT"):
         raise ValueError("expected 3 channels, got 4")
-    if is_told_to_hang or (step == number("HANG_AT") and rank == 1):
+    if signal.SIGUSR1 in signals or (step == number("HANG_AT") and rank == 1):
         os.read(os.pipe()[0], 1)
 
 
@@ -44,8 +39,9 @@ def next_request():
 
 
 rank = number("RANK")
-is_told_to_hang = False
-signal.signal(signal.SIGUSR1, hang_in_next_step)
+signals = set()
+for each in signal.SIGUSR1, signal.SIGUSR2:
+    signal.signal(each, lambda received, _: signals.add(received))
 signal.signal(signal.SIGTERM, stop_as_torchrun_does)
 dist.init_process_group(rank, number("NNODES", 1), os.environ.get("MASTER_ADDR"))
 for step in range(1, number("STEPS", 10**6) + 1):
