@@ -177,9 +177,10 @@ int main(int argc, char** argv) {
   ::mallopt(M_ARENA_MAX, 2);  // each call of a watcher has a thread, and each arena would keep memory of its own
   const std::stop_token stop = stop_on_signal();
   agent::Options options;
-  CLI::App app("Gives each pod its node's facts, and its own output and stacks, and watches the pods that have no "
-               "sidecar. The chart runs it.",
-               "whichrank-agent");
+  CLI::App app(
+      "Gives each pod its node's facts, and its own output and stacks, and watches the pods that have no "
+      "sidecar. The chart runs it.",
+      "whichrank-agent");
   app.set_version_flag("--version", "whichrank-agent " WHICHRANK_VERSION);
   app.option_defaults()->always_capture_default();
   app.add_option("--address", options.address, "Where pods reach it");
@@ -190,7 +191,8 @@ int main(int argc, char** argv) {
   app.add_option("--operator", options.operator_name, "The DNS name of the operator's Service")->required();
   app.add_option("--report-seconds", options.report_seconds, "How often to judge the node")->check(CLI::Range(1, 3600));
   app.add_option("--driver-grace-seconds", options.driver_grace_seconds, "How long GPUs may be without a driver");
-  app.add_option("--memory-limit", options.memory_limit, "Its container's, in bytes; one pod is watched for each 16 MiB");
+  app.add_option("--memory-limit", options.memory_limit,
+                 "Its container's, in bytes; one pod is watched for each 16 MiB");
   if (const auto status = parse_flags(app, argc, argv)) return *status;
   log(agent::run(options, stop).message);
   return 2;

@@ -103,7 +103,8 @@ void PodWatcher::serve(Descriptor socket, pid_t watcher, const std::stop_token& 
     open_calls.remove_if([](const auto& call) { return call.wait_for(0s) == std::future_status::ready; });
     if (!streams || streams->size() != 1 || open_calls.size() == kMostOpenCalls) continue;
     open_calls.push_back(std::async(std::launch::async, [&, stream = std::move(streams->front())]() mutable {
-      if (const auto call = protocol::LocalCall::read(std::move(stream))) calls_.answer(*call, end_of_calls.get_token());
+      if (const auto call = protocol::LocalCall::read(std::move(stream)))
+        calls_.answer(*call, end_of_calls.get_token());
     }));
   }
   ::kill(watcher, SIGKILL);  // one that is exiting keeps its own status

@@ -20,7 +20,7 @@ constexpr Seconds kLeavingTimeout = 2s;
 }  // namespace
 
 void WatcherCalls::answer(const protocol::LocalCall& call, const std::stop_token& stop) {
-  if (call.path() == protocol::kStacksPath) 
+  if (call.path() == protocol::kStacksPath)
     return call.answer(ask_routes(call, steady_now(), [&] { sleep_for(kStackTurnPoll, stop); }, stop));
   const Result<Json> body = parse_json(call.body());
   if (!body) return call.answer(body.error());

@@ -20,9 +20,7 @@ Response not_found(const http::Request& request, const char* why) {
   return may_wait_for_watch(request) ? Response::not_yet() : Response::text(404, why);
 }
 
-Response unknown_pod(const http::Request& request) {
-  return not_found(request, "the pod is not watched, or has gone");
-}
+Response unknown_pod(const http::Request& request) { return not_found(request, "the pod is not watched, or has gone"); }
 
 }  // namespace
 

@@ -26,7 +26,8 @@ struct Coverage {
 // "not-running", "none", "partial" or "full"
 std::string_view to_string(Coverage::Level level);
 
-// It reads each pod's name, labels, annotations and phase, and the names, `resources` and `env` of its containers of both kinds.
+// It reads each pod's name, labels, annotations and phase, and the names, `resources` and `env` of its containers of
+// both kinds.
 Coverage coverage_of(std::span<const Json* const> pods);
 Coverage coverage_of(const std::vector<Json>& pods);
 

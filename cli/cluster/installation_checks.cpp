@@ -226,11 +226,10 @@ class Checks {
         Status::warn,
         fmt::format("The operator does not see the output of {}, as when a network policy is in the way: {}.",
                     counted(names.size(), "pod"), some_of(names)),
-        sidecar_of(*example).is_null()
-            ? "The first has no sidecar, so see the log of the agent on node " +
-                  printable(json_string(*example, {"spec", "nodeName"})) + "."
-            : fmt::format("{} logs {} -c {}", in(namespace_of(*example)), shell_word(name_of(*example)),
-                          names::kSidecarContainer));
+        sidecar_of(*example).is_null() ? "The first has no sidecar, so see the log of the agent on node " +
+                                             printable(json_string(*example, {"spec", "nodeName"})) + "."
+                                       : fmt::format("{} logs {} -c {}", in(namespace_of(*example)),
+                                                     shell_word(name_of(*example)), names::kSidecarContainer));
   }
 
   Finding left_out() const {
@@ -246,13 +245,15 @@ class Checks {
       names.push_back(namespace_of(pod) + "/" + name_of(pod));
     }
     if (names.empty()) {
-      return finding(Status::pass, fmt::format("Nothing that the agent cannot make up for was left out of a live pod{}.",
-                                               seen_.unreported_everywhere ? "" : " of this namespace"));
+      return finding(Status::pass,
+                     fmt::format("Nothing that the agent cannot make up for was left out of a live pod{}.",
+                                 seen_.unreported_everywhere ? "" : " of this namespace"));
     }
-    return finding(Status::warn,
-                   fmt::format("Something was left out of {}: {}. The first says: {}", counted(names.size(), "pod"),
-                               some_of(names), note),
-                   "Each pod's annotation whichrank.dev/note names the policy or the limit. Exempt our containers from it.");
+    return finding(
+        Status::warn,
+        fmt::format("Something was left out of {}: {}. The first says: {}", counted(names.size(), "pod"),
+                    some_of(names), note),
+        "Each pod's annotation whichrank.dev/note names the policy or the limit. Exempt our containers from it.");
   }
 
   Finding unwatched() const {

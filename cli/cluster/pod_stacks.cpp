@@ -26,7 +26,8 @@ Result<Activity> ask_pod(const Kubectl& kubectl, const Json& pod) {
   const std::string phase = json_string(pod, {"status", "phase"}, "Pending");
   if (phase != "Running") return Error{"the pod's phase is " + phase};
   const Json& sidecar = sidecar_of(pod);
-  if (sidecar.is_null()) return Error{"the pod has no whichrank sidecar to ask; `diagnose` shows the stacks of a stall"};
+  if (sidecar.is_null())
+    return Error{"the pod has no whichrank sidecar to ask; `diagnose` shows the stacks of a stall"};
 
   std::vector<std::string> words{
       "exec", name_of(pod), "-c", names::kSidecarContainer, "--", "whichrank-sidecar", "--print-stacks"};

@@ -21,7 +21,7 @@ constexpr std::string_view kClearScreen = "\x1b[H\x1b[J";
 // `holder` is the pod that had the newest map. If it is given and still has one, only that pod is read, and
 // `unseen` stays as it is.
 Result<TimedMap> map_of_job(const Kubectl& kubectl, const jobs::JobName& name, std::string& holder,
- std::string& unseen) {
+                            std::string& unseen) {
   JobMap found =
       holder.empty() ? JobMap() : map_on_pods(std::vector<Json>(1, kubectl.json({"get", "pod", holder}).value_or({})));
   if (found.holder.empty()) {
@@ -51,7 +51,8 @@ Result<int> top(const Kubectl& kubectl, const TopOptions& options) {
     if (!map) return map.error();
     const std::string written = map->at == WallTime() ? "" : ", at " + format_time(map->at);
     const Result<int> printed = print_and_exit(fmt::format("{}{}{}\n{}", is_live ? kClearScreen : "", printable(place),
-                                                           written, to_grid(*map, wall_now(), wants_colour())) + unseen,
+                                                           written, to_grid(*map, wall_now(), wants_colour())) +
+                                                   unseen,
                                                kExitFine);
     if (!printed || !is_live) return printed;
   }

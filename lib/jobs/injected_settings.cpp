@@ -46,9 +46,9 @@ void plan_evidence_settings(InjectionPlan& plan) {
   }
   const bool could_sample = wants_pipes && !plan.labels.contains(names::kLeftOutLabel);
   if (could_sample && plan.files.pipe_stem.empty()) {
-    plan.notes +=
-        fmt::format("No flight-recorder dump can be asked for without an emptyDir. To add one, annotate the pod {}: enabled\n",
-                    names::kEvidenceAnnotation);
+    plan.notes += fmt::format(
+        "No flight-recorder dump can be asked for without an emptyDir. To add one, annotate the pod {}: enabled\n",
+        names::kEvidenceAnnotation);
   }
 }
 

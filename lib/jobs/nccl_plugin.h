@@ -8,8 +8,8 @@
 // image sets, and would not reach ranks that start through ssh. It is mounted where NCCL looks last for its default.
 namespace whichrank::jobs {
 
-// An emptyDir that the preflight fills, in a pod that has our emptyDirs anyway. In any other pod it is a projected volume
-// with no sources, which a drain, a quota and Pod Security all accept, and the node's agent fills it.
+// An emptyDir that the preflight fills, in a pod that has our emptyDirs anyway. In any other pod it is a projected
+// volume with no sources, which a drain, a quota and Pod Security all accept, and the node's agent fills it.
 inline constexpr const char* kPluginVolume = "whichrank-nccl";
 
 enum class PluginMode { disabled, calls, kernels };

@@ -89,7 +89,8 @@ http::Response PodAuthenticator::pass(const http::Request& request, const Handle
   }
   if (request.waited == 0s) {
     const std::lock_guard lock(mutex_);
-    TokenBucket& allowance = by_pod_.try_emplace(payer_ ? payer_(*caller, request) : caller->uid, per_pod_).first->second;
+    TokenBucket& allowance =
+        by_pod_.try_emplace(payer_ ? payer_(*caller, request) : caller->uid, per_pod_).first->second;
     if (!allowance.take(steady_now())) return http::Response::text(429, "too many requests");
   }
   return handler(*caller, request);

@@ -26,7 +26,7 @@ inline constexpr const char* kWorkloadAnnotation = "whichrank.dev/workload";
 // Set by whichrank.
 inline constexpr const char* kInjectedLabel = "whichrank.dev/injected";
 inline constexpr const char* kUnreportedLabel = "whichrank.dev/unreported";
-inline constexpr const char* kUnwatchedLabel = "whichrank.dev/unwatched";  // and an annotation, which says why
+inline constexpr const char* kUnwatchedLabel = "whichrank.dev/unwatched";   // and an annotation, which says why
 inline constexpr const char* kWatchedByLabel = "whichrank.dev/watched-by";  // "agent", once that has reported
 inline constexpr const char* kCreatedByAnnotation = "whichrank.dev/created-by";
 inline constexpr const char* kLeftOutLabel = "whichrank.dev/left-out";

@@ -80,8 +80,7 @@ void JobMetrics::show(const JobTracker::Inventory& inventory, const Now& now) {
     state_.set(in_state(to_string(word)), 1);
     // A job whose peer cannot start, or whose GPUs are held for nothing, has a Diagnosis and raises no critical alert.
     const bool is_alarm = word == judge::JobState::Word::stalled && status.verdict() != nullptr &&
-                          status.verdict()->reason != reasons::kPeerPending &&
-                          !judge::is_waste(*status.verdict());
+                          status.verdict()->reason != reasons::kPeerPending && !judge::is_waste(*status.verdict());
     const bool stands_still = is_alarm || word == judge::JobState::Word::paused;
     const auto moved = status.last_move;
     if (!moved && !stands_still) continue;

@@ -66,7 +66,6 @@ Writes ending_events(const judge::JobStatus& status, Pods pods, const DiagnosisH
 // On the job alone.
 Writes recovery_events(const DiagnosisHeader& header, const jobs::VerdictSummary& summary);
 
-
 // The job has gone on without this pod.
 bool is_left_behind(const judge::JobStatus& status, const judge::PodEvidence& pod);
 

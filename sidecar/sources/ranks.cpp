@@ -17,7 +17,8 @@ StackReading stacks_from_agent() {
   AgentLink agent = link_to_agent();
   if (!agent) return nullptr;
   return [post = std::move(agent)](const StackQuery& query, const std::stop_token& stop) -> Result<Activity> {
-    const auto body = post(protocol::kStacksPath, dump_json(protocol::to_json(query)), RankPoller::kStackDeadline, stop);
+    const auto body =
+        post(protocol::kStacksPath, dump_json(protocol::to_json(query)), RankPoller::kStackDeadline, stop);
     if (!body) return body.error();
     std::optional<Activity> stacks = activity_from_json(parse_json(*body).value_or({}));
     if (!stacks) return Error{"the agent's answer cannot be read"};

@@ -56,9 +56,9 @@ class DeliveredPlugin : public ::testing::Test {
   }
 
   int start_rank(int rank, bool is_of_pod = true) {
-    const std::string command =
-        fmt::format("WHICHRANK_COUNTERS={} NCCL_PROFILER_PLUGIN={} RANK={} STEPS=9999 exec /usr/bin/python3 -S {} {} 9 -1",
-                    in_pod, plugin(), rank, test::source_path("tests/support/silent_rank.py"), rank);
+    const std::string command = fmt::format(
+        "WHICHRANK_COUNTERS={} NCCL_PROFILER_PLUGIN={} RANK={} STEPS=9999 exec /usr/bin/python3 -S {} {} 9 -1", in_pod,
+        plugin(), rank, test::source_path("tests/support/silent_rank.py"), rank);
     const std::lock_guard lock(mutex);
     const int pid = ::fork();
     if (pid == 0) ::_exit(::execl("/bin/sh", "sh", "-c", command.c_str(), nullptr));
@@ -112,9 +112,7 @@ TEST_F(DeliveredPlugin, EachReaderGetsTheCountersOfThePodsOwnRanksAsTheyComeAndG
   EXPECT_EQ(await_ranks(second, {1, 2}), (Ranks{1, 2}));
 }
 
-TEST_F(DeliveredPlugin, TheKubeletCanUnmountTheVolumeWhileTheAgentServesIt) {
-  EXPECT_EQ(::umount(on_host.c_str()), 0);
-}
+TEST_F(DeliveredPlugin, TheKubeletCanUnmountTheVolumeWhileTheAgentServesIt) { EXPECT_EQ(::umount(on_host.c_str()), 0); }
 
 TEST_F(DeliveredPlugin, AFileThatOnlyHasTheNameOfTheCountersIsNotOpened) {
   const std::string file = root.write("memfd:whichrank", "secret");

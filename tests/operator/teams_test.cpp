@@ -88,7 +88,9 @@ TEST_F(Job, ARefusedSettingIsReportedInItsNamespaceUntilItIsCorrected) {
 TEST(DesiredState, EndsAJobThatHoldsGpusForNothingOnlyIfTheJudgeAndTheChartAllowIt) {
   using Ending = JobPolicy::Ending;
   std::vector<judge::PodEvidence> pods(1);
-  for (const auto& [reason, kind] : {std::pair{reasons::kGpusIdle, VerdictKind::stall}, {reasons::kLossNaN, VerdictKind::stall}, {reasons::kProcessCrashed, VerdictKind::failure}}) {
+  for (const auto& [reason, kind] : {std::pair{reasons::kGpusIdle, VerdictKind::stall},
+                                     {reasons::kLossNaN, VerdictKind::stall},
+                                     {reasons::kProcessCrashed, VerdictKind::failure}}) {
     for (const char* on_stall : {"", "end", "keep"}) {
       pods[0].see({.on_stall = on_stall, .sidecar_running_since = WallTime()});
       for (const Ending ending : {Ending::never, Ending::annotated, Ending::always}) {

@@ -5,8 +5,8 @@
 
 #include "lib/base/file.h"
 
-// Where the plugin's folder is read-only, each rank counts into sealed memory of its own. Only the node's agent can open
-// that, so it hands it to the reader through a socket in the folder.
+// Where the plugin's folder is read-only, each rank counts into sealed memory of its own. Only the node's agent can
+// open that, so it hands it to the reader through a socket in the folder.
 namespace whichrank::host {
 
 // The agent's part: the counters of these processes' live ranks, opened read-only. Nothing else is ever opened.
