@@ -130,6 +130,7 @@ class Operator {
     state_.jobs.judge();
     lock.lock();
     state_.jobs.publish(both_clocks(), writes);
+    state_.intake.reconcile(both_clocks(), writes);
     lock.unlock();
     for (const Write& write : writes) {
       if (write.event && write.event->reason.starts_with("Check")) log(write.event->message);
@@ -178,7 +179,8 @@ class Operator {
     const auto changed = [this, passed_on](const Json& object) {
       const jobs::OptIn opt_in = jobs::opt_in_of(object);
       const std::string uid = json_string(object, {"metadata", "uid"});
-      if (opt_in == jobs::OptIn::no && !passed_on->contains(uid)) return;
+      const bool is_marked = !json_at(object, {"metadata", "labels", names::kWatchedByLabel}).is_null();
+      if (opt_in == jobs::OptIn::no && !is_marked && !passed_on->contains(uid)) return;
       passed_on->insert(uid);
       jobs::Pod seen = jobs::pod_of(object);
       if (settings_.nodes.steer_retries) webhook_.steering().pod_changed(seen, wall_now());

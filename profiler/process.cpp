@@ -151,7 +151,7 @@ bool find_agent(const char* folder, sockaddr_un& address) {
 void tell_agent(const sockaddr_un& address) {
   const int socket = ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (socket < 0) return;
-  ::connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  [[maybe_unused]] const int told = ::connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address);
   ::close(socket);
 }
 

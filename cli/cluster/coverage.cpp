@@ -48,8 +48,8 @@ std::string why_unheard(const Json& pod) {
     return has_sidecar ? "Its sidecar does not report its output, as when a network policy is in the way."
                        : "It has no sidecar, and its node's agent does not report on it.";
   }
+  if (!has_sidecar && has_opted_out(pod)) return "It has opted out, and is not watched.";
   if (has_sidecar || carries_label(pod, names::kWatchedByLabel)) return "";
-  if (has_opted_out(pod)) return "It has opted out, and is not watched.";
   if (carries_label(pod, names::kInjectedLabel) || carries_label(pod, names::kLeftOutLabel))
     return "It has no sidecar, and its node's agent has not reported on it yet.";
   return "It is not watched: its namespace has not opted in, or its node's agent has not reported on it yet.";

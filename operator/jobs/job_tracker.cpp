@@ -100,7 +100,16 @@ void JobTracker::forget(const std::string& uid) {
   unplaced_.erase(uid);
   const auto place = places_.extract(uid);
   if (!place) return;
-  place.mapped().attempt->pods().erase(uid);
+  Attempt& attempt = *place.mapped().attempt;
+  const WatchedDiagnosis* diagnosis = diagnoses_.find(attempt.kube_namespace(), attempt.diagnosis());
+  if (attempt.pods().size() == 1 && diagnosis != nullptr && diagnosis->published.incident) {
+    jobs::IncidentRecord incident = *diagnosis->published.incident;
+    if (incident.how.empty() && incident.count == 1) {
+      incident.how = "opted-out";
+      diagnoses_.amend(DiagnosisHeader(diagnosis->header), std::move(incident));
+    }
+  }
+  attempt.pods().erase(uid);
   drop_empty_attempts(*place.mapped().job);
 }
 

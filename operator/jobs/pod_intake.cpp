@@ -3,10 +3,18 @@
 #include <algorithm>
 #include <ranges>
 
+#include "operator/publish/pod_writes.h"
+
 namespace whichrank::op {
 
 void PodIntake::pass_on(const jobs::Pod& pod, jobs::OptIn opt_in, const Now& now) {
-  if (!namespaces_.watches(opt_in, pod.state.kube_namespace)) return jobs_.forget(pod.uid);
+  const bool is_watched = namespaces_.watches(opt_in, pod.state.kube_namespace);
+  if (!is_watched && !pod.peer.finished && (pod.agent_label || pod.unreported_label)) {
+    opted_out_[pod.uid].pod = pod;
+  } else {
+    opted_out_.erase(pod.uid);
+  }
+  if (!is_watched) return jobs_.forget(pod.uid);
   // A pod that had ended before anything watched it is history, and its failure is no news.
   const bool was_watched = pod.is_injected || pod.agent_label || jobs_.knows(pod.uid);
   if (pod.peer.finished && !was_watched) return;
@@ -26,6 +34,7 @@ void PodIntake::pod_changed(jobs::Pod pod, jobs::OptIn opt_in, const Now& now) {
 
 void PodIntake::pod_deleted(const std::string& uid, const Now& now) {
   dependents_.erase(uid);
+  opted_out_.erase(uid);
   jobs_.pod_deleted(uid, now);
 }
 
@@ -52,6 +61,12 @@ void PodIntake::claim_changed(const Json& object, const Now& now) {
     if (std::ranges::count(pod.claims, name) == 0) continue;
     const double gpus = claims_.gpus_of(pod).value_or(pod.gpus);
     if (std::exchange(pod.gpus, gpus) != gpus) pass_on(pod, opt_in, now);
+  }
+}
+
+void PodIntake::reconcile(const Now& now, Writes& writes) {
+  for (auto& [pod, slot] : std::views::values(opted_out_)) {
+    if (slot.is_due(0, false, now.steady)) slot.issue(removal_of_marks(pod), writes);
   }
 }
 

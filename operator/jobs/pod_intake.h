@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 
 #include "lib/jobs/device_claims.h"
@@ -24,7 +23,14 @@ class PodIntake {
   void claim_changed(const Json& object, const Now& now);
   void claim_deleted(const std::string& uid) { claims_.deleted(uid); }
 
+  // Takes our marks off the pods that have opted out, where they would stay as they were. For the leader.
+  void reconcile(const Now& now, Writes& writes);
+
  private:
+  struct OptedOut {
+    jobs::Pod pod;
+    WriteSlot slot;
+  };
   struct Dependent {
     jobs::Pod pod;
     jobs::OptIn opt_in = jobs::OptIn::no;
@@ -36,6 +42,7 @@ class PodIntake {
   jobs::DeviceClaims claims_;
   JobTracker& jobs_;
   NodeTracker& nodes_;
+  std::map<std::string, OptedOut> opted_out_;    // by UID, while they show marks
   std::map<std::string, Dependent> dependents_;  // by UID: the pods that a namespace or a claim may change
 };
 

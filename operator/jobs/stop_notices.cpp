@@ -27,6 +27,7 @@ std::optional<Ending> notice_in(const Json& event) {
   if (!source.starts_with("job-controller")) return std::nullopt;
   if (reason == "Suspended") return Ending{"suspended", "", *at};  // it does not say who asked
   if (reason == "DeadlineExceeded") return Ending{"deadline", "job-controller", *at};
+  if (reason == "BackoffLimitExceeded") return Ending{"failed", "job-controller", *at};
   return std::nullopt;
 }
 

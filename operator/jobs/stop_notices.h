@@ -17,7 +17,7 @@ struct Ending {
 // The Events in which Kueue or the Job controller says that it stopped a job. The pods only show a deletion.
 class StopNotices {
  public:
-  static constexpr std::array kReasons = {"Stopped", "Suspended", "DeadlineExceeded"};
+  static constexpr std::array kReasons = {"Stopped", "Suspended", "DeadlineExceeded", "BackoffLimitExceeded"};
 
   void changed(const Json& event);
   void deleted(const std::string& uid);

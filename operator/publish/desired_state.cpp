@@ -98,6 +98,8 @@ TimedMap map_of(const JobStatus& status, bool has_ended, const Now& now) {
                .missing = state.missing(),
                .step_time = status.step_time,
                .has_ended = has_ended};
+  // A new leader has not seen a stalled job move, but its verdict says when it last did.
+  if (status.memory.standing && !judge::is_waste(*status.verdict())) map.last_progress = status.memory.standing->began;
   if (status.last_move) map.last_progress = now.to_wall(*status.last_move);
   if (const auto seen_at = state.seen_at()) map.seen_at = now.to_wall(*seen_at);
   for (RankGroup& group : map.groups) group.frames.clear();

@@ -82,6 +82,16 @@ Write pod_write(const jobs::Pod& pod, const std::string& topic, Write::Priority 
           .body = std::move(patch)};
 }
 
+Write removal_of_marks(const jobs::Pod& pod) {
+  using namespace names;
+  Json patch;
+  for (const char* label : {kWatchedByLabel, kUnreportedLabel, kUnwatchedLabel, kReasonLabel, kVerdictLabel})
+    patch["metadata"]["labels"][label] = nullptr;
+  for (const char* annotation : {kDiagnosisAnnotation, kRanksAnnotation, kStragglerAnnotation, kUnwatchedLabel})
+    patch["metadata"]["annotations"][annotation] = nullptr;
+  return pod_write(pod, "opted-out", Write::Priority::routine, std::move(patch));
+}
+
 Json annotation_patch(const char* name, const std::string& text) {
   Json patch;
   patch["metadata"]["annotations"][name] = text_or_null(text);

@@ -7,6 +7,9 @@ namespace whichrank::op {
 
 // Patches the pod's status, which reaches its labels and annotations too but can change nothing that it runs.
 Write pod_write(const jobs::Pod& pod, const std::string& topic, Write::Priority priority, Json patch);
+// For a pod that is no longer watched.
+Write removal_of_marks(const jobs::Pod& pod);
+
 // An empty text removes the annotation.
 Json annotation_patch(const char* name, const std::string& text);
 

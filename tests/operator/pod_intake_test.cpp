@@ -71,6 +71,22 @@ TEST_F(Intake, APodThatHadEndedBeforeAnythingWatchedItIsNotTracked) {
   EXPECT_TRUE(state.jobs.knows("watched"));
 }
 
+TEST_F(Intake, APodThatOptsOutLosesOurMarks) {
+  label_namespace("a", "enabled");
+  Json pod = gpu_pod("a", "p", "metadata: {labels: {whichrank.dev/watched-by: agent, whichrank.dev/reason: GpusIdle}}");
+  see(pod);
+  Writes writes;
+  state.intake.reconcile(both_clocks(), writes);
+  EXPECT_TRUE(writes.empty());
+  label_namespace("a", "");
+  state.intake.reconcile(both_clocks(), writes);
+  ASSERT_EQ(writes.size(), 1);
+  pod.merge_patch(writes.front().body);
+  EXPECT_EQ(pod["metadata"]["labels"], Json::object());
+  see(pod);
+  EXPECT_FALSE(writes.front().is_wanted());
+}
+
 TEST_F(Intake, APodKeepsTheGpusOfItsClaimOnceThatIsDeleted) {
   label_namespace("a", "enabled");
   const Json pod = gpu_pod("a", "dra", R"(spec: {containers: [{name: main, resources: {claims: [{name: gpus}]}}],

@@ -10,6 +10,7 @@
 
 #include "lib/base/text.h"
 #include "lib/host/ranks/first_layout.h"
+#include "lib/host/ranks/rank_id.h"
 #include "lib/model/rank_set.h"
 
 namespace whichrank::host {
@@ -65,7 +66,7 @@ std::map<int, bool> CounterReader::poll() {
     const bool has_moved = read(process);
     has_new_process |= process.header.began_ns != began;
     if ((process.is_alive || has_moved) && std::ranges::any_of(process.communicators, is_reported, &Tracked::counts))
-      moved[std::max(process.header.pid, 0)] |= has_moved;
+      moved[process.id] |= has_moved;
   }
   // Those that ended before a restart say nothing of the ranks that replace them.
   for (Process& process : processes_) {
@@ -87,6 +88,15 @@ void CounterReader::follow_pointer(Process& process) {
     process.sealed_memory = Descriptor(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
+int CounterReader::id_for(const Process& process, int pid) const {
+  const auto has_it = [&](const Process& other) {
+    return &other != &process && other.id == pid && is_locked(other.file);
+  };
+  struct stat status{};
+  if (pid == 0 || std::ranges::none_of(processes_, has_it) || ::fstat(process.file.get(), &status) != 0) return pid;
+  return tagged_id(pid, status.st_ino);
+}
+
 bool CounterReader::read(Process& process) {
   const bool is_alive = is_locked(process.file);
   const bool was_alive = std::exchange(process.is_alive, is_alive);
@@ -101,6 +111,8 @@ bool CounterReader::read(Process& process) {
   if (!read_at(process.counters(), 0, &header) || header.magic != kMagic)
     header = first_layout::read_header(process.counters());
   if (header.began_ns != process.header.began_ns) process.communicators.clear();
+  if (header.began_ns != process.header.began_ns || header.pid != process.header.pid)
+    process.id = id_for(process, std::max(header.pid, 0));
   process.header = header;
   return read_communicators(process);
 }
@@ -217,7 +229,7 @@ std::vector<RankActivity> CounterReader::ranks(const std::set<int>& still_pids, 
     if (places.empty()) continue;
     const Communicator& first = process.communicators[places.front()].counts;
     RankActivity& rank =
-        ranks.emplace_back(RankActivity{.pid = std::max(process.header.pid, 0),
+        ranks.emplace_back(RankActivity{.pid = process.id,
                                         .has_exited = !process.is_alive,
                                         .kernel_events = process.header.mode == kKernelEvents,
                                         .gpu = printable({first.gpu, ::strnlen(first.gpu, sizeof first.gpu)})});
@@ -260,7 +272,7 @@ std::map<int, StackQuery::Rank> CounterReader::callers() const {
   std::map<int, StackQuery::Rank> callers;
   for (const Process& process : processes_) {
     if (process.is_alive && process.header.pid > 0)
-      callers[process.header.pid] = {.caller = process.header.caller, .mask_address = process.header.mask_address};
+      callers[process.id] = {.caller = process.header.caller, .mask_address = process.header.mask_address};
   }
   return callers;
 }

@@ -59,6 +59,7 @@ class CounterReader {
     counter_file::Pointer pointer{};
     Descriptor sealed_memory{-1};  // where the counters are, if the file points there
     counter_file::Header header{};
+    int id = 0;  // see rank_id.h
     bool is_alive = false;
     std::uint64_t empty_polls = 0;
     std::vector<Tracked> communicators;
@@ -70,6 +71,7 @@ class CounterReader {
   void open_new_files();
   void take_handed_files();
   static void follow_pointer(Process& process);
+  int id_for(const Process& process, int pid) const;
   bool read(Process& process);
   bool read_communicators(Process& process) const;
   bool has_just_queued(const Process& process) const;

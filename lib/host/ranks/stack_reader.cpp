@@ -1,14 +1,21 @@
 #include "lib/host/ranks/stack_reader.h"
 
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <ranges>
 #include <semaphore>
 #include <set>
 
 #include "lib/host/ranks/frames.h"
+#include "lib/host/ranks/proc_files.h"
 #include "lib/host/ranks/process_totals.h"
 #include "lib/host/ranks/py_spy.h"
+#include "lib/host/ranks/rank_id.h"
 #include "lib/host/ranks/rank_stack.h"
 #include "lib/host/ranks/thread_list.h"
 #include "lib/host/ranks/thread_watch.h"
@@ -24,6 +31,21 @@ constexpr std::size_t kMostChildrenRead = 32;  // of one process
 constexpr std::uint32_t kCountedEvents = 6;    // collectives, and sends and receives, in NCCL's mask
 constexpr Seconds kVariablesTimeLimit = 1s;
 constexpr int kTries = 2;  // a process that is not paused can change under py-spy
+
+// The plugin opens its locked file before any other. The file may be a tenant's, so its file system is not asked.
+std::optional<std::uint64_t> counter_inode_of(int pid) {
+  for (const int number : numbers_in(fmt::format("/proc/{}/fd", pid))) {
+    const std::string path = proc_link(pid, fmt::format("fd/{}", number));
+    if (!path.starts_with(counter_file::kSealedMemoryLink) &&
+        !path.substr(path.rfind('/') + 1).starts_with(counter_file::kStem)) {
+      continue;
+    }
+    struct statx status{};
+    const std::string link = fmt::format("/proc/{}/fd/{}", pid, number);
+    if (::statx(AT_FDCWD, link.c_str(), AT_STATX_DONT_SYNC, STATX_INO, &status) == 0) return status.stx_ino;
+  }
+  return std::nullopt;
+}
 
 class StackReader : ProcessSource {
  public:
@@ -52,7 +74,7 @@ class StackReader : ProcessSource {
       activity_.unwatched = "Only the stacks of " + std::to_string(kMostRanks) + " ranks are read.";
     }
     for (const ProcessInfo* process : ranks_)
-      activity_.ranks.push_back({.pid = process->inner_pid, .rank = process->rank, .runs = process->runs});
+      activity_.ranks.push_back({.pid = id_of(*process), .rank = process->rank, .runs = process->runs});
     if (query_.with_stacks) read_ranks();
     return std::move(activity_);
   }
@@ -79,24 +101,30 @@ class StackReader : ProcessSource {
     std::counting_semaphore<>& free_tools_;
   };
 
-  // Each container of a pod numbers its processes from 1, so several may have the pid that the query names.
+  // Several processes may have the pid that the query names. Those with a tag are certain, so they are found first.
   void find_known() {
-    std::map<int, std::vector<const ProcessInfo*>> by_inner_pid;
-    for (const auto& [pid, process] : processes_) {
-      if (query_.ranks.contains(process.inner_pid) && !process.is_pods_own)
-        by_inner_pid[process.inner_pid].push_back(&process);
+    for (const int id : std::views::reverse(std::views::keys(query_.ranks))) {
+      std::vector<const ProcessInfo*> alike;
+      for (const auto& [pid, process] : processes_) {
+        if (process.inner_pid != pid_in(id) || process.is_pods_own || is_known(process)) continue;
+        if (id == process.inner_pid || id == tagged_id_of(process)) alike.push_back(&process);
+      }
+      const auto likeness = [&](const ProcessInfo* process) {
+        return std::pair(alike.size() > 1 && counter_inode_of(process->pid).has_value(), process->is_python);
+      };
+      if (!alike.empty()) known_[(*std::ranges::max_element(alike, {}, likeness))->pid] = id;
     }
-    const auto likeness = [](const ProcessInfo* process) {
-      return std::pair(has_counter_file(process->pid), process->is_python);
-    };
-    for (const auto& [inner_pid, alike] : by_inner_pid)
-      known_.insert((*std::ranges::max_element(alike, {}, likeness))->pid);
   }
 
-  static bool has_counter_file(int pid) {
-    return std::ranges::any_of(open_files_of(pid), [](std::string_view path) {
-      return path.starts_with("/memfd:whichrank") || path.substr(path.rfind('/') + 1).starts_with(counter_file::kStem);
-    });
+  static int tagged_id_of(const ProcessInfo& process) {
+    return tagged_id(process.inner_pid, counter_inode_of(process.pid).value_or(process.pid));
+  }
+
+  int id_of(const ProcessInfo& process) const {
+    if (is_known(process)) return known_.at(process.pid);
+    const bool is_taken = std::ranges::count(std::views::values(known_), process.inner_pid) > 0 ||
+                          std::ranges::count(activity_.ranks, process.inner_pid, &RankActivity::pid) > 0;
+    return is_taken ? tagged_id_of(process) : process.inner_pid;
   }
 
   bool is_known(const ProcessInfo& process) const { return known_.contains(process.pid); }
@@ -253,7 +281,7 @@ class StackReader : ProcessSource {
   }
 
   void read_rank(const ProcessInfo& process, RankActivity& rank) {
-    StackQuery::Rank wanted = is_known(process) ? query_.ranks.at(process.inner_pid) : StackQuery::Rank();
+    StackQuery::Rank wanted = is_known(process) ? query_.ranks.at(id_of(process)) : StackQuery::Rank();
     if (wanted.is_skipped) return;
     if (!wanted.still_for) wanted.still_for = query_.still_for;
     Reading& reading = begin_reading(process);
@@ -285,7 +313,7 @@ class StackReader : ProcessSource {
   const SteadyTime deadline_;
   std::counting_semaphore<> free_tools_;
   std::map<int, ProcessInfo> processes_;
-  std::set<int> known_;  // the pids of the query's ranks
+  std::map<int, int> known_;  // the query's id for each of its ranks, by pid
   std::multimap<int, const ProcessInfo*> children_;
   std::map<int, Reading> readings_;
   std::vector<const ProcessInfo*> ranks_;

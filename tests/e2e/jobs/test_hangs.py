@@ -6,7 +6,7 @@ from harness import E2E, ROOT, images
 from harness.bundles import offline, save_bundle
 from harness.leader_worker_set import start_group
 from harness.waiting import assert_match, wait_equal, wait_for, wait_match
-from harness.workloads import HOSTNAME, Job, manifest
+from harness.workloads import HOSTNAME, Job, gpu_pod, manifest
 
 DEFAULT_ALARM_SECONDS = 300
 LISTEN = "listen $((2 * index)) $((2 * index + 1)); [ $index = 0 ] || hang; step_until_told"
@@ -167,3 +167,21 @@ def test_a_hang_across_the_pods_of_a_server_is_named(ns):
     _, worker = start_group(ns, *manifest("lws-service-hang"))
     wait_for_hang(ns, worker)
     assert_match(ns.whichrank("diagnose", "lws/stuck", exits=1), f"^CollectiveStalled.*Rank 1 .pod {worker}")
+
+
+def test_ranks_that_are_pid_1_of_two_containers_are_told_apart_until_the_pod_opts_out(ns):
+    """The pod has no sidecar, because it is Guaranteed and has Kueue's label."""
+    settings = "NNODES=2 MASTER_ADDR=127.0.0.1 HANG_AT=15"
+    pod = gpu_pod("two", {"kueue.x-k8s.io/podset": "main"}, restartPolicy="Never")
+    pod["spec"]["containers"] = [{
+        "name": f"rank-{rank}", "image": images.TRAIN,
+        "command": ["sh", "-c", f"RANK={rank} {settings} exec python -S /workspace/train.py"],
+        "resources": {"limits": {"nvidia.com/gpu": 1, "cpu": "300m", "memory": "128Mi"}}} for rank in range(2)]
+    assert ns.create(pod).injected == ["preflight"]
+    assert_match(wait_for_hang(ns, "two")["summary"], "^Rank 1 .*is in load_batch .*1 rank waits in ALLREDUCE")
+
+    ns.patch("Pod", "two", {"metadata": {"labels": {"whichrank.dev/inject": "disabled"}}})
+    wait_equal(lambda: (ns.pod("two").marks, ns.pod("two").label("watched-by")), ([], ""))
+    wait_equal(lambda: [(each["incident"]["state"], each["incident"].get("how")) for each in ns.diagnoses()],
+               [("over", "opted-out")])
+    assert [row["watched"] for row in ns.whichrank_json("jobs")["jobs"]] == ["none"]
