@@ -62,8 +62,8 @@ def test_limit_ranges_are_met(new_namespace):
 def test_a_pod_that_exactly_fits_its_quota_says_why_it_has_no_sidecar(ns):
     pod = admit(ns, "exact-quota")
     assert pod.injected == ["preflight"]
-    assert_match(pod.annotation("note"), "sidecar was left out.*quota team")
-    assert_match(doctor(ns), f"warn +left-out .*{ns.name}/fits")
+    assert_match(pod.annotation("note"), "sidecar was left out.*quota team.*agent watches the pod")
+    assert_match(doctor(ns), "pass +left-out")
 
 
 def test_admission_policies_are_met_or_found_by_doctor(ns):

@@ -6,7 +6,7 @@ import pytest
 
 from harness.chart import merged, values_in
 from harness.waiting import assert_match, stays_equal, wait_equal, wait_for, wait_match
-from harness.workloads import bare_pod, manifest
+from harness.workloads import gpu_pod, manifest
 
 TAINTED = "NoSchedule"
 DRIVER_LABEL = {"metadata": {"labels": {"nvidia.com/gpu.deploy.driver": "true"}}}
@@ -66,7 +66,7 @@ def test_a_node_whose_card_has_gone_stays_out_until_it_is_released(operator, nod
 
 def test_a_demotion_outlives_its_leader(operator, nodes, outsider):
     ns = outsider
-    ns.create(bare_pod("asker", {"whichrank.dev/injected": "true"}, nodeName="node-3"))
+    ns.create(gpu_pod("asker", {"whichrank.dev/injected": "true"}, nodeName="node-3"))
     token = ns.token_for_operator("asker")
     for node in nodes[:2]:
         node.report("fail")
