@@ -40,6 +40,11 @@ std::optional<TimedMap> newest_map_on(const JobPods& pods) {
   return newest;
 }
 
+bool is_heard_by_agent(const GpuPod* pod) {
+  const Json& labels = json_object(pod->object, {"metadata", "labels"});
+  return labels.contains(names::kWatchedByLabel) && !labels.contains(names::kUnreportedLabel);
+}
+
 // Of pods that share a verdict, none of which has ended.
 JobHealth health_of_unit(const JobPods& pods, WallTime now) {
   JobHealth health{.reason = newest_reason(pods)};
@@ -61,6 +66,9 @@ JobHealth health_of_unit(const JobPods& pods, WallTime now) {
     health.missing = (*starting)->pod.pending ? (*starting)->pod.pending->message : "";
   } else if (health.state != "unknown") {
     health.missing.clear();
+  } else if (!written && std::ranges::all_of(pods, is_heard_by_agent)) {
+    health.is_only_quiet = true;
+    health.missing = "It is watched, and has shown neither NCCL calls nor lines of progress, as when a server waits.";
   } else if (health.missing.empty()) {
     health.missing = "No operator has published NCCL calls or lines of progress of it.";
   }
@@ -76,6 +84,20 @@ bool has_map_of_other_pods(const GpuPod* pod) {
   int ranks = 0;
   for (const RankGroup& group : map->groups) ranks += group.ranks.size();
   return ranks > std::max(pod->pod.gpus, 1.0);
+}
+
+// The pods of the last job of this name that succeeded under a verdict which exit code 0 does not withdraw.
+JobPods wasted_successes(const JobPods& pods) {
+  const jobs::Pod& last = pods.back()->pod;
+  JobPods wasted;
+  std::ranges::copy_if(pods, std::back_inserter(wasted), [&](const GpuPod* listed) {
+    const jobs::Pod& pod = listed->pod;
+    const bool is_of_last_job =
+        last.job.uid.empty() ? pod.state.ended_at.value_or(pod.created) >= last.created : pod.job.uid == last.job.uid;
+    return is_of_last_job && is_in(listed, "Succeeded") &&
+           (pod.reason_label == reasons::kLossNaN || pod.reason_label == reasons::kGpusIdle);
+  });
+  return wasted;
 }
 
 }  // namespace
@@ -117,7 +139,7 @@ JobHealth health_of_ended_pods(const JobPods& pods) {
   JobHealth health{.state = map_on_pods(objects).map.state};
   // Older pods may have succeeded in an earlier job of this name.
   if (is_in(pods.back(), "Failed") && !pods.back()->pod.reason_label.empty()) health.state = "failed";
-  if (health.state == "failed") health.reason = newest_reason(pods);
+  health.reason = newest_reason(health.state == "failed" ? pods : wasted_successes(pods));
   if (const std::optional<TimedMap> map = newest_map_on(pods)) health.last_progress = map->last_progress;
   return health;
 }

@@ -7,8 +7,9 @@ namespace whichrank::cli {
 // How a job, or one of its independent pods, is doing.
 struct JobHealth {
   std::string state = "unknown";
-  std::string reason;   // of the verdict that stands
-  std::string missing;  // why it is unknown or pending
+  std::string reason;          // of the verdict that stands
+  std::string missing;         // why it is unknown or pending
+  bool is_only_quiet = false;  // it is unknown although its pods are heard, which is no fault of the installation
   std::optional<WallTime> last_progress;
   std::optional<Seconds> step_time;
   std::string pod;  // the independent pod that this is of, if the job has others

@@ -63,7 +63,7 @@ std::string jobs_explained(const std::vector<const JobRow*>& rows, const Kubectl
     const JobHealth& health = row->health;
     if (!health.missing.empty() && row->coverage.level != Coverage::Level::none)
       lines.insert(lines.begin(), (health.pod.empty() ? "" : "Pod " + health.pod + ": ") + health.missing);
-    has_gap |= !row->coverage.unseen.empty() || health.state == "unknown";
+    has_gap |= !row->coverage.unseen.empty() || (health.state == "unknown" && !health.is_only_quiet);
     if (is_in_trouble(*row)) lines.push_back("Next: " + diagnose_command(*row, kubectl));
     if (lines.empty() || ++jobs > kMostJobsExplained) continue;
     text += fmt::format("\n{} in {}\n  {}\n", job_cell(*row), row->kube_namespace, join(lines, "\n  "));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/judge/nan_loss.h"
 
 namespace whichrank::judge {
 namespace {
@@ -37,12 +38,15 @@ bool may_have_listening_rank(const PodView& view, const IdleGpus::Job& job) {
   return progress.can_sample && (progress.sampling || job.will_be_sampled);
 }
 
-Use fresh_use(const PodView& view) {
+Use fresh_reading(const PodView& view) {
   const PodEvidence& evidence = view.evidence;
   const bool is_reported = evidence.is_live() && !view.is_silent && !view.is_told_to_stop() && evidence.activity &&
                            evidence.activity->activity().gpu_use;
-  if (!is_reported || use_of(view).age > kFreshUse) return Use::unknown;
-  const Use use = use_of(view).state;
+  return is_reported && use_of(view).age <= kFreshUse ? use_of(view).state : Use::unknown;
+}
+
+Use fresh_use(const PodView& view) {
+  const Use use = fresh_reading(view);
   return use == Use::idle && awaits_requests(view) ? Use::unknown : use;
 }
 
@@ -91,6 +95,17 @@ Waste waste_of(std::vector<const PodView*> idle, bool is_whole, const Now& now) 
   return waste;
 }
 
+// Empty unless a pod's last loss was NaN. Adds that to the verdict's evidence.
+std::string how_the_loss_ended(const Waste& waste, Verdict& verdict) {
+  const auto printer = std::ranges::find_if(waste.pods, [](const PodView* view) { return nan_run_of(*view); });
+  if (printer == waste.pods.end()) return "";
+  quote_nan_run(**printer, verdict);
+  const NanRun& run = *nan_run_of(**printer);
+  return fmt::format(" The loss{} had been NaN or infinite since {}.",
+                     waste.pods.size() == 1 ? "" : " of pod " + (*printer)->state->pod,
+                     run.first_step ? fmt::format("step {}", *run.first_step) : format_time(run.first_at));
+}
+
 // Adds the error, if there is one, to the verdict's evidence.
 std::string how_it_ended(const Waste& waste, Verdict& verdict) {
   const PodView* died = nullptr;
@@ -113,8 +128,9 @@ std::string how_it_ended(const Waste& waste, Verdict& verdict) {
     return "No process was ever seen to use a GPU there.";
   if (!std::ranges::all_of(waste.pods, [](const PodView* view) { return view->evidence.report->sees_output; }))
     return "The work has ended, and its output is not seen.";
-  return fmt::format("The work ended{}, and the log shows no error.",
-                     verdict.last_step ? fmt::format(" after step {}", *verdict.last_step) : "");
+  const bool has_nan = std::ranges::any_of(waste.pods, [](const PodView* view) { return nan_run_of(*view); });
+  return fmt::format("The work ended{}{}.", verdict.last_step ? fmt::format(" after step {}", *verdict.last_step) : "",
+                     has_nan ? "" : ", and the log shows no error");
 }
 
 }  // namespace
@@ -154,6 +170,14 @@ bool uses_gpus_again(const PodView& view, SteadyTime time) {
   return fresh_use(view) == Use::in_use || (view.evidence.report && view.evidence.report->progress.printed_at > time);
 }
 
+bool is_idle_service(const PodView& view) {
+  const auto may_hang = [](const RankActivity& rank) {
+    return rank.stack && (rank.stack->state == Stack::State::frozen || rank.stack->state == Stack::State::waiting);
+  };
+  return fresh_reading(view) == Use::idle && awaits_requests(view) &&
+         std::ranges::none_of(view.evidence.activity->activity().ranks, may_hang);
+}
+
 Verdict explain_idle_gpus(const Waste& waste, WallTime now) {
   const PodView& first = *waste.pods.front();
   const double gpus = gpus_of(waste);
@@ -169,6 +193,7 @@ Verdict explain_idle_gpus(const Waste& waste, WallTime now) {
                                 gpus == 1 ? "" : "s", format_time(waste.began), gpu_hours_text(gpus, now - waste.began),
                                 waste.is_whole ? "" : ", while other pods of the job use theirs");
   verdict.summary += how_it_ended(waste, verdict);
+  verdict.summary += how_the_loss_ended(waste, verdict);
   if (!use_of(first).programs.empty()) {
     verdict.notes.push_back(fmt::format("Among the processes of pod {}, which do next to nothing: {}.",
                                         first.state->pod, join(use_of(first).programs, ", ")));

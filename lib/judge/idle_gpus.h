@@ -26,6 +26,10 @@ class IdleGpus {
 // Whether the pod's GPUs are seen to be in use, or it has printed progress since `time`.
 bool uses_gpus_again(const PodView& view, SteadyTime time);
 
+// Whether the pod is a server or a notebook, and fresh readings show that its processes only wait,
+// and not for other ranks.
+bool is_idle_service(const PodView& view);
+
 // `waste` must be of this update.
 Verdict explain_idle_gpus(const Waste& waste, WallTime now);
 

@@ -152,7 +152,8 @@ class JobJudge::Judge {
         tell_of_idle_gpus();
         break;
       case Phase::recovered:
-        recover(now_.to_wall(incident_.next_epoch()));
+        // Steps with a NaN loss are progress, but no recovery.
+        recover(waste_.nan_ended_at().value_or(now_.to_wall(incident_.next_epoch())));
         break;
       case Phase::ended:
         detector_.abandon();
@@ -183,9 +184,13 @@ class JobJudge::Judge {
     standing() = std::move(next);
   }
 
-  std::optional<WallTime> last_move_time() const {
-    const std::optional<SteadyTime> moved_at = detector_.last_move();
-    return moved_at ? std::optional(now_.to_wall(*moved_at)) : std::nullopt;
+  // A hang may be older than its watchers, which then have seen no move.
+  WallTime last_move_time() const {
+    if (const std::optional<SteadyTime> moved_at = detector_.last_move()) return now_.to_wall(*moved_at);
+    const std::optional<WallTime> logged = last_logged_progress(pods_);
+    const auto has_started_since = [&](const PodView* view) { return view->pod().up_since > logged; };
+    if (logged > status_.memory.epoch && !std::ranges::all_of(pods_, has_started_since)) return *logged;
+    return now_.to_wall(now_.steady - detector_.still_for());
   }
 
   void watch_for_stall() {

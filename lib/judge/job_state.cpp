@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lib/judge/waste.h"
+#include "lib/judge/idle_gpus.h"
 
 namespace whichrank::judge {
 namespace {
@@ -22,6 +22,13 @@ std::string what_is_missing(const StallDetector& detector, PodSpan pods) {
   }
   if (detector.moves().last()) return "Its next NCCL call or line of progress is overdue, and nothing shows why.";
   return "It has shown neither NCCL calls nor lines of progress.";
+}
+
+// This needs no rank, which a server may not have.
+bool are_idle_services(PodSpan pods) {
+  const auto holds_gpus = [](const PodView* view) { return view->is_running() && view->pod().gpus > 0; };
+  return std::ranges::any_of(pods, holds_gpus) &&
+         std::ranges::all_of(pods, [&](const PodView* view) { return !holds_gpus(view) || is_idle_service(*view); });
 }
 
 SteadyTime last_report(PodSpan pods) {
@@ -51,7 +58,7 @@ JobState state_of_job(const JobStatus& status, SteadyTime since, const StallDete
   if (detector.is_moving()) {
     return {Word::moving, detector.moves_by(), detector.moves().last().value_or(last_report(pods))};
   }
-  if (detector.activity().is_idle()) return {Word::idle, From::stacks, last_report(pods)};
+  if (detector.activity().is_idle() || are_idle_services(pods)) return {Word::idle, From::stacks, last_report(pods)};
   return JobState::unknown(what_is_missing(detector, pods), detector.moves().last());
 }
 

@@ -21,6 +21,8 @@ bool asks_to_be_ended(const PodView* view) { return view->pod().gpus == 0 || vie
 void WasteWatch::see(PodSpan pods, const JobEvidence& evidence, const StallDetector& detector, const JobStatus& status,
                      const Now& now) {
   found_.reset();
+  nan_ended_at_.reset();
+  rests_since_.reset();
   // Outside a cluster nothing says that a command holds GPUs, and one look at a job shows no duration.
   if (pods.empty() || pods.front()->state->is_local || evidence.is_final) return;
   const IdleGpus::Job job{.moved_at = std::max(evidence.siblings.last_move, detector.moves().last()),
@@ -28,12 +30,33 @@ void WasteWatch::see(PodSpan pods, const JobEvidence& evidence, const StallDetec
                           .will_be_sampled = detector.moves().is_quiet() && !status.is_failing(),
                           .alarm = detector.alarm_floor()};
   found_ = idle_.find(pods, job, now);
-  if (!found_) found_ = find_nan_loss(pods, detector.alarm_floor(), now);
+  see_rest(pods, detector, now.wall);
+  if (!found_) found_ = find_nan_loss(pods, detector.alarm_floor(), rested_at_, now);
   if (!found_) return idle_sentence_.clear();
   finite_from_.reset();
   // What came before the epoch belongs to an earlier incident.
   found_->not_before = std::max(found_->not_before, status.memory.epoch.value_or(WallTime()));
   found_->began = std::max(found_->began, found_->not_before);
+}
+
+void WasteWatch::see_rest(PodSpan pods, const StallDetector& detector, WallTime now) {
+  const std::optional<WallTime> calm_from = std::exchange(calm_from_, std::nullopt);
+  if (detector.is_moving() || detector.verdict() || !std::ranges::any_of(pods, &PodView::is_running)) return;
+  std::optional<WallTime> last_nan;
+  bool has_all_stopped = true;
+  for (const PodView* view : pods) {
+    if (!view->is_running()) continue;
+    if (!view->pod().job.workload.may_idle || !view->evidence.is_live() || view->is_silent) return;
+    const NanRun* run = nan_run_of(*view);
+    if (run == nullptr) continue;
+    last_nan = std::max(last_nan, std::optional(run->last_at));
+    has_all_stopped &= has_stopped(*run, detector.alarm_floor(), now);
+  }
+  calm_from_ = calm_from.value_or(now);
+  // A watcher that has restarted may have read no NaN line, so its own time without one counts.
+  if (last_nan ? !has_all_stopped : now - *calm_from_ <= detector.alarm_floor()) return;
+  rests_since_ = last_nan.value_or(*calm_from_);
+  rested_at_ = now;
 }
 
 std::optional<WasteWatch::News> WasteWatch::news(const std::optional<Standing>& standing, const Now& now) {
@@ -68,6 +91,10 @@ std::optional<Verdict> WasteWatch::with_idle_gpus(const Verdict& failure) {
 bool WasteWatch::is_cleared(const Standing& standing, PodSpan pods, const Now& now) {
   const std::optional<WallTime> finite_from = std::exchange(finite_from_, std::nullopt);
   if (found_) return false;
+  if (rests_since_ && standing.verdict->reason == reasons::kLossNaN) {
+    nan_ended_at_ = std::max(*rests_since_, standing.given_at);
+    return true;
+  }
   // Once the pods that it names have ended, the others show whether the job goes on.
   const std::vector<const PodView*> named = pods_named_by(*standing.verdict, pods);
   std::optional<WallTime> finite_at;
@@ -81,7 +108,8 @@ bool WasteWatch::is_cleared(const Standing& standing, PodSpan pods, const Now& n
   }
   if (!finite_at) return false;
   finite_from_ = finite_from.value_or(*finite_at);
-  return *finite_at >= *finite_from_ + kFiniteSpan;
+  if (*finite_at >= *finite_from_ + kFiniteSpan) nan_ended_at_ = std::min(*finite_from_, now.wall);
+  return nan_ended_at_.has_value();
 }
 
 bool WasteWatch::may_be_ended(std::string_view reason) const {

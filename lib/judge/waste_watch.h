@@ -23,14 +23,23 @@ class WasteWatch {
   std::optional<Verdict> with_idle_gpus(const Verdict& failure);
 
   bool is_cleared(const Standing& standing, PodSpan pods, const Now& now);
+  // When the NaN steps ended, if this update has cleared LossNaN.
+  std::optional<WallTime> nan_ended_at() const { return nan_ended_at_; }
   // The whole job is seen to waste its GPUs for this reason now, and its pods ask to be ended for that.
   bool may_be_ended(std::string_view reason) const;
 
  private:
+  void see_rest(PodSpan pods, const StallDetector& detector, WallTime now);
+
   IdleGpus idle_;
   std::optional<Waste> found_;
   std::optional<SteadyTime> worded_at_;
   std::optional<WallTime> finite_from_;  // the first finite loss that was heard of since LossNaN
+  std::optional<WallTime> nan_ended_at_;
+  // Of a job that may idle. It rests once it has printed no NaN step for the alarm time, and neither moves nor hangs.
+  std::optional<WallTime> calm_from_;    // since when it has been heard, and has neither moved nor hung
+  std::optional<WallTime> rests_since_;  // empty unless it rests now
+  WallTime rested_at_;                   // when it last did
   std::string idle_sentence_;            // for a failure
 };
 

@@ -107,6 +107,26 @@ TEST_F(JobsList, DoesNotLetAnEarlierGroupsSuccessHideAFailure) {
   EXPECT_EQ(column("state"), "g=failed");
 }
 
+TEST_F(JobsList, ShowsTheReasonThatASuccessDoesNotWithdraw) {
+  const std::string succeeded = "status: {phase: Succeeded}";
+  add("pods", in_state(gpu_pod("nan", 0, succeeded), "ended", "LossNaN"));
+  add("pods", gpu_pod("nan", 1, succeeded));
+  add("pods", in_state(gpu_pod("retried", 0, "status: {phase: Failed}"), "failed", "LossNaN"));
+  add("pods", with(gpu_pod("retried", 0, succeeded), "metadata: {name: retried-0b, uid: retried-0b}"));
+  EXPECT_EQ(column("state"), "nan=ended retried=ended");
+  EXPECT_EQ(column("reason"), "nan=LossNaN retried=null");
+}
+
+TEST_F(JobsList, DoesNotBlameTheInstallationForAQuietPodThatIsHeard) {
+  add("pods",
+      gpu_pod("chat", 0, "{metadata: {labels: {whichrank.dev/watched-by: agent}}, spec: {initContainers: null}}"));
+  const std::string text = run("whichrank jobs").out;
+  EXPECT_THAT(text, HasSubstr("It is watched, and has shown neither"));
+  EXPECT_THAT(text, Not(HasSubstr("doctor")));
+  add("pods", gpu_pod("unheard", 0));
+  EXPECT_THAT(run("whichrank jobs").out, HasSubstr("doctor"));
+}
+
 // Take any map away, or let it expire: no job may come to look well.
 TEST_F(JobsList, SaysMovingOnlyIfEveryRunningUnitFreshlyDoes) {
   for (unsigned seed = 1; seed <= 300 && !HasFailure(); ++seed) {

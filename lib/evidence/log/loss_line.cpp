@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t kLongestLossLine = 2000;  // the rest is not searched
 constexpr std::string_view kLoss = "loss";
+constexpr std::string_view kCrossEntropy = "crossentropy";  // as in train/CrossEntropyLoss
 
 // What may stand before and after "loss" in the name of the loss that is trained on.
 constexpr auto kLossPrefixes = std::to_array<std::string_view>(
@@ -32,6 +33,7 @@ bool names_evaluation(std::string_view text) {
 }
 
 bool is_training_loss(std::string_view before) {
+  if (before.ends_with(kCrossEntropy)) before.remove_suffix(kCrossEntropy.size());
   if (!before.empty() && is_letter(before.back())) return false;
   const bool is_joined = before.ends_with('_') || before.ends_with('/');
   const std::string_view head = before.substr(0, before.size() - (before.empty() ? 0 : 1));

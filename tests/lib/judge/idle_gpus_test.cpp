@@ -58,6 +58,58 @@ TEST(IdleGpus, AnErrorThatTrainingWentOnFromIsNotWhatItDiedOf) {
   EXPECT_THAT(job.status().verdict()->summary, HasSubstr("ended after step 60, and the log shows no error."));
 }
 
+TEST(IdleGpus, ItSaysThatTheLossWasNan) {
+  WatchedJob job;
+  job.set(Doing::training, WatchedJob::nan);
+  job.run(kSoonAfterAlarm);
+  ASSERT_EQ(job.reason(), "LossNaN");
+  job.set(Doing::sleeping);
+  job.change_leader();
+  job.run(kSoonAfterAlarm);
+  ASSERT_EQ(job.reason(), "GpusIdle");
+  const Verdict& verdict = *job.status().verdict();
+  EXPECT_THAT(verdict.summary, HasSubstr("after step 340. The loss had been NaN or infinite since step 1."));
+  EXPECT_THAT(verdict.evidence.at(0).text, HasSubstr("loss nan"));
+}
+
+TEST(IdleGpus, AServiceWithoutRanksIsIdleOnlyWhileItIsSeenToWait) {
+  using Word = judge::JobState::Word;
+  for (const bool may_idle : {false, true}) {
+    for (const Doing doing : {Doing::waiting, Doing::preparing}) {
+      WatchedJob job;
+      job[0].object.job.workload.may_idle = may_idle;
+      job.set(doing);
+      job.run(2min);
+      EXPECT_EQ(job.status().state.word(), may_idle && doing == Doing::waiting ? Word::idle : Word::unknown);
+      job[0].reports = false;
+      job.run(2min);
+      EXPECT_EQ(job.status().state.word(), Word::unknown);
+    }
+  }
+}
+
+TEST(HangOlderThanItsWatcher, BeganAtItsLastStepOrElseWhenItWasFirstSeen) {
+  for (const bool prints : {true, false}) {
+    WatchedJob job(2);
+    job[0].reports = job[1].reports = false;
+    job.set(Doing::training);
+    if (prints) job[0].line = WatchedJob::finite;
+    job.run(60s);
+    const WallTime hung = job.now.wall;
+    job.set(Doing::hanging);
+    ++job[0].calls;
+    job.run(1h);
+    const WallTime watched = job.now.wall;
+    for (const int pod : {0, 1}) {
+      job.restart_watcher(pod);
+      job[pod].reports = true;
+    }
+    job.run(WatchedJob::kAlarm + 2min);
+    ASSERT_EQ(job.status().phase, judge::Phase::stalled);
+    EXPECT_LT(std::chrono::abs(job.status().memory.standing->began - (prints ? hung : watched)), 30s) << prints;
+  }
+}
+
 TEST(IdleGpus, APodThatNeverUsedItsGpusGetsSixTimesAsLong) {
   for (const Doing doing : {Doing::sleeping, Doing::waiting}) {
     WatchedJob job;

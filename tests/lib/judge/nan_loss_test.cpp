@@ -28,6 +28,7 @@ constexpr const char* kLossForms[] = {
     " 10%|#   | {0}/9000 [00:01<00:09,  1.5s/batch, loss={1}]",
     " iteration {0:8}/  9000 | lm loss: {1} | loss scale: 1.0 | number of nan iterations:   0 |",
     "[titan] 2025-01-01 10:00:00,1 - root - INFO - \x1b[31mstep: {0:2}  \x1b[32mloss: {1:>7}  grad_norm:  1.0\x1b[39m",
+    "step={0} train/CrossEntropyLoss={1}",
     "steps: {0} loss: {1} iter time (s): 0.5 samples/sec: 9.0",
     "{0}/9000 [==>...] - ETA: 9s - loss: {1} - accuracy: 0.1000",
     R"({{"step": {0}, "train/loss": {1}, "eval/loss": 1.0}})",
@@ -86,6 +87,9 @@ TEST(NanLoss, OtherNansAreNotTheLoss) {
         "loss info: none",
         "loss nanoGPT",
         "gloss: nan",
+        "step=5 eval/CrossEntropyLoss=nan",
+        "step=5 eval/c4/CrossEntropyLoss=nan",
+        "step=5 train/ZLoss=nan",
         "loss_scale: inf",
         "loss scale: inf",
         " iteration 9/ 90 | loss scale: 8.0 | number of skipped iterations:  10 | number of nan iterations:   0 |",
@@ -142,6 +146,71 @@ TEST(NanLoss, OneTrialOfASweepIsNamedAloneAndEndsNothing) {
   ASSERT_EQ(job.reason(), "LossNaN");
   EXPECT_THAT(job.status().verdict()->summary, HasSubstr("The loss of pod llm-0"));
   EXPECT_FALSE(job.status().may_be_ended);
+}
+
+TEST(NanLoss, ItIsNotGivenOnceTheStepsHaveStopped) {
+  WatchedJob job;
+  job[0].reports = false;
+  train_into_nan(job);
+  job.set(WatchedJob::Doing::computing);
+  job.run(2min);
+  job[0].reports = true;
+  job.run(1min);
+  EXPECT_THAT(job.verdicts, IsEmpty());
+}
+
+// A notebook is named only in a cell that prints NaN for the alarm time, and its incident ends with that cell.
+TEST(NanLoss, GeneratedNotebooksAreNamedOnlyForTheirLongCells) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 chance(seed);
+    WatchedJob job;
+    job[0].object.job.workload.may_idle = true;
+    for (int cell = 0; cell < 4; ++cell) {
+      const bool is_long = chance() % 2 == 0;
+      const std::size_t verdicts = job.verdicts.size();
+      const WallTime began = job.now.wall;
+      job.set(WatchedJob::Doing::computing, WatchedJob::nan);
+      job.run(is_long ? WatchedJob::kAlarm + 100s : Seconds(50 + chance() % 200));
+      ASSERT_EQ(job.verdicts.size(), verdicts + (is_long ? 1 : 0));
+      if (is_long) {
+        EXPECT_GE(job.status().memory.standing->began, began);
+      }
+      const WallTime ended = job.now.wall;
+      job.set(WatchedJob::Doing::computing);
+      job.run(10s);
+      if (chance() % 3 == 0) job.change_leader();
+      if (chance() % 3 == 0) job.restart_watcher(0, chance() % 2 * 4000);
+      job.run(WatchedJob::kAlarm + 1min);
+      ASSERT_EQ(job.reason(), "");
+      if (is_long) {
+        EXPECT_LT(std::chrono::abs(job.status().memory.epoch.value() - ended), 20s);
+      }
+    }
+  }
+}
+
+TEST(NanLoss, ItOutlastsItsStepsUnlessThePodMayIdleAndIsHeard) {
+  for (const bool may_idle : {false, true}) {
+    WatchedJob job;
+    job[0].object.job.workload.may_idle = may_idle;
+    train_into_nan(job);
+    job.set(WatchedJob::Doing::computing);
+    job[0].reports = !may_idle;
+    job.run(3 * WatchedJob::kAlarm);
+    EXPECT_NE(job.reason(), "");
+    EXPECT_EQ(job.status().recoveries, 0);
+  }
+}
+
+TEST(NanLoss, TheRecoveryIsDatedByTheFirstFiniteLoss) {
+  WatchedJob job;
+  train_into_nan(job);
+  job.run(5min);
+  const WallTime ended = job.now.wall;
+  job.set(kTraining, WatchedJob::finite);
+  job.run(1min);
+  EXPECT_LT(std::chrono::abs(job.status().memory.epoch.value() - ended), 10s);
 }
 
 TEST(NanLoss, ALaterHangGetsItsOwnVerdict) {

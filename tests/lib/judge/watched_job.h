@@ -43,6 +43,7 @@ class WatchedJob {
     SteadyTime last_awake_at;
     std::optional<diagnosis::Digester> digester;
     std::optional<stall::ActivityTracker> tracker;
+    bool was_read = false;  // a watcher takes its first reading of the counters for a move
     std::uint64_t advances = 0;
     ProgressReport progress;
   };
@@ -105,6 +106,7 @@ class WatchedJob {
     pod.digester->feed(pod.digester->open("trainer"), pod.log.substr(from));
     pod.advances = pod.digester->advances().count;
     pod.progress = {};
+    pod.was_read = false;
   }
 
   void change_leader() {
@@ -157,7 +159,7 @@ class WatchedJob {
     }
 
     std::map<int, bool> moved;
-    if (is_counted(pod)) moved[1] = pod.doing == Doing::training;
+    if (is_counted(pod)) moved[1] = !std::exchange(pod.was_read, true) || pod.doing == Doing::training;
     pod.tracker->on_counters(is_counted(pod), moved, now.steady);
     const auto need = pod.tracker->need(now.steady);
     if (need != stall::ActivityTracker::Need::stacks) return;
