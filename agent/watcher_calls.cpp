@@ -9,7 +9,8 @@ namespace whichrank::agent {
 namespace {
 
 // Waking costs more than reading, so output is left to gather for this long, unless the watcher is behind.
-constexpr Seconds kOutputInterval = 2s;
+constexpr Seconds kOutputInterval = 3s;
+constexpr Seconds kUsualWait = 2s;  // a watcher that asks for less is timing a silence
 constexpr Seconds kHurriedOutputInterval = 0.1s;
 constexpr std::size_t kBacklogAnswer = 32 << 10;
 constexpr Seconds kStackTurnPoll = 0.25s;
@@ -33,7 +34,8 @@ void WatcherCalls::answer(const protocol::LocalCall& call, const std::stop_token
 
 Result<std::string> WatcherCalls::read_output(const protocol::LocalCall& call, const Json& body,
                                               const std::stop_token& stop) {
-  const Seconds interval = std::clamp(protocol::output_request_from_json(body).wait, Seconds(), kOutputInterval);
+  const Seconds wait = protocol::output_request_from_json(body).wait;
+  const Seconds interval = wait >= kUsualWait ? kOutputInterval : wait;
   const auto pause = [&] {
     if (!sleep_for(interval, hurry_.get_token())) sleep_for(std::min(interval, kHurriedOutputInterval), stop);
   };

@@ -20,6 +20,8 @@ namespace whichrank::sidecar {
 namespace {
 
 constexpr Seconds kJudgeInterval = 1s;
+// Under the agent many watchers share one budget. Its own judge serves only metrics, and any news still wakes it.
+constexpr Seconds kJudgeIntervalUnderAgent = 4s;
 constexpr Seconds kMetricsInterval = 15s;  // where the agent serves them
 // After SIGTERM: how long logs are read, and how long the whole last reading, with its dumps, is waited for.
 constexpr Seconds kLastLogReading = 10s;
@@ -65,7 +67,8 @@ class Sidecar {
     if (sender != nullptr) sender->offer(snapshot_, is_due);
     if (is_due) console_.show(snapshot_.status);
 
-    const SteadyTime next_step = std::min(now.steady + kJudgeInterval, announcer_.due_at().value_or(SteadyTime::max()));
+    const Seconds interval = is_run_by_agent() ? kJudgeIntervalUnderAgent : kJudgeInterval;
+    const SteadyTime next_step = std::min(now.steady + interval, announcer_.due_at().value_or(SteadyTime::max()));
     return wakeup_.wait_for(next_step - steady_now(), stop);
   }
 

@@ -1,9 +1,12 @@
 #include "lib/monitor/rank_poller.h"
 
+#include <algorithm>
+
 namespace whichrank {
 namespace {
 
 constexpr Seconds kCountedPoll = 0.2s;
+constexpr Seconds kSparingPoll = 0.5s;
 constexpr Seconds kUncountedPoll = 0.5s;
 constexpr Seconds kPublishInterval = 1s;
 constexpr Seconds kLongestStartUp = 10min;
@@ -17,7 +20,10 @@ RankPoller::RankPoller(Options options, std::function<void()> on_stacks, SteadyT
       tracker_(options_.probe_interval),
       stacks_(std::move(on_stacks)) {}
 
-Seconds RankPoller::poll_interval() const { return counters_.has_ranks() ? kCountedPoll : kUncountedPoll; }
+Seconds RankPoller::poll_interval() const {
+  if (!counters_.has_ranks()) return kUncountedPoll;
+  return options_.polls_sparingly && have_all_moved_ ? kSparingPoll : kCountedPoll;
+}
 
 RankPoller::Reading RankPoller::reading(SteadyTime now) const {
   const std::lock_guard lock(mutex_);
@@ -42,6 +48,7 @@ void RankPoller::step(const Now& now) {
 
 void RankPoller::poll_counters(SteadyTime now) {
   const std::map<int, bool> moved = options_.counters.empty() ? std::map<int, bool>() : counters_.poll();
+  have_all_moved_ = std::ranges::all_of(moved, [](const auto& rank) { return rank.second; });
   tracker_.on_counters(counters_.has_ranks(), moved, now);
   if (generation_ != counters_.generation()) tracker_.on_new_processes(now);
   generation_ = counters_.generation();

@@ -26,6 +26,7 @@ class RankPoller {
     Seconds probe_interval = 1s;
     Seconds arrival_span{};  // how far apart the job's pods may report
     bool quote = true;
+    bool polls_sparingly = false;  // less often while every rank moves
   };
 
   struct Reading {
@@ -62,6 +63,7 @@ class RankPoller {
   host::CounterReader counters_;
   stall::ActivityTracker tracker_;
   std::uint64_t generation_ = 0;
+  bool have_all_moved_ = false;  // at the last poll
   std::uint64_t published_changes_ = 0;
   std::optional<StackRequest> wanted_;  // the open request, unless its answer is to be dropped
   Source<Result<Activity>> stacks_;

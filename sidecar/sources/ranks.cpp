@@ -35,7 +35,8 @@ std::unique_ptr<RankMonitor> watch_ranks(const Options& options, std::function<v
                            .read_stacks = stacks_from_agent(),
                            .on_urgent_change = std::move(on_urgent_change),
                            .arrival_span = kArrivalSpan,
-                           .quote = options.quote};
+                           .quote = options.quote,
+                           .polls_sparingly = is_run_by_agent()};
   return std::make_unique<RankMonitor>(std::move(how));
 }
 
